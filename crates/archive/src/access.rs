@@ -1,0 +1,77 @@
+//! Who howdah is to S3 and to HDFS, and the door to each kind of storage.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_credential_types::provider::SharedCredentialsProvider;
+
+use crate::s3::S3Storage;
+use crate::storage::{HdfsStorage, LocalStorage};
+use crate::{Error, Location, Storage};
+
+/// Settings for reaching storage. What is left unset comes from AWS's and Hadoop's usual places.
+#[derive(Debug, Clone)]
+pub struct Access {
+    /// Encrypts every object written to S3 with this KMS key.
+    pub kms_key: Option<String>,
+    /// Takes the place of AWS's credential chain.
+    pub aws_keys: Option<AwsKeys>,
+    /// How long an S3 request may make no progress before it is cut and sent again.
+    pub stall_limit: Duration,
+    /// Takes the place of the configuration that the environment points to.
+    pub hadoop_config: Option<hadoop::Config>,
+    /// The user or principal on HDFS.
+    pub hadoop_identity: hadoop::Identity,
+}
+
+/// Credentials from somewhere other than AWS's chain.
+#[derive(Debug, Clone)]
+pub struct AwsKeys {
+    /// Asked again when its credentials expire or are refused.
+    pub provider: SharedCredentialsProvider,
+    /// Takes the place of the configured region.
+    pub region: Option<String>,
+    /// Takes the place of the configured endpoint.
+    pub endpoint: Option<String>,
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        Self {
+            kms_key: None,
+            aws_keys: None,
+            stall_limit: Duration::from_secs(30),
+            hadoop_config: None,
+            hadoop_identity: hadoop::Identity::default(),
+        }
+    }
+}
+
+impl Access {
+    /// The storage rooted at `location`. Nothing is read or created until it is used.
+    pub fn storage(&self, location: &Location) -> Result<Arc<dyn Storage>, Error> {
+        Ok(match location {
+            Location::Local(root) => Arc::new(LocalStorage::new(root)),
+            Location::S3 { bucket, prefix } => Arc::new(S3Storage::new(bucket, prefix, self.clone())),
+            Location::Hdfs { authority, path } => {
+                let reader = self.hdfs_client(location, |config, who| hadoop::Hdfs::new(authority, config, who))?;
+                let writer =
+                    self.hdfs_client(location, |config, who| hadoop::HdfsWriter::new(authority, config, who))?;
+                Arc::new(HdfsStorage::new(location, path, reader, writer))
+            }
+        })
+    }
+
+    /// Builds an HDFS client for `location` from the Hadoop configuration and identity.
+    pub fn hdfs_client<T>(
+        &self,
+        location: &Location,
+        build: impl FnOnce(&hadoop::Config, &hadoop::Identity) -> Result<T, hadoop::Error>,
+    ) -> Result<T, Error> {
+        let config = self.hadoop_config.clone().map_or_else(hadoop::Config::from_environment, Ok);
+        config
+            .map_err(hadoop::Error::from)
+            .and_then(|config| build(&config, &self.hadoop_identity))
+            .map_err(|cause| Error::hdfs(format_args!("use {location}"), &cause))
+    }
+}

@@ -1,0 +1,120 @@
+//! A storage that fails on demand, in ways that a real one cannot be made to.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Body, Error, ErrorKind, Location, Object, Storage, Unfinished, Write};
+
+/// How a write or a delete goes wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// It fails and changes nothing.
+    Refuse,
+    /// It takes effect and still reports an error.
+    LandAndFail,
+}
+
+/// Wraps a real storage.
+pub struct Faulty {
+    inner: Arc<dyn Storage>,
+    /// How many changes succeed before the fault.
+    pending: Mutex<Option<(u32, Fault)>>,
+    /// Stands in for S3's minimum part length.
+    pub min_base_len: AtomicU64,
+    /// Stands in for a role that may not delete.
+    pub denies_deletes: AtomicBool,
+    /// The bytes of all bodies that were stored.
+    pub sent: AtomicU64,
+    /// How many faults have fired.
+    pub fired: AtomicU64,
+}
+
+impl Faulty {
+    /// With no fault set.
+    pub fn new(inner: Arc<dyn Storage>) -> Self {
+        let zero = AtomicU64::default;
+        Self {
+            inner,
+            pending: Mutex::default(),
+            min_base_len: zero(),
+            denies_deletes: false.into(),
+            sent: zero(),
+            fired: zero(),
+        }
+    }
+
+    /// Lets `after` writes or deletes pass, and fails the next one.
+    pub fn fail_change(&self, after: u32, fault: Fault) {
+        *self.pending.lock().unwrap_or_else(PoisonError::into_inner) = Some((after, fault));
+    }
+
+    /// Withdraws a fault that has not fired.
+    pub fn heal(&self) {
+        *self.pending.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
+    async fn change<T>(&self, change: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let due = self.pending.lock().unwrap_or_else(PoisonError::into_inner).take_if(|(after, _)| {
+            let is_due = *after == 0;
+            *after = after.saturating_sub(1);
+            is_due
+        });
+        let Some((_, fault)) = due else { return change.await };
+        self.fired.fetch_add(1, Ordering::Relaxed);
+        if fault == Fault::LandAndFail {
+            change.await?;
+        }
+        Err(Error::new(ErrorKind::Transient, "an injected fault"))
+    }
+}
+
+#[async_trait]
+impl Storage for Faulty {
+    fn location(&self) -> &Location {
+        self.inner.location()
+    }
+
+    async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
+        self.inner.list(dir, after).await
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
+        self.inner.head(key).await
+    }
+
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<(Object, Bytes), Error> {
+        self.inner.read(key, range).await
+    }
+
+    async fn write(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error> {
+        let len = body.remaining();
+        if len > 0 && write.base.is_some_and(|base| base.len < self.min_base_len()) {
+            return Err(Error::new(ErrorKind::Refused, "the copied part is too small"));
+        }
+        self.change(async {
+            let object = self.inner.write(write, body).await?;
+            self.sent.fetch_add(len, Ordering::Relaxed);
+            Ok(object)
+        })
+        .await
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), Error> {
+        if self.denies_deletes.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Denied, "deleting is denied"));
+        }
+        self.change(self.inner.delete(key)).await
+    }
+
+    async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
+        self.inner.discard(unfinished).await
+    }
+
+    fn min_base_len(&self) -> u64 {
+        self.min_base_len.load(Ordering::Relaxed)
+    }
+}

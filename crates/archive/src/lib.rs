@@ -1,0 +1,18 @@
+//! Where things are kept: URLs, and one storage contract over disk, S3 and HDFS.
+//!
+//! Shipped logs and metric tables both go through [`Storage`], so credentials, encryption, retries
+//! and durability are settled once.
+
+mod access;
+pub mod disk;
+mod error;
+#[cfg(feature = "faults")]
+pub mod faults;
+mod location;
+mod s3;
+mod storage;
+
+pub use access::{Access, AwsKeys};
+pub use error::{Error, ErrorKind};
+pub use location::{Location, LocationError};
+pub use storage::{Body, Expect, Object, Storage, Unfinished, Version, Write, is_temporary};

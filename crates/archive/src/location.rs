@@ -1,0 +1,223 @@
+//! A directory on disk, in S3 or in HDFS, as users write it.
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// A directory. Two spellings of one place compare equal.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Location {
+    /// An absolute path.
+    Local(PathBuf),
+    /// A prefix in a bucket.
+    S3 {
+        /// The bucket's name.
+        bucket: String,
+        /// With no slash at either end. May be empty.
+        prefix: String,
+    },
+    /// A directory of HDFS.
+    Hdfs {
+        /// A name service, `host[:port]`, or empty for `fs.defaultFS`.
+        authority: String,
+        /// With no slash at either end. May be empty.
+        path: String,
+    },
+}
+
+/// Text that names no place. The message leaves the text out, since it may hold a secret.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct LocationError(String);
+
+impl Location {
+    /// The place `relative` below this one.
+    #[must_use]
+    pub fn join(&self, relative: &str) -> Self {
+        let below = |parent: &str| [parent, relative].join("/").trim_matches('/').to_owned();
+        match self {
+            Self::Local(path) if relative.is_empty() => Self::Local(path.clone()),
+            Self::Local(path) => Self::Local(path.join(relative)),
+            Self::S3 { bucket, prefix } => Self::S3 { bucket: bucket.clone(), prefix: below(prefix) },
+            Self::Hdfs { authority, path } => Self::Hdfs { authority: authority.clone(), path: below(path) },
+        }
+    }
+
+    /// Whether `other` is this place or lies below it, symbolic links resolved.
+    pub fn contains(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Local(outer), Self::Local(inner)) => resolve_links(inner).starts_with(resolve_links(outer)),
+            _ => format!("{other}/").starts_with(&format!("{}/", self.to_string().trim_end_matches('/'))),
+        }
+    }
+}
+
+impl FromStr for Location {
+    type Err = LocationError;
+
+    fn from_str(text: &str) -> Result<Self, LocationError> {
+        let text = text.trim();
+        let is_scheme = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+        let Some((scheme, rest)) = text.split_once(":/").filter(|(scheme, _)| is_scheme(scheme)) else {
+            return local(text);
+        };
+        let (authority, path) = match rest.strip_prefix('/') {
+            Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
+            None => ("", rest),
+        };
+        match scheme.to_ascii_lowercase().as_str() {
+            _ if authority.contains('@') => refuse("a URL may not hold a user or keys; give them as settings"),
+            "file" if authority.is_empty() || authority == "localhost" => {
+                local(&format!("/{}", percent_encoding::percent_decode_str(path).decode_utf8_lossy()))
+            }
+            "file" => refuse("a file URL needs an absolute path; write file:///PATH or just the path"),
+            "s3" | "s3a" | "s3n" => s3(authority, path),
+            "hdfs" => hdfs(authority, path),
+            other => refuse(format!("{other}:// is not supported; use a path, file://, s3:// or hdfs://")),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(path) => path.display().fmt(f),
+            Self::S3 { bucket, prefix } if prefix.is_empty() => write!(f, "s3://{bucket}"),
+            Self::S3 { bucket, prefix } => write!(f, "s3://{bucket}/{prefix}"),
+            Self::Hdfs { authority, path } => write!(f, "hdfs://{authority}/{path}"),
+        }
+    }
+}
+
+fn refuse<T>(message: impl Into<String>) -> Result<T, LocationError> {
+    Err(LocationError(message.into()))
+}
+
+fn local(text: &str) -> Result<Location, LocationError> {
+    if text.is_empty() {
+        return refuse("the URL is empty; give a path, s3://BUCKET/PREFIX or hdfs://NAMENODE/PATH");
+    }
+    if let Some(scheme) = ["s3", "s3a", "hdfs"]
+        .iter()
+        .find(|scheme| [":", "//"].iter().any(|slip| text.to_ascii_lowercase().starts_with(&format!("{scheme}{slip}"))))
+    {
+        return refuse(format!("this looks like a mistyped URL; start it with {scheme}://, or with ./ for a path"));
+    }
+    // No shell expands a tilde in a settings file or after an equals sign.
+    let path = match (text.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => PathBuf::from(text),
+    };
+    let absolute = std::path::absolute(path).map_err(|cause| LocationError(cause.to_string()))?;
+    Ok(Location::Local(absolute.components().collect()))
+}
+
+fn s3(bucket: &str, path: &str) -> Result<Location, LocationError> {
+    if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
+        return refuse("the URL names no valid bucket; write s3://BUCKET/PREFIX, and any endpoint in AWS_ENDPOINT_URL");
+    }
+    Ok(Location::S3 { bucket: bucket.to_owned(), prefix: clean(path)? })
+}
+
+fn hdfs(authority: &str, path: &str) -> Result<Location, LocationError> {
+    let port = authority.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.ends_with(']'));
+    if port.is_some_and(|port| port.parse::<u16>().is_err()) {
+        return refuse("the NameNode's port is not a number up to 65535; write hdfs://HOST:PORT/PATH");
+    }
+    Ok(Location::Hdfs { authority: authority.to_owned(), path: clean(path)? })
+}
+
+fn clean(path: &str) -> Result<String, LocationError> {
+    let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if parts.contains(&"..") {
+        return refuse("a URL may not hold \"..\"; write the path in full");
+    }
+    Ok(parts.join("/"))
+}
+
+/// Resolves as much of the path as exists.
+fn resolve_links(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut resolved, part| {
+        if part == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+        }
+        resolved.canonicalize().unwrap_or(resolved)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn parse(text: &str) -> Location {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn spellings_of_one_place_agree() {
+        for (typed, expected) in [
+            ("s3://b/p", "s3://b/p"),
+            (" S3A://my.bucket//p/q/ \r", "s3://my.bucket/p/q"),
+            ("s3://b/", "s3://b"),
+            ("s3://b/a b%20#?", "s3://b/a b%20#?"),
+            ("hdfs:///var/log/", "hdfs:///var/log"),
+            ("hdfs:/var/log", "hdfs:///var/log"),
+            ("HDFS://nn:8020", "hdfs://nn:8020/"),
+            ("file:///tmp/a%20b/", "/tmp/a b"),
+            ("file:/tmp//x", "/tmp/x"),
+            ("/tmp/odd:/name/", "/tmp/odd:/name"),
+        ] {
+            assert_eq!(parse(typed).to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn a_wrong_url_is_told_how_to_mend() {
+        for (typed, expected) in [
+            ("", "is empty"),
+            ("gs://b/p", "gs:// is not supported"),
+            ("s3:/b/p", "no valid bucket"),
+            ("s3://", "no valid bucket"),
+            ("s3://localhost:9000/b", "AWS_ENDPOINT_URL"),
+            ("s3:b/p", "mistyped"),
+            ("hdfs//nn/p", "mistyped"),
+            ("s3://key:hunter2@b/p", "may not hold a user"),
+            ("s3://b/../p", ".."),
+            ("hdfs://nn:port/p", "not a number"),
+            ("file://tmp/x", "absolute"),
+        ] {
+            let message = typed.parse::<Location>().unwrap_err().to_string();
+            assert!(message.contains(expected) && !message.contains("hunter2"), "{typed}: {message}");
+        }
+    }
+
+    #[test]
+    fn containment_follows_whole_names_and_links() {
+        assert!(parse("hdfs:///").contains(&parse("hdfs:///a")));
+        assert!(parse("s3://b/a").contains(&parse("s3://b/a/")));
+        assert!(!parse("s3://b/a").contains(&parse("s3://b/ab")));
+
+        let dir = tempfile::tempdir().unwrap();
+        let [real, link] = ["real", "link"].map(|name| dir.path().join(name));
+        std::fs::create_dir(&real).unwrap();
+        std::os::unix::fs::symlink(&real, &link).unwrap();
+        assert!(Location::Local(real.clone()).contains(&Location::Local(link.join("new"))));
+        assert!(!Location::Local(real).contains(&Location::Local(link.join("../other"))));
+    }
+
+    proptest! {
+        #[test]
+        fn what_is_printed_parses_to_the_same_place(text in "(s3|s3a|hdfs|file):/{1,3}[a-c./:]{0,12}") {
+            if let Ok(location) = text.parse::<Location>() {
+                prop_assert_eq!(parse(&location.to_string()), location);
+            }
+        }
+    }
+}

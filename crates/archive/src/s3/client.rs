@@ -1,0 +1,178 @@
+//! Sending S3 requests: credentials, the bucket's region, stalls and retries.
+
+use std::sync::{Once, OnceLock};
+use std::time::Duration;
+
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_sdk_s3::config::retry::RetryConfig;
+use aws_sdk_s3::config::timeout::TimeoutConfig;
+use aws_sdk_s3::config::{
+    ProvideCredentials, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
+};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::explain::Failure;
+use super::progress::Progress;
+use crate::Access;
+
+const ATTEMPTS: u32 = 3;
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Keeps a flood of refusals from becoming a flood of calls for credentials.
+const MIN_SESSION_AGE: Duration = Duration::from_secs(1);
+
+pub(super) struct Client {
+    access: Access,
+    state: Mutex<State>,
+    credential_source: OnceLock<String>,
+    announcement: Once,
+}
+
+#[derive(Default)]
+struct State {
+    session: Option<(aws_sdk_s3::Client, Instant)>,
+    /// Where S3 said that the bucket is.
+    bucket_region: Option<String>,
+}
+
+impl Client {
+    pub fn new(access: Access) -> Self {
+        Self { access, state: Mutex::default(), credential_source: OnceLock::new(), announcement: Once::new() }
+    }
+
+    /// Sends a request until it succeeds, fails for good, or has had its attempts.
+    /// A request is never cut for being slow, only for making no progress.
+    pub async fn send<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
+        &self,
+        request: impl Fn(aws_sdk_s3::Client, Progress) -> F,
+    ) -> Result<T, Failure> {
+        let mut attempt = 1;
+        loop {
+            let progress = Progress::new();
+            let sending = Box::pin(request(self.session().await?, progress.clone()));
+            let failure = tokio::select! {
+                outcome = sending => match outcome {
+                    Ok(reply) => {
+                        self.announce_credentials();
+                        return Ok(reply);
+                    }
+                    Err(error) => error.into(),
+                },
+                () = progress.stalled(self.access.stall_limit) => Failure::stalled(self.access.stall_limit),
+            };
+            if attempt == ATTEMPTS {
+                return Err(failure);
+            }
+            if failure.is_passing() {
+                tokio::time::sleep(FIRST_BACKOFF.mul_f64(rand::random_range(0.5..1.0)) * attempt * attempt).await;
+            } else if !self.start_afresh(&failure).await {
+                return Err(failure);
+            }
+            attempt += 1;
+        }
+    }
+
+    fn announce_credentials(&self) {
+        if let Some(source) = self.credential_source.get() {
+            self.announcement.call_once(|| tracing::info!("AWS credentials come from {source}"));
+        }
+    }
+
+    /// Drops the session if a new one may fare better: in the bucket's region, or with the
+    /// credentials that have been rotated since.
+    async fn start_afresh(&self, failure: &Failure) -> bool {
+        let mut state = self.state.lock().await;
+        let Some((session, began)) = &state.session else {
+            return true;
+        };
+        let signed_for = session.config().region().map(Region::as_ref);
+        if let Some(region) = failure.bucket_region().filter(|region| Some(*region) != signed_for) {
+            state.bucket_region = Some(region.to_owned());
+        } else if !failure.may_be_stale_credentials() {
+            return false;
+        } else if began.elapsed() < MIN_SESSION_AGE {
+            return true;
+        }
+        state.session = None;
+        true
+    }
+
+    async fn session(&self) -> Result<aws_sdk_s3::Client, Failure> {
+        let mut state = self.state.lock().await;
+        if let Some((session, _)) = &state.session {
+            return Ok(session.clone());
+        }
+        let session = Box::pin(self.connect(state.bucket_region.clone())).await?;
+        state.session = Some((session.clone(), Instant::now()));
+        Ok(session)
+    }
+
+    async fn connect(&self, bucket_region: Option<String>) -> Result<aws_sdk_s3::Client, Failure> {
+        let mut loader = aws_config::defaults(BehaviorVersion::latest());
+        let keys = self.access.aws_keys.as_ref();
+        if let Some(keys) = keys {
+            loader = loader.credentials_provider(keys.provider.clone());
+        }
+        if let Some(endpoint) = keys.and_then(|keys| keys.endpoint.as_ref()) {
+            loader = loader.endpoint_url(endpoint);
+        }
+        if let Some(region) = bucket_region.or_else(|| keys?.region.clone()) {
+            loader = loader.region(Region::new(region));
+        }
+        let shared = loader.load().await;
+
+        let provider = shared.credentials_provider().ok_or(Failure::NoCredentials(None))?;
+        let credentials = provider.provide_credentials().await.map_err(|cause| Failure::no_credentials(&cause))?;
+        self.credential_source.get_or_init(|| provider_name(&credentials));
+
+        Ok(s3_client(&shared))
+    }
+}
+
+fn s3_client(shared: &SdkConfig) -> aws_sdk_s3::Client {
+    // Other stores seldom have a DNS name for each bucket.
+    let is_other_store = shared.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+    let config = aws_sdk_s3::config::Builder::from(shared)
+        .region(shared.region().cloned().unwrap_or(Region::from_static("us-east-1")))
+        .force_path_style(is_other_store)
+        .retry_config(RetryConfig::disabled())
+        .timeout_config(TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).build())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+        // MinIO refuses a part copy in an upload that declares a checksum. Content-MD5 serves.
+        .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+        .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+    aws_sdk_s3::Client::from_conf(config.build())
+}
+
+/// The SDK tells which provider answered only in its debug text, where secrets are masked.
+fn provider_name(credentials: &aws_credential_types::Credentials) -> String {
+    let text = format!("{credentials:?}");
+    let name = text.split_once("provider_name: \"").and_then(|(_, rest)| rest.split('"').next());
+    name.unwrap_or("an unnamed provider").to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_credential_types::Credentials;
+    use aws_credential_types::provider::SharedCredentialsProvider;
+    use aws_sdk_s3::presigning::PresigningConfig;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn china_and_dotted_buckets_get_addresses_that_match_their_certificates() {
+        for (region, bucket, expected) in [
+            ("eu-west-1", "logs", "https://logs.s3.eu-west-1.amazonaws.com/k"),
+            ("cn-northwest-1", "logs", "https://logs.s3.cn-northwest-1.amazonaws.com.cn/k"),
+            ("cn-north-1", "prod.appinfo.src", "https://s3.cn-north-1.amazonaws.com.cn/prod.appinfo.src/k"),
+        ] {
+            let keys = SharedCredentialsProvider::new(Credentials::new("id", "secret", None, None, "test"));
+            let shared = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).credentials_provider(keys);
+            // Signing a link shows the address and sends nothing.
+            let get = s3_client(&shared.region(Region::new(region)).build()).get_object().bucket(bucket).key("k");
+            let link = get.presigned(PresigningConfig::expires_in(CONNECT_TIMEOUT).unwrap()).await.unwrap();
+            assert_eq!(link.uri().split('?').next(), Some(expected));
+        }
+    }
+}

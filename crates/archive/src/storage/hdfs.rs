@@ -1,0 +1,163 @@
+//! An archive in HDFS.
+
+use std::ops::Range;
+use std::time::{Duration, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use hadoop::{Entry, EntryKind, Hdfs, HdfsFile, HdfsOutput, HdfsWriter};
+
+use super::{
+    Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Write, finished_in_order, key_in, temporary_prefix,
+};
+use crate::{Error, ErrorKind, Location};
+
+pub(crate) struct HdfsStorage {
+    location: Location,
+    root: String,
+    reader: Hdfs,
+    writer: HdfsWriter,
+}
+
+impl HdfsStorage {
+    pub fn new(location: &Location, root: &str, reader: Hdfs, writer: HdfsWriter) -> Self {
+        Self { location: location.clone(), root: root.to_owned(), reader, writer }
+    }
+
+    fn path(&self, key: &str) -> String {
+        format!("/{}", key_in(&self.root, key).trim_end_matches('/'))
+    }
+
+    fn failed<'a>(&'a self, verb: &'a str, key: &'a str) -> impl Fn(hadoop::Error) -> Error + 'a {
+        move |cause| Error::hdfs(format_args!("{verb} {}", self.location.join(key)), &cause)
+    }
+
+    async fn walk(&self, dir: &str) -> Result<Vec<Object>, Error> {
+        let (mut objects, mut dirs) = (Vec::new(), vec![dir.to_owned()]);
+        while let Some(dir) = dirs.pop() {
+            let entries = match self.reader.list(&self.path(&dir)).await {
+                Err(hadoop::Error::NotFound) => continue,
+                listed => listed.map_err(self.failed("list", &dir))?,
+            };
+            for entry in entries {
+                let key = key_in(&dir, &entry.name);
+                match entry.kind {
+                    EntryKind::Directory => dirs.push(key),
+                    _ => objects.push(describe(key, &entry, entry.listed_len)),
+                }
+            }
+        }
+        Ok(objects)
+    }
+
+    /// With its visible length, since a writer that died may have left the file open.
+    async fn open(&self, key: &str) -> Result<(Object, HdfsFile), Error> {
+        let entry = self.reader.status(&self.path(key)).await.map_err(self.failed("read", key))?;
+        let file = self.reader.open(entry.id).await.map_err(self.failed("read", key))?;
+        Ok((describe(key.to_owned(), &entry, file.visible_len()), file))
+    }
+
+    async fn open_version(&self, key: &str, version: &Version) -> Result<HdfsFile, Error> {
+        match self.open(key).await {
+            Ok((object, file)) if object.version == *version => Ok(file),
+            Err(error) if error.kind != ErrorKind::NotFound => Err(error),
+            _ => Err(Error::changed(self.location.join(key))),
+        }
+    }
+
+    /// Closes the file whatever happens, or its lease would keep the next attempt out.
+    async fn fill(&self, mut output: HdfsOutput, write: Write<'_>, body: &mut dyn Body) -> Result<(), Error> {
+        let failed = self.failed("write", write.key);
+        let poured = async {
+            if let Some(base) = write.base {
+                // For an append, the lease now keeps other writers out, so this check holds.
+                let file = self.open_version(&base.key, &base.version).await?;
+                let to_copy = if write.is_append() { 0 } else { base.len };
+                for start in (0..to_copy).step_by(CHUNK_LEN as usize) {
+                    let bytes = file.read(start..start + CHUNK_LEN).await.map_err(self.failed("read", &base.key))?;
+                    output.write(bytes.into()).await.map_err(&failed)?;
+                }
+            }
+            while let Some(chunk) = body.chunk(CHUNK_LEN).await? {
+                output.write(chunk).await.map_err(&failed)?;
+            }
+            Ok(())
+        }
+        .await;
+        poured.and(output.close().await.map_err(&failed))
+    }
+
+    /// Returns the new file's entry.
+    async fn create(&self, draft: &str, write: Write<'_>, body: &mut dyn Body) -> Result<Entry, Error> {
+        let failed = self.failed("write", write.key);
+        self.fill(self.writer.create(draft).await.map_err(&failed)?, write, body).await?;
+        let entry = self.reader.status(draft).await.map_err(&failed)?;
+        if let Expect::Version(version) = write.expect {
+            self.open_version(write.key, version).await?;
+        }
+        self.writer.rename(draft, &self.path(write.key), write.expect != Expect::Absent).await.map_err(&failed)?;
+        Ok(entry)
+    }
+}
+
+#[async_trait]
+impl Storage for HdfsStorage {
+    fn location(&self) -> &Location {
+        &self.location
+    }
+
+    async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
+        let mut objects = self.walk(dir).await?;
+        objects.retain(|object| object.key.as_str() > after);
+        Ok(finished_in_order(objects))
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
+        match self.open(key).await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            opened => opened.map(|(object, _)| Some(object)),
+        }
+    }
+
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<(Object, Bytes), Error> {
+        let (object, file) = self.open(key).await?;
+        Ok((object, file.read(range).await.map_err(self.failed("read", key))?.into()))
+    }
+
+    async fn write(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error> {
+        let (path, failed) = (self.path(write.key), self.failed("write", write.key));
+        let len = write.base.map_or(0, |base| base.len) + body.remaining();
+        let entry = if write.is_append() {
+            let entry = self.reader.status(&path).await.map_err(&failed)?;
+            self.fill(self.writer.append(&path).await.map_err(&failed)?, write, body).await?;
+            entry
+        } else {
+            let dir = path.rsplit_once('/').map_or("", |(dir, _)| dir);
+            let draft = format!("{dir}/{}{:08x}", temporary_prefix(write.key), rand::random::<u32>());
+            let created = self.create(&draft, write, body).await;
+            if created.is_err() {
+                // What stays behind here is left to `discard`.
+                self.writer.delete(&draft).await.ok();
+            }
+            created?
+        };
+        Ok(describe(write.key.to_owned(), &entry, len))
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), Error> {
+        self.writer.delete(&self.path(key)).await.map_err(self.failed("delete", key))
+    }
+
+    async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
+        for file in self.walk(unfinished.dir()).await?.iter().filter(|file| unfinished.covers_file(file)) {
+            self.delete(&file.key).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A file of HDFS only grows, so its id and length name its content.
+fn describe(key: String, entry: &Entry, len: u64) -> Object {
+    let modified = UNIX_EPOCH + Duration::from_millis(entry.modified_ms);
+    Object { key, len, version: Version(format!("{}-{len}", entry.id)), modified }
+}

@@ -1,0 +1,191 @@
+//! An archive in a local directory.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Write as _};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{
+    Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Write, finished_in_order, key_in, temporary_prefix,
+};
+use crate::disk::{self, Existing, blocking};
+use crate::{Error, Location};
+
+pub(crate) struct LocalStorage {
+    location: Location,
+    root: Arc<Path>,
+}
+
+impl LocalStorage {
+    pub fn new(root: &Path) -> Self {
+        Self { location: Location::Local(root.to_owned()), root: root.into() }
+    }
+
+    /// Runs `work` on the path and the key of an object, and names them if it fails.
+    async fn on<T: Send + 'static>(
+        &self,
+        verb: &str,
+        key: &str,
+        work: impl FnOnce(PathBuf, String) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (path, owned_key) = (self.root.join(key), key.to_owned());
+        let outcome = blocking(move || work(path, owned_key)).await;
+        outcome.map_err(|cause| Error::io(format_args!("{verb} {}", self.location.join(key)), &cause))
+    }
+
+    async fn walk(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
+        let after = after.to_owned();
+        self.on("list", dir, move |path, dir| {
+            let mut objects = Vec::new();
+            walk(&path, &dir, &after, &mut objects)?;
+            Ok(objects)
+        })
+        .await
+    }
+
+    /// Opens an object for appending and keeps other writers off it, if it is still `version`.
+    async fn hold(&self, key: &str, version: &Version) -> Result<File, Error> {
+        let version = version.clone();
+        let held = self.on("write", key, move |path, key| {
+            let Some(file) = unless_missing(File::options().read(true).append(true).open(&path))? else {
+                return Ok(None);
+            };
+            file.try_lock()?;
+            // By path, since the file may have been replaced just before it was locked.
+            let is_current = |metadata| describe(key.clone(), &metadata).version == version;
+            Ok((is_current(file.metadata()?) && is_current(path.metadata()?)).then_some(file))
+        });
+        held.await?.ok_or_else(|| Error::changed(self.location.join(key)))
+    }
+
+    async fn pour(&self, key: &str, body: &mut dyn Body, file: &Arc<File>) -> Result<(), Error> {
+        while let Some(chunk) = body.chunk(CHUNK_LEN).await? {
+            let file = file.clone();
+            self.on("write", key, move |_, _| (&*file).write_all(&chunk)).await?;
+        }
+        Ok(())
+    }
+
+    async fn append(&self, base: &Object, body: &mut dyn Body) -> Result<Object, Error> {
+        let file = Arc::new(self.hold(&base.key, &base.version).await?);
+        self.pour(&base.key, body, &file).await?;
+        self.on("write", &base.key, move |_, key| {
+            file.sync_all()?;
+            Ok(describe(key, &file.metadata()?))
+        })
+        .await
+    }
+
+    async fn create(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error> {
+        let base = match write.base {
+            Some(base) => Some(self.hold(&base.key, &base.version).await?.take(base.len)),
+            None => None,
+        };
+        let start = self.on("write", write.key, move |path, key| {
+            disk::create_dir(disk::parent(&path))?;
+            let draft = tempfile::Builder::new().prefix(&temporary_prefix(&key)).tempfile_in(disk::parent(&path))?;
+            if let Some(mut base) = base {
+                io::copy(&mut base, &mut draft.as_file())?;
+            }
+            Ok((Arc::new(draft.as_file().try_clone()?), draft))
+        });
+        let (file, draft) = start.await?;
+        self.pour(write.key, body, &file).await?;
+
+        let _replaced = match write.expect {
+            Expect::Version(version) => Some(self.hold(write.key, version).await?),
+            Expect::Absent | Expect::Anything => None,
+        };
+        let existing = if write.expect == Expect::Absent { Existing::Keep } else { Existing::Replace };
+        self.on("write", write.key, move |path, key| {
+            let object = describe(key, &file.metadata()?);
+            disk::publish(draft, &path, existing)?;
+            Ok(object)
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Storage for LocalStorage {
+    fn location(&self) -> &Location {
+        &self.location
+    }
+
+    async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
+        self.walk(dir, after).await.map(finished_in_order)
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
+        self.on("read", key, |path, key| {
+            Ok(unless_missing(path.metadata())?.filter(Metadata::is_file).map(|metadata| describe(key, &metadata)))
+        })
+        .await
+    }
+
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<(Object, Bytes), Error> {
+        self.on("read", key, move |path, key| {
+            let file = File::open(path)?;
+            let object = describe(key, &file.metadata()?);
+            let mut bytes = vec![0; range.end.min(object.len).saturating_sub(range.start) as usize];
+            file.read_exact_at(&mut bytes, range.start)?;
+            Ok((object, bytes.into()))
+        })
+        .await
+    }
+
+    async fn write(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error> {
+        match write.base {
+            Some(base) if write.is_append() => self.append(base, body).await,
+            _ => self.create(write, body).await,
+        }
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), Error> {
+        self.on("delete", key, |path, _| match unless_missing(std::fs::remove_file(&path))? {
+            Some(()) => disk::sync_dir(disk::parent(&path)),
+            None => Ok(()),
+        })
+        .await
+    }
+
+    async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
+        for file in self.walk(unfinished.dir(), "").await?.iter().filter(|file| unfinished.covers_file(file)) {
+            self.delete(&file.key).await?;
+        }
+        Ok(())
+    }
+}
+
+fn walk(path: &Path, dir: &str, after: &str, objects: &mut Vec<Object>) -> io::Result<()> {
+    for entry in unless_missing(path.read_dir())?.into_iter().flatten() {
+        let entry = entry?;
+        let key = key_in(dir, &entry.file_name().to_string_lossy());
+        if entry.file_type()?.is_dir() {
+            walk(&entry.path(), &key, after, objects)?;
+        } else if key.as_str() > after
+            && let Some(metadata) = unless_missing(entry.metadata())?
+        {
+            objects.push(describe(key, &metadata));
+        }
+    }
+    Ok(())
+}
+
+fn describe(key: String, metadata: &Metadata) -> Object {
+    let version = format!("{}-{}-{}.{}", metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec());
+    let modified = metadata.modified().unwrap_or(std::time::UNIX_EPOCH);
+    Object { key, len: metadata.len(), version: Version(version), modified }
+}
+
+fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

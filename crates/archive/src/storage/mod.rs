@@ -1,0 +1,190 @@
+//! The contract that every kind of archive keeps.
+
+mod hdfs;
+mod local;
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Error, Location};
+pub(crate) use hdfs::HdfsStorage;
+pub(crate) use local::LocalStorage;
+
+/// How much of a body is in memory at once.
+pub(crate) const CHUNK_LEN: u64 = 8 * 1024 * 1024;
+
+/// Objects under a root, named by keys such as `a/b/c`.
+///
+/// A write that returns `Ok` survives a power cut. A new or replaced object appears whole or not at
+/// all. A failed append may leave a leading part of its body behind, and never anything else.
+#[async_trait]
+pub trait Storage: Send + Sync {
+    /// The root.
+    fn location(&self) -> &Location;
+
+    /// Every object below `dir` whose key sorts after `after`, in key order. Either may be empty.
+    async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error>;
+
+    /// The object as it is now, if there is one.
+    async fn head(&self, key: &str) -> Result<Option<Object>, Error>;
+
+    /// The bytes of `range`, cut at the object's end, and the object that they came from.
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<(Object, Bytes), Error>;
+
+    /// Stores the bytes of `write.base` followed by those of `body`.
+    async fn write(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error>;
+
+    /// Removes an object, if there is one.
+    async fn delete(&self, key: &str) -> Result<(), Error>;
+
+    /// Discards what interrupted writes left behind.
+    async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error>;
+
+    /// The shortest [`Write::base`] that a body can follow. Below it, send the whole content.
+    fn min_base_len(&self) -> u64 {
+        0
+    }
+
+    /// Whether every rewrite is known to be kept, and paid for, in full.
+    async fn keeps_versions(&self) -> bool {
+        false
+    }
+
+    /// Stores a small object from memory.
+    async fn put(&self, key: &str, expect: Expect<'_>, mut bytes: Bytes) -> Result<Object, Error> {
+        self.write(Write { key, expect, base: None }, &mut bytes).await
+    }
+}
+
+/// A stored object at one moment.
+#[derive(Debug, Clone)]
+pub struct Object {
+    /// Its name below the root.
+    pub key: String,
+    /// Its length in bytes.
+    pub len: u64,
+    /// Changes whenever the content does.
+    pub version: Version,
+    /// When it was last written.
+    pub modified: SystemTime,
+}
+
+/// An opaque mark of an object's content, such as an ETag.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Version(pub String);
+
+/// A conditional write. It fails with a conflict if `expect` or `base` is out of date.
+#[derive(Debug, Clone, Copy)]
+pub struct Write<'a> {
+    /// Where to write.
+    pub key: &'a str,
+    /// What must be there now.
+    pub expect: Expect<'a>,
+    /// An object whose bytes come first, without travelling. Often the one at `key` itself.
+    pub base: Option<&'a Object>,
+}
+
+/// What a [`Write`] must find at its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Expect<'a> {
+    /// No object.
+    Absent,
+    /// This very content.
+    Version(&'a Version),
+    /// Whatever is there.
+    Anything,
+}
+
+/// Which interrupted writes to [`Storage::discard`].
+#[derive(Debug, Clone, Copy)]
+pub enum Unfinished<'a> {
+    /// All that were aimed at this key.
+    Of(&'a str),
+    /// All that began longer ago than this.
+    OlderThan(Duration),
+}
+
+/// The new bytes of a write, fetched as the storage needs them.
+#[async_trait]
+pub trait Body: Send {
+    /// How many bytes are still to come.
+    fn remaining(&self) -> u64;
+
+    /// The next `len` bytes, which must not be more than remain. An error ends the write.
+    async fn next(&mut self, len: u64) -> Result<Bytes, Error>;
+}
+
+impl dyn Body + '_ {
+    /// The next piece of at most `max` bytes, until there is none.
+    pub(crate) async fn chunk(&mut self, max: u64) -> Result<Option<Bytes>, Error> {
+        match self.remaining().min(max) {
+            0 => Ok(None),
+            len => self.next(len).await.map(Some),
+        }
+    }
+}
+
+#[async_trait]
+impl Body for Bytes {
+    fn remaining(&self) -> u64 {
+        self.len() as u64
+    }
+
+    async fn next(&mut self, len: u64) -> Result<Bytes, Error> {
+        Ok(self.split_to(len as usize))
+    }
+}
+
+impl Write<'_> {
+    fn is_append(&self) -> bool {
+        self.base.is_some_and(|base| base.key == self.key)
+    }
+}
+
+impl Unfinished<'_> {
+    /// Where the temporary files in question lie.
+    fn dir(&self) -> &str {
+        match self {
+            Self::Of(key) => key.rsplit_once('/').map_or("", |(dir, _)| dir),
+            Self::OlderThan(_) => "",
+        }
+    }
+
+    fn covers_file(&self, file: &Object) -> bool {
+        is_temporary(&file.key)
+            && match self {
+                Self::Of(key) => file_name(&file.key).starts_with(&temporary_prefix(key)),
+                Self::OlderThan(age) => file.modified.elapsed().is_ok_and(|elapsed| elapsed > *age),
+            }
+    }
+}
+
+const TEMPORARY_PREFIX: &str = ".howdah-writing-";
+
+/// Whether a key or path is that of a write in progress on a file system.
+pub fn is_temporary(key: &str) -> bool {
+    file_name(key).starts_with(TEMPORARY_PREFIX)
+}
+
+/// Starts with a dot, which Spark's History Server and Delta readers pass over.
+fn temporary_prefix(key: &str) -> String {
+    format!("{TEMPORARY_PREFIX}{:016x}-", crc_fast::crc64_nvme(key.as_bytes()))
+}
+
+fn file_name(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or(key)
+}
+
+fn key_in(dir: &str, name: &str) -> String {
+    if dir.is_empty() { name.to_owned() } else { format!("{dir}/{name}") }
+}
+
+/// Puts a file system's walk in the form that [`Storage::list`] promises.
+fn finished_in_order(mut objects: Vec<Object>) -> Vec<Object> {
+    objects.retain(|object| !is_temporary(&object.key));
+    objects.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+    objects
+}

@@ -1,0 +1,122 @@
+//! Hadoop's site files, read by Hadoop's rules.
+
+mod variables;
+mod xml;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+const SITE_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
+const PACKAGED_DIR: &str = "/etc/hadoop/conf";
+
+/// The settings of a Hadoop configuration directory, with includes and variables resolved.
+#[derive(Debug, Clone, Default)]
+pub struct Config {
+    values: HashMap<String, String>,
+    /// Hadoop fails on a circular setting only when it is read, so the others stay usable.
+    circular: HashMap<String, PathBuf>,
+}
+
+/// A configuration that Hadoop would refuse too.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {cause}; correct the file or HADOOP_CONF_DIR", file.display())]
+pub struct ConfigError {
+    file: PathBuf,
+    cause: String,
+}
+
+impl Config {
+    /// A configuration directory with no files in it, for libraries that get [`Self::to_map`].
+    pub(crate) const NO_DIRECTORY: &str = "/dev/null";
+
+    /// Reads `HADOOP_CONF_DIR`, else `HADOOP_HOME/etc/hadoop`, else `/etc/hadoop/conf`.
+    /// A machine with none of them has an empty configuration.
+    pub fn from_environment() -> Result<Self, ConfigError> {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let dir = if let Some(dir) = variable("HADOOP_CONF_DIR") {
+            std::fs::read_dir(&dir).map_err(|cause| ConfigError::new(Path::new(&dir), cause))?;
+            PathBuf::from(dir)
+        } else if let Some(home) = variable("HADOOP_HOME") {
+            Path::new(&home).join("etc/hadoop")
+        } else {
+            PathBuf::from(PACKAGED_DIR)
+        };
+        Self::load(&dir, &|name| std::env::var(name).ok())
+    }
+
+    /// Reads the site files of `dir`. `environment` answers `${env.NAME}`.
+    pub fn load(dir: &Path, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
+        let mut raw: HashMap<String, xml::Property> = HashMap::new();
+        for file in SITE_FILES.map(|name| dir.join(name)).iter().filter(|file| file.exists()) {
+            for property in xml::read(file)? {
+                if !raw.get(&property.name).is_some_and(|earlier| earlier.is_final) {
+                    raw.insert(property.name.clone(), property);
+                }
+            }
+        }
+        let mut config = Self::default();
+        let setting = |name: &str| raw.get(name).map(|property| property.value.clone());
+        for (name, property) in &raw {
+            if let Some(value) = variables::expand(&property.value, &setting, environment) {
+                config.values.insert(name.clone(), value.trim().to_owned());
+            } else {
+                config.circular.insert(name.clone(), property.file.clone());
+            }
+        }
+        Ok(config)
+    }
+
+    /// The value of `key`. As in Hadoop, an empty value is no value.
+    pub fn get(&self, key: &str) -> Result<Option<&str>, ConfigError> {
+        if let Some(file) = self.circular.get(key) {
+            return Err(ConfigError::new(file, format!("the variables in {key} refer to each other")));
+        }
+        Ok(self.values.get(key).map(String::as_str).filter(|value| !value.is_empty()))
+    }
+
+    /// Every setting, for libraries that cannot read the files as Hadoop does.
+    pub(crate) fn to_map(&self) -> HashMap<String, String> {
+        self.values.clone()
+    }
+
+    /// The `host:port` of each NameNode behind the authority of an `hdfs://` URL: a name service,
+    /// a host, or nothing for `fs.defaultFS`. Empty if there is no default HDFS.
+    pub fn namenodes(&self, authority: &str) -> Result<Vec<String>, ConfigError> {
+        let Some(authority) = self.authority_or_default(authority)? else {
+            return Ok(Vec::new());
+        };
+        let mut addresses = Vec::new();
+        let address_key = format!("dfs.namenode.rpc-address.{authority}");
+        for id in self.get(&format!("dfs.ha.namenodes.{authority}"))?.unwrap_or_default().split(',') {
+            addresses.extend(self.get(&format!("{address_key}.{}", id.trim()))?);
+        }
+        if addresses.is_empty() {
+            addresses.push(self.get(&address_key)?.unwrap_or(authority));
+        }
+        Ok(addresses.into_iter().map(with_default_port).collect())
+    }
+
+    /// `authority`, or that of `fs.defaultFS` if it is empty and the default file system is HDFS.
+    pub fn authority_or_default<'a>(&'a self, authority: &'a str) -> Result<Option<&'a str>, ConfigError> {
+        if !authority.is_empty() {
+            return Ok(Some(authority));
+        }
+        let url = self.get("fs.defaultFS")?.or(self.get("fs.default.name")?);
+        let rest = url.and_then(|url| url.strip_prefix("hdfs://"));
+        Ok(rest.and_then(|rest| rest.split('/').next()).filter(|found| !found.is_empty()))
+    }
+}
+
+impl ConfigError {
+    fn new(file: &Path, cause: impl std::fmt::Display) -> Self {
+        Self { file: file.to_owned(), cause: cause.to_string() }
+    }
+}
+
+fn with_default_port(address: &str) -> String {
+    let has_port = address.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
+    if has_port { address.to_owned() } else { format!("{address}:8020") }
+}

@@ -1,0 +1,122 @@
+//! Hadoop RPC connections, opened under howdah's identity.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use hadoop_native::HadoopError;
+use hadoop_native::config::Configuration;
+use hadoop_native::rpc::{RpcConnection, RpcConnectionSettings};
+use hadoop_native::security::user::Token;
+use hadoop_native::security::{ClientAuth, KerberosCredentials, KerberosServerPrincipal};
+use prost::Message;
+use tokio::sync::Mutex;
+
+use super::Identity;
+use crate::{Config, Error};
+
+/// Hadoop's defaults, 20 s and 2 minutes, would hide a dead server for many shipping cycles.
+const TIMEOUTS: [(&str, &str); 2] = [("ipc.client.connect.timeout", "5000"), ("ipc.client.rpc-timeout.ms", "30000")];
+
+pub(super) struct Dialer {
+    config: Configuration,
+    user: Option<String>,
+    kerberos: Option<Arc<ClientAuth>>,
+}
+
+/// A server, and how the two sides prove who they are.
+pub(super) struct Server {
+    pub address: String,
+    pub protocol: &'static str,
+    pub principal: Option<KerberosServerPrincipal>,
+    pub token: Option<Token>,
+}
+
+/// A connection to one server that is opened at the first call, and again after a loss.
+pub(super) struct Connection {
+    dialer: Arc<Dialer>,
+    server: Server,
+    open: Mutex<Option<Arc<RpcConnection<()>>>>,
+}
+
+/// The cluster's settings, under howdah's timeouts.
+pub(super) fn client_settings(config: &Config) -> HashMap<String, String> {
+    let mut settings = config.to_map();
+    settings.extend(TIMEOUTS.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    settings
+}
+
+impl Dialer {
+    pub fn new(config: &Config, identity: &Identity) -> Result<Self, Error> {
+        let unusable = |error: HadoopError| Error::Unsupported(error.to_string());
+        let settings = client_settings(config);
+        let config = Configuration::new(Some(Config::NO_DIRECTORY.to_owned()), Some(settings)).map_err(unusable)?;
+        if identity.principal.is_some() && !config.security_enabled() {
+            return Err(Error::Unsupported(
+                "--principal is given, but core-site.xml does not turn Kerberos on; check HADOOP_CONF_DIR".into(),
+            ));
+        }
+        let keytab = identity.keytab.as_ref().map(|path| path.display().to_string());
+        let kerberos = KerberosCredentials::new(identity.principal.clone(), keytab, None).map_err(unusable)?;
+        Ok(Self { config, user: identity.user.clone(), kerberos: kerberos.map(ClientAuth::new) })
+    }
+
+    pub fn is_secure(&self) -> bool {
+        self.config.security_enabled()
+    }
+
+    async fn dial(&self, server: &Server) -> Result<RpcConnection<()>, HadoopError> {
+        let settings = RpcConnectionSettings {
+            protocol: server.protocol,
+            token_kind: "HDFS_DELEGATION_TOKEN",
+            token_service: &server.address,
+            effective_user: self.user.clone().filter(|_| server.token.is_none()),
+            auth: self.kerberos.clone(),
+            token_service_aliases: &[],
+            token: server.token.clone(),
+            server_principal: server.principal.clone(),
+        };
+        let runtime = tokio::runtime::Handle::current();
+        RpcConnection::connect(&server.address, settings, None, &self.config, &runtime).await
+    }
+}
+
+impl Connection {
+    pub fn new(dialer: Arc<Dialer>, server: Server) -> Self {
+        Self { dialer, server, open: Mutex::default() }
+    }
+
+    /// Makes a call that is safe to repeat.
+    pub async fn call<R: Message + Default>(&self, method: &str, request: &impl Message) -> Result<R, Error> {
+        let request = request.encode_length_delimited_to_vec();
+        let attempt = async || {
+            let (connection, reused) = self.connection().await.map_err(|error| (error, false))?;
+            match connection.call(method, &request).await {
+                Ok(reply) => R::decode_length_delimited(reply).map_err(|error| (error.into(), false)),
+                Err(error) => {
+                    let lost = error.can_retry_after_disconnect(true);
+                    if lost {
+                        *self.open.lock().await = None;
+                    }
+                    Err((error.into_error(), lost && reused))
+                }
+            }
+        };
+        // Servers close idle connections, which shows only when one is used again.
+        let outcome = match attempt().await {
+            Err((_, true)) => attempt().await,
+            outcome => outcome,
+        };
+        outcome.map_err(|(error, _)| Error::from_rpc(&self.server.address, error))
+    }
+
+    /// The connection, and whether it was already open.
+    async fn connection(&self) -> Result<(Arc<RpcConnection<()>>, bool), HadoopError> {
+        if let Some(connection) = self.open.lock().await.as_ref().filter(|connection| connection.is_alive()) {
+            return Ok((connection.clone(), true));
+        }
+        // Dialled outside the lock, so that callers do not queue up behind a dead server.
+        let connection = Arc::new(self.dialer.dial(&self.server).await?);
+        *self.open.lock().await = Some(connection.clone());
+        Ok((connection, false))
+    }
+}

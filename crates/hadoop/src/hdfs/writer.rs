@@ -1,0 +1,113 @@
+//! Writing to HDFS, for archives. It is a type of its own so that a source cannot be written to.
+
+use bytes::Bytes;
+use hadoop_native::HadoopError;
+use hdfs_native::file::FileWriter;
+use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+
+use super::Identity;
+use crate::{Config, Error};
+
+/// Creates and changes files, all private to their owner.
+pub struct HdfsWriter(Client);
+
+/// A file that this client holds the lease of.
+pub struct HdfsOutput(Box<FileWriter>);
+
+impl HdfsWriter {
+    /// A writer for the authority of an `hdfs://` URL. It connects at the first call.
+    pub fn new(authority: &str, config: &Config, identity: &Identity) -> Result<Self, Error> {
+        let authority = config.authority_or_default(authority)?.unwrap_or_default();
+        let authority = match config.namenodes(authority)?.as_slice() {
+            [only] => only.clone(),
+            _ => authority.to_owned(),
+        };
+        let mut builder = ClientBuilder::new()
+            .with_url(format!("hdfs://{authority}"))
+            .with_config_dir(Config::NO_DIRECTORY)
+            .with_config(super::rpc::client_settings(config));
+        if let Some(user) = &identity.user {
+            builder = builder.with_user(user);
+        }
+        if let Some(principal) = &identity.principal {
+            builder = builder.with_kerberos_principal(principal);
+        }
+        if let Some(keytab) = &identity.keytab {
+            builder = builder.with_kerberos_keytab(keytab.display().to_string());
+        }
+        Ok(Self(builder.build()?))
+    }
+
+    /// Creates a new file, and the directories above it.
+    pub async fn create(&self, path: &str) -> Result<HdfsOutput, Error> {
+        let options = WriteOptions::default().permission(0o600).create_parent(false);
+        match self.0.create(path, &options).await.map_err(Error::from) {
+            Err(Error::NotFound) => {
+                self.create_parents(path).await?;
+                Ok(self.0.create(path, &options).await?.into())
+            }
+            created => created.map(HdfsOutput::from),
+        }
+    }
+
+    /// Opens a file at its end. Fails while another client holds it.
+    pub async fn append(&self, path: &str) -> Result<HdfsOutput, Error> {
+        Ok(self.0.append(path).await?.into())
+    }
+
+    /// Renames atomically. Without `overwrite`, fails with [`Error::Exists`] if `to` is taken.
+    pub async fn rename(&self, from: &str, to: &str, overwrite: bool) -> Result<(), Error> {
+        Ok(self.0.rename(from, to, overwrite).await?)
+    }
+
+    /// Deletes a file, if it exists.
+    pub async fn delete(&self, path: &str) -> Result<(), Error> {
+        self.0.delete(path, false).await?;
+        Ok(())
+    }
+
+    /// One level at a time, because HDFS gives implied parents the rights of the level above.
+    async fn create_parents(&self, path: &str) -> Result<(), Error> {
+        for (end, _) in path.match_indices('/').skip(1) {
+            self.0.mkdirs(&path[..end], 0o700, false).await?;
+        }
+        Ok(())
+    }
+}
+
+impl HdfsOutput {
+    /// Adds bytes at the end.
+    pub async fn write(&mut self, bytes: Bytes) -> Result<(), Error> {
+        Box::pin(self.0.write_bytes(bytes)).await?;
+        Ok(())
+    }
+
+    /// Has the DataNodes sync the file to disk, and gives up the lease.
+    pub async fn close(mut self) -> Result<(), Error> {
+        Box::pin(self.0.hsync()).await?;
+        Ok(Box::pin(self.0.close()).await?)
+    }
+}
+
+impl From<FileWriter> for HdfsOutput {
+    fn from(writer: FileWriter) -> Self {
+        Self(Box::new(writer))
+    }
+}
+
+impl From<HdfsError> for Error {
+    fn from(error: HdfsError) -> Self {
+        let rpc_error = match error {
+            HdfsError::FileNotFound(_) => return Self::NotFound,
+            HdfsError::AlreadyExists(_) => return Self::Exists,
+            HdfsError::PermissionDenied(trace) => HadoopError::RPCError("AccessControlException".into(), trace),
+            HdfsError::RPCError(class, trace) | HdfsError::FatalRPCError(class, trace) => {
+                HadoopError::RPCError(class, trace)
+            }
+            HdfsError::HadoopError(error) => error,
+            HdfsError::IOError(error) => HadoopError::IOError(error),
+            other => return Self::Remote { class: "write failed".into(), message: other.to_string() },
+        };
+        Self::from_rpc("HDFS", rpc_error)
+    }
+}

@@ -1,0 +1,12 @@
+//! Hadoop's configuration, and an HDFS reader that sees the whole of an open file.
+//!
+//! A NameNode does not know how long a file is while it is being written. Only the DataNodes of
+//! its last block do, so [`Hdfs::open`] asks them, as Hadoop's Java client does.
+
+mod config;
+mod error;
+mod hdfs;
+
+pub use config::{Config, ConfigError};
+pub use error::Error;
+pub use hdfs::{Entry, EntryKind, Hdfs, HdfsFile, HdfsOutput, HdfsWriter, Identity};

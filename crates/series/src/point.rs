@@ -1,0 +1,43 @@
+use serde::{Deserialize, Serialize};
+
+/// The last millisecond of the year 9999, beyond which table readers have no timestamps.
+pub const LAST_TIME_MS: i64 = 253_402_300_799_999;
+
+/// One measurement.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    /// Unix milliseconds, from 0 to [`LAST_TIME_MS`].
+    pub time_ms: i64,
+    /// Always finite.
+    pub value: f64,
+}
+
+/// Puts points in time order with each time once. Of two values the larger wins, so the order in
+/// which they arrived never matters.
+pub fn merge_repeats(points: &mut Vec<Point>) {
+    points.sort_unstable_by(|a, b| a.time_ms.cmp(&b.time_ms).then_with(|| b.value.total_cmp(&a.value)));
+    points.dedup_by_key(|point| point.time_ms);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn each_time_keeps_its_largest_value(pairs in prop::collection::vec((0..20i64, -1e9..1e9f64), 0..60)) {
+            let mut largest = BTreeMap::new();
+            for &(time, value) in &pairs {
+                largest.entry(time).and_modify(|kept: &mut f64| *kept = kept.max(value)).or_insert(value);
+            }
+            let point = |(time_ms, value)| Point { time_ms, value };
+            let mut points = pairs.into_iter().map(point).collect();
+            merge_repeats(&mut points);
+            prop_assert_eq!(points, largest.into_iter().map(point).collect::<Vec<_>>());
+        }
+    }
+}

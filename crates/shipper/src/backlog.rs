@@ -1,0 +1,84 @@
+//! Which logs are behind and why, and saying so once and not in every cycle.
+
+use std::collections::{HashMap, HashSet};
+use std::time::SystemTime;
+
+use archive::{Error, ErrorKind};
+
+use crate::health::{Behind, Reason};
+
+/// When a destination is down every log fails alike, and a few lines say as much as all.
+const WARNINGS_PER_CYCLE: usize = 5;
+
+#[derive(Default)]
+pub(crate) struct Backlog {
+    by_path: HashMap<String, Behind>,
+    warnings: usize,
+}
+
+impl Backlog {
+    /// Forgets the logs that are neither in the new listing nor under way.
+    pub fn begin_cycle(&mut self, current: &HashSet<&str>) {
+        self.warnings = 0;
+        self.by_path.retain(|path, behind| {
+            let is_current = current.contains(path.as_str());
+            if !is_current && behind.bytes > 0 {
+                tracing::warn!("{path} left its source with at least {} bytes not shipped", behind.bytes);
+            }
+            is_current
+        });
+    }
+
+    pub fn queue(&mut self, path: &str, bytes: u64, now: SystemTime) {
+        let behind = self.entry(path, now);
+        behind.bytes = behind.bytes.max(bytes);
+    }
+
+    pub fn pace(&mut self, path: &str, bytes: u64, reason: Reason, now: SystemTime) {
+        let behind = self.entry(path, now);
+        (behind.bytes, behind.reason) = (bytes, reason);
+    }
+
+    pub fn clear(&mut self, path: &str) {
+        if self.by_path.remove(path).is_some_and(|behind| matches!(behind.reason, Reason::Failed(_))) && self.may_warn()
+        {
+            tracing::info!("{path} is shipped again");
+        }
+    }
+
+    /// Returns whether this is news.
+    pub fn fail(&mut self, path: &str, error: &Error, now: SystemTime) -> bool {
+        let is_race = matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound);
+        let reason = if is_race { Reason::Retrying(error.to_string()) } else { Reason::Failed(error.to_string()) };
+        let before = std::mem::replace(&mut self.entry(path, now).reason, reason);
+        !is_race && !matches!(before, Reason::Failed(_))
+    }
+
+    pub fn may_warn(&mut self) -> bool {
+        self.warnings += 1;
+        self.warnings <= WARNINGS_PER_CYCLE
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_path.len()
+    }
+
+    /// Failures first, then those that should not wait, then the oldest.
+    pub fn worst(&self, count: usize) -> Vec<Behind> {
+        let mut all: Vec<&Behind> = self.by_path.values().collect();
+        all.sort_unstable_by_key(|behind| {
+            (
+                !matches!(behind.reason, Reason::Failed(_)),
+                matches!(behind.reason, Reason::Paced(_)),
+                behind.since,
+                &behind.path,
+            )
+        });
+        all.into_iter().take(count).cloned().collect()
+    }
+
+    fn entry(&mut self, path: &str, now: SystemTime) -> &mut Behind {
+        let fresh = || Behind { path: path.to_owned(), since: now.into(), bytes: 0, reason: Reason::Sending };
+        self.by_path.entry(path.to_owned()).or_insert_with(fresh)
+    }
+}

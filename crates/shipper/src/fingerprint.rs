@@ -1,0 +1,165 @@
+//! Checksums that tell whether a file still begins with the bytes that were archived.
+
+use std::ops::Range;
+
+use archive::{Error, ErrorKind, Object, Storage};
+use async_trait::async_trait;
+use bytes::Bytes;
+use crc_fast::{CrcAlgorithm, Digest};
+
+use crate::source::ReadAt;
+
+const EDGE_LEN: usize = 4096;
+const PIECE_LEN: u64 = 1024 * 1024;
+
+/// Stands for the first `len` bytes of a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Fingerprint {
+    pub len: u64,
+    /// CRC-64/NVME of all of them.
+    pub whole: u64,
+    /// CRC-64/NVME of their first and last 4 KiB: a check that costs the same at any length.
+    pub edges: u64,
+}
+
+/// A [`Fingerprint`] in the making.
+#[derive(Default)]
+pub(crate) struct Tally {
+    len: u64,
+    whole: u64,
+    edges: Edges,
+}
+
+#[derive(Default, PartialEq, Eq)]
+pub(crate) struct Edges {
+    head: Vec<u8>,
+    tail: Vec<u8>,
+}
+
+impl Edges {
+    /// The edges of the first `len` bytes.
+    pub async fn read(file: &dyn ReadAt, len: u64) -> Result<Self, Error> {
+        let mut edges = Self::default();
+        let edge_len = EDGE_LEN as u64;
+        if len <= 2 * edge_len {
+            edges.push(&file.read(0..len).await?);
+        } else {
+            edges.push(&file.read(0..edge_len).await?);
+            edges.push(&file.read(len - edge_len..len).await?);
+        }
+        Ok(edges)
+    }
+
+    pub fn checksum(&self) -> u64 {
+        crc_fast::crc64_nvme(&[&self.head[..], &self.tail].concat())
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.head.extend(bytes.iter().take(EDGE_LEN - self.head.len()));
+        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(EDGE_LEN)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(EDGE_LEN));
+    }
+}
+
+impl Tally {
+    /// Takes up where `known` ends, if the edges of `file` agree with it.
+    pub async fn resume(file: &dyn ReadAt, known: Fingerprint) -> Result<Option<Self>, Error> {
+        let edges = Edges::read(file, known.len).await?;
+        Ok((edges.checksum() == known.edges).then_some(Self { len: known.len, whole: known.whole, edges }))
+    }
+
+    /// Takes up where `known` ends, if every byte of `file` up to there agrees with it.
+    pub async fn prove(file: &dyn ReadAt, known: Fingerprint) -> Result<Option<Self>, Error> {
+        let tally = Self::default().read_to(file, known.len).await?;
+        Ok((tally.fingerprint() == known).then_some(tally))
+    }
+
+    pub async fn read_to(mut self, file: &dyn ReadAt, len: u64) -> Result<Self, Error> {
+        while self.len < len {
+            self.push(&file.read(self.len..len.min(self.len + PIECE_LEN)).await?);
+        }
+        Ok(self)
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        // This CRC's running state is the complement of its result.
+        let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc64Nvme, !self.whole);
+        digest.update(bytes);
+        self.whole = digest.finalize();
+        self.len += bytes.len() as u64;
+        self.edges.push(bytes);
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn edges(&self) -> &Edges {
+        &self.edges
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint { len: self.len, whole: self.whole, edges: self.edges.checksum() }
+    }
+}
+
+/// One version of an archived object, readable like a source.
+pub(crate) struct Stored<'a> {
+    pub storage: &'a dyn Storage,
+    pub object: &'a Object,
+}
+
+#[async_trait]
+impl ReadAt for Stored<'_> {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
+        let len = range.end - range.start;
+        let (found, bytes) = self.storage.read(&self.object.key, range).await?;
+        if found.version != self.object.version || bytes.len() as u64 != len {
+            let message = format!("{} changed while it was being read", self.storage.location().join(&found.key));
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
+        Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::executor::block_on;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn content() -> impl Strategy<Value = Bytes> {
+        prop::collection::vec(any::<u8>(), 1..14_000).prop_map(Bytes::from)
+    }
+
+    fn fingerprint(bytes: &[u8]) -> Fingerprint {
+        let mut tally = Tally::default();
+        tally.push(bytes);
+        tally.fingerprint()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(64))]
+
+        #[test]
+        fn a_resumed_tally_equals_one_made_at_once(bytes in content(), cut: prop::sample::Index) {
+            let known = fingerprint(&bytes[..cut.index(bytes.len())]);
+            let resumed = block_on(Tally::resume(&bytes, known))?.unwrap();
+            let whole = block_on(resumed.read_to(&bytes, bytes.len() as u64))?.fingerprint();
+            prop_assert_eq!(whole, fingerprint(&bytes));
+            prop_assert_eq!(whole.whole, crc_fast::crc64_nvme(&bytes));
+        }
+
+        #[test]
+        fn proof_sees_any_change_and_edges_see_those_near_an_end(bytes in content(), at: prop::sample::Index) {
+            let (known, at) = (fingerprint(&bytes), at.index(bytes.len()));
+            let mut changed = bytes.to_vec();
+            changed[at] ^= 1;
+            let changed = Bytes::from(changed);
+            prop_assert!(block_on(Tally::prove(&changed, known))?.is_none());
+            let is_near_an_end = at < EDGE_LEN || at + EDGE_LEN >= bytes.len();
+            prop_assert_eq!(block_on(Tally::resume(&changed, known))?.is_none(), is_near_an_end);
+        }
+    }
+}

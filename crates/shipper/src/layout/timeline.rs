@@ -1,0 +1,49 @@
+//! Keys for the timeline server's files, which move from `active` to `done` when an application ends.
+
+use std::collections::BTreeMap;
+
+use super::{Job, Phase, Plan, Task, Unit, split};
+use crate::source::Entry;
+
+/// In order of right to a key.
+const ROOTS: [&str; 3] = ["done", "active", "yarn-direct-logs"];
+const APPLICATION_PREFIX: &str = "application_";
+
+pub(super) fn covers(path: &str) -> bool {
+    ROOTS.contains(&root_of(path))
+}
+
+pub(super) fn has_ended(dir: &str) -> bool {
+    root_of(dir) == "done" && split(dir).1.starts_with(APPLICATION_PREFIX)
+}
+
+pub(super) fn plan(mut entries: Vec<Entry>) -> Plan {
+    entries.sort_by_key(|entry| ROOTS.iter().position(|root| *root == root_of(&entry.path)));
+    let mut by_key = BTreeMap::<String, Entry>::new();
+    for entry in entries {
+        let mut key = key_of(&entry.path).to_owned();
+        match by_key.get(&key) {
+            // It moved while it was being listed.
+            Some(first) if first.stamp.id == entry.stamp.id => continue,
+            // A late writer made the file anew after the move.
+            Some(_) => key = format!("{key}_{}", root_of(&entry.path)),
+            None => {}
+        }
+        by_key.insert(key, entry);
+    }
+    let unit = |(key, entry): (String, Entry)| {
+        let phase = if root_of(&entry.path) == "done" { Phase::Ended } else { Phase::Unknown };
+        Unit { name: key.clone(), tasks: vec![Task::Ship(Job::new(entry, key, phase))] }
+    };
+    Plan { units: by_key.into_iter().map(unit).collect(), notices: Vec::new() }
+}
+
+fn root_of(path: &str) -> &str {
+    path.split('/').next().unwrap_or(path)
+}
+
+/// From the application's directory on. A file outside any keeps its whole path.
+fn key_of(path: &str) -> &str {
+    let dir = split(path).0;
+    dir.find(&format!("/{APPLICATION_PREFIX}")).map_or(path, |slash| &path[slash + 1..])
+}

@@ -1,0 +1,348 @@
+//! A mirror's SQLite file: an audit trail of transfers, and a cache of what the destination holds.
+//!
+//! Nothing in it is needed to ship correctly, so a failure to write it is logged and shipping goes on.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use archive::disk::{self, Lock};
+use archive::{Error, ErrorKind, Version};
+use chrono::{DateTime, Utc};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
+use serde::Serialize;
+
+use crate::fingerprint::Fingerprint;
+use crate::health::Health;
+use crate::records::Known;
+use crate::source::{FileId, Stamp};
+
+const FORMAT_VERSION: i64 = 1;
+const DIR: &str = "ledger";
+const REQUEST_EXTENSION: &str = "ship-now";
+/// About 150 MB.
+const KEPT_TRANSFERS: i64 = 1_000_000;
+const SCHEMA: &str = "
+    CREATE TABLE mirror (since_ms INTEGER NOT NULL, health TEXT);
+    CREATE TABLE objects (
+        key TEXT PRIMARY KEY, version TEXT NOT NULL,
+        len INTEGER NOT NULL, whole_crc INTEGER NOT NULL, edges_crc INTEGER NOT NULL,
+        source_id INTEGER, source_changed_ns INTEGER, source_len INTEGER, is_settled INTEGER NOT NULL
+    ) WITHOUT ROWID;
+    CREATE TABLE unfinished (key TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE transfers (
+        id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, key TEXT NOT NULL, action TEXT NOT NULL,
+        len INTEGER NOT NULL, sent INTEGER NOT NULL, detail TEXT NOT NULL
+    );";
+
+pub(crate) struct Ledger {
+    connection: Mutex<Connection>,
+    path: PathBuf,
+    has_warned: AtomicBool,
+    _lock: Lock,
+}
+
+/// What was done to a key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Action {
+    /// Written for the first time.
+    New,
+    /// Extended.
+    Append,
+    /// Written under its final name, from its in-progress twin and the rest.
+    Finish,
+    /// Written anew, because its source was cut short or replaced.
+    Replace,
+    /// Its bytes were copied under the dot folder.
+    SetAside,
+    /// An in-progress name was deleted or emptied.
+    Retire,
+    /// Found in the destination with no record, and read back.
+    Adopt,
+    /// An attempt failed.
+    Fail,
+}
+
+impl Action {
+    fn name(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Append => "append",
+            Self::Finish => "finish",
+            Self::Replace => "replace",
+            Self::SetAside => "set-aside",
+            Self::Retire => "retire",
+            Self::Adopt => "adopt",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+/// One line of the audit trail.
+#[derive(Debug, Clone, Serialize)]
+pub struct Transfer {
+    /// When it ended.
+    pub time: DateTime<Utc>,
+    /// The key below the destination.
+    pub key: String,
+    /// `new`, `append`, `finish`, `replace`, `set-aside`, `retire`, `adopt` or `fail`.
+    pub action: String,
+    /// The object's length afterwards.
+    pub len: u64,
+    /// How many bytes travelled.
+    pub sent: u64,
+    /// The source's path, the other key, or the error.
+    pub detail: String,
+}
+
+impl Ledger {
+    /// Opens the ledger of one source and destination. A damaged one is set aside.
+    pub fn open(data_dir: &Path, name: &str, job: &str) -> Result<Self, Error> {
+        let lock = Lock::acquire(data_dir, name, job)?;
+        let path = data_dir.join(DIR).join(format!("{name}.sqlite"));
+        let io_failed = |cause| Error::io(format_args!("use {}", path.display()), &cause);
+        let create =
+            || disk::create_dir(&data_dir.join(DIR)).and_then(|()| disk::private_file().open(&path)).map_err(io_failed);
+        create()?;
+        let (connection, version) = match connect(&path) {
+            Err(cause) if is_damage(&cause) => {
+                let aside = path.with_extension("damaged");
+                tracing::warn!(
+                    "{} is damaged ({cause}); it is kept as {} and rebuilt from the destination",
+                    path.display(),
+                    aside.display()
+                );
+                std::fs::rename(&path, aside).map_err(io_failed)?;
+                for side_file in ["sqlite-wal", "sqlite-shm"] {
+                    std::fs::remove_file(path.with_extension(side_file)).ok();
+                }
+                create()?;
+                connect(&path)
+            }
+            connected => connected,
+        }
+        .map_err(|cause| unusable(&path, &cause))?;
+        check_version(&path, version)?;
+        Ok(Self { connection: Mutex::new(connection), path, has_warned: AtomicBool::new(false), _lock: lock })
+    }
+
+    /// When this source was first mirrored to this destination.
+    pub fn since(&self) -> SystemTime {
+        self.with(since).unwrap_or_else(SystemTime::now)
+    }
+
+    pub fn has_reported(&self) -> bool {
+        self.with(|db| db.query_row("SELECT health IS NOT NULL FROM mirror", [], |row| row.get(0))).unwrap_or(false)
+    }
+
+    pub fn known(&self) -> HashMap<String, Known> {
+        self.with(known).unwrap_or_default()
+    }
+
+    pub fn remember(&self, key: &str, known: &Known) {
+        let Fingerprint { len, whole, edges } = known.fingerprint;
+        let [len, whole, edges] = [len, whole, edges].map(u64::cast_signed);
+        let source = known.source;
+        let (id, changed) = (source.map(|stamp| stamp.id.0.cast_signed()), source.map(|stamp| stamp.changed_ns));
+        self.execute(
+            "REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                key,
+                known.version.0,
+                len,
+                whole,
+                edges,
+                id,
+                changed,
+                source.map(|stamp| stamp.len.cast_signed()),
+                known.is_settled
+            ],
+        );
+    }
+
+    pub fn forget(&self, key: &str) {
+        self.execute("DELETE FROM objects WHERE key = ?", [key]);
+    }
+
+    pub fn log(&self, key: &str, action: Action, len: u64, sent: u64, detail: &str) {
+        self.execute(
+            "INSERT INTO transfers VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            params![Utc::now().timestamp_millis(), key, action.name(), len.cast_signed(), sent.cast_signed(), detail],
+        );
+    }
+
+    /// Notes a write before it begins, so that its leavings can be discarded after a crash.
+    pub fn begin_write(&self, key: &str) {
+        self.execute("REPLACE INTO unfinished VALUES (?)", [key]);
+    }
+
+    pub fn end_write(&self, key: &str) {
+        self.execute("DELETE FROM unfinished WHERE key = ?", [key]);
+    }
+
+    pub fn unfinished_writes(&self) -> Vec<String> {
+        let read =
+            |db: &Connection| db.prepare("SELECT key FROM unfinished")?.query_map([], |row| row.get(0))?.collect();
+        self.with(read).unwrap_or_default()
+    }
+
+    pub fn report(&self, health: &Health) {
+        self.execute("UPDATE mirror SET health = ?", [serde_json::to_string(health).unwrap_or_default()]);
+        self.execute("DELETE FROM transfers WHERE id <= (SELECT max(id) FROM transfers) - ?", [KEPT_TRANSFERS]);
+    }
+
+    /// Whether [`LedgerView::ask_to_ship_now`] was called since the last time.
+    pub fn take_request(&self) -> bool {
+        std::fs::remove_file(self.path.with_extension(REQUEST_EXTENSION)).is_ok()
+    }
+
+    fn execute(&self, sql: &str, values: impl Params) {
+        self.with(|db| db.prepare_cached(sql)?.execute(values));
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Option<T> {
+        let outcome = work(&self.connection.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Err(cause) = &outcome
+            && !self.has_warned.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!("{}; shipping goes on without it", unusable(&self.path, cause));
+        }
+        outcome.ok()
+    }
+}
+
+/// A ledger opened for reading, perhaps while another process ships.
+pub struct LedgerView {
+    connection: Connection,
+    path: PathBuf,
+    /// Equals [`crate::Route::name`].
+    pub name: String,
+    /// Whether a process is shipping this mirror now.
+    pub is_running: bool,
+}
+
+impl LedgerView {
+    /// Every ledger of a data directory.
+    pub fn all(data_dir: &Path) -> Vec<Result<Self, Error>> {
+        let files = data_dir.join(DIR).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut paths: Vec<PathBuf> =
+            files.filter(|path| path.extension().is_some_and(|ext| ext == "sqlite")).collect();
+        paths.sort();
+        let open = |path: PathBuf| {
+            let failed = |cause| unusable(&path, &cause);
+            let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(failed)?;
+            check_version(&path, format_version(&connection).map_err(failed)?)?;
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            Ok(Self { is_running: Lock::is_held(data_dir, &name), connection, name, path })
+        };
+        paths.into_iter().map(open).collect()
+    }
+
+    /// The mirror's last report, if it has made one.
+    pub fn health(&self) -> Result<Option<Health>, Error> {
+        let query =
+            self.connection.query_row("SELECT health FROM mirror WHERE health IS NOT NULL", [], |row| row.get(0));
+        let text: Option<String> = query.optional().map_err(|cause| unusable(&self.path, &cause))?;
+        text.map(|text| serde_json::from_str(&text).map_err(|cause| unusable(&self.path, &cause))).transpose()
+    }
+
+    /// Has the running mirror lift its pacing for one cycle.
+    pub(crate) fn ask_to_ship_now(&self) -> std::io::Result<()> {
+        disk::private_file().open(self.path.with_extension(REQUEST_EXTENSION)).map(drop)
+    }
+
+    pub(crate) fn known(&self) -> HashMap<String, Known> {
+        known(&self.connection).unwrap_or_default()
+    }
+
+    pub(crate) fn since(&self) -> Option<SystemTime> {
+        since(&self.connection).ok()
+    }
+
+    /// The transfers of all keys that contain `text`, oldest first.
+    pub fn transfers(&self, text: &str) -> Result<Vec<Transfer>, Error> {
+        let transfer = |row: &rusqlite::Row| {
+            let unsigned = |index| row.get::<_, i64>(index).map(i64::cast_unsigned);
+            let (key, action, detail) = (row.get(2)?, row.get(3)?, row.get(6)?);
+            Ok(Transfer { time: time(row.get(1)?), key, action, len: unsigned(4)?, sent: unsigned(5)?, detail })
+        };
+        let query = self.connection.prepare("SELECT * FROM transfers WHERE instr(key, ?) ORDER BY id");
+        query
+            .and_then(|mut query| query.query_map([text], transfer)?.collect())
+            .map_err(|cause| unusable(&self.path, &cause))
+    }
+}
+
+/// Returns the format version too. A newer file is left untouched.
+fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(1))?;
+    let version = format_version(&connection)?;
+    if version > FORMAT_VERSION {
+        return Ok((connection, version));
+    }
+    let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if verdict != "ok" {
+        let code = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
+        return Err(rusqlite::Error::SqliteFailure(code, Some(verdict.replace('\n', " "))));
+    }
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
+    if version == 0 {
+        let setup = connection.transaction()?;
+        setup.execute_batch(SCHEMA)?;
+        setup.execute("INSERT INTO mirror VALUES (?, NULL)", [Utc::now().timestamp_millis()])?;
+        setup.pragma_update(None, "user_version", FORMAT_VERSION)?;
+        setup.commit()?;
+    }
+    Ok((connection, FORMAT_VERSION))
+}
+
+fn known(connection: &Connection) -> rusqlite::Result<HashMap<String, Known>> {
+    let known = |row: &rusqlite::Row| {
+        let unsigned = |index| row.get::<_, i64>(index).map(i64::cast_unsigned);
+        let fingerprint = Fingerprint { len: unsigned(2)?, whole: unsigned(3)?, edges: unsigned(4)? };
+        let stamp =
+            || Some(Stamp { id: FileId(unsigned(5).ok()?), changed_ns: row.get(6).ok()?, len: unsigned(7).ok()? });
+        let known = Known {
+            version: Version(row.get(1)?),
+            fingerprint,
+            source: stamp(),
+            is_settled: row.get(8)?,
+            proven_at: None,
+        };
+        Ok((row.get(0)?, known))
+    };
+    connection.prepare("SELECT * FROM objects")?.query_map([], known)?.collect()
+}
+
+fn since(connection: &Connection) -> rusqlite::Result<SystemTime> {
+    connection.query_row("SELECT since_ms FROM mirror", [], |row| Ok(time(row.get(0)?).into()))
+}
+
+fn format_version(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+fn check_version(path: &Path, version: i64) -> Result<(), Error> {
+    if version > FORMAT_VERSION {
+        return Err(unusable(
+            path,
+            &format_args!("it has format {version}, from a newer howdah; upgrade, or choose another --data"),
+        ));
+    }
+    Ok(())
+}
+
+fn is_damage(cause: &rusqlite::Error) -> bool {
+    matches!(cause.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown))
+}
+
+fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Refused, format!("cannot use the ledger {}: {cause}", path.display()))
+}
+
+fn time(unix_ms: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(unix_ms).unwrap_or_default()
+}

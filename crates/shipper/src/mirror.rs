@@ -1,0 +1,410 @@
+//! One source mirrored to one destination: the cycle, and how it ends.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use archive::{Access, Error, ErrorKind, Location, Storage, Unfinished};
+use serde::{Deserialize, Serialize};
+use tokio::task::{Id, JoinError, JoinSet};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+
+use crate::backlog::Backlog;
+use crate::health::{Condition, Health, Reason};
+use crate::lanes::Lanes;
+use crate::layout::Layout;
+use crate::ledger::{Action, Ledger};
+use crate::plan::{Haste, Policy};
+use crate::records::Records;
+use crate::site::Site;
+use crate::source::{Listing, Origin, Scan, Source};
+use crate::transfer::{Paced, Worker};
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const ROUNDS_OF_A_SINGLE_PASS: u32 = 3;
+const CLEAN_UP_TIME: Duration = Duration::from_secs(3);
+/// Uploads that nobody remembers, such as another node's, are abandoned after this long.
+const ABANDONED_AFTER: Duration = Duration::from_hours(24);
+const REPORTED_LOGS: usize = 100;
+
+/// A source and its destination.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    /// The logs.
+    pub origin: Origin,
+    /// Where their copies go.
+    pub destination: Location,
+}
+
+impl Route {
+    /// Names the route's ledger and lock.
+    pub fn name(&self) -> String {
+        format!("{:016x}", crc_fast::crc64_nvme(format!("{}\n{}", self.origin, self.destination).as_bytes()))
+    }
+}
+
+/// Ships one [`Route`].
+pub struct Mirror {
+    route: Route,
+    site: Arc<Site>,
+    lanes: Arc<Lanes>,
+    /// Set once the destination has been listed.
+    policy: Option<Policy>,
+    is_listing_fresh: bool,
+    condition: Condition,
+    notices: Vec<String>,
+    interval: Duration,
+    listed_at: SystemTime,
+    has_ended: bool,
+    backlog: Backlog,
+    workers: JoinSet<Result<Option<Paced>, Error>>,
+    under_way: HashMap<Id, UnderWay>,
+    /// Units that a drain or a single pass has dealt with.
+    finished: HashSet<String>,
+}
+
+struct UnderWay {
+    name: String,
+    pace: Pace,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Normal,
+    /// One cycle in which nothing waits.
+    Urgent,
+    /// The last work of this process.
+    Final,
+}
+
+impl Mirror {
+    /// Takes the route's lock and opens its ledger in `data_dir`. It sends no request yet.
+    pub fn open(route: Route, access: &Access, data_dir: &Path, lanes: Arc<Lanes>) -> Result<Self, Error> {
+        if route.origin.overlaps(&route.destination) {
+            let message = format!(
+                "cannot ship {} to {}: one lies inside the other; choose a separate destination",
+                route.origin, route.destination
+            );
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        let source = route.origin.source(access, &route.destination)?;
+        let storage = access.storage(&route.destination)?;
+        Self::between(route, source, storage, data_dir, lanes)
+    }
+
+    pub(crate) fn between(
+        route: Route,
+        source: Arc<dyn Source>,
+        storage: Arc<dyn Storage>,
+        data_dir: &Path,
+        lanes: Arc<Lanes>,
+    ) -> Result<Self, Error> {
+        let ledger = Ledger::open(data_dir, &route.name(), &format!("ship {}", route.origin))?;
+        Ok(Self {
+            route,
+            site: Arc::new(Site { source, storage, ledger, records: Mutex::default() }),
+            lanes,
+            policy: None,
+            is_listing_fresh: false,
+            condition: Condition::Unlisted,
+            notices: Vec::new(),
+            interval: Duration::ZERO,
+            listed_at: SystemTime::now(),
+            has_ended: false,
+            backlog: Backlog::default(),
+            workers: JoinSet::new(),
+            under_way: HashMap::new(),
+            finished: HashSet::new(),
+        })
+    }
+
+    /// Fails if the destination looks wrongly set.
+    pub async fn check_destination(&mut self) -> Result<(), Error> {
+        let reached = self.connect().await;
+        self.unless_outage(reached.err())
+    }
+
+    /// Fails if the source looks wrongly set. One that does not exist yet is waited for.
+    pub async fn check_source(&self) -> Result<(), Error> {
+        let listed = self.site.source.list(Scan::Quick).await;
+        self.unless_outage(listed.err().filter(|error| error.kind != ErrorKind::NotFound))
+    }
+
+    /// An end that does not answer is wrongly set only if this route has never worked.
+    fn unless_outage(&self, error: Option<Error>) -> Result<(), Error> {
+        error.filter(|error| error.kind != ErrorKind::Transient || !self.site.ledger.has_reported()).map_or(Ok(()), Err)
+    }
+
+    /// Ships every `interval` while `is_on` says so, for ever. It may be dropped at any point:
+    /// transfers go on, and [`Self::drain`] or [`Self::halt`] takes them over.
+    pub async fn run(&mut self, interval: Duration, is_on: impl Fn() -> bool) -> std::convert::Infallible {
+        self.interval = interval;
+        let mut sweeper = JoinSet::new();
+        sweeper.spawn(sweep_daily(self.site.storage.clone()));
+        loop {
+            let next_cycle = Instant::now() + interval;
+            if is_on() {
+                let pace = if self.site.ledger.take_request() { Pace::Urgent } else { Pace::Normal };
+                self.begin_cycle(pace, SystemTime::now()).await;
+            } else {
+                self.enter(Condition::Off, Pace::Normal);
+            }
+            // A slow transfer is not waited for: the next cycle passes over its unit.
+            timeout_at(next_cycle, self.await_workers()).await.ok();
+            self.report();
+            sleep_until(next_cycle).await;
+        }
+    }
+
+    /// Ships all that is there now, however long it takes, and says what is left.
+    pub async fn ship_once(&mut self) -> Health {
+        self.finish(ROUNDS_OF_A_SINGLE_PASS).await;
+        self.halt().await
+    }
+
+    /// Ships all that it can by `deadline`, unless it is switched off, and says what is left.
+    pub async fn drain(&mut self, deadline: Instant, is_on: bool) -> Health {
+        self.lanes.begin_drain();
+        self.condition = Condition::Off;
+        if is_on {
+            self.condition = Condition::Unlisted;
+            timeout_at(deadline - CLEAN_UP_TIME, self.finish(u32::MAX)).await.ok();
+        }
+        self.halt().await
+    }
+
+    /// Cuts off the transfers under way and discards their leavings.
+    pub async fn halt(&mut self) -> Health {
+        self.workers.shutdown().await;
+        self.under_way.clear();
+        timeout(CLEAN_UP_TIME, self.discard_unfinished()).await.ok();
+        self.has_ended = true;
+        self.report();
+        self.health(usize::MAX)
+    }
+
+    async fn finish(&mut self, max_rounds: u32) {
+        self.finished.clear();
+        for round in 1..=max_rounds {
+            let mut is_incomplete = self.begin_cycle(Pace::Final, SystemTime::now()).await;
+            let next_round = Instant::now() + RETRY_PAUSE;
+            loop {
+                tokio::select! {
+                    joined = self.workers.join_next_with_id() => match joined {
+                        Some(joined) => is_incomplete |= self.absorb(joined),
+                        None => break,
+                    },
+                    () = sleep_until(next_round), if is_incomplete && round < max_rounds => break,
+                }
+            }
+            if !is_incomplete || round == max_rounds {
+                return;
+            }
+            sleep_until(next_round).await;
+        }
+    }
+
+    pub(crate) async fn await_workers(&mut self) {
+        while let Some(joined) = self.workers.join_next_with_id().await {
+            self.absorb(joined);
+        }
+    }
+
+    /// Learns what the destination holds. Whatever the ledger says, the destination is the truth.
+    async fn connect(&mut self) -> Result<Policy, Error> {
+        if let Some(policy) = self.policy {
+            return Ok(policy);
+        }
+        let Site { storage, ledger, .. } = &*self.site;
+        let (records, vanished) = Records::new(storage.list("", "").await?, ledger.known());
+        vanished.iter().for_each(|key| ledger.forget(key));
+        *self.site.records() = records;
+        self.discard_unfinished().await;
+        let is_daemon_log = self.route.origin.layout() == Layout::Rotating;
+        let policy = Policy { keeps_versions: storage.keeps_versions().await, is_daemon_log, ..Policy::default() };
+        if policy.keeps_versions {
+            tracing::warn!(
+                "{} is versioned, so each append is stored in full and live logs are shipped less often; \
+                 add a NoncurrentVersionExpiration rule",
+                self.route.destination
+            );
+        }
+        (self.policy, self.is_listing_fresh) = (Some(policy), true);
+        Ok(policy)
+    }
+
+    async fn discard_unfinished(&self) {
+        for key in self.site.ledger.unfinished_writes() {
+            match self.site.storage.discard(Unfinished::Of(&key)).await {
+                Ok(()) => self.site.ledger.end_write(&key),
+                Err(error) => return tracing::warn!("{error}"),
+            }
+        }
+    }
+
+    /// Lists the source and starts the units that are due. True if another listing may find more.
+    pub(crate) async fn begin_cycle(&mut self, pace: Pace, now: SystemTime) -> bool {
+        let scan = if pace == Pace::Normal { Scan::Quick } else { Scan::Full };
+        let listed = match self.connect().await {
+            Ok(policy) => match self.site.source.list(scan).await {
+                Err(error) if error.kind == ErrorKind::NotFound => Ok((policy, None)),
+                listed => listed.map(|listing| (policy, Some(listing))),
+            },
+            Err(error) => Err(error),
+        };
+        let (policy, listing) = match listed {
+            Ok(found) => found,
+            Err(error) => {
+                self.enter(Condition::Failing(error.to_string()), pace);
+                return is_worth_retrying(&error);
+            }
+        };
+        let condition = match &listing {
+            None => Condition::Missing,
+            Some(listing) if listing.entries.is_empty() && listing.problems.is_empty() => Condition::Empty,
+            Some(_) => Condition::Shipping,
+        };
+        self.enter(condition, pace);
+        self.listed_at = now;
+        let haste = match pace {
+            Pace::Normal => Haste::None,
+            _ if self.lanes.is_draining() => Haste::Drain,
+            _ => Haste::Urgent,
+        };
+        let policy = Policy { haste, ..policy };
+        self.start_units(listing.unwrap_or_default(), policy, pace, now)
+    }
+
+    fn start_units(
+        &mut self,
+        Listing { entries, problems }: Listing,
+        policy: Policy,
+        pace: Pace,
+        now: SystemTime,
+    ) -> bool {
+        let plan = self.route.origin.layout().plan(entries, &self.site.records().keys());
+        for notice in plan.notices.iter().filter(|notice| !self.notices.contains(notice)) {
+            tracing::warn!("{notice}");
+        }
+        self.notices = plan.notices;
+
+        let busy: HashSet<String> = self.under_way.values().map(|work| work.name.clone()).collect();
+        let named = plan.units.iter().map(|unit| &unit.name).chain(problems.iter().map(|(path, _)| path));
+        self.backlog.begin_cycle(&named.chain(&busy).map(String::as_str).collect());
+        for (path, error) in &problems {
+            self.fail(path, error, pace, now);
+        }
+
+        let mut due = Vec::new();
+        for unit in plan.units {
+            if busy.contains(&unit.name) || (pace == Pace::Final && self.finished.contains(&unit.name)) {
+                continue;
+            }
+            match self.site.backlog_of(&unit) {
+                Some(len) => due.push((len, unit)),
+                None => self.backlog.clear(&unit.name),
+            }
+        }
+        due.sort_by_key(|(len, _)| *len);
+        let is_listing_fresh = std::mem::take(&mut self.is_listing_fresh);
+        for (len, unit) in due {
+            self.backlog.queue(&unit.name, len, now);
+            self.lanes.announce(len);
+            let (site, lanes, name) = (self.site.clone(), self.lanes.clone(), unit.name.clone());
+            let is_live = self.site.is_live(&unit);
+            let worker = self.workers.spawn(async move {
+                let turn = lanes.turn(is_live).await;
+                // Boxed only now, so that a long queue takes little memory.
+                Box::pin(Worker { site, turn, policy, now, is_listing_fresh }.run(unit)).await
+            });
+            self.under_way.insert(worker.id(), UnderWay { name, pace });
+        }
+        problems.iter().any(|(_, error)| is_worth_retrying(error))
+    }
+
+    /// Takes in a unit's outcome. True if a drain should go over the unit again.
+    fn absorb(&mut self, joined: Result<(Id, Result<Option<Paced>, Error>), JoinError>) -> bool {
+        let (id, outcome) =
+            joined.unwrap_or_else(|panic| (panic.id(), Err(Error::new(ErrorKind::Refused, format!("BUG: {panic}")))));
+        let Some(UnderWay { name, pace }) = self.under_way.remove(&id) else { return false };
+        let now = SystemTime::now();
+        match &outcome {
+            Ok(None) => self.backlog.clear(&name),
+            Ok(Some(paced)) => self.backlog.pace(&name, paced.len, Reason::Paced(paced.slowdown), now),
+            Err(error) => self.fail(&name, error, pace, now),
+        }
+        let is_finished = pace == Pace::Final && !outcome.as_ref().is_err_and(is_worth_retrying);
+        if is_finished {
+            self.finished.insert(name);
+        }
+        !is_finished
+    }
+
+    /// At the end the caller reports what is left, so nothing is logged twice.
+    fn fail(&mut self, path: &str, error: &Error, pace: Pace, now: SystemTime) {
+        if self.backlog.fail(path, error, now) {
+            self.site.ledger.log(path, Action::Fail, 0, 0, &error.to_string());
+            if pace != Pace::Final && self.backlog.may_warn() {
+                tracing::warn!("{error}");
+            }
+        }
+    }
+
+    fn enter(&mut self, condition: Condition, pace: Pace) {
+        let is_news = std::mem::discriminant(&condition) != std::mem::discriminant(&self.condition);
+        if is_news && pace != Pace::Final {
+            let Route { origin, destination } = &self.route;
+            match &condition {
+                Condition::Shipping => tracing::info!("shipping {origin} to {destination}"),
+                Condition::Empty => tracing::info!("waiting for files in {origin}"),
+                Condition::Missing => tracing::info!("waiting for {origin} to appear"),
+                Condition::Unlisted => {}
+                Condition::Off => tracing::info!("shipping of {origin} is switched off"),
+                Condition::Failing(cause) => tracing::warn!("{cause}"),
+            }
+        }
+        self.condition = condition;
+    }
+
+    fn report(&self) {
+        // A route that has never worked may be a slip of the keyboard, and should not haunt `status`.
+        let is_stillborn = self.has_ended
+            && matches!(self.condition, Condition::Failing(_) | Condition::Unlisted)
+            && !self.site.ledger.has_reported();
+        if !is_stillborn {
+            self.site.ledger.report(&self.health(REPORTED_LOGS));
+        }
+    }
+
+    pub(crate) fn health(&self, listed_logs: usize) -> Health {
+        let records = self.site.records();
+        Health {
+            source: self.route.origin.to_string(),
+            destination: self.route.destination.to_string(),
+            reported_at: SystemTime::now().into(),
+            listed_at: self.listed_at.into(),
+            interval: self.interval,
+            has_ended: self.has_ended,
+            condition: self.condition.clone(),
+            objects: records.by_key.len(),
+            bytes: records.by_key.values().map(|record| record.object.len).sum(),
+            behind_count: self.backlog.len(),
+            behind: self.backlog.worst(listed_logs),
+            notices: self.notices.clone(),
+        }
+    }
+}
+
+fn is_worth_retrying(error: &Error) -> bool {
+    !matches!(error.kind, ErrorKind::Denied | ErrorKind::Refused)
+}
+
+async fn sweep_daily(storage: Arc<dyn Storage>) {
+    loop {
+        if let Err(error) = storage.discard(Unfinished::OlderThan(ABANDONED_AFTER)).await {
+            tracing::debug!("{error}");
+        }
+        tokio::time::sleep(ABANDONED_AFTER).await;
+    }
+}

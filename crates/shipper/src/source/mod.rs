@@ -1,0 +1,174 @@
+//! Where logs are written. Sources are only ever read.
+
+mod glob;
+mod hdfs;
+mod local;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use archive::{Access, Error, ErrorKind, Location};
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::layout::Layout;
+
+/// A set of logs, by kind and place.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// A directory of Spark event logs, or of any other files.
+    Directory(Location),
+    /// The directory that holds the timeline server's `active`, `done` and `yarn-direct-logs`.
+    Timeline(Location),
+    /// Local files that are rotated, by absolute glob patterns.
+    Rotating(Vec<String>),
+}
+
+impl Origin {
+    /// Whether writing to `destination` would feed this source with its own copies.
+    pub(crate) fn overlaps(&self, destination: &Location) -> bool {
+        match self {
+            Self::Directory(root) | Self::Timeline(root) => root.contains(destination) || destination.contains(root),
+            Self::Rotating(_) => false,
+        }
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        match self {
+            Self::Directory(_) => Layout::Spark,
+            Self::Timeline(_) => Layout::Timeline,
+            Self::Rotating(_) => Layout::Rotating,
+        }
+    }
+
+    pub(crate) fn source(&self, access: &Access, destination: &Location) -> Result<Arc<dyn Source>, Error> {
+        let root = match self {
+            Self::Rotating(patterns) => return Ok(Arc::new(glob::GlobSource::new(patterns, destination)?)),
+            Self::Directory(root) | Self::Timeline(root) => root,
+        };
+        match root {
+            Location::Local(path) => Ok(Arc::new(local::LocalSource::new(path, self.layout()))),
+            Location::Hdfs { authority, path } => {
+                let hdfs = access.hdfs_client(root, |config, who| hadoop::Hdfs::new(authority, config, who))?;
+                Ok(Arc::new(hdfs::HdfsSource::new(hdfs, root, path, self.layout())))
+            }
+            Location::S3 { .. } => {
+                let message =
+                    format!("cannot ship from {root}: S3 shows no file until it is closed; log to a path or hdfs://");
+                Err(Error::new(ErrorKind::Refused, message))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Directory(root) | Self::Timeline(root) => root.fmt(f),
+            Self::Rotating(patterns) => patterns.join(", ").fmt(f),
+        }
+    }
+}
+
+#[async_trait]
+pub(crate) trait Source: Send + Sync {
+    /// Fails with `NotFound` while the source does not exist.
+    async fn list(&self, scan: Scan) -> Result<Listing, Error>;
+
+    /// Opens the very file that was listed, or fails with `NotFound` or `Conflict`.
+    async fn open(&self, entry: &Entry) -> Result<Box<dyn SourceFile>, Error>;
+
+    /// Tells the source that all of `entry` is archived.
+    fn is_archived(&self, _entry: &Entry) {}
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scan {
+    /// May reuse an earlier listing of a directory whose application has ended.
+    Quick,
+    Full,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    pub entries: Vec<Entry>,
+    /// Paths that could not be listed. They do not hold up the others.
+    pub problems: Vec<(String, Error)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Entry {
+    /// Below the source's root.
+    pub path: String,
+    pub stamp: Stamp,
+    pub standing: Standing,
+}
+
+/// Why an entry is in a listing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// The user asked for it.
+    Wanted,
+    /// It is named as a rotation of a wanted file.
+    Rotated,
+    /// It was deleted or moved away, but the source still holds it open.
+    Departed,
+}
+
+/// Changes whenever a file does, unless a writer holds it open on HDFS.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub id: FileId,
+    pub changed_ns: i64,
+    pub len: u64,
+}
+
+impl Stamp {
+    pub fn changed(self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_nanos(self.changed_ns.max(0).cast_unsigned())
+    }
+}
+
+/// An inode number: kept across a rename. HDFS never reuses one, but local file systems do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct FileId(pub u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Writer {
+    /// The file is open, and can grow without its listing changing.
+    Present,
+    /// The file is closed.
+    Gone,
+    /// A local file: it may change at any time and at any offset, but its listing shows that.
+    Unknown,
+}
+
+#[async_trait]
+pub(crate) trait ReadAt: Send + Sync {
+    /// All of `range`, or an error.
+    async fn read(&self, range: Range<u64>) -> Result<Bytes, Error>;
+}
+
+pub(crate) trait SourceFile: ReadAt {
+    /// As of its opening, with the true length.
+    fn stamp(&self) -> Stamp;
+
+    fn writer(&self) -> Writer;
+}
+
+pub(crate) fn changed_meanwhile(file: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Conflict, format!("{file} was cut short or replaced while it was being read"))
+}
+
+/// A link could lead a privileged shipper to any file of the machine.
+fn is_a_link(file: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Refused, format!("{file} is a symbolic link, which howdah does not follow; ship its target"))
+}
+
+fn path_in(dir: &str, name: &str) -> String {
+    if dir.is_empty() { name.to_owned() } else { format!("{dir}/{name}") }
+}

@@ -1,0 +1,104 @@
+//! Tests of whole mirrors, against a real directory as the archive.
+
+mod scenarios;
+mod simulation;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
+
+use archive::faults::Faulty;
+use archive::{Access, Error, Location};
+use async_trait::async_trait;
+use bytes::Bytes;
+use tempfile::TempDir;
+
+use crate::mirror::Pace;
+use crate::source::{ReadAt, Source, changed_meanwhile};
+use crate::{Mirror, Origin, Route};
+
+#[async_trait]
+impl ReadAt for Bytes {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
+        let part = self.get(range.start as usize..range.end as usize);
+        part.map(Bytes::copy_from_slice).ok_or_else(|| changed_meanwhile("the test's bytes"))
+    }
+}
+
+/// A mirror from `source/` to `archive/`, on a clock that only the test moves.
+struct Rig {
+    dir: TempDir,
+    route: Route,
+    archive: Arc<Faulty>,
+    /// Takes the place of the directory `source/`.
+    stand_in: Option<Arc<dyn Source>>,
+    now: SystemTime,
+}
+
+impl Rig {
+    fn new(origin: impl FnOnce(PathBuf) -> Origin) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let destination = Location::Local(dir.path().join("archive"));
+        let archive = Arc::new(Faulty::new(Access::default().storage(&destination).unwrap()));
+        let route = Route { origin: origin(dir.path().join("source")), destination };
+        Self { dir, route, archive, stand_in: None, now: SystemTime::now() }
+    }
+
+    fn of_directory() -> Self {
+        Self::new(|source| Origin::Directory(Location::Local(source)))
+    }
+
+    fn path(&self, relative: &str) -> PathBuf {
+        self.dir.path().join(relative)
+    }
+
+    /// Starts a shipper with the data directory `node`. Dropping it is a crash.
+    fn start(&self, node: &str) -> Mirror {
+        let real = || self.route.origin.source(&Access::default(), &self.route.destination).unwrap();
+        let source = self.stand_in.clone().unwrap_or_else(real);
+        Mirror::between(self.route.clone(), source, self.archive.clone(), &self.path(node), Arc::default()).unwrap()
+    }
+
+    /// One cycle, `seconds` after the last.
+    async fn cycle(&mut self, mirror: &mut Mirror, seconds: u64) {
+        self.now += Duration::from_secs(seconds);
+        mirror.begin_cycle(Pace::Normal, self.now).await;
+        mirror.await_workers().await;
+    }
+
+    fn append(&self, name: &str, bytes: &[u8]) {
+        let path = self.path("source").join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::io::Write::write_all(&mut std::fs::File::options().create(true).append(true).open(path).unwrap(), bytes)
+            .unwrap();
+    }
+
+    fn rename(&self, from: &str, to: &str) {
+        std::fs::rename(self.path("source").join(from), self.path("source").join(to)).unwrap();
+    }
+
+    fn archived(&self) -> BTreeMap<String, Vec<u8>> {
+        files_below(&self.path("archive"), "")
+    }
+
+    /// The bytes that travelled since the last call.
+    fn sent(&self) -> u64 {
+        self.archive.sent.swap(0, Ordering::Relaxed)
+    }
+}
+
+fn files_below(dir: &Path, prefix: &str) -> BTreeMap<String, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    for entry in dir.read_dir().into_iter().flatten().map(Result::unwrap) {
+        let key = format!("{prefix}{}", entry.file_name().to_str().unwrap());
+        if entry.path().is_dir() {
+            files.extend(files_below(&entry.path(), &format!("{key}/")));
+        } else {
+            files.insert(key, std::fs::read(entry.path()).unwrap());
+        }
+    }
+    files
+}

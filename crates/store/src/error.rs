@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+/// Why the store could not do what was asked. Each message is one line.
+#[derive(Debug, Clone, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Storage(#[from] archive::Error),
+    #[error("cannot use {place}: {cause}")]
+    Table { place: String, cause: String },
+    #[error("cannot use {place}: it has format {found}, from a newer howdah; upgrade howdah")]
+    NewerFormat { place: String, found: String },
+    #[error(
+        "{} holds points that belong in {archive}; run once with that --archive and --cluster to deliver them, \
+         choose another --data, or delete {} to send them here",
+        wal_dir.display(), note.display()
+    )]
+    OtherArchive { wal_dir: PathBuf, note: PathBuf, archive: String },
+    #[error("points arrive faster than they can be written out; send them again shortly")]
+    Busy,
+    #[error("the answer has more than {0} points; ask for a shorter time or fewer series")]
+    TooManyPoints(usize),
+}
+
+impl Error {
+    /// Libraries wrap a storage error in layers that add nothing, so it is unwrapped.
+    pub(crate) fn table(place: impl std::fmt::Display, error: &(dyn std::error::Error + 'static)) -> Self {
+        let mut causes = std::iter::successors(Some(error), |error| error.source());
+        match causes.find_map(|cause| cause.downcast_ref::<archive::Error>()) {
+            Some(cause) => cause.clone().into(),
+            None => Self::Table { place: place.to_string(), cause: error.to_string().replace('\n', " ") },
+        }
+    }
+}

@@ -1,0 +1,235 @@
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use archive::faults::{Fault, Faulty};
+use archive::{Access, Location, Storage};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use series::{Details, HasUuid, Metric, Point, Report, Series};
+use tempfile::TempDir;
+
+use crate::{Error, Selection, Store};
+
+pub(crate) fn report(name: &str, host: &str, points: &[(i64, f64)]) -> Report {
+    let points = points.iter().map(|&(time_ms, value)| Point { time_ms, value }).collect();
+    Report {
+        series: Series { metric: Metric::new("app", name), host: host.into(), points },
+        details: Details::default(),
+    }
+}
+
+struct Rig {
+    dir: TempDir,
+    archive: Arc<Faulty>,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        Self { archive: Arc::new(Faulty::new(local(&dir.path().join("archive")))), dir }
+    }
+
+    fn data(&self, node: &str) -> PathBuf {
+        self.dir.path().join(node)
+    }
+
+    /// Dropping the store is a crash: nothing is flushed.
+    async fn open(&self, node: &str) -> Store {
+        Store::open(Store::lock(&self.data(node)).unwrap(), self.archive.clone()).await.unwrap()
+    }
+
+    /// The rows that an outside reader of the table sees, repeats included.
+    async fn table_rows(&self) -> u64 {
+        let table = crate::points_table::open(&(self.archive.clone() as Arc<dyn Storage>)).await.unwrap();
+        let stats = table
+            .files()
+            .unwrap()
+            .into_iter()
+            .map(|file| serde_json::from_str::<serde_json::Value>(&file.stats.unwrap()));
+        stats.map(|stats| stats.unwrap()["numRecords"].as_u64().unwrap()).sum()
+    }
+}
+
+fn local(path: &Path) -> Arc<dyn Storage> {
+    Access::default().storage(&Location::Local(path.to_owned())).unwrap()
+}
+
+fn selection(name: &str, host: &str, time_ms: Range<i64>) -> Selection {
+    Selection {
+        metrics: [Metric::new("app", name)].into(),
+        hosts: [host.into()].into(),
+        time_ms,
+        max_points: 1_000_000,
+    }
+}
+
+async fn points(store: &Store, name: &str, host: &str, time_ms: Range<i64>) -> Vec<(i64, f64)> {
+    let found = store.select(&selection(name, host, time_ms)).await.unwrap();
+    found.iter().flat_map(|series| &series.points).map(|point| (point.time_ms, point.value)).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn answers_equal_a_plain_model_through_flushes_faults_and_crashes() {
+    const STEP_MS: i64 = 600_000;
+    for seed in 0..3 {
+        let (rig, mut random) = (Rig::new(), StdRng::seed_from_u64(seed));
+        let mut store = rig.open("node").await;
+        let mut model = BTreeMap::<(&str, &str, i64), f64>::new();
+        for step in 0..60 {
+            let (name, host) = (["a", "b"][random.random_range(0..2)], ["x", "y"][random.random_range(0..2)]);
+            match random.random_range(0..10) {
+                0 => {
+                    drop(store);
+                    store = rig.open("node").await;
+                }
+                1 => store.flush().await.unwrap(),
+                2 | 3 => {
+                    let fault = [Fault::Refuse, Fault::LandAndFail][random.random_range(0..2)];
+                    rig.archive.fail_change(random.random_range(0..5), fault);
+                    store.flush().await.ok();
+                    rig.archive.heal();
+                }
+                _ => {
+                    let new: Vec<_> = (0..3)
+                        .map(|_| (random.random_range(0..20) * STEP_MS, random.random_range(-9.0..9.0)))
+                        .collect();
+                    store.append(vec![report(name, host, &new)]).await.unwrap();
+                    for (time, value) in new {
+                        model.entry((name, host, time)).and_modify(|kept| *kept = kept.max(value)).or_insert(value);
+                    }
+                }
+            }
+            let range = random.random_range(0..8) * STEP_MS..random.random_range(8..21) * STEP_MS;
+            let expected =
+                model.range((name, host, range.start)..(name, host, range.end)).map(|(key, value)| (key.2, *value));
+            assert_eq!(
+                points(&store, name, host, range).await,
+                expected.collect::<Vec<_>>(),
+                "seed {seed}, step {step}"
+            );
+        }
+        store.flush().await.unwrap();
+        assert!(!Store::has_unflushed_points(&rig.data("node")).unwrap());
+        let viewer = rig.open("laptop").await;
+        assert_eq!((viewer.metadata(), viewer.apps_by_host()), (store.metadata(), store.apps_by_host()));
+        assert_eq!(points(&viewer, "a", "x", 0..i64::MAX).await, points(&store, "a", "x", 0..i64::MAX).await);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_that_lands_but_reports_an_error_is_not_made_twice() {
+    for is_restarted in [false, true] {
+        let rig = Rig::new();
+        let mut store = rig.open("node").await;
+        store.append(vec![report("m", "h", &[(1, 1.0)])]).await.unwrap();
+        store.flush().await.unwrap();
+        store.append(vec![report("m", "h", &[(2, 1.0)])]).await.unwrap();
+        // The data file is the first change, and the commit the second.
+        rig.archive.fail_change(1, Fault::LandAndFail);
+        assert!(store.flush().await.is_err());
+        assert_eq!(rig.table_rows().await, 2);
+        if is_restarted {
+            drop(store);
+            store = rig.open("node").await;
+        }
+        store.flush().await.unwrap();
+        assert_eq!(rig.table_rows().await, 2);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn names_with_one_uuid_stay_apart_across_collectors() {
+    let rig = Rig::new();
+    let (first, second) = (rig.open("first").await, rig.open("second").await);
+    let [ab_c, a_bc] = [Metric::new("c", "ab"), Metric::new("bc", "a")];
+    for (store, metric, host) in [(&second, &a_bc, "node113897.example.com"), (&first, &ab_c, "node19317.example.com")]
+    {
+        let mut report = report("", host, &[(1, 1.0)]);
+        report.series.metric = metric.clone();
+        store.append(vec![report]).await.unwrap();
+    }
+    first.flush().await.unwrap();
+    second.flush().await.unwrap();
+    first.flush().await.unwrap();
+
+    let uuids = |store: &Store| store.metadata().iter().map(|entry| entry.uuid).collect::<Vec<_>>();
+    let choices: Vec<_> = ab_c.uuid_choices().take(2).collect();
+    for store in [&first, &second, &rig.open("laptop").await] {
+        assert_eq!(uuids(store), [choices[1], choices[0]]);
+        assert_eq!(store.apps_by_host().len(), 2);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_latest_details_reach_the_archive() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    for (kind, units) in [(Some("GAUGE"), Some("ms")), (Some("COUNTER"), None)] {
+        let details = Details { kind: kind.map(Into::into), units: units.map(Into::into), skips_aggregation: false };
+        store.append(vec![Report { details, ..report("m", "h", &[(7, 1.0)]) }]).await.unwrap();
+        store.flush().await.unwrap();
+    }
+    let [entry] = &rig.open("laptop").await.metadata()[..] else { panic!("not one entry") };
+    assert_eq!(
+        (entry.details.kind.as_deref(), entry.details.units.as_deref(), entry.start_ms),
+        (Some("COUNTER"), Some("ms"), 7)
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_large_file_is_read_in_parts_and_a_large_answer_is_an_error() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    let mut random = StdRng::seed_from_u64(0);
+    let values: Vec<Vec<(i64, f64)>> =
+        (0..3).map(|_| (0..70_000).map(|time| (time, random.random())).collect()).collect();
+    store
+        .append(["a", "b", "c"].iter().zip(&values).map(|(name, values)| report(name, "h", values)).collect())
+        .await
+        .unwrap();
+    store.flush().await.unwrap();
+    assert_eq!(points(&store, "b", "h", 0..i64::MAX).await, values[1]);
+    let limited = Selection { max_points: 69_999, ..selection("c", "h", 0..i64::MAX) };
+    assert!(matches!(store.select(&limited).await, Err(Error::TooManyPoints(69_999))));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_opens_from_its_checkpoint() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    for time in 0..102 {
+        store.append(vec![report("m", "h", &[(time, 1.0)])]).await.unwrap();
+        store.flush().await.unwrap();
+    }
+    assert!(rig.archive.head("points/_delta_log/_last_checkpoint").await.unwrap().is_some());
+    let viewer = rig.open("laptop").await;
+    assert_eq!((points(&viewer, "m", "h", 0..200).await.len(), viewer.last_ms()), (102, Some(101)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn unflushed_points_never_go_to_another_archive() {
+    let rig = Rig::new();
+    rig.open("node").await.append(vec![report("m", "h", &[(1, 1.0)])]).await.unwrap();
+    let other = local(&rig.data("other"));
+    assert!(matches!(
+        Store::open(Store::lock(&rig.data("node")).unwrap(), other.clone()).await,
+        Err(Error::OtherArchive { .. })
+    ));
+    rig.open("node").await.flush().await.unwrap();
+    assert!(Store::open(Store::lock(&rig.data("node")).unwrap(), other).await.unwrap().metadata().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_of_a_newer_format_is_refused() {
+    let rig = Rig::new();
+    drop(rig.open("node").await);
+    let first_commit = rig.data("archive/points/_delta_log/00000000000000000000.json");
+    let text = std::fs::read_to_string(&first_commit).unwrap();
+    std::fs::write(first_commit, text.replace(r#""howdah.format":"1""#, r#""howdah.format":"2""#)).unwrap();
+    assert!(matches!(
+        Store::open(Store::lock(&rig.data("node")).unwrap(), rig.archive.clone()).await,
+        Err(Error::NewerFormat { .. })
+    ));
+}

@@ -1,0 +1,163 @@
+//! The thread that appends to the WAL. One sync serves all the requests that wait for it.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use archive::disk;
+use series::Report;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Marker, Sealed, failed, format, segment_path};
+use crate::Error;
+
+const QUEUE_LEN: usize = 1024;
+
+/// Hears of records once they are durable and of seals, in the order of the log.
+pub(crate) trait Applier: Send + 'static {
+    fn apply(&self, reports: Vec<Report>);
+    fn seal(&self, sealed: Sealed);
+}
+
+pub(crate) struct Writer {
+    commands: mpsc::Sender<Command>,
+    dir: PathBuf,
+}
+
+type Reply = oneshot::Sender<Result<(), Error>>;
+
+enum Command {
+    Append(Append),
+    Seal { is_last: bool, reply: Reply },
+}
+
+struct Append {
+    record: Vec<u8>,
+    reports: Vec<Report>,
+    reply: Reply,
+}
+
+struct Log<A> {
+    applier: A,
+    dir: PathBuf,
+    id: u128,
+    /// The number of the newest segment.
+    segment: u64,
+    file: Option<File>,
+    /// The segments since the last seal that hold acknowledged records.
+    unsealed: Vec<PathBuf>,
+}
+
+impl Writer {
+    /// New segments are numbered after `last_segment`.
+    pub fn start(dir: &Path, last_segment: u64, applier: impl Applier) -> Result<Self, Error> {
+        let (commands, queue) = mpsc::channel(QUEUE_LEN);
+        let log = Log {
+            applier,
+            dir: dir.to_owned(),
+            id: rand::random(),
+            segment: last_segment,
+            file: None,
+            unsealed: Vec::new(),
+        };
+        let thread = std::thread::Builder::new().name("wal".to_owned()).spawn(move || log.serve(queue));
+        thread.map_err(|cause| failed("start writing", dir, &cause))?;
+        Ok(Self { commands, dir: dir.to_owned() })
+    }
+
+    /// Returns once the reports are synced to disk and applied.
+    pub async fn append(&self, reports: Vec<Report>) -> Result<(), Error> {
+        let record = format::record(&reports).map_err(|cause| failed("write", &self.dir, &cause))?;
+        self.ask(|reply| Command::Append(Append { record, reports, reply })).await
+    }
+
+    /// Returns once all that was acknowledged before is sealed.
+    pub async fn seal(&self) -> Result<(), Error> {
+        self.ask(|reply| Command::Seal { is_last: false, reply }).await
+    }
+
+    /// Seals, and acknowledges nothing afterwards.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.ask(|reply| Command::Seal { is_last: true, reply }).await
+    }
+
+    async fn ask(&self, command: impl FnOnce(Reply) -> Command) -> Result<(), Error> {
+        let (reply, outcome) = oneshot::channel();
+        // If the thread is gone, the reply is dropped with the command.
+        self.commands.send(command(reply)).await.ok();
+        outcome.await.map_err(|_| failed("write", &self.dir, &io::Error::other("the collector is stopping")))?
+    }
+}
+
+impl<A: Applier> Log<A> {
+    fn serve(mut self, mut queue: mpsc::Receiver<Command>) {
+        let mut commands = Vec::new();
+        while queue.blocking_recv_many(&mut commands, QUEUE_LEN) > 0 {
+            let (mut appends, mut seals) = (Vec::new(), Vec::new());
+            for command in commands.drain(..) {
+                match command {
+                    Command::Append(append) => appends.push(append),
+                    Command::Seal { is_last, reply } => seals.push((is_last, reply)),
+                }
+            }
+            if !appends.is_empty() {
+                self.commit(appends);
+            }
+            let is_closed = seals.iter().any(|(is_last, _)| *is_last);
+            for (_, reply) in seals {
+                self.seal();
+                reply.send(Ok(())).ok();
+            }
+            if is_closed {
+                return;
+            }
+        }
+    }
+
+    fn commit(&mut self, appends: Vec<Append>) {
+        let written = self.write(&appends);
+        let path = segment_path(&self.dir, self.segment);
+        let is_listed = self.unsealed.last() == Some(&path);
+        let outcome = written.map_err(|cause| failed("write", &path, &cause));
+        match (&outcome, is_listed) {
+            (Ok(()), false) => self.unsealed.push(path),
+            // Nothing in it was acknowledged, and a full disk should not fill with empty segments.
+            (Err(_), false) => drop(std::fs::remove_file(path)),
+            _ => {}
+        }
+        for Append { reports, reply, .. } in appends {
+            if outcome.is_ok() {
+                self.applier.apply(reports);
+            }
+            reply.send(outcome.clone()).ok();
+        }
+    }
+
+    /// After a failure the file is given up, since a failed sync leaves its state unknown.
+    fn write(&mut self, appends: &[Append]) -> io::Result<()> {
+        let mut file = match self.file.take() {
+            Some(file) => file,
+            None => self.begin_segment()?,
+        };
+        appends.iter().try_for_each(|append| file.write_all(&append.record))?;
+        file.sync_data()?;
+        self.file = Some(file);
+        Ok(())
+    }
+
+    fn begin_segment(&mut self) -> io::Result<File> {
+        self.segment += 1;
+        let mut file = disk::private_file().create_new(true).open(segment_path(&self.dir, self.segment))?;
+        file.write_all(&format::header(self.id))?;
+        disk::sync_dir(&self.dir)?;
+        Ok(file)
+    }
+
+    fn seal(&mut self) {
+        self.file = None;
+        if !self.unsealed.is_empty() {
+            let marker = Marker { writer: self.id, segment: self.segment };
+            self.applier.seal(Sealed { marker, paths: std::mem::take(&mut self.unsealed), is_replayed: false });
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Who may use which routes.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use ams::Failure;
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
+
+use crate::timeline::Refusal;
+use crate::{Listener, Token};
+
+const NO_TOKEN: &str = "This page needs howdah's token. Open the link that howdah printed, add ?token=TOKEN to the address, \
+    or send Authorization: Bearer TOKEN. The token is HOWDAH_TOKEN, or else in the file `token` of the data directory.\n";
+
+pub(crate) struct Gate {
+    allowed: Vec<IpNet>,
+    token: Token,
+    /// Holds the port, since browsers share cookies between the ports of a host.
+    cookie_name: String,
+}
+
+impl Gate {
+    pub fn new(listener: &Listener, token: Token) -> Self {
+        Self {
+            allowed: listener.allowed.clone(),
+            token,
+            cookie_name: format!("howdah_token_{}", listener.address().port()),
+        }
+    }
+
+    fn is_encoded_token(&self, text: &str) -> bool {
+        self.token.equals(&percent_decode_str(text).collect::<Vec<u8>>())
+    }
+
+    fn has_token(&self, headers: &HeaderMap) -> bool {
+        let values = |name| headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
+        let mut bearers = values(AUTHORIZATION).filter_map(|value| value.split_once(' '));
+        let mut cookies =
+            values(COOKIE).flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
+        bearers
+            .any(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.token.equals(token.trim().as_bytes()))
+            || cookies.any(|(name, value)| name == self.cookie_name && self.is_encoded_token(value))
+    }
+}
+
+pub(crate) async fn require_allowed_address(
+    State(gate): State<Arc<Gate>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if is_allowed(peer.ip(), &gate.allowed) {
+        return next.run(request).await;
+    }
+    Refusal(Failure::Other(403, format!("{} is in no network that the collector's --allow names", peer.ip())))
+        .into_response()
+}
+
+pub(crate) async fn require_token(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+    let pairs = request.uri().query().unwrap_or_default().split('&');
+    let (offered, others): (Vec<&str>, Vec<&str>) = pairs.partition(|pair| pair.starts_with("token="));
+    if offered.iter().any(|pair| gate.is_encoded_token(&pair["token=".len()..])) {
+        // The redirect takes the token out of the address bar, so that links can be shared.
+        let path = format!("/{}", request.uri().path().trim_start_matches(['/', '\\']));
+        let target = if others.is_empty() { path } else { format!("{path}?{}", others.join("&")) };
+        let cookie = format!("{}={}; Path=/; HttpOnly; SameSite=Lax", gate.cookie_name, gate.token.reveal_encoded());
+        return ([(SET_COOKIE, cookie)], Redirect::to(&target)).into_response();
+    }
+    if gate.has_token(request.headers()) {
+        return next.run(request).await;
+    }
+    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], NO_TOKEN).into_response()
+}
+
+/// A socket on `[::]` shows IPv4 callers as mapped addresses.
+fn is_allowed(peer: IpAddr, allowed: &[IpNet]) -> bool {
+    let peer = peer.to_canonical();
+    peer.is_loopback() || allowed.iter().any(|network| network.contains(&peer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loopback_and_named_networks_are_allowed() {
+        let allowed = ["192.0.2.0/25".parse().unwrap()];
+        for (peer, expected) in [
+            ("127.0.0.1", true),
+            ("::1", true),
+            ("192.0.2.127", true),
+            ("::ffff:192.0.2.1", true),
+            ("192.0.2.128", false),
+            ("::ffff:192.0.2.128", false),
+            ("2001:db8::1", false),
+        ] {
+            assert_eq!(is_allowed(peer.parse().unwrap(), &allowed), expected, "{peer}");
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The listening socket, which is closed to the network unless the user says who may come.
+
+use std::io;
+use std::net::SocketAddr;
+
+use ipnet::IpNet;
+use tokio::net::TcpListener;
+
+/// Why the server cannot start.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages describe the variants")]
+pub enum StartError {
+    #[error("cannot listen on {0}: the AMS API takes no token, so name the networks that may use it with --allow CIDR")]
+    Open(SocketAddr),
+    #[error("cannot listen on {0}: the port is in use; stop the program that holds it or choose another --listen")]
+    InUse(SocketAddr),
+    #[error("cannot listen on {0}: {1}; choose another --listen")]
+    Bind(SocketAddr, io::Error),
+    #[error("cannot use the token in {0}: it must be printable ASCII with no spaces; choose another")]
+    BadToken(String),
+    #[error(transparent)]
+    TokenFile(#[from] archive::Error),
+}
+
+/// A bound socket, and the networks beside loopback that may use the AMS API on it.
+pub struct Listener {
+    pub(crate) socket: TcpListener,
+    pub(crate) allowed: Vec<IpNet>,
+    address: SocketAddr,
+}
+
+impl Listener {
+    /// Refuses an address that other machines can reach while `allowed` is empty.
+    pub async fn bind(address: SocketAddr, allowed: Vec<IpNet>) -> Result<Self, StartError> {
+        if !address.ip().to_canonical().is_loopback() && allowed.is_empty() {
+            return Err(StartError::Open(address));
+        }
+        let failed = |cause: io::Error| match cause.kind() {
+            io::ErrorKind::AddrInUse => StartError::InUse(address),
+            _ => StartError::Bind(address, cause),
+        };
+        let socket = TcpListener::bind(address).await.map_err(failed)?;
+        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, allowed })
+    }
+
+    /// With the port that was chosen, if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}

@@ -1,0 +1,122 @@
+//! Log shipping, as a part of `up` and `agent`.
+
+use archive::Location;
+use shipper::{Controller, Mirror};
+use tokio::time::Instant;
+
+use crate::settings::{Agent, Cli, Common};
+use crate::shipping::{Ending, Fleet, report_leftovers};
+use crate::sources::{self, Source};
+use crate::state::{AgentState, Duty, StateFile};
+
+pub struct LogShipping {
+    plan: Plan,
+    fleet: Option<Fleet>,
+}
+
+/// All that the mirrors are built from.
+#[derive(PartialEq)]
+struct Plan {
+    common: Common,
+    agent: Agent,
+    /// Each with the cluster's folder, and whether this node ships it.
+    sources: Vec<(Source, Location, bool)>,
+}
+
+impl LogShipping {
+    pub async fn start(common: &Common, agent: &Agent) -> anyhow::Result<Self> {
+        let plan = Plan::new(common, agent)?;
+        Ok(Self { fleet: Some(plan.launch(true).await?), plan })
+    }
+
+    /// Takes up new shipping settings. If they are wrong, the old ones stay.
+    pub async fn reload(&mut self, first: &Cli) {
+        match self.try_reload(first).await {
+            Ok(()) => tracing::info!("settings reloaded"),
+            Err(error) => tracing::warn!("the old settings stay: {error}"),
+        }
+    }
+
+    /// True if nothing is left.
+    pub async fn drain(self, deadline: Instant) -> bool {
+        let Some(fleet) = self.fleet else { return false };
+        fleet.end(Ending::Drain(deadline)).await.iter().filter(|health| !report_leftovers(health)).count() == 0
+    }
+
+    async fn try_reload(&mut self, first: &Cli) -> anyhow::Result<()> {
+        let cli = Cli::load()?;
+        let Some(agent) = cli.command.agent() else { return Ok(()) };
+        if let Some(setting) = cli.needs_restart(first) {
+            anyhow::bail!("a change of {setting} needs a restart");
+        }
+        let plan = Plan::new(&cli.common, agent)?;
+        // The old mirrors hold the locks that the new ones need.
+        if let Some(fleet) = self.fleet.take() {
+            fleet.end(Ending::Halt).await;
+        }
+        match plan.launch(plan != self.plan).await {
+            Ok(fleet) => {
+                *self = Self { plan, fleet: Some(fleet) };
+                Ok(())
+            }
+            Err(error) => {
+                self.fleet = Some(self.plan.launch(false).await?);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Plan {
+    fn new(common: &Common, agent: &Agent) -> anyhow::Result<Self> {
+        let place = |source: Source| {
+            let is_shipped_here = source.is_shipped_here(common, &agent.ship_from)?;
+            anyhow::Ok((source, common.cluster()?.1, is_shipped_here))
+        };
+        let sources = sources::find(common, &agent.sources)?.into_iter().map(place).collect::<Result<_, _>>()?;
+        Ok(Self { common: common.clone(), agent: agent.clone(), sources })
+    }
+
+    /// With `is_strict`, a source or archive that looks wrongly set is an error.
+    async fn launch(&self, is_strict: bool) -> anyhow::Result<Fleet> {
+        let (data_dir, access) = (self.common.data_dir()?, self.common.access()?);
+        let controller = self.agent.emr_controller.as_ref().map(Controller::new).transpose()?;
+        let mut fleet = Fleet::new(&data_dir, &self.agent.pacing);
+        let shipped = || self.sources.iter().filter(|(_, _, is_shipped_here)| *is_shipped_here);
+
+        let mut mirrors: Vec<Mirror> = Vec::new();
+        for (source, cluster, _) in shipped() {
+            let mut mirror = fleet.open(source.route(cluster), &access)?;
+            if is_strict && fleet.is_switched_on() {
+                mirror.check_destination().await?;
+                // A default source may belong to a cluster that is still starting.
+                if !source.is_default {
+                    mirror.check_source().await?;
+                }
+            }
+            mirrors.push(mirror);
+        }
+        self.state().save(&data_dir)?;
+
+        if mirrors.is_empty() {
+            tracing::info!("waiting: this node has no logs to ship");
+        }
+        mirrors.into_iter().for_each(|mirror| fleet.launch(mirror));
+        if let Some(controller) = controller {
+            for (source, ..) in shipped().filter(|(source, ..)| source.is_shared()) {
+                fleet.launch_to_emr(source.clone(), controller.clone(), access.clone());
+            }
+        }
+        Ok(fleet)
+    }
+
+    fn state(&self) -> AgentState {
+        let duty = |(source, cluster, is_shipped_here): &(Source, Location, bool)| Duty {
+            route: source.route(cluster),
+            is_default: source.is_default,
+            is_shipped_here: *is_shipped_here,
+        };
+        let Common { hdfs_user, principal, keytab, .. } = self.common.clone();
+        AgentState { duties: self.sources.iter().map(duty).collect(), hdfs_user, principal, keytab }
+    }
+}

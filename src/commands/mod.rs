@@ -1,0 +1,18 @@
+//! One module for each command, and for the parts that `up`, `serve` and `agent` are made of.
+
+pub mod daemon;
+mod log_shipping;
+pub mod push;
+mod sampling;
+mod server;
+pub mod status;
+pub mod verify;
+
+use std::process::ExitCode;
+
+/// The lock that an agent holds in its data directory.
+const AGENT_LOCK: &str = "agent";
+
+fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,228 @@
+//! `status`: what is shipped, lagging or waiting, read from the data directory alone.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use archive::disk::Lock;
+use bytesize::ByteSize;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use shipper::{Behind, Condition, Health, LedgerView, Reason, Transfer};
+use store::Store;
+
+use super::AGENT_LOCK;
+use crate::settings::{Common, Status};
+use crate::state::{AgentState, SamplerState, ServerState, StateFile};
+use crate::terminal::{count, say};
+
+/// Beyond what the settings and the pacing allow.
+const WARNING_LAG: Duration = Duration::from_secs(30);
+const CRITICAL_LAG: Duration = Duration::from_mins(10);
+const LISTED_LOGS: usize = 10;
+
+/// In order of weight. Nagios's exit codes are in [`Level::exit_code`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Level {
+    Ok,
+    Unknown,
+    Warning,
+    Critical,
+}
+
+#[derive(Serialize)]
+struct Report {
+    status: Level,
+    sources: Vec<SourceReport>,
+    /// About anything but one source.
+    notes: Vec<Note>,
+}
+
+#[derive(Serialize)]
+struct SourceReport {
+    status: Level,
+    state: &'static str,
+    lag_seconds: u64,
+    #[serde(flatten)]
+    health: Health,
+}
+
+#[derive(Serialize)]
+struct Note {
+    status: Level,
+    message: String,
+}
+
+#[derive(Serialize)]
+struct HistoryLine {
+    destination: String,
+    #[serde(flatten)]
+    transfer: Transfer,
+}
+
+pub fn run(common: &Common, settings: &Status) -> anyhow::Result<ExitCode> {
+    let data_dir = common.data_dir()?;
+    if let Some(file) = &settings.file {
+        return history(&data_dir, file, settings.json);
+    }
+    let report = report(&data_dir, Utc::now())?;
+    if settings.json {
+        say(&serde_json::to_string(&report)?);
+    } else {
+        print(&report);
+    }
+    Ok(report.status.exit_code())
+}
+
+fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
+    let (mut sources, mut notes) = (Vec::new(), Vec::new());
+    let mut note = |status, message: String| notes.push(Note { status, message });
+    let duties = AgentState::load(data_dir)?.map(|agent| agent.duties);
+    let is_duty = |name: &str| duties.iter().flatten().any(|duty| duty.is_shipped_here && duty.route.name() == name);
+
+    for ledger in LedgerView::all(data_dir) {
+        match ledger.and_then(|ledger| Ok((ledger.health()?, ledger))) {
+            Ok((Some(health), ledger)) => sources.push(judge(health, ledger.is_running, is_duty(&ledger.name), now)),
+            Ok((None, ledger)) if ledger.is_running => note(Level::Unknown, "a source is in its first cycle".into()),
+            Ok((None, _)) => {}
+            Err(error) => note(Level::Unknown, error.to_string()),
+        }
+    }
+    match &duties {
+        Some(_) if !Lock::is_held(data_dir, AGENT_LOCK) => note(Level::Critical, "the agent is not running".into()),
+        Some(duties) if !duties.iter().any(|duty| duty.is_shipped_here) => {
+            note(Level::Ok, "waiting: this node has no logs to ship".into())
+        }
+        _ => {}
+    }
+    let unsent_ms = SamplerState::load(data_dir)?
+        .filter(|sampler| sampler.is_expected)
+        .and_then(|sampler| sampler.oldest_unsent_ms);
+    if let Some(seconds) =
+        unsent_ms.map(|oldest| (now.timestamp_millis() - oldest) / 1000).filter(|seconds| *seconds > 120)
+    {
+        note(Level::Warning, format!("host samples have reached no collector for {seconds} s"));
+    }
+    match ServerState::load(data_dir)? {
+        Some(server) if Store::is_running(data_dir) => {
+            note(Level::Ok, format!("the server at {} records metrics in {}", server.url, server.tables))
+        }
+        Some(_) => note(Level::Critical, "the server is not running".into()),
+        None => {}
+    }
+    if sources.is_empty() && notes.is_empty() {
+        notes.push(Note {
+            status: Level::Unknown,
+            message: format!("nothing has run in {}; give the --data of the agent", data_dir.display()),
+        });
+    }
+    let status = sources
+        .iter()
+        .map(|source| source.status)
+        .chain(notes.iter().map(|note| note.status))
+        .max()
+        .unwrap_or(Level::Unknown);
+    Ok(Report { status, sources, notes })
+}
+
+fn judge(health: Health, is_running: bool, is_duty: bool, now: DateTime<Utc>) -> SourceReport {
+    // A mirror that has stopped reporting lags by at least its silence.
+    let silence = (now - health.reported_at).to_std().unwrap_or_default();
+    let overdue = |behind: &Behind| match behind.reason {
+        Reason::Paced(slowdown) => behind.lag(now).saturating_sub(slowdown.interval()),
+        _ => behind.lag(now),
+    };
+    let worst = health.behind.iter().map(overdue).fold(silence, Duration::max).saturating_sub(health.interval);
+    let has_failures = health.behind.iter().any(|behind| matches!(behind.reason, Reason::Failed(_)));
+    let (status, state) = match &health.condition {
+        _ if !is_running && is_duty => (Level::Critical, "stopped"),
+        _ if !is_running && health.is_complete() && health.has_ended => (Level::Ok, "finished"),
+        _ if !is_running => (Level::Warning, "stopped"),
+        Condition::Failing(_) | Condition::Unlisted => (Level::Critical, "failing"),
+        Condition::Off => (Level::Warning, "off"),
+        _ if has_failures => (Level::Critical, "failing"),
+        _ if worst > CRITICAL_LAG => (Level::Critical, "lagging"),
+        _ if worst > WARNING_LAG => (Level::Warning, "lagging"),
+        Condition::Empty | Condition::Missing => (Level::Ok, "waiting"),
+        Condition::Shipping => (Level::Ok, "shipping"),
+    };
+    let unseen =
+        if state == "finished" { Duration::ZERO } else { (now - health.listed_at).to_std().unwrap_or_default() };
+    let lag = health.behind.iter().map(|behind| behind.lag(now)).fold(unseen, Duration::max);
+    SourceReport { status, state, lag_seconds: lag.as_secs(), health }
+}
+
+fn print(Report { status, sources, notes }: &Report) {
+    let lag = sources.iter().map(|source| source.lag_seconds).max().unwrap_or(0);
+    let troubled = sources
+        .iter()
+        .filter(|source| source.status == *status)
+        .map(|source| format!("{} is {}", source.health.source, source.state));
+    let trouble =
+        notes.iter().filter(|note| note.status == *status).map(|note| note.message.clone()).chain(troubled).next();
+    let summary = trouble
+        .filter(|_| *status != Level::Ok)
+        .unwrap_or_else(|| format!("{}, lag {lag} s", count(sources.len(), "source")));
+    // Nagios reads what follows a bar as figures.
+    say(&format!("HOWDAH {}: {} | lag={lag}s", format!("{status:?}").to_uppercase(), summary.replace('|', "/")));
+    for SourceReport { state, lag_seconds, health, .. } in sources {
+        say(&format!("{state:<9}{} -> {}", health.source, health.destination));
+        say(&format!("         {}, {}, lag {lag_seconds} s", count(health.objects, "file"), ByteSize(health.bytes)));
+        if let Condition::Failing(cause) = &health.condition {
+            say(&format!("         {cause}"));
+        }
+        for behind in health.behind.iter().take(LISTED_LOGS) {
+            say(&format!("         {}: {} s behind: {}", behind.path, behind.lag(Utc::now()).as_secs(), behind.reason));
+        }
+        if health.behind_count > LISTED_LOGS {
+            say(&format!("         and {} more", health.behind_count - LISTED_LOGS));
+        }
+        health.notices.iter().for_each(|notice| say(&format!("         {notice}")));
+    }
+    notes.iter().for_each(|note| say(&note.message));
+}
+
+fn history(data_dir: &Path, file: &str, is_json: bool) -> anyhow::Result<ExitCode> {
+    let mut lines = Vec::new();
+    for ledger in LedgerView::all(data_dir) {
+        let ledger = ledger?;
+        let health = ledger.health()?;
+        // A whole path or URL of either end serves as well as a key.
+        let mut ends = health.iter().flat_map(|health| [&health.source, &health.destination]);
+        let key = ends.find_map(|root| file.strip_prefix(root)).unwrap_or(file).trim_start_matches('/');
+        let destination = health.as_ref().map(|health| health.destination.clone()).unwrap_or_default();
+        lines.extend(
+            ledger
+                .transfers(key)?
+                .into_iter()
+                .map(|transfer| HistoryLine { destination: destination.clone(), transfer }),
+        );
+    }
+    if lines.is_empty() {
+        anyhow::bail!("the ledgers in {} hold no key that contains {file}", data_dir.display());
+    }
+    if is_json {
+        say(&serde_json::to_string(&lines)?);
+        return Ok(ExitCode::SUCCESS);
+    }
+    for HistoryLine { destination, transfer: Transfer { time, key, action, len, sent, detail } } in lines {
+        let detail = if detail.is_empty() || detail == key { String::new() } else { format!("  ({detail})") };
+        say(&format!(
+            "{}  {action:<9} {len:>12} bytes, {sent:>11} sent  {destination}/{key}{detail}",
+            time.format("%Y-%m-%dT%H:%M:%S%.3fZ")
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Level {
+    fn exit_code(self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::Ok => 0,
+            Self::Warning => 1,
+            Self::Critical => 2,
+            Self::Unknown => crate::UNKNOWN,
+        })
+    }
+}

@@ -1,0 +1,196 @@
+//! `verify`: is everything in the archive? Whatever cannot be shown counts as no.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use archive::{Access, Location};
+use bytesize::ByteSize;
+use chrono::Utc;
+use monitor::HttpCollector;
+use shipper::{Depth, Origin, Route};
+use store::Store;
+use tokio::time::Instant;
+use url::Url;
+
+use super::exit_code;
+use crate::settings::{Common, Verify};
+use crate::sources;
+use crate::state::{AgentState, Duty, SamplerState, ServerState, StateFile};
+use crate::terminal::{count, say};
+
+const LISTED_FINDINGS: usize = 100;
+
+#[derive(Default)]
+struct Outcome {
+    passed: usize,
+    failed: usize,
+}
+
+pub async fn run(common: &Common, settings: &Verify) -> anyhow::Result<ExitCode> {
+    let data_dir = common.data_dir()?;
+    let mut outcome = Outcome::default();
+    if let Some((source, destination)) = settings.source.clone().zip(settings.destination.clone()) {
+        let route = Route { origin: Origin::Directory(source), destination };
+        outcome.compare(&route, false, &common.access()?, &data_dir, settings).await;
+        return Ok(exit_code(outcome.failed == 0));
+    }
+
+    let (duties, access) = duties(common, settings, &data_dir)?;
+    for Duty { route, is_default, .. } in &duties {
+        // Patterns for containers' logs often match nothing, and then nothing can be lost.
+        let may_be_missing = *is_default || matches!(route.origin, Origin::Rotating(_));
+        outcome.compare(route, may_be_missing, &access, &data_dir, settings).await;
+        outcome.require_lasting(&route.destination.to_string());
+    }
+    outcome.check_metrics(&data_dir, settings).await?;
+
+    if outcome.passed + outcome.failed == 0 {
+        outcome.fail(&format!(
+            "{} knows of no logs and no metrics; run verify with the agent's --data or --config",
+            data_dir.display()
+        ));
+    }
+    say(if outcome.failed == 0 {
+        "All that this node knows of is in the archive."
+    } else {
+        "Do not terminate the cluster."
+    });
+    Ok(exit_code(outcome.failed == 0))
+}
+
+/// The routes of the last agent, and those that the settings name.
+fn duties(common: &Common, settings: &Verify, data_dir: &Path) -> anyhow::Result<(Vec<Duty>, Access)> {
+    let (mut common, mut duties) = (common.clone(), Vec::new());
+    let agent = AgentState::load(data_dir)?;
+    let has_agent = agent.is_some();
+    if let Some(agent) = agent {
+        duties = agent.duties;
+        if common.hdfs_user.is_none() && common.principal.is_none() {
+            (common.hdfs_user, common.principal, common.keytab) = (agent.hdfs_user, agent.principal, agent.keytab);
+        }
+    }
+    // The agent has settled the defaults, perhaps by switching them off.
+    for source in sources::find(&common, &settings.sources)?.iter().filter(|source| !(has_agent && source.is_default)) {
+        let route = source.route(&common.cluster()?.1);
+        if !duties.iter().any(|duty| duty.route == route) {
+            duties.push(Duty { route, is_default: source.is_default, is_shipped_here: false });
+        }
+    }
+    Ok((duties, common.access()?))
+}
+
+impl Outcome {
+    fn pass(&mut self, line: &str) {
+        self.passed += 1;
+        say(&format!("ok      {line}"));
+    }
+
+    fn fail(&mut self, line: &str) {
+        self.failed += 1;
+        say(&format!("FAILED  {line}"));
+    }
+
+    async fn compare(
+        &mut self,
+        route: &Route,
+        may_be_missing: bool,
+        access: &Access,
+        data_dir: &Path,
+        settings: &Verify,
+    ) {
+        let depth = if settings.deep { Depth::EveryByte } else { Depth::Recorded };
+        let Route { origin, destination } = route;
+        match shipper::verify(route, access, data_dir, depth, settings.wait).await {
+            Err(error) => self.fail(&error.to_string()),
+            Ok(verdict) if verdict.is_missing && may_be_missing => {
+                self.pass(&format!("{origin}: there is nothing to ship"))
+            }
+            Ok(verdict) if verdict.is_missing => self.fail(&format!("{origin} does not exist; check the path")),
+            Ok(verdict) if verdict.findings.is_empty() => {
+                let live = if verdict.live_files > 0 {
+                    format!("; {} may still grow", verdict.live_files)
+                } else {
+                    String::new()
+                };
+                self.pass(&format!(
+                    "{origin}: {}, {}, in {destination}{live}",
+                    count(verdict.files, "file"),
+                    ByteSize(verdict.bytes)
+                ));
+            }
+            Ok(verdict) => {
+                self.fail(&format!("{origin}: {} against {destination}", count(verdict.findings.len(), "finding")));
+                verdict.findings.iter().take(LISTED_FINDINGS).for_each(|finding| say(&format!("        {finding}")));
+            }
+        }
+    }
+
+    /// A mount or a second HDFS may outlive the cluster too, but howdah cannot know that.
+    fn require_lasting(&mut self, place: &str) {
+        if !matches!(place.parse(), Ok(Location::S3 { .. })) {
+            self.fail(&format!(
+                "{place} is on the cluster itself, for all that howdah can tell; use an --archive on S3"
+            ));
+        }
+    }
+
+    async fn check_metrics(&mut self, data_dir: &Path, settings: &Verify) -> anyhow::Result<()> {
+        let mut collectors = settings.collectors.named().unwrap_or_default();
+        if let Some(sampler) = self.await_samples(data_dir, settings.wait).await? {
+            collectors.extend(sampler.collectors);
+        }
+        if let Some(server) = ServerState::load(data_dir)? {
+            collectors.retain(|url| *url != server.url);
+            if Store::is_running(data_dir) {
+                collectors.push(server.url);
+            } else if Store::has_unflushed_points(data_dir)? {
+                self.fail(&format!(
+                    "{} holds points that are not in the archive; start the server again",
+                    data_dir.display()
+                ));
+            } else {
+                self.pass(&format!("metrics: the stopped server has flushed all to {}", server.tables));
+                self.require_lasting(&server.tables.to_string());
+            }
+        }
+        collectors.sort();
+        collectors.dedup();
+        for url in collectors {
+            self.flush(&url).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the samples taken so far are delivered. `None` if nobody expects any.
+    async fn await_samples(&mut self, data_dir: &Path, patience: Duration) -> anyhow::Result<Option<SamplerState>> {
+        let (asked_ms, deadline) = (Utc::now().timestamp_millis(), Instant::now() + patience);
+        loop {
+            let Some(sampler) = SamplerState::load(data_dir)?.filter(|sampler| sampler.is_expected) else {
+                return Ok(None);
+            };
+            let Some(oldest_ms) = sampler.oldest_unsent_ms.filter(|oldest| *oldest <= asked_ms) else {
+                return Ok(Some(sampler));
+            };
+            if Instant::now() > deadline || !archive::disk::Lock::is_held(data_dir, super::AGENT_LOCK) {
+                self.fail(&format!(
+                    "this host's samples of the last {} s have reached no collector",
+                    (asked_ms - oldest_ms) / 1000 + 1
+                ));
+                return Ok(Some(sampler));
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    async fn flush(&mut self, url: &Url) -> anyhow::Result<()> {
+        match HttpCollector::new(Vec::new())?.flush(url).await {
+            Ok(tables) => {
+                self.pass(&format!("metrics: {url} has flushed all to {tables}"));
+                self.require_lasting(&tables);
+            }
+            Err(error) => self.fail(&format!("metrics: {error}")),
+        }
+        Ok(())
+    }
+}

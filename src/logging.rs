@@ -1,0 +1,51 @@
+//! howdah's own log: standard error, or a file that rolls.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use archive::disk;
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
+use tracing_subscriber::prelude::*;
+
+use crate::settings::Common;
+
+/// Libraries stay silent: their errors come back as values, and their debug lines hold secrets.
+const OWN_CRATES: [&str; 6] = ["archive", "howdah", "monitor", "shipper", "store", "web"];
+const KEPT_FILES: usize = 5;
+
+static HAS_FILE: AtomicBool = AtomicBool::new(false);
+
+pub fn start(common: &Common) -> anyhow::Result<()> {
+    let writer = match &common.log_file {
+        None => BoxMakeWriter::new(std::io::stderr),
+        Some(path) => {
+            let mut options = disk::private_file();
+            options.append(true);
+            // The rolling writer swallows errors, so the file is tried first.
+            let path = std::path::absolute(path)?;
+            let tried = path.parent().map_or(Ok(()), disk::create_dir).and_then(|()| options.open(&path));
+            tried.map_err(|cause| archive::Error::io(format_args!("write the log file {}", path.display()), &cause))?;
+            let limit = ContentLimit::BytesSurpassed(common.log_file_size.get() as usize);
+            HAS_FILE.store(true, Ordering::Relaxed);
+            BoxMakeWriter::new(Mutex::new(FileRotate::new(
+                path,
+                AppendCount::new(KEPT_FILES),
+                limit,
+                Compression::None,
+                Some(options),
+            )))
+        }
+    };
+    let own = Targets::new().with_targets(OWN_CRATES.map(|name| (name, Level::INFO)));
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_ansi(false).with_target(false);
+    Ok(tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own))?)
+}
+
+pub fn has_file() -> bool {
+    HAS_FILE.load(Ordering::Relaxed)
+}

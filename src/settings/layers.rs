@@ -1,0 +1,114 @@
+//! Lays the command line over the environment over the settings file.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, bail};
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
+
+use super::Cli;
+
+/// The values in a settings file, by flag name.
+type FileValues = BTreeMap<String, Vec<String>>;
+
+impl Cli {
+    /// Reads the settings afresh. For `--help` or a misuse of flags it prints and exits.
+    pub fn load() -> anyhow::Result<Self> {
+        let command = with_each_option(Self::command(), &with_variable);
+        let mut matches = command.clone().try_get_matches().map_err(|error| one_line(&error))?;
+        if let Some(file) = matches.get_one::<PathBuf>("config") {
+            let values = read(file, &command)?;
+            let with_default = |arg: Arg| match values.get(arg.get_long().unwrap_or_default()) {
+                Some(values) => arg.default_values(values),
+                None => arg,
+            };
+            matches = with_each_option(command, &with_default).try_get_matches().map_err(|error| one_line(&error))?;
+        }
+        Self::from_arg_matches(&matches).map_err(|error| one_line(&error))
+    }
+}
+
+fn with_each_option(command: clap::Command, change: &impl Fn(Arg) -> Arg) -> clap::Command {
+    command
+        .mut_args(|arg| if arg.is_positional() { arg } else { change(arg) })
+        .mut_subcommands(|subcommand| with_each_option(subcommand, change))
+}
+
+/// A variable that is set but empty counts as unset, as service files often leave them.
+fn with_variable(arg: Arg) -> Arg {
+    let name = format!("HOWDAH_{}", arg.get_long().unwrap_or_default().to_uppercase().replace('-', "_"));
+    if std::env::var_os(&name).is_some_and(|value| !value.is_empty()) { arg.env(name).hide_env(true) } else { arg }
+}
+
+/// One file serves all commands, so a key may belong to any of them.
+fn read(file: &Path, command: &clap::Command) -> anyhow::Result<FileValues> {
+    let text = std::fs::read_to_string(file)
+        .map_err(|cause| archive::Error::io(format_args!("read {}", file.display()), &cause))?;
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let line =
+            text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count() + 1;
+        anyhow!(
+            "{}, line {line}: {}; write each setting like archive = \"s3://BUCKET/PREFIX\"",
+            file.display(),
+            error.message()
+        )
+    })?;
+    let mut all = FileValues::new();
+    for (key, value) in table {
+        let flag = key.to_lowercase().replace('_', "-");
+        let failed = |cause: &dyn std::fmt::Display| anyhow!("{}: {key}: {cause}", file.display());
+        let mut options = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
+        let option = options.find(|arg| arg.get_long() == Some(&flag) && flag != "config");
+        let option = option
+            .ok_or_else(|| failed(&"there is no such setting; the keys are the options of `howdah COMMAND --help`"))?;
+        let values = texts(option, value).map_err(|cause| failed(&cause))?;
+        if all.insert(flag, values).is_some() {
+            return Err(failed(&"it is set twice, in two spellings; keep one"));
+        }
+    }
+    Ok(all)
+}
+
+/// The value as the words that the flag would be given, checked by the flag's own parser.
+fn texts(option: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
+    let is_list = option.get_value_delimiter().is_some();
+    let items = match value {
+        toml::Value::Array(items) if is_list => items,
+        single => vec![single],
+    };
+    let mut texts = Vec::new();
+    for item in items {
+        match item {
+            toml::Value::String(text) if is_list => texts.extend(text.split(',').map(str::to_owned)),
+            toml::Value::String(text) => texts.push(text),
+            toml::Value::Integer(number) => texts.push(number.to_string()),
+            toml::Value::Boolean(flag) => texts.push(flag.to_string()),
+            _ => bail!("it takes one value, in quotes"),
+        }
+    }
+    let value = Arg::new("value").action(ArgAction::Set).value_parser(option.get_value_parser().clone());
+    let probe = clap::Command::new("probe").arg(value);
+    for text in &texts {
+        probe.clone().try_get_matches_from(["probe", "--", text]).map_err(|error| anyhow!(cause_of(&error)))?;
+    }
+    Ok(texts)
+}
+
+/// A bad value gets one line that leaves the value out, since a URL may hold a secret.
+fn one_line(error: &clap::Error) -> anyhow::Error {
+    if error.kind() != ErrorKind::ValueValidation {
+        error.exit();
+    }
+    let option = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    anyhow!(
+        "cannot use {}: {}",
+        option.split(' ').next().unwrap_or_default().trim_matches(['<', '>', '[', ']']),
+        cause_of(error)
+    )
+}
+
+fn cause_of(error: &clap::Error) -> String {
+    error.source().map_or_else(|| error.kind().to_string(), ToString::to_string)
+}

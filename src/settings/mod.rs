@@ -1,0 +1,297 @@
+//! Every setting is a flag, a `HOWDAH_*` variable and a TOML key, in that order of precedence.
+
+#![expect(clippy::doc_markdown, reason = "these comments are the text of --help")]
+
+mod layers;
+mod values;
+
+use std::net::SocketAddr;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use archive::{Access, Location};
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand};
+use url::Url;
+pub use values::Choice;
+use web::IpNet;
+
+use crate::node::Emr;
+
+/// A flight recorder for Hadoop and Spark clusters
+#[derive(Parser, Clone)]
+#[command(
+    name = "howdah",
+    version,
+    after_help = "Each option is also a HOWDAH_* variable and a key of the --config file."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten, next_help_heading = "Common options")]
+    pub common: Common,
+}
+
+#[derive(Subcommand, Clone)]
+pub enum Command {
+    /// Run `serve` and `agent` in one process. With no options, record this host
+    Up {
+        #[command(flatten)]
+        server: Server,
+        #[command(flatten)]
+        agent: Agent,
+    },
+    /// Collect metrics through the AMS API, and show the page
+    Serve {
+        #[command(flatten)]
+        server: Server,
+    },
+    /// Sample this host and ship its logs
+    Agent {
+        #[command(flatten)]
+        collectors: Collectors,
+        #[command(flatten)]
+        agent: Agent,
+    },
+    /// Mirror one directory, growing files included
+    Push(Push),
+    /// Compare sources and archive. With no arguments, exit 0 means that the cluster may be terminated
+    Verify(Verify),
+    /// Show what is shipped, lagging or waiting, with Nagios exit codes
+    Status(Status),
+}
+
+#[derive(Args, Clone, PartialEq)]
+pub struct Common {
+    /// Local state [default: $XDG_STATE_HOME/howdah or ~/.local/state/howdah]
+    #[arg(long, global = true, value_name = "DIR", value_parser = values::path)]
+    data: Option<PathBuf>,
+    /// A path, s3://BUCKET/PREFIX or hdfs://NAMENODE/PATH [default: archive in the data directory]
+    #[arg(long, global = true, value_name = "URL")]
+    pub archive: Option<Location>,
+    /// The cluster's folder in the archive [default: EMR's cluster id, or "local" in the default archive]
+    #[arg(long, global = true, value_name = "NAME", value_parser = values::folder_name)]
+    cluster: Option<String>,
+    /// A TOML file of settings
+    #[arg(long, global = true, value_name = "FILE", value_parser = values::path)]
+    config: Option<PathBuf>,
+    /// This host's name in metrics and keys [default: its full name in lower case]
+    #[arg(long, global = true, value_name = "NAME", value_parser = values::folder_name)]
+    hostname: Option<String>,
+    /// Encrypt every object in S3 with this KMS key
+    #[arg(long, global = true, value_name = "ID")]
+    kms_key: Option<String>,
+    /// The user on an HDFS without Kerberos
+    #[arg(long, global = true, value_name = "NAME")]
+    pub hdfs_user: Option<String>,
+    /// The Kerberos principal; _HOST stands for this host [default: that of the ticket cache]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub principal: Option<String>,
+    /// The principal's keytab
+    #[arg(long, global = true, value_name = "FILE", value_parser = values::path)]
+    pub keytab: Option<PathBuf>,
+    /// Log to this file and not to standard error
+    #[arg(long, global = true, value_name = "FILE", value_parser = values::path)]
+    pub log_file: Option<PathBuf>,
+    /// Roll the log file at this size, and keep five
+    #[arg(long, global = true, value_name = "SIZE", default_value = "50MB", value_parser = values::size)]
+    pub log_file_size: NonZeroU64,
+    /// Where EMR keeps lib/info and log
+    #[arg(long, global = true, value_name = "DIR", default_value = "/mnt/var", hide = true)]
+    pub emr_root: PathBuf,
+}
+
+#[derive(Args, Clone, PartialEq)]
+pub struct Server {
+    /// The address to listen on. Any but loopback needs --allow
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:6188", value_parser = values::address)]
+    pub listen: SocketAddr,
+    /// Networks that may use the AMS API, beside loopback
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::network)]
+    pub allow: Vec<IpNet>,
+}
+
+#[derive(Args, Clone, PartialEq)]
+pub struct Collectors {
+    /// Collectors, tried in turn, or "none" [default: one on this host, if it runs]
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = values::collector)]
+    pub collector: Vec<Choice<Url>>,
+}
+
+#[derive(Args, Clone, PartialEq)]
+#[group(skip)]
+pub struct Agent {
+    /// How often the host is sampled
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::interval)]
+    pub sample_interval: Duration,
+    /// How often samples are sent
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::interval)]
+    pub send_interval: Duration,
+    #[command(flatten)]
+    pub sources: Sources,
+    /// The nodes that ship Spark and timeline logs [default: this one if they are named, else the primary]
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    pub ship_from: Vec<String>,
+    /// Also ship to the bucket of EMR's InstanceController, usually http://localhost:8321
+    #[arg(long, value_name = "URL", value_parser = values::controller)]
+    pub emr_controller: Option<Url>,
+    #[command(flatten)]
+    pub pacing: Pacing,
+}
+
+#[derive(Args, Clone, PartialEq)]
+pub struct Sources {
+    /// Spark's event log directory, or "none" [default: Spark's own setting, where Hadoop is configured]
+    #[arg(long, value_name = "URL", value_parser = values::source)]
+    pub spark_logs: Option<Choice<Location>>,
+    /// The parent of the timeline server's active and done, or "none" [default: hdfs:///tmp/entity-file-history]
+    #[arg(long, value_name = "URL", value_parser = values::source)]
+    pub yts_logs: Option<Choice<Location>>,
+    /// Daemon and container logs of this host, or "none" [default: EMR's, on EMR]
+    #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = values::pattern)]
+    pub logs: Vec<Choice<String>>,
+}
+
+#[derive(Args, Clone, PartialEq)]
+pub struct Pacing {
+    /// How often sources are looked at
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::interval)]
+    pub interval: Duration,
+    /// The most bytes per second to ship, such as 10MB. A drain ignores it
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    pub bandwidth: Option<NonZeroU64>,
+    /// Shipping pauses while this file holds anything but 1 [default: switch in the data directory]
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub switch_file: Option<PathBuf>,
+}
+
+#[derive(Args, Clone)]
+pub struct Push {
+    /// A path or hdfs:// URL
+    #[arg(value_name = "SRC")]
+    pub source: Location,
+    /// A path, s3:// or hdfs:// URL
+    #[arg(value_name = "DEST")]
+    pub destination: Location,
+    /// Ship what is there now, and exit
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub once: bool,
+    #[command(flatten)]
+    pub pacing: Pacing,
+}
+
+#[derive(Args, Clone)]
+pub struct Verify {
+    /// As given to `push`
+    #[arg(value_name = "SRC", requires = "destination")]
+    pub source: Option<Location>,
+    /// As given to `push`
+    #[arg(value_name = "DEST")]
+    pub destination: Option<Location>,
+    /// Read every byte of both sides
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub deep: bool,
+    /// How long a running howdah may take to catch up
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::duration)]
+    pub wait: Duration,
+    #[command(flatten)]
+    pub sources: Sources,
+    #[command(flatten)]
+    pub collectors: Collectors,
+}
+
+#[derive(Args, Clone)]
+pub struct Status {
+    /// Show the ledger's history of the files whose keys contain this
+    pub file: Option<String>,
+    /// Print JSON
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub json: bool,
+}
+
+impl Common {
+    pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let default = || Some(state_home.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("howdah"));
+        self.data.clone().or_else(default).context("there is no home directory for howdah's state; give --data DIR")
+    }
+
+    /// The cluster's name and its folder in the archive.
+    pub fn cluster(&self) -> anyhow::Result<(String, Location)> {
+        let named = match &self.cluster {
+            Some(name) => Some(name.clone()),
+            None => Emr::at(&self.emr_root)?.map(|emr| emr.cluster_id),
+        };
+        let (name, archive) = match (named, &self.archive) {
+            (Some(name), Some(archive)) => (name, archive.clone()),
+            (None, Some(archive)) => bail!("{archive} may hold several clusters; name this one with --cluster NAME"),
+            (name, None) => (name.unwrap_or_else(|| "local".into()), Location::Local(self.data_dir()?.join("archive"))),
+        };
+        let folder = archive.join(&name);
+        Ok((name, folder))
+    }
+
+    pub fn hostname(&self) -> String {
+        self.hostname.clone().unwrap_or_else(crate::node::full_name)
+    }
+
+    pub fn access(&self) -> anyhow::Result<Access> {
+        if let Some(keytab) = &self.keytab {
+            if self.principal.is_none() {
+                bail!("--keytab needs --principal; `klist -k {}` lists its principals", keytab.display());
+            }
+            std::fs::File::open(keytab)
+                .map_err(|cause| archive::Error::io(format_args!("read the keytab {}", keytab.display()), &cause))?;
+        }
+        let principal = self.principal.as_ref().map(|name| name.replace("_HOST", &self.hostname()));
+        let hadoop_identity = hadoop::Identity { user: self.hdfs_user.clone(), principal, keytab: self.keytab.clone() };
+        Ok(Access { kms_key: self.kms_key.clone(), hadoop_identity, ..Access::default() })
+    }
+}
+
+impl Command {
+    pub fn server(&self) -> Option<&Server> {
+        match self {
+            Self::Up { server, .. } | Self::Serve { server } => Some(server),
+            _ => None,
+        }
+    }
+
+    pub fn agent(&self) -> Option<&Agent> {
+        match self {
+            Self::Up { agent, .. } | Self::Agent { agent, .. } => Some(agent),
+            _ => None,
+        }
+    }
+}
+
+impl Collectors {
+    /// `None` if the user named none, and empty for "none".
+    pub fn named(&self) -> Option<Vec<Url>> {
+        (!self.collector.is_empty()).then(|| self.collector.iter().filter_map(Choice::chosen).collect())
+    }
+}
+
+impl Cli {
+    /// The first setting that differs from `running` and that a reload cannot change.
+    pub fn needs_restart(&self, running: &Self) -> Option<&'static str> {
+        let fixed = |cli: &Self| {
+            let common = &cli.common;
+            (common.data.clone(), common.hostname.clone(), common.log_file.clone(), common.log_file_size)
+        };
+        let sampling = |cli: &Self| {
+            let collectors =
+                if let Command::Agent { collectors, .. } = &cli.command { collectors.named() } else { None };
+            (collectors, cli.command.agent().map(|agent| (agent.sample_interval, agent.send_interval)))
+        };
+        let server = |cli: &Self| cli.command.server().map(|server| (server.clone(), cli.common.clone()));
+        let changes = [
+            ("data, hostname or the log file", fixed(self) != fixed(running)),
+            ("the collectors or the sampling", sampling(self) != sampling(running)),
+            ("the server or its archive", server(self) != server(running)),
+        ];
+        changes.into_iter().find_map(|(name, is_changed)| is_changed.then_some(name))
+    }
+}

@@ -1,0 +1,160 @@
+//! The mirrors of one process: starting them, and ending them with or without a drain.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use archive::{Access, AwsKeys};
+use bytesize::ByteSize;
+use shipper::{Condition, Controller, Health, Lanes, Mirror, Route};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use crate::settings::Pacing;
+use crate::sources::Source;
+use crate::terminal::{complain, count};
+
+const LISTED_LEFTOVERS: usize = 100;
+
+pub struct Fleet {
+    crew: Crew,
+    orders: watch::Sender<Option<Ending>>,
+    mirrors: JoinSet<Option<Health>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    /// Ship what is left by this time.
+    Drain(Instant),
+    /// Stop at once, since other mirrors take over.
+    Halt,
+}
+
+/// What each mirror's task needs.
+#[derive(Clone)]
+struct Crew {
+    data_dir: PathBuf,
+    lanes: Arc<Lanes>,
+    interval: Duration,
+    switch_file: PathBuf,
+    orders: watch::Receiver<Option<Ending>>,
+}
+
+impl Fleet {
+    pub fn new(data_dir: &Path, pacing: &Pacing) -> Self {
+        let lanes = Arc::new(Lanes::default());
+        lanes.limit_bandwidth(pacing.bandwidth);
+        let (orders, receiver) = watch::channel(None);
+        let switch_file = pacing.switch_file.clone().unwrap_or_else(|| data_dir.join("switch"));
+        let crew =
+            Crew { data_dir: data_dir.to_owned(), lanes, interval: pacing.interval, switch_file, orders: receiver };
+        Self { crew, orders, mirrors: JoinSet::new() }
+    }
+
+    pub fn lanes(&self) -> &Arc<Lanes> {
+        &self.crew.lanes
+    }
+
+    pub fn is_switched_on(&self) -> bool {
+        self.crew.is_switched_on()
+    }
+
+    pub fn open(&self, route: Route, access: &Access) -> Result<Mirror, archive::Error> {
+        self.crew.open(route, access)
+    }
+
+    pub fn launch(&mut self, mirror: Mirror) {
+        self.mirrors.spawn(self.crew.clone().sail(mirror));
+    }
+
+    /// Mirrors `source` to the controller's bucket as well, once the controller names one.
+    pub fn launch_to_emr(&mut self, source: Source, controller: Controller, access: Access) {
+        let mut crew = self.crew.clone();
+        self.mirrors.spawn(async move {
+            let waiting = crew.clone();
+            let mirror = tokio::select! {
+                mirror = waiting.await_policy(&source, &controller, access) => mirror,
+                _ = crew.orders.wait_for(Option::is_some) => return None,
+            };
+            crew.sail(mirror).await
+        });
+    }
+
+    /// Returns each mirror's last report.
+    pub async fn end(self, ending: Ending) -> Vec<Health> {
+        self.orders.send_replace(Some(ending));
+        self.mirrors.join_all().await.into_iter().flatten().collect()
+    }
+}
+
+impl Crew {
+    fn open(&self, route: Route, access: &Access) -> Result<Mirror, archive::Error> {
+        Mirror::open(route, access, &self.data_dir, self.lanes.clone())
+    }
+
+    async fn sail(mut self, mut mirror: Mirror) -> Option<Health> {
+        let crew = self.clone();
+        let ending = tokio::select! {
+            never = mirror.run(crew.interval, || crew.is_switched_on()) => match never {},
+            ending = self.orders.wait_for(Option::is_some) => ending.ok().and_then(|ending| *ending),
+        };
+        Some(match ending {
+            Some(Ending::Drain(deadline)) => mirror.drain(deadline, self.is_switched_on()).await,
+            _ => mirror.halt().await,
+        })
+    }
+
+    async fn await_policy(&self, source: &Source, controller: &Controller, access: Access) -> Mirror {
+        let access = Access {
+            aws_keys: Some(AwsKeys { provider: controller.provider(), region: None, endpoint: None }),
+            ..access
+        };
+        let mut last_notice = String::new();
+        loop {
+            let opened =
+                controller.app_info().await.transpose().map(|policy| self.open(source.route(&policy?.root), &access));
+            let notice = match opened {
+                Some(Ok(mirror)) => return mirror,
+                Some(Err(error)) => error.to_string(),
+                None => "it has no APP_INFO policy".to_owned(),
+            };
+            if notice != last_notice {
+                tracing::info!(
+                    "waiting for EMR's controller before shipping {} to its bucket: {notice}",
+                    source.origin
+                );
+                last_notice = notice;
+            }
+            tokio::time::sleep(self.interval).await;
+        }
+    }
+
+    /// A missing or empty file means on, so that no accident stops the recording.
+    fn is_switched_on(&self) -> bool {
+        let text = std::fs::read_to_string(&self.switch_file).unwrap_or_default();
+        matches!(text.trim_start_matches('\u{feff}').trim().to_lowercase().as_str(), "" | "1" | "on" | "true" | "yes")
+    }
+}
+
+/// Lists what a mirror has left unshipped. True if that is nothing.
+pub fn report_leftovers(health: &Health) -> bool {
+    match &health.condition {
+        Condition::Failing(cause) => complain(cause),
+        Condition::Unlisted => complain(&format!("time ran out before {} was listed", health.source)),
+        Condition::Off => complain(&format!("shipping is switched off, so {} was left as it is", health.source)),
+        Condition::Shipping | Condition::Empty | Condition::Missing => {}
+    }
+    for behind in health.behind.iter().take(LISTED_LEFTOVERS) {
+        let amount = if behind.bytes > 0 { format!(" ({} or more)", ByteSize(behind.bytes)) } else { String::new() };
+        complain(&format!("not shipped: {}{amount}: {}", behind.path, behind.reason));
+    }
+    if health.behind.len() > LISTED_LEFTOVERS {
+        complain(&format!(
+            "not shipped: {} of {}",
+            count(health.behind.len() - LISTED_LEFTOVERS, "more log"),
+            health.source
+        ));
+    }
+    health.is_complete()
+}

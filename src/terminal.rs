@@ -1,0 +1,25 @@
+//! Text for people. File names come from users, so none of it may act as a terminal code.
+
+use std::io::Write;
+
+/// Prints a line. A closed pipe is the reader's choice, and no error.
+pub fn say(line: &str) {
+    writeln!(std::io::stdout(), "{}", inert(line)).ok();
+}
+
+/// Prints an error as one line, and puts it in the log file if there is one.
+pub fn complain(message: &str) {
+    writeln!(std::io::stderr(), "howdah: {}", inert(message)).ok();
+    if crate::logging::has_file() {
+        tracing::error!("{message}");
+    }
+}
+
+/// Such as "1 file" or "2 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn inert(text: &str) -> String {
+    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
+}

@@ -1,0 +1,126 @@
+//! Running the shipper: waiting, draining, the switch, the log, `status` and `verify`.
+
+use anyhow::Result;
+use serde_json::json;
+use xtask::{Howdah, wait_for};
+
+use crate::suite::{files_in, machine};
+
+fn wait_for_state(howdah: &Howdah, state: &str) -> Result<()> {
+    wait_for(state, || Ok(howdah.status()?["sources"][0]["state"] == state))
+}
+
+#[test]
+fn a_missing_source_gets_one_notice_and_is_picked_up_when_it_appears() -> Result<()> {
+    let howdah = machine()?;
+    assert_eq!(howdah.attempt("status")?.code, Some(3));
+    let mut agent = howdah.start("agent --spark-logs logs --interval 20ms")?;
+    wait_for_state(&howdah, "waiting")?;
+    assert!(howdah.run("status")?.starts_with("HOWDAH OK"));
+    howdah.write("logs/app", "log")?;
+    wait_for_state(&howdah, "shipping")?;
+    assert!(agent.stop()?.success());
+    let output = agent.output();
+    assert!(output.matches("to appear").count() == 1 && !output.contains("WARN"), "{output}");
+    assert_eq!(std::fs::read(howdah.path("data/archive/local/sparklogs/app"))?, b"log");
+    assert_eq!(howdah.attempt("status")?.code, Some(2));
+    Ok(())
+}
+
+#[test]
+fn a_stop_ships_what_was_written_a_moment_before() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("daemon/nn.log", "1\n")?;
+    let mut agent = howdah.start("agent --spark-logs logs --logs daemon/*.log --interval 1h")?;
+    wait_for("the first cycle", || Ok(howdah.status()?["sources"].as_array().map(Vec::len) == Some(2)))?;
+    howdah.write("logs/app.inprogress", "1\n2\n3\n")?;
+    howdah.write("daemon/nn.log", "1\n2\n3\n")?;
+    assert!(agent.stop()?.success());
+    let archived = files_in(&howdah.path("data/archive/local"))?;
+    assert!(archived.len() == 2 && archived.values().all(|bytes| bytes == b"1\n2\n3\n"), "{archived:?}");
+    assert!(archived.keys().any(|key| key.starts_with("logs/node1.example.com/") && key.contains("/daemon/nn.log.2")));
+    Ok(())
+}
+
+#[test]
+fn a_file_that_cannot_be_shipped_harms_no_other_and_is_named_everywhere() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("logs/blocked/app\x1b[2J", "log")?;
+    howdah.write("logs/fine", "log")?;
+    howdah.write("copy/blocked", "a file where a directory must go")?;
+    let mut push = howdah.start("push logs copy --interval 20ms")?;
+    wait_for_state(&howdah, "failing")?;
+    let status = howdah.attempt("status")?;
+    assert!(status.code == Some(2) && status.stdout.contains("blocked/app\\u{1b}[2J: "), "{status:?}");
+    assert_eq!(howdah.attempt("verify logs copy --wait 0s")?.code, Some(1));
+    assert_eq!(push.stop()?.code(), Some(1));
+    let output = push.output();
+    assert!(
+        output.matches("WARN").count() == 1 && output.contains("not shipped: blocked/app") && !output.contains('\x1b'),
+        "{output}"
+    );
+    assert!(howdah.path("copy/fine").exists());
+    Ok(())
+}
+
+#[test]
+fn the_switch_file_pauses_shipping() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("logs/app", "log")?;
+    howdah.write("data/switch", "0\n")?;
+    let _agent = howdah.start("agent --spark-logs logs --interval 20ms")?;
+    wait_for_state(&howdah, "off")?;
+    assert_eq!(howdah.attempt("status")?.code, Some(1));
+    assert!(!howdah.path("data/archive").exists());
+    howdah.write("data/switch", "1\r\n")?;
+    wait_for("the log", || Ok(howdah.path("data/archive/local/sparklogs/app").exists()))
+}
+
+#[test]
+fn verify_makes_the_agent_ship_paced_logs_and_refuses_an_archive_on_the_cluster() -> Result<()> {
+    let howdah = machine()?;
+    assert!(howdah.attempt("verify")?.stdout.contains("knows of no logs"));
+    howdah.write("daemon/nn.log", "start\n")?;
+    let _up = howdah.serve("up --logs daemon/ --interval 20ms")?;
+    wait_for_state(&howdah, "shipping")?;
+    howdah.write("daemon/nn.log", "start\nmore\n")?;
+    let paced = json!({"kind": "paced", "cause": "daemon_log"});
+    wait_for("pacing", || Ok(howdah.status()?["sources"][0]["behind"][0]["reason"] == paced))?;
+    assert!(howdah.run("status")?.contains("shipped every 5 minutes"));
+
+    let verdict = howdah.attempt("verify")?;
+    let lines: Vec<_> =
+        verdict.stdout.lines().map(|line| (line.starts_with("ok"), line.contains("on the cluster itself"))).collect();
+    assert_eq!(lines, [(true, false), (false, true), (true, false), (false, true), (false, false)], "{verdict:?}");
+    assert!(verdict.code == Some(1) && verdict.stdout.contains("1 file, 11 B"), "{verdict:?}");
+    Ok(())
+}
+
+#[test]
+fn only_the_named_nodes_ship_the_shared_directories() -> Result<()> {
+    for (ship_from, is_shipped) in [("192.0.2.1", false), ("192.0.2.1,NODE1", true)] {
+        let howdah = machine()?;
+        howdah.write("logs/app", "log")?;
+        let mut agent = howdah.start(&format!("agent --spark-logs logs --ship-from {ship_from}"))?;
+        agent.wait_for("its notice", |agent| {
+            Ok(agent.output().contains(if is_shipped { "shipping" } else { "no logs to ship" }))
+        })?;
+        assert!(agent.stop()?.success());
+        assert_eq!(howdah.path("data/archive/local/sparklogs/app").exists(), is_shipped);
+        // Whoever ships them, they count.
+        assert_eq!(howdah.attempt("verify")?.stdout.contains("app: it is not in the archive"), !is_shipped);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_log_file_rolls_and_keeps_five() -> Result<()> {
+    let howdah = machine()?;
+    for _ in 0..8 {
+        howdah.attempt("push --once missing copy --log-file log/howdah.log --log-file-size 50")?;
+    }
+    let files = files_in(&howdah.path("log"))?;
+    assert_eq!(files.len(), 6, "{files:?}");
+    assert!(String::from_utf8_lossy(&files["howdah.log.5"]).contains("does not exist"));
+    Ok(())
+}

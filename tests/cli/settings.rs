@@ -1,0 +1,66 @@
+//! Flags, variables and the settings file.
+
+use anyhow::Result;
+use xtask::{Signal, wait_for};
+
+use crate::suite::machine;
+
+#[test]
+fn a_flag_beats_a_variable_which_beats_the_file() -> Result<()> {
+    let mut howdah = machine()?;
+    howdah.write(
+        "howdah.toml",
+        "\u{feff}# saved on Windows\r\n\r\nArchive = 'kept/'\r\ncluster = 'file'\r\nsample_interval = '1s'\r\n",
+    )?;
+    howdah.set("HOWDAH_CONFIG", "howdah.toml");
+    for (variable, flag, expected) in
+        [("", "", "file"), ("variable", "", "variable"), ("variable", "--cluster flag", "flag")]
+    {
+        howdah.set("HOWDAH_CLUSTER", variable);
+        let output = howdah.serve(&format!("serve {flag}"))?.daemon.output();
+        assert!(output.contains(&format!("kept/{expected}/metrics")), "{output}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wrong_file_is_refused_with_its_name_and_the_key() -> Result<()> {
+    let howdah = machine()?;
+    for (text, expected) in [
+        ("archve = 'x'", "archve: there is no such setting"),
+        ("interval = 5", "interval: write a time"),
+        ("archive = ['a', 'b']", "archive: it takes one value"),
+        ("logs = []\nLOGS = []", "set twice"),
+        ("\narchive = s3://bucket", "line 2"),
+    ] {
+        howdah.write("howdah.toml", text)?;
+        howdah.refuses("agent --config howdah.toml", &["howdah.toml", expected])?;
+    }
+    assert!(!howdah.path("data").exists());
+    Ok(())
+}
+
+#[test]
+fn a_hang_up_reloads_the_file_and_a_wrong_one_changes_nothing() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("first/a", "a")?;
+    howdah.write("second/b", "b")?;
+    let settings = |source| howdah.write("howdah.toml", format!("interval = '50ms'\nspark-logs = '{source}'"));
+    let arrives = |name| wait_for(name, || Ok(howdah.path("data/archive/local/sparklogs").join(name).exists()));
+    settings("first")?;
+    let mut agent = howdah.start("agent --config howdah.toml")?;
+    arrives("a")?;
+    settings("second")?;
+    agent.signal(Signal::HUP)?;
+    arrives("b")?;
+
+    for (count, wrong) in (1..).zip(["gs://wrong", "second/b"]) {
+        settings(wrong)?;
+        agent.signal(Signal::HUP)?;
+        agent.wait_for("a warning", |agent| Ok(agent.output().matches("the old settings stay").count() == count))?;
+    }
+    howdah.write("second/c", "c")?;
+    arrives("c")?;
+    assert!(agent.stop()?.success());
+    Ok(())
+}

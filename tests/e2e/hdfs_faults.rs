@@ -1,0 +1,168 @@
+//! Open files, and an HDFS that fails.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use xtask::proxy::break_connections;
+use xtask::{Hdfs, HdfsOptions, Howdah, Tools, run, wait_for};
+
+use crate::places::{HdfsDir, one_file, wait_for_files};
+use crate::suite::{Destination, LocalDir, Source, assert_same, machine, noise};
+
+/// A cluster, its directory `/logs`, a machine that is set up for it, and that machine's `copy`.
+fn cluster(options: &HdfsOptions) -> Result<(Hdfs, HdfsDir, Howdah, LocalDir)> {
+    let hdfs = Hdfs::start(&Tools::install()?, options)?;
+    let mut howdah = machine()?;
+    howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
+    let (logs, copy) = (HdfsDir::new(&hdfs, "/logs")?, LocalDir(howdah.path("copy")));
+    Ok((hdfs, logs, howdah, copy))
+}
+
+#[test]
+fn an_open_file_is_read_to_the_length_that_java_sees() -> Result<()> {
+    let (_hdfs, mut logs, howdah, mut copy) = cluster(&HdfsOptions::default())?;
+    let mut written = Vec::new();
+    // Into the first block, up to its very end, into the second, and across two more.
+    for (seed, len) in (0..).zip([0, 59, 1_000_000, 48_517, 1000, 50_001, 2_500_000]) {
+        written.extend(noise(seed, len));
+        logs.flush("app.inprogress", &noise(seed, len))?;
+        howdah.run("push --once hdfs:///logs copy")?;
+        assert_same(&copy.files()?, &one_file("app.inprogress", &written));
+        assert_same(&copy.files()?, &logs.files()?);
+    }
+    logs.flush("app.inprogress", b"unlisted")?;
+    assert!(logs.client.call("listed_len", &["/logs/app.inprogress"])?.as_u64() <= Some(written.len() as u64));
+    assert!(howdah.attempt("verify hdfs:///logs copy")?.stdout.contains("only 3599577 of its 3599585 bytes"));
+
+    // The writer still holds its lease.
+    logs.close("app.inprogress")?;
+    logs.rename("app.inprogress", "app")?;
+    howdah.run("push --once hdfs:///logs copy")?;
+    assert_same(&copy.files()?, &logs.files()?);
+    Ok(())
+}
+
+#[test]
+fn a_datanode_restart_under_an_open_log_shrinks_nothing_and_stops_no_other() -> Result<()> {
+    let (mut hdfs, mut logs, howdah, mut copy) = cluster(&HdfsOptions::default())?;
+    let _push = howdah.start("push hdfs:///logs copy --interval 200ms")?;
+    logs.flush("open.inprogress", b"flushed before the restart")?;
+    let mut expected = one_file("open.inprogress", b"flushed before the restart");
+    wait_for_files(&mut copy, &expected)?;
+
+    hdfs.kill_datanode();
+    wait_for("a failure", || Ok(howdah.status()?["status"] == "CRITICAL"))?;
+    hdfs.start_datanode()?;
+    logs.client.write("/logs/later", b"written after it")?;
+    expected.extend(one_file("later", b"written after it"));
+    wait_for_files(&mut copy, &expected)?;
+    let verdict = howdah.attempt("verify hdfs:///logs copy --wait 0s")?;
+    assert!(verdict.code == Some(1) && verdict.stdout.contains("length of this open file"), "{verdict:?}");
+    Ok(())
+}
+
+#[test]
+fn a_read_resumes_where_its_connection_broke() -> Result<()> {
+    // Hadoop's own clients go by address. Only howdah is told to use the name, which leads to the proxy.
+    let (hdfs, mut logs, mut howdah, mut copy) =
+        cluster(&HdfsOptions { settings: &[("dfs.datanode.hostname", "127.0.0.2")], ..HdfsOptions::default() })?;
+    let [transfers, calls] = hdfs.datanode_ports;
+    let (broken, _) = (break_connections(transfers, 200_000)?, break_connections(calls, u64::MAX)?);
+    howdah.write(
+        "conf/hdfs-site.xml",
+        r#"<configuration><property name="dfs.client.use.datanode.hostname" value="true"/></configuration>"#,
+    )?;
+    howdah.set("HADOOP_CONF_DIR", "conf");
+    logs.flush("app.inprogress", &noise(1, 3_000_000))?;
+    howdah.run(&format!("push --once {}/logs copy", hdfs.url))?;
+    assert_same(&copy.files()?, &logs.files()?);
+    assert!(broken.load(Ordering::Relaxed) >= 10);
+    Ok(())
+}
+
+#[test]
+fn shipping_and_an_archive_in_hdfs_follow_a_fail_over() -> Result<()> {
+    // Short idle times make the servers close the connections between cycles, too.
+    let settings = &[
+        ("ipc.client.connection.maxidletime", "100"),
+        ("ipc.client.idlethreshold", "0"),
+        ("ipc.client.connection.idle-scan-interval.ms", "100"),
+    ];
+    let (mut hdfs, mut logs, howdah, _) =
+        cluster(&HdfsOptions { is_highly_available: true, settings, ..HdfsOptions::default() })?;
+    let mut archive = HdfsDir::new(&hdfs, "/archive/c/sparklogs")?;
+    let tables = "--archive hdfs://testns/archive --cluster c";
+    let mut up =
+        howdah.serve(&format!("up {tables} --spark-logs hdfs:///logs --interval 500ms --sample-interval 1s"))?;
+    logs.flush("app.inprogress", b"before")?;
+    wait_for_files(&mut archive, &one_file("app.inprogress", b"before"))?;
+    hdfs.fail_over()?;
+    logs.flush("app.inprogress", b" and after")?;
+    wait_for_files(&mut archive, &one_file("app.inprogress", b"before and after"))?;
+
+    let recorded = up.points("HOST", "load_one")?;
+    assert!(up.daemon.stop()?.success(), "{}", up.daemon.output());
+    let served = howdah.serve(&format!("serve {tables} --data other"))?.points("HOST", "load_one")?;
+    assert!(!recorded.is_empty() && served.starts_with(&recorded));
+    for (path, mode) in [("/archive", "rwx------"), ("/archive/c/sparklogs/app.inprogress", "rw-------")] {
+        assert_eq!(archive.client.call("mode", &[path])?, mode);
+    }
+    Ok(())
+}
+
+#[test]
+fn what_cannot_be_read_is_refused_by_name() -> Result<()> {
+    let (hdfs, mut logs, howdah, mut copy) = cluster(&HdfsOptions::default())?;
+    logs.client.write("/logs/private/app", b"log")?;
+    logs.client.call("give", &["/logs/private", "yarn", "700"])?;
+    howdah.refuses(
+        "push hdfs:///logs/private copy --hdfs-user nobody",
+        &["Permission denied: user=nobody", "--hdfs-user"],
+    )?;
+    assert_eq!(howdah.attempt("verify hdfs:///logs copy --hdfs-user nobody")?.code, Some(1));
+    howdah.refuses("push hdfs:///logs/private/app copy", &["it is a file"])?;
+
+    run(hdfs.java("org.apache.hadoop.crypto.key.KeyShell").args(["create", "logkey"]))?;
+    logs.client.call("mkdirs", &["/logs/zone"])?;
+    logs.client.call("encrypt", &["/logs/zone", "logkey"])?;
+    logs.client.write("/logs/zone/app", b"ciphertext on the DataNode")?;
+    howdah.refuses("push --once hdfs:///logs copy --hdfs-user yarn", &["zone/app", "encryption zone"])?;
+    assert_same(&copy.files()?, &one_file("private/app", b"log"));
+    Ok(())
+}
+
+#[test]
+fn idle_timeline_files_cost_no_reads_and_a_moved_application_keeps_its_place() -> Result<()> {
+    let (hdfs, mut logs, howdah, _) = cluster(&HdfsOptions::default())?;
+    let mut archive = LocalDir(howdah.path("data/archive/local/ytslogs"));
+    let key = |number: u32| format!("application_1_{number}/appattempt_1_{number}_1/summarylog");
+    let mut expected = one_file(&key(0), b"{}");
+    logs.client.write(&format!("/logs/active/{}", key(0)), b"{}")?;
+    for number in 1..=40 {
+        logs.client.write(&format!("/logs/done/1/0000/000/{}", key(number)), b"{}")?;
+        expected.extend(one_file(&key(number), b"{}"));
+    }
+    let _agent = howdah.start("agent --spark-logs none --yts-logs hdfs:///logs --interval 200ms")?;
+    wait_for_files(&mut archive, &expected)?;
+
+    let cycle = || anyhow::Ok(howdah.status()?["sources"][0]["listed_at"].clone());
+    let wait_for_a_cycle = || cycle().and_then(|last| wait_for("a cycle", || Ok(cycle()? != last)));
+    wait_for_a_cycle()?;
+    let (reads, listings, start) =
+        (hdfs.calls("GetBlockLocations")?, hdfs.calls("GetListingOps")?, std::time::Instant::now());
+    (0..3).try_for_each(|_| wait_for_a_cycle())?;
+    assert_eq!(hdfs.calls("GetBlockLocations")?, reads);
+    // Eight pages of applications and seven other directories. Looking into each application would take 80 more.
+    let (listings, cycles) = (hdfs.calls("GetListingOps")? - listings, start.elapsed().as_millis() as u64 / 200 + 2);
+    assert!(listings <= 15 * cycles, "{listings} listings in {cycles} cycles");
+
+    logs.flush(&format!("active/{}", key(0)), b"{reopened}")?;
+    expected.extend(one_file(&key(0), b"{}{reopened}"));
+    wait_for_files(&mut archive, &expected)?;
+    logs.rename("active/application_1_0", "done/1/0000/000/application_1_0")?;
+    wait_for_a_cycle()?;
+    logs.flush(&format!("active/{}", key(0)), b"{moved}")?;
+    expected.extend(one_file(&key(0), b"{}{reopened}{moved}"));
+    wait_for_files(&mut archive, &expected)?;
+    Ok(())
+}

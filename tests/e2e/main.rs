@@ -1,0 +1,45 @@
+//! The real binary against real HDFS, Spark, MinIO, Kerberos and Chromium. Run with `cargo xtask e2e`.
+
+mod aws;
+mod browser;
+mod emr;
+mod hdfs_faults;
+mod kerberos;
+mod places;
+mod s3_faults;
+mod spark_job;
+#[path = "../suite/mod.rs"]
+mod suite;
+
+use anyhow::Result;
+use archive::Access;
+use places::{Bucket, HdfsDir};
+use suite::{Destination, LocalDir, Source};
+use xtask::{Hdfs, HdfsOptions, Tools};
+
+#[test]
+fn the_suite_passes_over_every_source_and_destination() -> Result<()> {
+    let tools = Tools::install()?;
+    let (bucket, hdfs) = (Bucket::start(&tools)?, Hdfs::start(&tools, &HdfsOptions::default())?);
+    let hadoop_config = Some(hadoop::Config::load(&hdfs.conf_dir(), &|_| None)?);
+    let access = Access { hadoop_config, ..Bucket::access(&bucket.minio.endpoint()) };
+    suite::check_storage(&access, &xtask::Minio::url("storage"))?;
+    suite::check_storage(&access, "hdfs:///storage")?;
+
+    for (from, to) in [("hdfs", "s3"), ("hdfs", "disk"), ("hdfs", "hdfs"), ("disk", "s3"), ("disk", "hdfs")] {
+        eprintln!("from {from} to {to}");
+        let mut howdah = bucket.machine()?;
+        howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
+        let mut source: Box<dyn Source> = match from {
+            "hdfs" => Box::new(HdfsDir::new(&hdfs, &format!("/for-{to}"))?),
+            _ => Box::new(LocalDir(howdah.path("source"))),
+        };
+        let mut destination: Box<dyn Destination> = match to {
+            "hdfs" => Box::new(HdfsDir::new(&hdfs, &format!("/from-{from}"))?),
+            "s3" => Box::new(bucket.prefix(from)),
+            _ => Box::new(LocalDir(howdah.path("copy"))),
+        };
+        suite::check_mirroring(&howdah, &mut *source, &mut *destination)?;
+    }
+    Ok(())
+}

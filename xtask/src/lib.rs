@@ -1,0 +1,22 @@
+//! The real servers that tests run against, all on loopback, and howdah's binary as a test drives it.
+//!
+//! Each server stops when its value is dropped.
+
+mod hdfs;
+mod howdah;
+pub mod http;
+mod kdc;
+mod minio;
+mod process;
+pub mod proxy;
+mod spark;
+mod tools;
+
+pub use hdfs::{Hdfs, HdfsClient, HdfsOptions};
+pub use howdah::{Howdah, Outcome, Running};
+pub use kdc::Kdc;
+pub use minio::Minio;
+pub use process::{Daemon, free_port, is_root, run, wait_for};
+pub use rustix::process::Signal;
+pub use spark::{Spark, SparkJob};
+pub use tools::Tools;

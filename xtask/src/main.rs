@@ -1,0 +1,100 @@
+//! `cargo xtask`: the project's chores.
+
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, bail, ensure};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use xtask::{Hdfs, HdfsOptions, Minio, Spark, Tools};
+
+const USAGE: &str = "usage: cargo xtask TASK
+  cluster       start HDFS, MinIO and Spark on loopback, until Ctrl-C
+  e2e [FILTER]  run the end-to-end tests against them
+  bench         measure the shipper against them
+  lint          check the format and lints of all code";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let outcome = match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
+        Some(("cluster", [])) => cluster(),
+        Some(("e2e", filters)) => e2e(filters),
+        Some(("bench", [])) => Tools::install().and_then(|_| follow(&mut cargo("bench --bench shipping"))),
+        Some(("lint", [])) => lint(),
+        _ => Err(anyhow::anyhow!(USAGE)),
+    };
+    outcome.inspect_err(|error| eprintln!("{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn cluster() -> Result<()> {
+    let tools = Tools::install()?;
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    eprintln!("starting MinIO, HDFS and Spark");
+    let mut minio = Minio::start(&tools)?;
+    let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
+    let spark = Spark::new(&tools, &hdfs)?;
+    let (standalone, master) = spark.start_standalone()?;
+    let (history_server, history_url) = spark.start_history_server(&format!("{}{}", hdfs.url, Spark::LOG_DIR))?;
+
+    println!("# HDFS    {}, with its page at {}", hdfs.url, hdfs.web_url());
+    println!("# MinIO   {}, with the bucket {}", minio.endpoint(), Minio::url(""));
+    println!("# Spark   {master}, with its History Server at {history_url}");
+    let hadoop = ("HADOOP_CONF_DIR", hdfs.conf_dir().display().to_string());
+    for (name, value) in [hadoop].into_iter().chain(minio.environment()).chain(spark.environment()) {
+        println!("export {name}='{value}'");
+    }
+    println!("# With those set:");
+    println!("#   cargo run -- up --archive {} --cluster test", Minio::url(""));
+    println!("#   echo 8 | $SPARK_HOME/bin/spark-submit --master {master} xtask/python/spark_job.py");
+    println!("# Ctrl-C stops everything and deletes its data.");
+
+    signals.forever().next();
+    [history_server].into_iter().chain(standalone).try_for_each(|mut daemon| daemon.stop().map(drop))?;
+    hdfs.stop()?;
+    minio.daemon.stop()?;
+    eprintln!("stopped");
+    Ok(())
+}
+
+fn e2e(filters: &[String]) -> Result<()> {
+    Tools::install()?;
+    Tools::require_chromium()?;
+    // With --workspace it shares the build of `cargo test`. Each test starts its own servers, and
+    // one at a time they leave each other the cores.
+    follow(
+        cargo("test --workspace --test e2e -- --test-threads 1").args(filters).env("AWS_EC2_METADATA_DISABLED", "true"),
+    )
+}
+
+fn lint() -> Result<()> {
+    let tools = Tools::install()?;
+    if !std::path::Path::new("xtask").is_dir() {
+        bail!("run this from the root of the checkout");
+    }
+    follow(&mut cargo("fmt --all --check"))?;
+    follow(&mut cargo("clippy --workspace --all-targets --test e2e -- --deny warnings"))?;
+    for (program, arguments) in
+        [("ruff", "check --no-cache"), ("ruff", "format --check --no-cache"), ("mypy", "--cache-dir=/dev/null .")]
+    {
+        follow(Command::new(tools.python(program)).args(arguments.split(' ')).current_dir("xtask/python"))?;
+    }
+    follow(tools.conda("bin/shellcheck").arg(".ci/run"))
+}
+
+fn cargo(words: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.args(words.split(' '));
+    // What `cargo run` sets for this program would make some build scripts, and all above them, run again.
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Runs a command on this terminal.
+fn follow(command: &mut Command) -> Result<()> {
+    let status = command.status()?;
+    ensure!(status.success(), "{} failed with {status}", command.get_program().display());
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! MinIO, which alone among S3's stand-ins checks signatures, checksums, KMS and expiry.
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::{Daemon, Tools, free_port, http};
+
+/// A server with one empty bucket.
+pub struct Minio {
+    /// The process.
+    pub daemon: Daemon,
+    /// Its port on loopback.
+    pub port: u16,
+    _dir: TempDir,
+}
+
+impl Minio {
+    /// Has dots, as EMR's own bucket has.
+    pub const BUCKET: &str = "howdah.test.archive";
+    /// The root user.
+    pub const ACCESS_KEY: &str = "testkey";
+    /// Its password.
+    pub const SECRET_KEY: &str = "testsecret123";
+    /// The one KMS key.
+    pub const KMS_KEY: &str = "test-key";
+
+    /// Returns once it is ready.
+    pub fn start(tools: &Tools) -> Result<Self> {
+        let (dir, port) = (tempfile::tempdir()?, free_port()?);
+        let data = dir.path().join("data");
+        std::fs::create_dir_all(data.join(Self::BUCKET))?;
+        let mut command = tools.conda("bin/minio");
+        command
+            .args(["server", "--quiet", "--address", &format!("127.0.0.1:{port}")])
+            .arg(data)
+            .env_clear()
+            .env("HOME", dir.path())
+            .envs([
+                ("MINIO_ROOT_USER", Self::ACCESS_KEY),
+                ("MINIO_ROOT_PASSWORD", Self::SECRET_KEY),
+                ("MINIO_KMS_SECRET_KEY", &format!("{}:{}=", Self::KMS_KEY, "A".repeat(43))),
+                ("MINIO_UPDATE", "off"),
+                ("MINIO_BROWSER", "off"),
+                ("MINIO_CALLHOME_ENABLE", "off"),
+            ]);
+        let mut daemon = Daemon::start(&mut command, &dir.path().join("minio.log"))?;
+        let health = format!("http://127.0.0.1:{port}/minio/health/cluster");
+        daemon.wait_for("MinIO", |_| Ok(http::get(&health, &[]).is_ok_and(|reply| reply.status == 200)))?;
+        Ok(Self { daemon, port, _dir: dir })
+    }
+
+    /// The URL of a prefix in the bucket.
+    pub fn url(prefix: &str) -> String {
+        format!("s3://{}/{prefix}", Self::BUCKET)
+    }
+
+    /// The value for `AWS_ENDPOINT_URL`.
+    pub fn endpoint(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// What a client needs, and nothing that leads elsewhere.
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("AWS_ENDPOINT_URL", self.endpoint()),
+            ("AWS_REGION", "us-east-1".into()),
+            ("AWS_ACCESS_KEY_ID", Self::ACCESS_KEY.into()),
+            ("AWS_SECRET_ACCESS_KEY", Self::SECRET_KEY.into()),
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
+        ]
+    }
+}

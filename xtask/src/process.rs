@@ -1,0 +1,152 @@
+//! Child processes that end with their owner.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+/// Generous, since it only bounds a test that is failing anyway.
+const PATIENCE: Duration = Duration::from_secs(75);
+
+/// Runs a command to its end and returns its output. An error holds all that it printed.
+pub fn run(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let output =
+        command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {name}; is it installed?"))?;
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    ensure!(output.status.success(), "{name} failed with {}:\n{stdout}{stderr}", output.status);
+    Ok(stdout)
+}
+
+/// Whether this process has every right.
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// A port of loopback that is free now.
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+/// Polls until `is_so`.
+pub fn wait_for(what: &str, mut is_so: impl FnMut() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
+    while !is_so()? {
+        ensure!(start.elapsed() < PATIENCE, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
+}
+
+/// A process whose output goes to a file. Dropping it is a `kill -9`.
+pub struct Daemon {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Daemon {
+    /// Starts `command`, and appends its output to `log`.
+    pub fn start(command: &mut Command, log: &Path) -> Result<Self> {
+        let file = File::options().create(true).append(true).open(log)?;
+        Self::spawn(command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file), log)
+    }
+
+    fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
+        let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Self { child, log: log.to_owned() })
+    }
+
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// All that it has printed.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// Polls until `is_so`, and fails early if the process ends.
+    pub fn wait_for(&mut self, what: &str, mut is_so: impl FnMut(&Self) -> Result<bool>) -> Result<()> {
+        let waited = wait_for(what, || match self.child.try_wait()? {
+            Some(status) if !is_so(self)? => bail!("it ended with {status} before {what}"),
+            _ => is_so(self),
+        });
+        waited.with_context(|| self.last_words())
+    }
+
+    /// Waits until it takes connections.
+    pub fn wait_for_port(&mut self, port: u16) -> Result<()> {
+        self.wait_for(&format!("port {port}"), |_| Ok(TcpStream::connect(("127.0.0.1", port)).is_ok()))
+    }
+
+    /// Sends a signal.
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// Waits for it to end by itself.
+    pub fn wait(&mut self) -> Result<ExitStatus> {
+        wait_for("the process to end", || Ok(self.child.try_wait()?.is_some())).with_context(|| self.last_words())?;
+        Ok(self.child.wait()?)
+    }
+
+    /// Asks it to end, and waits.
+    pub fn stop(&mut self) -> Result<ExitStatus> {
+        if self.child.try_wait()?.is_none() {
+            self.signal(Signal::TERM)?;
+        }
+        self.wait()
+    }
+
+    fn last_words(&self) -> String {
+        let output = self.output();
+        let lines: Vec<&str> = output.lines().collect();
+        format!("{} ends with:\n{}", self.log.display(), lines[lines.len().saturating_sub(40)..].join("\n"))
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
+
+/// A script that answers each line of JSON with one.
+pub(crate) struct Dialogue {
+    daemon: Daemon,
+    replies: BufReader<ChildStdout>,
+}
+
+impl Dialogue {
+    pub fn start(command: &mut Command, log: &Path) -> Result<Self> {
+        let mut daemon =
+            Daemon::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(log)?), log)?;
+        let replies = BufReader::new(daemon.child.stdout.take().context("no output")?);
+        Ok(Self { daemon, replies })
+    }
+
+    pub fn ask(&mut self, question: &Value) -> Result<Value> {
+        writeln!(self.daemon.child.stdin.as_mut().context("no input")?, "{question}")?;
+        self.listen()
+    }
+
+    pub fn listen(&mut self) -> Result<Value> {
+        let mut line = String::new();
+        self.replies.read_line(&mut line)?;
+        serde_json::from_str(&line).with_context(|| self.daemon.last_words())
+    }
+
+    /// Closes its input and waits for a clean end.
+    pub fn finish(mut self) -> Result<()> {
+        drop(self.daemon.child.stdin.take());
+        ensure!(self.daemon.wait()?.success(), self.daemon.last_words());
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! Spark from the `pyspark` package: jobs, a standalone master and worker, and the History Server.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::process::Dialogue;
+use crate::{Daemon, Hdfs, Tools, free_port, http, run};
+
+/// An installation of Spark, set up to stay on loopback.
+pub struct Spark {
+    tools: Tools,
+    home: PathBuf,
+    /// `SPARK_CONF_DIR`, and scratch space.
+    dir: TempDir,
+}
+
+/// A running application.
+pub struct SparkJob {
+    /// Its application id.
+    pub id: String,
+    dialogue: Dialogue,
+}
+
+impl Spark {
+    /// Where applications log, as on EMR.
+    pub const LOG_DIR: &str = "/var/log/spark/apps";
+
+    /// Its applications log to [`Self::LOG_DIR`] of `hdfs`, which this creates.
+    pub fn new(tools: &Tools, hdfs: &Hdfs) -> Result<Self> {
+        let home = run(Command::new(tools.python("python")).arg(tools.python("find_spark_home.py")))?;
+        let spark = Self { tools: tools.clone(), home: home.trim().into(), dir: tempfile::tempdir()? };
+        hdfs.client()?.call("mkdirs", &[Self::LOG_DIR])?;
+        let defaults = format!(
+            "spark.eventLog.enabled true\nspark.eventLog.dir {}{}\nspark.driver.host 127.0.0.1\nspark.ui.enabled false\n\
+             spark.master.rest.enabled false\nspark.sql.shuffle.partitions 4\nspark.ui.showConsoleProgress false\n",
+            hdfs.url,
+            Self::LOG_DIR
+        );
+        std::fs::write(spark.dir.path().join("spark-defaults.conf"), defaults)?;
+        Ok(spark)
+    }
+
+    /// What Spark's own commands need.
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        let text = |path: &Path| path.display().to_string();
+        vec![
+            ("SPARK_HOME", text(&self.home)),
+            ("SPARK_CONF_DIR", text(self.dir.path())),
+            ("SPARK_LOCAL_IP", "127.0.0.1".into()),
+            ("SPARK_LOCAL_HOSTNAME", "localhost".into()),
+            ("PYSPARK_PYTHON", text(&self.tools.python("python"))),
+        ]
+    }
+
+    /// Starts `python/spark_job.py` in local mode, with settings such as `spark.eventLog.compress=false`.
+    pub fn submit(&self, settings: &[&str]) -> Result<SparkJob> {
+        let mut script = self.tools.script("spark_job.py");
+        script.arg("spark.master=local[2]").args(settings).envs(self.environment()).current_dir(self.dir.path());
+        let mut dialogue = Dialogue::start(&mut script, &self.dir.path().join(format!("job-{}.log", free_port()?)))?;
+        Ok(SparkJob { id: dialogue.listen()?.as_str().context("no application id")?.to_owned(), dialogue })
+    }
+
+    /// Starts a master and a worker, and returns them with the master's URL.
+    pub fn start_standalone(&self) -> Result<([Daemon; 2], String)> {
+        let port = free_port()?;
+        let (url, on_loopback) = (format!("spark://127.0.0.1:{port}"), ["--host", "127.0.0.1", "--webui-port", "0"]);
+        let mut master =
+            self.daemon("master.Master", |command| command.args(on_loopback).args(["--port", &port.to_string()]))?;
+        master.wait_for_port(port)?;
+        let mut worker =
+            self.daemon("worker.Worker", |command| command.args(on_loopback).args(["--work-dir", "work", &url]))?;
+        worker.wait_for("the worker", |worker| Ok(worker.output().contains("Successfully registered")))?;
+        Ok(([worker, master], url))
+    }
+
+    /// Starts a stock History Server on `log_dir`, a URL, and returns it with its address.
+    pub fn start_history_server(&self, log_dir: &str) -> Result<(Daemon, String)> {
+        let port = free_port()?;
+        let options = format!(
+            "-Dspark.history.fs.logDirectory={log_dir} -Dspark.history.ui.port={port} -Dspark.history.fs.update.interval=2s"
+        );
+        let mut server = self.daemon("history.HistoryServer", |command| command.env("SPARK_HISTORY_OPTS", &options))?;
+        let url = format!("http://127.0.0.1:{port}");
+        let applications = format!("{url}/api/v1/applications");
+        server.wait_for("the History Server", |_| {
+            Ok(http::get(&applications, &[]).is_ok_and(|reply| reply.json().is_ok()))
+        })?;
+        Ok((server, url))
+    }
+
+    fn daemon(&self, class: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Result<Daemon> {
+        let mut command = Command::new(self.home.join("bin/spark-class"));
+        command.arg(format!("org.apache.spark.deploy.{class}")).envs(self.environment()).current_dir(self.dir.path());
+        Daemon::start(adjust(&mut command), &self.dir.path().join(format!("{class}.log")))
+    }
+}
+
+impl SparkJob {
+    /// Runs one shuffle of `tasks` tasks to its end.
+    pub fn shuffle(&mut self, tasks: u32) -> Result<()> {
+        self.dialogue.ask(&tasks.into()).map(drop)
+    }
+
+    /// Ends the application cleanly.
+    pub fn finish(self) -> Result<()> {
+        self.dialogue.finish()
+    }
+}

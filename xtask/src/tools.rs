@@ -1,0 +1,99 @@
+//! Installs the programs that the test cluster runs, once, in the user's cache directory.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{is_root, run};
+
+const CONDA_PACKAGES: [&str; 3] = ["krb5", "minio-server", "shellcheck"];
+
+/// Where the programs are.
+#[derive(Clone)]
+pub struct Tools {
+    dir: PathBuf,
+}
+
+impl Tools {
+    /// Installs what is missing. It needs `java` 17 or 21, `mvn`, `python3` and `micromamba` on the path.
+    pub fn install() -> Result<Self> {
+        let cache = std::env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let tools = Self { dir: cache.context("there is no home directory")?.join("howdah/tools") };
+        fs::create_dir_all(&tools.dir)?;
+        let lock = fs::File::create(tools.dir.join("lock"))?;
+        lock.lock()?;
+
+        let (pom, requirements) = (own_file("hadoop/pom.xml"), own_file("python/requirements.txt"));
+        tools.once("hadoop", &fs::read_to_string(&pom)?, |dir| {
+            let output = format!("-DoutputDirectory={}", dir.display());
+            run(Command::new("mvn")
+                .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", &output, "--file"])
+                .arg(&pom))
+        })?;
+        tools.once("conda", &CONDA_PACKAGES.join(" "), |dir| {
+            let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+            run(Command::new("micromamba").args(create).arg(dir).args(CONDA_PACKAGES))
+        })?;
+        tools.once("python", &fs::read_to_string(&requirements)?, |dir| {
+            run(Command::new("python3").args(["-m", "venv"]).arg(dir))?;
+            run(Command::new(dir.join("bin/pip")).args(["install", "--quiet", "--requirement"]).arg(&requirements))
+        })?;
+        Ok(tools)
+    }
+
+    /// Chromium is a system package, so only root installs it.
+    pub fn require_chromium() -> Result<()> {
+        if run(Command::new("chromium").arg("--version")).is_err() {
+            ensure!(is_root(), "the test of the page needs `chromium` on the path; install it");
+            eprintln!("installing chromium");
+            run(Command::new("apt-get").arg("update"))?;
+            run(Command::new("apt-get").args(["install", "--yes", "--no-install-recommends", "chromium"]))?;
+        }
+        Ok(())
+    }
+
+    /// A program from conda-forge, such as `bin/minio`.
+    pub fn conda(&self, program: &str) -> Command {
+        Command::new(self.dir.join("conda").join(program))
+    }
+
+    /// A program of the Python environment, such as `ruff`.
+    pub fn python(&self, program: &str) -> PathBuf {
+        self.dir.join("python/bin").join(program)
+    }
+
+    /// One of the scripts in `xtask/python`.
+    pub fn script(&self, name: &str) -> Command {
+        let mut command = Command::new(self.python("python"));
+        command.arg(own_file("python").join(name));
+        command
+    }
+
+    pub(crate) fn hadoop_jars(&self) -> PathBuf {
+        self.dir.join("hadoop/*")
+    }
+
+    /// Installs anew when `recipe` has changed, or when an earlier attempt was cut off.
+    fn once(&self, name: &str, recipe: &str, install: impl FnOnce(&Path) -> Result<String>) -> Result<()> {
+        let (dir, receipt) = (self.dir.join(name), self.dir.join(format!("{name}.installed")));
+        if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == recipe) {
+            eprintln!("installing {}", dir.display());
+            if dir.exists() {
+                fs::remove_dir_all(&dir)?;
+            }
+            install(&dir)?;
+            fs::write(receipt, recipe)?;
+        }
+        Ok(())
+    }
+}
+
+/// Found at run time, since one build may serve several checkouts.
+fn own_file(path: &str) -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    here.ancestors().map(|dir| dir.join("xtask").join(path)).find(|file| file.exists()).unwrap_or_default()
+}
