@@ -169,7 +169,7 @@ pub struct Pacing {
 
 #[derive(Args, Clone)]
 pub struct Push {
-    /// A path or hdfs:// URL
+    /// A path, hdfs:// or s3:// URL
     #[arg(value_name = "SRC")]
     pub source: Location,
     /// A path, s3:// or hdfs:// URL

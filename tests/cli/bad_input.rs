@@ -19,7 +19,6 @@ fn a_wrong_url_is_refused() -> Result<()> {
     howdah.refuses("push --once typo copy", &["typo", "does not exist", "check the path"])?;
     howdah.refuses("push --once logs/app copy", &["Not a directory", "check the path"])?;
     howdah.refuses("push --once logs logs/copy", &["inside the other"])?;
-    howdah.refuses("push s3://bucket copy", &["cannot ship from s3://bucket", "log to a path or hdfs://"])?;
     howdah.refuses("push hdfs:///logs copy", &["fs.defaultFS", "HADOOP_CONF_DIR"])?;
     for command in
         ["push --once hdfs://CLOSED/logs copy", "push hdfs://CLOSED/logs copy", "agent --spark-logs hdfs://CLOSED/logs"]

@@ -140,7 +140,7 @@ fn a_versioned_bucket_is_written_less_often_but_an_end_never_waits() -> Result<(
     let howdah = limited_machine(&bucket, &documented_policy("copy")?)?;
     let (mut logs, mut copy) = (LocalDir(howdah.path("logs")), bucket.prefix("copy"));
     logs.flush("app.inprogress", &noise(0, 1000))?;
-    let _push = howdah.start(&format!("push logs {} --interval 100ms", copy.url()))?;
+    let _push = howdah.start(&format!("push logs {} --interval 100ms", Minio::url("copy")))?;
     wait_for_files(&mut copy, &logs.files()?)?;
 
     logs.flush("app.inprogress", &noise(1, 249))?;

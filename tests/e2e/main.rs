@@ -26,12 +26,15 @@ fn the_suite_passes_over_every_source_and_destination() -> Result<()> {
     suite::check_storage(&access, &xtask::Minio::url("storage"))?;
     suite::check_storage(&access, "hdfs:///storage")?;
 
-    for (from, to) in [("hdfs", "s3"), ("hdfs", "disk"), ("hdfs", "hdfs"), ("disk", "s3"), ("disk", "hdfs")] {
+    let kinds = ["disk", "hdfs", "s3"];
+    // `cargo test` has the first pair.
+    for (from, to) in kinds.into_iter().flat_map(|from| kinds.map(|to| (from, to))).skip(1) {
         eprintln!("from {from} to {to}");
         let mut howdah = bucket.machine()?;
         howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
         let mut source: Box<dyn Source> = match from {
             "hdfs" => Box::new(HdfsDir::new(&hdfs, &format!("/for-{to}"))?),
+            "s3" => Box::new(bucket.prefix(&format!("for-{to}"))),
             _ => Box::new(LocalDir(howdah.path("source"))),
         };
         let mut destination: Box<dyn Destination> = match to {

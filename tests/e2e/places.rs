@@ -112,6 +112,11 @@ impl Bucket {
         })
     }
 
+    pub fn put(&self, key: &str, bytes: Vec<u8>) -> Result<()> {
+        self.runtime.block_on(self.s3.put_object().bucket(Minio::BUCKET).key(key).body(bytes.into()).send())?;
+        Ok(())
+    }
+
     pub fn unfinished_uploads(&self) -> Result<usize> {
         Ok(self.runtime.block_on(self.s3.list_multipart_uploads().bucket(Minio::BUCKET).send())?.uploads().len())
     }
@@ -127,6 +132,33 @@ impl Bucket {
             sts.assume_role().role_arn("arn:aws:iam::000000000000:role/test").role_session_name("test").policy(policy);
         let keys = self.runtime.block_on(request.send())?.credentials.context("no credentials")?;
         Ok([keys.access_key_id, keys.secret_access_key, keys.session_token])
+    }
+}
+
+/// Each flush writes the whole object anew, and a rename is a copy and a delete.
+impl Source for Prefix<'_> {
+    fn url(&self) -> String {
+        Minio::url(&self.name)
+    }
+
+    fn flush(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        let key = format!("{}/{name}", self.name);
+        self.bucket.put(&key, [&self.bucket.get(&key).unwrap_or_default(), bytes].concat())
+    }
+
+    fn close(&mut self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn rename(&mut self, name: &str, new_name: &str) -> Result<()> {
+        let bytes = self.bucket.get(&format!("{}/{name}", self.name))?;
+        self.bucket.put(&format!("{}/{new_name}", self.name), bytes).and_then(|()| self.delete(name))
+    }
+
+    fn delete(&mut self, name: &str) -> Result<()> {
+        let Bucket { s3, runtime, .. } = self.bucket;
+        runtime.block_on(s3.delete_object().bucket(Minio::BUCKET).key(format!("{}/{name}", self.name)).send())?;
+        Ok(())
     }
 }
 

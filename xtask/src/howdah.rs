@@ -44,7 +44,7 @@ impl Howdah {
     pub const HOST: &str = "node1.example.com";
 
     /// Its data directory is `data` in its home, and its server takes any free port.
-    pub fn new(binary: &str) -> Result<Self> {
+    pub fn new(binary: impl Into<PathBuf>) -> Result<Self> {
         let home = tempfile::tempdir()?;
         let root = home.path().to_owned();
         let mut howdah = Self { binary: binary.into(), environment: BTreeMap::new(), starts: AtomicU32::new(0), home };

@@ -2,6 +2,7 @@
 //!
 //! Each server stops when its value is dropped.
 
+pub mod bench;
 mod hdfs;
 mod howdah;
 pub mod http;

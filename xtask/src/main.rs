@@ -1,5 +1,6 @@
 //! `cargo xtask`: the project's chores.
 
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail, ensure};
@@ -10,7 +11,7 @@ use xtask::{Hdfs, HdfsOptions, Minio, Spark, Tools};
 const USAGE: &str = "usage: cargo xtask TASK
   cluster       start HDFS, MinIO and Spark on loopback, until Ctrl-C
   e2e [FILTER]  run the end-to-end tests against them
-  bench         measure the shipper against them
+  bench [NAME]  measure the release binary
   lint          check the format and lints of all code";
 
 fn main() -> ExitCode {
@@ -18,7 +19,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("cluster", [])) => cluster(),
         Some(("e2e", filters)) => e2e(filters),
-        Some(("bench", [])) => Tools::install().and_then(|_| follow(&mut cargo("bench --bench shipping"))),
+        Some(("bench", names)) => bench(names),
         Some(("lint", [])) => lint(),
         _ => Err(anyhow::anyhow!(USAGE)),
     };
@@ -44,7 +45,7 @@ fn cluster() -> Result<()> {
     }
     println!("# With those set:");
     println!("#   cargo run -- up --archive {} --cluster test", Minio::url(""));
-    println!("#   echo 8 | $SPARK_HOME/bin/spark-submit --master {master} xtask/python/spark_job.py");
+    println!("#   echo 8 | $PYSPARK_PYTHON xtask/python/spark_job.py spark.master={master}");
     println!("# Ctrl-C stops everything and deletes its data.");
 
     signals.forever().next();
@@ -65,9 +66,17 @@ fn e2e(filters: &[String]) -> Result<()> {
     )
 }
 
+fn bench(names: &[String]) -> Result<()> {
+    follow(&mut cargo("build --release"))?;
+    let metadata: serde_json::Value =
+        serde_json::from_str(&xtask::run(&mut cargo("metadata --no-deps --format-version 1"))?)?;
+    let target = Path::new(metadata["target_directory"].as_str().unwrap_or_default());
+    xtask::bench::run(&target.join("release/howdah"), names)
+}
+
 fn lint() -> Result<()> {
     let tools = Tools::install()?;
-    if !std::path::Path::new("xtask").is_dir() {
+    if !Path::new("xtask").is_dir() {
         bail!("run this from the root of the checkout");
     }
     follow(&mut cargo("fmt --all --check"))?;

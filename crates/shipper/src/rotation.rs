@@ -121,7 +121,8 @@ impl Worker {
         let edges = match cached.or_else(|| site.records().unknown_edges.get(&object.key).copied()) {
             Some(edges) => edges,
             None => {
-                let edges = Edges::read(&Stored { storage: &*site.storage, object }, object.len).await?.checksum();
+                let read = Edges::read(&Stored { storage: &*site.storage, object }, object.len).await;
+                let edges = read.inspect_err(|_| site.doubt(&object.key))?.checksum();
                 site.records().unknown_edges.insert(object.key.clone(), edges);
                 edges
             }

@@ -186,7 +186,8 @@ impl Site {
         let Some((twin, known)) = self.learn(key).await? else { return Ok(()) };
         let Some(Record { object: successor, .. }) = self.record(successor).await? else { return Ok(()) };
         let stored = Stored { storage: &*self.storage, object: &successor };
-        if twin.len > successor.len || Tally::prove(&stored, known.fingerprint).await?.is_none() {
+        let proof = async || Tally::prove(&stored, known.fingerprint).await.inspect_err(|_| self.doubt(&successor.key));
+        if twin.len > successor.len || proof().await?.is_none() {
             self.set_aside(&twin).await?;
         }
         self.remove(&twin).await

@@ -105,7 +105,7 @@ impl Worker {
                 }
                 Step::UpToDate => self.extend(&opened, object, known, Check::Edges).await?,
                 Step::Extend(check) => self.extend(&opened, object, known, check).await?,
-                Step::Shorter => twin.is_none() && self.is_lagging_view(&opened, object).await?,
+                Step::Shorter => twin.is_none() && self.is_lagging_view(&opened, object, known).await?,
             };
             if is_continued {
                 return Ok(None);
@@ -132,10 +132,14 @@ impl Worker {
 
     /// The DataNodes of an open file can disagree on its length, and a restarted one may know less
     /// than it did. While the bytes that it shows are the archived ones, nothing was replaced.
-    async fn is_lagging_view(&self, opened: &Opened<'_>, object: &Object) -> Result<bool, Error> {
+    async fn is_lagging_view(&self, opened: &Opened<'_>, object: &Object, known: &Known) -> Result<bool, Error> {
+        let is_another_file = known.source.is_some_and(|source| source.id != opened.seen.stamp.id);
+        if opened.seen.writer != Writer::Present || is_another_file {
+            return Ok(false);
+        }
         let (stored, len) = (Stored { storage: &*self.site.storage, object }, opened.seen.stamp.len);
-        Ok(opened.seen.writer == Writer::Present
-            && Edges::read(opened.file, len).await? == Edges::read(&stored, len).await?)
+        let archived = Edges::read(&stored, len).await.inspect_err(|_| self.site.doubt(&object.key))?;
+        Ok(Edges::read(opened.file, len).await? == archived)
     }
 
     /// Continues `base`, which is the job's own object or its twin. False if the file does not begin with it.

@@ -28,7 +28,12 @@ impl Error {
         let mut causes = std::iter::successors(Some(error), |error| error.source());
         match causes.find_map(|cause| cause.downcast_ref::<archive::Error>()) {
             Some(cause) => cause.clone().into(),
-            None => Self::Table { place: place.to_string(), cause: error.to_string().replace('\n', " ") },
+            None => {
+                // Delta's kernel keeps only the text of its causes.
+                let text = error.to_string().replace('\n', " ");
+                let cause = text.rsplit("Generic archive error: ").next().unwrap_or_default().to_owned();
+                Self::Table { place: place.to_string(), cause }
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 mod glob;
 mod hdfs;
 mod local;
+mod s3;
 
 use std::fmt;
 use std::ops::Range;
@@ -56,11 +57,7 @@ impl Origin {
                 let hdfs = access.hdfs_client(root, |config, who| hadoop::Hdfs::new(authority, config, who))?;
                 Ok(Arc::new(hdfs::HdfsSource::new(hdfs, root, path, self.layout())))
             }
-            Location::S3 { .. } => {
-                let message =
-                    format!("cannot ship from {root}: S3 shows no file until it is closed; log to a path or hdfs://");
-                Err(Error::new(ErrorKind::Refused, message))
-            }
+            Location::S3 { .. } => Ok(Arc::new(s3::S3Source { storage: access.storage(root)?, layout: self.layout() })),
         }
     }
 }

@@ -89,6 +89,12 @@ impl Files {
         self.put(path, file);
     }
 
+    /// An open file that shows no bytes may be the old one, seen through a DataNode that lags.
+    fn grow_all_logs(&mut self, random: &mut StdRng) {
+        let open = self.by_path.iter().filter(|(path, file)| file.is_open && !path.starts_with(MARKER));
+        open.map(|(path, _)| path.clone()).collect::<Vec<_>>().iter().for_each(|path| self.grow(path, random));
+    }
+
     fn close_as(&mut self, path: &str, new_path: &str) {
         self.clock += 1;
         let file = self.by_path.remove(path).unwrap();
@@ -205,6 +211,7 @@ async fn every_object_stays_a_true_prefix_and_no_archived_byte_is_lost() {
         }
 
         rig.archive.heal();
+        source.0.lock().unwrap().grow_all_logs(&mut random);
         for shipper in shippers.iter_mut().flatten() {
             for _ in 0..3 {
                 rig.cycle(shipper, 5).await;
