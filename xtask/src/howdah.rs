@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::{Daemon, http};
 
@@ -99,12 +99,10 @@ impl Howdah {
 
     /// Runs a command to its end, whatever that is.
     pub fn attempt(&self, words: &str) -> Result<Outcome> {
-        let output = self.command(words).output()?;
-        Ok(Outcome {
-            code: output.status.code(),
-            stdout: String::from_utf8(output.stdout)?,
-            stderr: String::from_utf8(output.stderr)?,
-        })
+        let [stdout, stderr] = [NamedTempFile::new()?, NamedTempFile::new()?];
+        let mut command = self.command(words);
+        let mut daemon = Daemon::spawn(command.stdout(stdout.reopen()?).stderr(stderr.reopen()?), stderr.path())?;
+        Ok(Outcome { code: daemon.wait()?.code(), stdout: std::fs::read_to_string(stdout)?, stderr: daemon.output() })
     }
 
     /// Runs a command that must succeed, and returns its output.

@@ -57,7 +57,7 @@ impl Daemon {
         Self::spawn(command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file), log)
     }
 
-    fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
+    pub(crate) fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
         let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
         Ok(Self { child, log: log.to_owned() })
     }
