@@ -2,6 +2,7 @@
 
 mod commands;
 mod logging;
+mod memory;
 mod node;
 mod settings;
 mod shipping;
@@ -18,6 +19,7 @@ use settings::{Cli, Command};
 const UNKNOWN: u8 = 3;
 
 fn main() -> ExitCode {
+    memory::return_large_buffers();
     let is_status = std::env::args_os().nth(1).is_some_and(|word| word == "status");
     run().unwrap_or_else(|error| {
         terminal::complain(&error.to_string());

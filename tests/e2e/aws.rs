@@ -43,8 +43,12 @@ fn the_documented_policy_is_enough_and_a_kms_key_covers_every_object() -> Result
         let head = bucket.runtime.block_on(bucket.s3.head_object().bucket(Minio::BUCKET).key(&key).send())?;
         assert!(head.ssekms_key_id().is_some_and(|id| id.ends_with(Minio::KMS_KEY)), "{key} is not encrypted");
     }
-    howdah.write("one/app", "log")?;
-    howdah.refuses(&format!("push --once one {}", Minio::url("other")), &["access is denied", "docs/s3.md"])
+    let outside = howdah.attempt(&format!("push --once logs {}", Minio::url("other")))?;
+    assert!(
+        outside.code == Some(1) && outside.stderr.contains("access is denied; grant the IAM policy"),
+        "{outside:?}"
+    );
+    Ok(())
 }
 
 #[test]

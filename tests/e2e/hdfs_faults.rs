@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use xtask::proxy::break_connections;
-use xtask::{Hdfs, HdfsOptions, Howdah, Tools, run, wait_for};
+use xtask::{Hdfs, HdfsOptions, Howdah, Tools, wait_for};
 
 use crate::places::{HdfsDir, one_file, wait_for_files};
 use crate::suite::{Destination, LocalDir, Source, assert_same, machine, noise};
@@ -112,7 +112,7 @@ fn shipping_and_an_archive_in_hdfs_follow_a_fail_over() -> Result<()> {
 
 #[test]
 fn what_cannot_be_read_is_refused_by_name() -> Result<()> {
-    let (hdfs, mut logs, howdah, mut copy) = cluster(&HdfsOptions::default())?;
+    let (_hdfs, mut logs, howdah, mut copy) = cluster(&HdfsOptions { key: Some("logkey"), ..HdfsOptions::default() })?;
     logs.client.write("/logs/private/app", b"log")?;
     logs.client.call("give", &["/logs/private", "yarn", "700"])?;
     howdah.refuses(
@@ -122,7 +122,6 @@ fn what_cannot_be_read_is_refused_by_name() -> Result<()> {
     assert_eq!(howdah.attempt("verify hdfs:///logs copy --hdfs-user nobody")?.code, Some(1));
     howdah.refuses("push hdfs:///logs/private/app copy", &["it is a file"])?;
 
-    run(hdfs.java("org.apache.hadoop.crypto.key.KeyShell").args(["create", "logkey"]))?;
     logs.client.call("mkdirs", &["/logs/zone"])?;
     logs.client.call("encrypt", &["/logs/zone", "logkey"])?;
     logs.client.write("/logs/zone/app", b"ciphertext on the DataNode")?;

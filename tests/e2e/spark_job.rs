@@ -40,7 +40,7 @@ fn a_jobs_log_and_metrics_outlive_its_cluster() -> Result<()> {
         eprintln!("2. howdah is killed in the middle of {}", job.id);
         let acknowledged = howdah.points("HOST", "cpu_user")?;
         drop(howdah);
-        job.shuffle(300)?;
+        job.shuffle(700)?;
         howdah = node.serve(&up)?;
         assert!(howdah.points("HOST", "cpu_user")?.starts_with(&acknowledged));
         job.shuffle(8)?;

@@ -27,6 +27,8 @@ pub struct HdfsOptions<'a> {
     pub is_highly_available: bool,
     /// Turns Kerberos on.
     pub kdc: Option<&'a Kdc>,
+    /// A key for encryption zones. The NameNode reads its keys only when it starts.
+    pub key: Option<&'a str>,
     /// More settings, which win over the others.
     pub settings: &'a [(&'a str, &'a str)],
 }
@@ -83,6 +85,9 @@ impl Hdfs {
             dir: tempfile::tempdir()?,
         };
         hdfs.configure(options)?;
+        if let Some(key) = options.key {
+            run(hdfs.java("org.apache.hadoop.crypto.key.KeyShell").args(["create", key]))?;
+        }
 
         run(hdfs.namenode_command(0).args(["-format", "-force"]))?;
         if options.is_highly_available {
