@@ -1,6 +1,8 @@
 //! howdah, a flight recorder for Hadoop and Spark clusters. This crate is flags and wiring.
 
+mod ams_site;
 mod commands;
+mod control;
 mod logging;
 mod memory;
 mod node;
@@ -38,7 +40,8 @@ fn run() -> anyhow::Result<ExitCode> {
             }
             Command::Push(push) => Box::pin(commands::push::run(&cli.common, push)).await,
             Command::Verify(verify) => Box::pin(commands::verify::run(&cli.common, verify)).await,
-            Command::Status(status) => commands::status::run(&cli.common, status),
+            Command::Status(status) => commands::status::run(&cli.common, status).await,
+            Command::Compact(compact) => Box::pin(commands::compact::run(&cli.common, compact)).await,
         }
     });
     // A read that hangs in the kernel must not keep the process from ending.

@@ -1,5 +1,6 @@
 //! What a running howdah tells `status` and `verify`, so that those need none of its flags.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
@@ -9,6 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use shipper::Route;
 use url::Url;
+
+use crate::commands::server::TABLES;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -68,7 +71,17 @@ pub struct SamplerState {
 #[derive(Serialize, Deserialize)]
 pub struct ServerState {
     pub url: Url,
-    pub tables: Location,
+    pub archive: Location,
+    pub cluster: String,
+    pub control_address: SocketAddr,
+    /// New at each start. The file is private to its owner.
+    pub control_token: String,
+}
+
+impl ServerState {
+    pub fn tables(&self) -> Location {
+        self.archive.join(&self.cluster).join(TABLES)
+    }
 }
 
 impl StateFile for AgentState {

@@ -51,7 +51,7 @@ async fn start(cli: &Cli) -> anyhow::Result<(Option<Server>, Option<LogShipping>
     let shipping = LogShipping::start(common, agent).await?;
     let server = opened.map(|server| server.start(true));
     let target = match (&cli.command, &server) {
-        (_, Some(server)) => Target::InProcess(server.store()),
+        (_, Some(server)) => Target::InProcess(server.collector()),
         (Command::Agent { collectors, .. }, None) => collectors.named().map_or(Target::Default, Target::Named),
         _ => Target::Default,
     };

@@ -1,10 +1,11 @@
 //! One module for each command, and for the parts that `up`, `serve` and `agent` are made of.
 
+pub mod compact;
 pub mod daemon;
 mod log_shipping;
 pub mod push;
 mod sampling;
-mod server;
+pub mod server;
 pub mod status;
 pub mod verify;
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use monitor::{Collector, HttpCollector, Monitor, SendError};
-use series::{Details, Report, Series};
-use store::Store;
+use series::Series;
 use tokio::task::JoinHandle;
 use url::Url;
 
@@ -20,7 +19,7 @@ const LAST_SEND_TIME: Duration = Duration::from_secs(15);
 
 /// Where samples go.
 pub enum Target {
-    InProcess(Arc<Store>),
+    InProcess(Arc<web::Collector>),
     Named(Vec<Url>),
     Default,
 }
@@ -37,7 +36,7 @@ struct Notes {
     state: Mutex<SamplerState>,
 }
 
-struct InProcess(Arc<Store>);
+struct InProcess(Arc<web::Collector>);
 
 impl Sampling {
     /// `None` if there is nothing to sample, or nowhere to send it.
@@ -61,8 +60,8 @@ impl Sampling {
         };
 
         let collector: Box<dyn Collector> = match target {
-            Target::InProcess(store) => Box::new(InProcess(store)),
-            _ => Box::new(HttpCollector::new(state.collectors.clone())?),
+            Target::InProcess(collector) => Box::new(InProcess(collector)),
+            _ => Box::new(HttpCollector::new(state.collectors.clone(), common.access()?.hadoop_identity)?),
         };
         let monitor = Arc::new(Monitor::new(common.hostname().into(), collector));
         let notes = Arc::new(Notes { data_dir, state: Mutex::new(state) });
@@ -106,7 +105,6 @@ impl Notes {
 #[async_trait]
 impl Collector for InProcess {
     async fn send(&self, series: Vec<Series>) -> Result<(), SendError> {
-        let reports = series.into_iter().map(|series| Report { series, details: Details::default() }).collect();
-        self.0.append(reports).await.map_err(|error| SendError(error.to_string()))
+        self.0.accept(ams::write_post(&series).into()).await.map(drop).map_err(|error| SendError(error.to_string()))
     }
 }

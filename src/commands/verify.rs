@@ -143,21 +143,22 @@ impl Outcome {
         if let Some(server) = ServerState::load(data_dir)? {
             collectors.retain(|url| *url != server.url);
             if Store::is_running(data_dir) {
-                collectors.push(server.url);
+                self.judge_flush(&server.url, server.flush().await.map(|()| server.tables().to_string()));
             } else if Store::has_unflushed_points(data_dir)? {
                 self.fail(&format!(
                     "{} holds points that are not in the archive; start the server again",
                     data_dir.display()
                 ));
             } else {
-                self.pass(&format!("metrics: the stopped server has flushed all to {}", server.tables));
-                self.require_lasting(&server.tables.to_string());
+                self.pass(&format!("metrics: the stopped server has flushed all to {}", server.tables()));
+                self.require_lasting(&server.tables().to_string());
             }
         }
         collectors.sort();
         collectors.dedup();
         for url in collectors {
-            self.flush(&url).await?;
+            let flushed = HttpCollector::new(Vec::new(), hadoop::Identity::default())?.flush(&url).await;
+            self.judge_flush(&url, flushed.map_err(Into::into));
         }
         Ok(())
     }
@@ -183,14 +184,13 @@ impl Outcome {
         }
     }
 
-    async fn flush(&mut self, url: &Url) -> anyhow::Result<()> {
-        match HttpCollector::new(Vec::new())?.flush(url).await {
+    fn judge_flush(&mut self, url: &Url, tables: anyhow::Result<String>) {
+        match tables {
             Ok(tables) => {
                 self.pass(&format!("metrics: {url} has flushed all to {tables}"));
                 self.require_lasting(&tables);
             }
             Err(error) => self.fail(&format!("metrics: {error}")),
         }
-        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use archive::{Access, Location};
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 use url::Url;
-pub use values::Choice;
+pub use values::{Choice, address};
 use web::IpNet;
 
 use crate::node::Emr;
@@ -61,6 +61,8 @@ pub enum Command {
     Verify(Verify),
     /// Show what is shipped, lagging or waiting, with Nagios exit codes
     Status(Status),
+    /// Flush, merge, roll up and expire metrics now. A running server does this unasked
+    Compact(Compact),
 }
 
 #[derive(Args, Clone, PartialEq)]
@@ -73,7 +75,7 @@ pub struct Common {
     pub archive: Option<Location>,
     /// The cluster's folder in the archive [default: EMR's cluster id, or "local" in the default archive]
     #[arg(long, global = true, value_name = "NAME", value_parser = values::folder_name)]
-    cluster: Option<String>,
+    pub cluster: Option<String>,
     /// A TOML file of settings
     #[arg(long, global = true, value_name = "FILE", value_parser = values::path)]
     config: Option<PathBuf>,
@@ -105,12 +107,27 @@ pub struct Common {
 
 #[derive(Args, Clone, PartialEq)]
 pub struct Server {
-    /// The address to listen on. Any but loopback needs --allow
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:6188", value_parser = values::address)]
-    pub listen: SocketAddr,
+    /// The address to listen on. Any but loopback needs --allow [default: that of --ams-site, or 127.0.0.1:6188]
+    #[arg(long, value_name = "ADDR", value_parser = values::address)]
+    pub listen: Option<SocketAddr>,
     /// Networks that may use the AMS API, beside loopback
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::network)]
     pub allow: Vec<IpNet>,
+    /// Take the address, filters, patterns and limits of an AMS collector from its ams-site.xml
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub ams_site: Option<PathBuf>,
+    /// Set what the archive keeps, such as raw=30d. The kinds are raw, minutes, hours, days and containers
+    #[arg(long, value_name = "KIND=TIME", value_delimiter = ',', value_parser = values::retention)]
+    pub retention: Vec<(usize, u16)>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key [default: in the same file]
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub tls_key: Option<PathBuf>,
+    /// Ask the AMS API's clients for Kerberos tickets for the HTTP principal in this keytab
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub spnego_keytab: Option<PathBuf>,
 }
 
 #[derive(Args, Clone, PartialEq)]
@@ -211,6 +228,13 @@ pub struct Status {
     pub json: bool,
 }
 
+#[derive(Args, Clone)]
+pub struct Compact {
+    /// Tend every cluster of the archive, those that are gone too
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub all_clusters: bool,
+}
+
 impl Common {
     pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
         let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
@@ -224,13 +248,16 @@ impl Common {
             Some(name) => Some(name.clone()),
             None => Emr::at(&self.emr_root)?.map(|emr| emr.cluster_id),
         };
-        let (name, archive) = match (named, &self.archive) {
-            (Some(name), Some(archive)) => (name, archive.clone()),
-            (None, Some(archive)) => bail!("{archive} may hold several clusters; name this one with --cluster NAME"),
-            (name, None) => (name.unwrap_or_else(|| "local".into()), Location::Local(self.data_dir()?.join("archive"))),
-        };
-        let folder = archive.join(&name);
+        if let (None, Some(archive)) = (&named, &self.archive) {
+            bail!("{archive} may hold several clusters; name this one with --cluster NAME");
+        }
+        let name = named.unwrap_or_else(|| "local".into());
+        let folder = self.archive_or_default()?.join(&name);
         Ok((name, folder))
+    }
+
+    pub fn archive_or_default(&self) -> anyhow::Result<Location> {
+        self.archive.clone().map_or_else(|| Ok(Location::Local(self.data_dir()?.join("archive"))), Ok)
     }
 
     pub fn hostname(&self) -> String {

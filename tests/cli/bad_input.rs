@@ -39,7 +39,8 @@ fn a_wrong_url_is_refused() -> Result<()> {
 fn a_port_or_a_data_directory_in_use_is_refused_and_nothing_is_lost() -> Result<()> {
     let howdah = machine()?;
     let server = howdah.serve("up")?;
-    http::post(&server.metrics_url(), &series("a", "m", r#""5":1"#))?.json()?;
+    let points = [(crate::now_ms(), 1.0)];
+    http::post(&server.metrics_url(), &series("a", "m", &points))?.json()?;
     let address = server.url.trim_start_matches("http://");
     howdah.refuses(&format!("serve --data other --listen {address}"), &[address, "the port is in use", "--listen"])?;
     let holder = format!("process {}", server.daemon.id());
@@ -48,7 +49,7 @@ fn a_port_or_a_data_directory_in_use_is_refused_and_nothing_is_lost() -> Result<
     }
     drop(server);
     howdah.refuses("serve --archive elsewhere --cluster c", &["holds points that belong in", "archive/local"])?;
-    assert_eq!(howdah.serve("serve")?.points("a", "m")?, [(5, 1.0)]);
+    assert_eq!(howdah.serve("serve")?.points("a", "m")?, points);
 
     let mut push = howdah.start("push logs copy")?;
     push.wait_for("its notice", |push| Ok(push.output().contains("waiting for")))?;

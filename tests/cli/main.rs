@@ -1,7 +1,8 @@
 //! Tests of the real binary that need nothing installed.
 
+mod ams;
 mod bad_input;
-mod metrics;
+mod durability;
 mod operation;
 mod page;
 mod settings;
@@ -19,9 +20,14 @@ fn the_suite_passes_from_disk_to_disk() -> Result<()> {
 }
 
 /// A POST body with one series of the test machine.
-fn series(app: &str, metric: &str, points: &str) -> String {
+fn series(app: &str, metric: &str, points: &[(i64, f64)]) -> String {
+    let points = points.iter().map(|(time, value)| format!(r#""{time}":{value}"#)).collect::<Vec<_>>().join(",");
     format!(
         r#"{{"metrics":[{{"metricname":"{metric}","appid":"{app}","hostname":"{}","metrics":{{{points}}}}}]}}"#,
         xtask::Howdah::HOST
     )
+}
+
+fn now_ms() -> i64 {
+    chrono::Utc::now().timestamp_millis()
 }

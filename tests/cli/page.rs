@@ -56,9 +56,9 @@ fn the_page_gives_401_without_the_token() -> Result<()> {
 fn a_hosts_name_stays_text() -> Result<()> {
     let mut howdah = machine()?;
     howdah.set("HOWDAH_TOKEN", "my;token");
-    let server = howdah.serve("serve")?;
-    let body =
-        crate::series("HOST", "cpu_user", r#""1700000000000":7"#).replace(xtask::Howdah::HOST, "<script>x</script>");
+    let server = howdah.serve("serve --retention raw=100years")?;
+    let body = crate::series("HOST", "cpu_user", &[(1_700_000_000_000, 7.0)])
+        .replace(xtask::Howdah::HOST, "<script>x</script>");
     http::post(&server.metrics_url(), &body)?.json()?;
     let page = http::get(&server.url, &[("Authorization", "Bearer my;token")])?.text;
     assert!(page.contains("user 7.00 %") && page.contains("to 2023-11-14 22:13:20 UTC"), "{page}");

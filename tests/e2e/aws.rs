@@ -33,11 +33,17 @@ fn the_documented_policy_is_enough_and_a_kms_key_covers_every_object() -> Result
     wait_for("a sample", || Ok(!up.points("HOST", "load_one")?.is_empty()))?;
     assert!(up.daemon.stop()?.success() && !up.daemon.output().contains("WARN"), "{}", up.daemon.output());
 
+    // It is given no key, and rewrites files.
+    assert!(
+        bucket
+            .machine()?
+            .run(&format!("compact --all-clusters --archive {}", Minio::url("mine")))?
+            .contains("c/metrics: merged")
+    );
+
     let keys = bucket.keys("")?;
     assert!(
-        ["/points/hour=", "/_delta_log/", "/.howdah/replaced/"]
-            .iter()
-            .all(|part| keys.iter().any(|key| key.contains(part)))
+        ["/merged", "/_delta_log/", "/.howdah/replaced/"].iter().all(|part| keys.iter().any(|key| key.contains(part)))
     );
     for key in keys {
         let head = bucket.runtime.block_on(bucket.s3.head_object().bucket(Minio::BUCKET).key(&key).send())?;

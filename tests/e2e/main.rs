@@ -7,6 +7,7 @@ mod hdfs_faults;
 mod kerberos;
 mod places;
 mod s3_faults;
+mod secured_collector;
 mod spark_job;
 #[path = "../suite/mod.rs"]
 mod suite;

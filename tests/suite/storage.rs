@@ -44,6 +44,7 @@ pub fn check_storage(access: &Access, url: &str) -> Result<()> {
         }
         assert_eq!(keys("", "").await?, ["d-x", "d/a", "d/b", "d/e/f", "dd/g"]);
         assert_eq!(keys("d", "d/a").await?, ["d/b", "d/e/f"]);
+        assert_eq!(storage.folders().await?, ["d", "dd"]);
         for _ in 0..2 {
             storage.delete("d/a").await?;
         }

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -151,10 +152,15 @@ impl Running {
         format!("{}/ws/v1/timeline/metrics", self.url)
     }
 
-    /// All points of one series of [`Howdah::HOST`], as times and values.
+    /// The last hour's points of one series of [`Howdah::HOST`], as times and values.
     pub fn points(&self, app: &str, metric: &str) -> Result<Vec<(i64, f64)>> {
-        let query =
-            format!("metricNames={metric}&appId={app}&hostname={}&startTime=0&endTime=9000000000", Howdah::HOST);
+        let now = UNIX_EPOCH.elapsed()?.as_secs();
+        let query = format!(
+            "metricNames={metric}&appId={app}&hostname={}&startTime={}&endTime={}",
+            Howdah::HOST,
+            now - 3600,
+            now + 60
+        );
         let reply = http::get(&format!("{}?{query}", self.metrics_url()), &[])?.json()?;
         let pairs = reply["metrics"][0]["metrics"].as_object().into_iter().flatten();
         pairs.map(|(time, value)| Ok((time.parse()?, value.as_f64().context("not a number")?))).collect()

@@ -11,6 +11,8 @@ pub struct Reply {
     /// All headers.
     pub headers: ureq::http::HeaderMap,
     /// The body.
+    pub bytes: Vec<u8>,
+    /// The same, as far as it is text.
     pub text: String,
 }
 
@@ -40,5 +42,11 @@ pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> R
         .iter()
         .fold(Request::builder().method(method).uri(url), |request, (name, value)| request.header(*name, *value));
     let (head, mut body) = agent.run(request.body(body)?)?.into_parts();
-    Ok(Reply { status: head.status.as_u16(), headers: head.headers, text: body.read_to_string()? })
+    let bytes = body.read_to_vec()?;
+    Ok(Reply {
+        status: head.status.as_u16(),
+        headers: head.headers,
+        text: String::from_utf8_lossy(&bytes).into_owned(),
+        bytes,
+    })
 }

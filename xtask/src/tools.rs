@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{is_root, run};
 
-const CONDA_PACKAGES: [&str; 3] = ["krb5", "minio-server", "shellcheck"];
+const CONDA_PACKAGES: [&str; 5] = ["curl", "krb5", "minio-server", "openssl", "shellcheck"];
 
 /// Where the programs are.
 #[derive(Clone)]

@@ -1,12 +1,23 @@
 //! The wire format and query rules of the Ambari Metrics System (AMS). No I/O.
 
+mod containers;
+mod listings;
+mod lookup;
+mod parameters;
 mod post;
 mod query;
 mod reply;
+mod rules;
+mod site;
 
+pub use containers::read_containers;
+pub use listings::{hosts_reply, instances_reply, metadata_reply, summary_reply, uuid_reply};
+pub use parameters::Parameters;
 pub use post::{Post, Rejection, read_post, write_post};
-pub use query::{MetadataFilter, PointsQuery};
-pub use reply::{Failure, metadata_reply, post_reply, series_reply};
+pub use query::{Plan, Query};
+pub use reply::{Failure, post_reply};
+pub use rules::Rules;
+pub use site::Site;
 
 /// The path under which the API lives.
 pub const BASE_PATH: &str = "/ws/v1/timeline";

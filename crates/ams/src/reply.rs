@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Serialize, Serializer};
 use serde_json::json;
-use series::{Metadata, Point, Series};
+use series::{Point, Series};
 
-use crate::{MetadataFilter, Rejection};
+use crate::Rejection;
 
 /// Keeps the reply to a large bad batch small.
 const LISTED_REJECTIONS: usize = 100;
@@ -19,7 +18,7 @@ pub enum Failure {
     #[error("{0}")]
     BadRequest(String),
     /// The answer is too large. The Ambari server looks for this class's name, and asks again.
-    #[error("{0}")]
+    #[error("{0}; ask for a coarser precision, a shorter time or fewer series")]
     TooManyPoints(String),
     /// Any other status.
     #[error("{1}")]
@@ -46,6 +45,10 @@ impl Failure {
             &json!({ "exception": class, "message": self.to_string(), "javaClassName": format!("{package}.{class}") }),
         )
     }
+
+    pub(crate) fn malformed(error: &serde_json::Error) -> Self {
+        Self::BadRequest(format!("malformed JSON: {error}"))
+    }
 }
 
 /// The Ambari server shows no data if a reply has a field that it does not know. Add none.
@@ -53,9 +56,11 @@ impl Failure {
 struct SeriesEntry<'a> {
     metricname: &'a str,
     appid: &'a str,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    instanceid: &'a str,
-    hostname: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instanceid: Option<&'a str>,
+    /// Ambari takes an empty name for a host's, so a cluster's series has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hostname: Option<&'a str>,
     timestamp: u8,
     starttime: i64,
     #[serde(serialize_with = "by_time")]
@@ -63,73 +68,38 @@ struct SeriesEntry<'a> {
     metadata: BTreeMap<&'a str, &'a str>,
 }
 
-#[derive(Serialize)]
-struct SeriesBody<'a> {
-    metrics: Vec<SeriesEntry<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct MetadataEntry<'a> {
-    metricname: &'a str,
-    instance_id: &'a str,
-    uuid: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    units: Option<&'a str>,
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
-    kind: Option<&'a str>,
-    series_start_time: i64,
-    supports_aggregation: bool,
-    is_whitelisted: bool,
-}
-
-/// For `GET /metrics`.
-pub fn series_reply(series: &[Series]) -> Vec<u8> {
+/// For `GET /metrics`. A series that was folded from others has all its names, even empty ones.
+pub(crate) fn series_reply(series: &[Series], is_folded: bool) -> Vec<u8> {
     let entries = series.iter().map(|Series { metric, host, points }| SeriesEntry {
         metricname: &metric.name,
         appid: &metric.app,
-        instanceid: &metric.instance,
-        hostname: host,
+        instanceid: Some(&*metric.instance).filter(|name| is_folded || !name.is_empty()),
+        hostname: Some(&**host).filter(|name| is_folded || !name.is_empty()),
         timestamp: 0,
         starttime: points.first().map_or(0, |point| point.time_ms),
         metrics: points,
         metadata: BTreeMap::new(),
     });
-    to_json(&SeriesBody { metrics: entries.collect() })
+    to_json(&BTreeMap::from([("metrics", entries.collect::<Vec<_>>())]))
 }
 
-/// For `GET /metrics/metadata`.
-pub fn metadata_reply(all: &[Metadata], filter: &MetadataFilter) -> Vec<u8> {
-    let mut by_app = BTreeMap::<&str, Vec<MetadataEntry>>::new();
-    for Metadata { metric, uuid, start_ms, details } in all.iter().filter(|entry| filter.matches(entry)) {
-        by_app.entry(&metric.app).or_default().push(MetadataEntry {
-            metricname: &metric.name,
-            instance_id: &metric.instance,
-            uuid: BASE64_STANDARD.encode(uuid.0),
-            units: details.units.as_deref(),
-            kind: details.kind.as_deref(),
-            series_start_time: *start_ms,
-            supports_aggregation: !details.skips_aggregation,
-            is_whitelisted: true,
-        });
-    }
-    to_json(&by_app)
-}
-
-/// For `POST /metrics`.
+/// For every POST.
 pub fn post_reply(rejections: &[Rejection]) -> Vec<u8> {
-    let error = |Rejection { index, name, cause }: &Rejection| {
-        let name = name.as_ref().map(|name| format!("{name:.200}"));
-        json!({ "entity": name, "message": format!("entry {index} was skipped: {cause}") })
-    };
-    to_json(&json!({ "errors": rejections.iter().take(LISTED_REJECTIONS).map(error).collect::<Vec<_>>() }))
+    let error = |rejection: &Rejection| json!({ "entity": rejection.name.as_ref().map(|name| format!("{name:.200}")), "message": rejection.to_string() });
+    let mut errors: Vec<_> = rejections.iter().take(LISTED_REJECTIONS).map(error).collect();
+    if rejections.len() > errors.len() {
+        errors.push(json!({ "entity": null, "message": format!("and {} more", rejections.len() - errors.len()) }));
+    }
+    to_json(&json!({ "errors": errors }))
 }
 
-/// In the order given, since Grafana plots points in the order of their keys.
+/// In the order given, since Grafana plots points in the order of their keys. A sum that has
+/// overflowed is left out, since Ambari's alerts do arithmetic on every value.
 fn by_time<S: Serializer>(points: &[Point], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(points.iter().map(|point| (point.time_ms, point.value)))
+    serializer
+        .collect_map(points.iter().filter(|point| point.value.is_finite()).map(|point| (point.time_ms, point.value)))
 }
 
-fn to_json(reply: &impl Serialize) -> Vec<u8> {
+pub(crate) fn to_json(reply: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(reply).expect("replies hold only strings, numbers and maps with such keys")
 }

@@ -82,6 +82,10 @@ impl Storage for Faulty {
         self.inner.list(dir, after).await
     }
 
+    async fn folders(&self) -> Result<Vec<String>, Error> {
+        self.inner.folders().await
+    }
+
     async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
         self.inner.head(key).await
     }

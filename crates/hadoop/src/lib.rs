@@ -6,7 +6,9 @@
 mod config;
 mod error;
 mod hdfs;
+mod spnego;
 
 pub use config::{Config, ConfigError};
 pub use error::Error;
 pub use hdfs::{Entry, EntryKind, Hdfs, HdfsFile, HdfsOutput, HdfsWriter, Identity};
+pub use spnego::Acceptor;

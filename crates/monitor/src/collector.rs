@@ -1,11 +1,15 @@
 //! Where samples go.
 
+use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::CONTENT_TYPE;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hadoop::Identity;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use serde_json::Value;
 use series::Series;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,24 +33,53 @@ pub struct HttpCollector {
     http: reqwest::Client,
     urls: Vec<Url>,
     preferred: AtomicUsize,
-}
-
-#[derive(serde::Deserialize)]
-struct Flushed {
-    archive: String,
+    /// For a collector that asks for Kerberos.
+    identity: Identity,
+    refusal: Once,
 }
 
 impl HttpCollector {
     /// Each URL is a scheme, a host and a port.
-    pub fn new(urls: Vec<Url>) -> Result<Self, SendError> {
+    pub fn new(urls: Vec<Url>, identity: Identity) -> Result<Self, SendError> {
         let http = reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).build();
-        Ok(Self { http: http.map_err(|error| SendError(error.to_string()))?, urls, preferred: AtomicUsize::new(0) })
+        Ok(Self {
+            http: http.map_err(|error| SendError(error.to_string()))?,
+            urls,
+            preferred: AtomicUsize::new(0),
+            identity,
+            refusal: Once::new(),
+        })
     }
 
     /// Has the collector at `url` commit all that it has acknowledged. Returns where its tables are.
     pub async fn flush(&self, url: &Url) -> Result<String, SendError> {
-        let reply = exchange(url, self.http.post(endpoint(url, "/-/flush")).timeout(FLUSH_TIMEOUT)).await?;
-        Ok(reply.json::<Flushed>().await.map_err(|_| SendError(format!("{url} is not a howdah collector")))?.archive)
+        let reply = self.exchange(url, self.http.post(endpoint(url, "/-/flush")).timeout(FLUSH_TIMEOUT)).await?;
+        reply["archive"]
+            .as_str()
+            .map(str::to_owned)
+            .ok_or_else(|| SendError(format!("{url} is not a howdah collector")))
+    }
+
+    async fn exchange(&self, url: &Url, request: RequestBuilder) -> Result<Value, SendError> {
+        let request = request.header(CONTENT_TYPE, "application/json");
+        let (again, mut reply) = (request.try_clone(), send(url, request).await?);
+        if let Some(again) = again.filter(|_| reply.status() == StatusCode::UNAUTHORIZED) {
+            let (identity, host) = (self.identity.clone(), url.host_str().unwrap_or_default().to_owned());
+            let token = tokio::task::spawn_blocking(move || identity.spnego_token(&host)).await;
+            let token =
+                token.map_err(|panic| SendError(panic.to_string()))?.map_err(|error| SendError(error.to_string()))?;
+            reply =
+                send(url, again.header(AUTHORIZATION, format!("Negotiate {}", BASE64_STANDARD.encode(token)))).await?;
+        }
+        let status = reply.status();
+        let body = reply.text().await.unwrap_or_default();
+        if status == StatusCode::OK {
+            return Ok(serde_json::from_str(&body).unwrap_or_default());
+        }
+        Err(SendError(format!(
+            "the collector {url} answered {status}: {:.300}",
+            body.lines().next().unwrap_or_default()
+        )))
     }
 }
 
@@ -59,8 +92,12 @@ impl Collector for HttpCollector {
         for index in (first..self.urls.len()).chain(0..first) {
             let url = &self.urls[index];
             let post = self.http.post(endpoint(url, &format!("{}/metrics", ams::BASE_PATH))).timeout(SEND_TIMEOUT);
-            match exchange(url, post.body(body.clone())).await {
-                Ok(_) => {
+            match self.exchange(url, post.body(body.clone())).await {
+                Ok(reply) => {
+                    // Sending them again would not help.
+                    if let Some(cause) = reply["errors"][0]["message"].as_str() {
+                        self.refusal.call_once(|| tracing::warn!("the collector {url} refuses samples: {cause:.300}"));
+                    }
                     self.preferred.store(index, Ordering::Relaxed);
                     return Ok(());
                 }
@@ -77,18 +114,12 @@ fn endpoint(url: &Url, path: &str) -> Url {
     url
 }
 
-async fn exchange(url: &Url, request: RequestBuilder) -> Result<Response, SendError> {
-    let reply = request.header(CONTENT_TYPE, "application/json").send().await.map_err(|error| {
+async fn send(url: &Url, request: RequestBuilder) -> Result<Response, SendError> {
+    request.send().await.map_err(|error| {
         let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
         SendError(format!(
             "the collector {url} does not answer ({}); start `howdah serve` or check --collector",
             cause.unwrap_or(&error)
         ))
-    })?;
-    let status = reply.status();
-    if status == StatusCode::OK {
-        return Ok(reply);
-    }
-    let body = reply.text().await.unwrap_or_default();
-    Err(SendError(format!("the collector {url} answered {status}: {:.300}", body.lines().next().unwrap_or_default())))
+    })
 }

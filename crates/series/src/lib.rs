@@ -1,16 +1,32 @@
-//! Names, ids and points of metric series, with no I/O.
+//! Names, ids and points of metric series, and the arithmetic of roll-ups. No I/O.
 
+mod bucket;
+mod change;
+mod cluster;
+mod container;
+mod directory;
 mod point;
+mod retention;
+mod selection;
 mod uuid;
 
 use std::sync::Arc;
 
+pub use bucket::{Bucket, Statistic, Step, coarsen, fold_into, summarize};
+pub use change::Change;
+pub use cluster::{Combiner, REACH_MS, stretch_means};
+pub use container::Container;
+pub use directory::{Details, Directory, Host, Metadata, Treatment};
 pub use point::{LAST_TIME_MS, Point, merge_repeats};
+pub use retention::{Retention, RetentionWish};
+pub use selection::{Scope, Selection};
 use serde::{Deserialize, Serialize};
 pub use uuid::{HasUuid, HostUuid, MetricUuid};
 
 /// The app under which a machine's own metrics are kept.
 pub const HOST_APP: &str = "HOST";
+/// The most points in one answer, which is about 50 MB of JSON.
+pub const MAX_POINTS: usize = 2_000_000;
 
 /// A name that is cheap to share. Letter case counts.
 pub type Name = Arc<str>;
@@ -31,17 +47,40 @@ impl Metric {
     pub fn new(app: &str, name: &str) -> Self {
         Self { app: app.into(), name: name.into(), instance: Name::default() }
     }
+
+    /// The metric that is 1 in each slice in which a host has a point of `app`. With no instance,
+    /// any instance counts. Its own app is empty, so no sender can name it and it sorts first.
+    pub fn presence(app: &Name, instance: &Name) -> Self {
+        Self { app: Name::default(), name: app.clone(), instance: instance.clone() }
+    }
+
+    /// Whether this is one of [`Self::presence`].
+    pub fn is_presence(&self) -> bool {
+        self.app.is_empty()
+    }
 }
 
-/// Some points of one series.
+/// Some points or buckets of one series.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Series {
+pub struct Series<P = Point> {
     /// What is measured.
     pub metric: Metric,
-    /// Where.
+    /// Where. For a cluster's series, see [`Scope::Cluster`].
     pub host: Name,
     /// In any order on the way in. In answers, in time order with each time once.
-    pub points: Vec<Point>,
+    pub points: Vec<P>,
+}
+
+impl<P> Series<P> {
+    /// The same names with other points.
+    pub fn with<Q>(&self, points: Vec<Q>) -> Series<Q> {
+        Series { metric: self.metric.clone(), host: self.host.clone(), points }
+    }
+
+    /// App, metric, instance and host, which is the order of series.
+    pub fn names(&self) -> [&str; 4] {
+        [&self.metric.app, &self.metric.name, &self.metric.instance, &self.host]
+    }
 }
 
 /// A series as a sender reports it.
@@ -50,29 +89,5 @@ pub struct Report {
     /// Its names and points.
     pub series: Series,
     /// What the sender says about the metric.
-    pub details: Details,
-}
-
-/// Facts about a metric that do not change its points.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Details {
-    /// Free text, such as `GAUGE` or `COUNTER`.
-    pub kind: Option<Name>,
-    /// Free text.
-    pub units: Option<Name>,
-    /// The sender asks that hosts are not combined.
-    pub skips_aggregation: bool,
-}
-
-/// All that is known about a metric but its points.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Metadata {
-    /// The metric.
-    pub metric: Metric,
-    /// Its id.
-    pub uuid: MetricUuid,
-    /// The time of the first point that was seen, in Unix milliseconds.
-    pub start_ms: i64,
-    /// What senders have said about it.
     pub details: Details,
 }

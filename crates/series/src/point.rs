@@ -12,6 +12,14 @@ pub struct Point {
     pub value: f64,
 }
 
+impl Point {
+    /// The later of the two, or at one time the larger.
+    #[must_use]
+    pub fn newer(self, other: Self) -> Self {
+        if other.time_ms.cmp(&self.time_ms).then(other.value.total_cmp(&self.value)).is_gt() { other } else { self }
+    }
+}
+
 /// Puts points in time order with each time once. Of two values the larger wins, so the order in
 /// which they arrived never matters.
 pub fn merge_repeats(points: &mut Vec<Point>) {

@@ -1,19 +1,24 @@
-//! Metric points: the write-ahead log (WAL), the head in memory, and Delta tables in the archive.
+//! Metric points: the write-ahead log (WAL), the head in memory, Delta tables in the archive, and their upkeep.
 //!
 //! A point is acknowledged once the WAL is synced. About every minute the head is sealed, written as
 //! Parquet to a local outbox, uploaded and committed. Only then is the WAL trimmed.
 
 mod catalog;
 mod error;
+mod files;
 mod head;
-mod objects;
+mod holdings;
+mod layout;
 mod outbox;
-mod points_file;
-mod points_table;
-mod selection;
+mod reading;
+mod records;
+mod routine;
 mod stages;
 mod store;
 mod table;
+mod tables;
+mod terms;
+mod upkeep;
 mod uploader;
 mod wal;
 
@@ -21,5 +26,5 @@ mod wal;
 mod tests;
 
 pub use error::Error;
-pub use selection::Selection;
-pub use store::{DataDir, Store};
+pub use store::{Backlog, DataDir, Store};
+pub use upkeep::{Tended, Tending};

@@ -2,16 +2,20 @@
 //!
 //! The WAL keeps their points until the commit, so the outbox needs no sync and starts empty.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use archive::{Access, Location, Storage, disk};
+use parquet::errors::ParquetError;
+use series::Step;
 
 use crate::Error;
-use crate::head::Head;
-use crate::points_file;
-use crate::points_table::{self, PointsFile};
+use crate::files::{Encoded, FileWriter, Row, SeriesFile, Weight};
+use crate::head::{Head, by_hour};
+use crate::layout::{self, FLUSHED};
 use crate::table::DataFile;
 
 pub(crate) struct Outbox {
@@ -21,9 +25,8 @@ pub(crate) struct Outbox {
 
 /// Removed from disk when the last query that reads it has ended.
 pub(crate) struct Parcel {
-    /// As the table will list it.
-    pub file: DataFile,
-    pub local: PointsFile,
+    pub hour_ms: i64,
+    pub file: Arc<SeriesFile>,
     path: PathBuf,
 }
 
@@ -36,21 +39,39 @@ impl Outbox {
         Ok(Self { storage: Access::default().storage(&Location::Local(dir.clone()))?, dir })
     }
 
-    /// Blocks.
+    /// One file for each hour that the head has points in. Blocks.
     pub fn pack(&self, head: &Head) -> Result<Vec<Parcel>, Error> {
         let mut parcels = Vec::new();
-        for encoded in points_file::encode(head) {
-            let encoded = encoded.map_err(|error| Error::table(self.dir.display(), &error))?;
-            let file = points_table::describe(&encoded);
-            let name = file.path.replace('/', "-");
+        for (hour_ms, weight, encoded) in encode(head).map_err(|error| Error::table(self.dir.display(), &error))? {
+            let listed = DataFile::new(weight.path(&layout::hour_dir(hour_ms), FLUSHED), &encoded);
+            let name = listed.path.replace('/', "-");
             let parcel =
-                Parcel { path: self.dir.join(&name), local: PointsFile::new(&self.storage, name, &file), file };
+                Parcel { hour_ms, path: self.dir.join(&name), file: SeriesFile::new(&self.storage, name, listed) };
             let written = disk::private_file().open(&parcel.path).and_then(|mut file| file.write_all(&encoded.bytes));
             written.map_err(|cause| archive::Error::io(format_args!("write {}", parcel.path.display()), &cause))?;
             parcels.push(parcel);
         }
         Ok(parcels)
     }
+}
+
+fn encode(head: &Head) -> Result<Vec<(i64, Weight, Encoded)>, ParquetError> {
+    let mut hours = BTreeMap::new();
+    for series in head.sorted() {
+        for run in by_hour(&series.points) {
+            let (weight, writer) = match hours.entry(Step::Hour.floor(run[0].time_ms)) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert((Weight::default(), FileWriter::new()?)),
+            };
+            *weight = *weight + Weight::of(run.iter().map(Row::time_ms));
+            writer.push(&series, run)?;
+        }
+    }
+    let mut files = Vec::new();
+    for (hour_ms, (weight, writer)) in hours {
+        files.extend(writer.finish()?.map(|encoded| (hour_ms, weight, encoded)));
+    }
+    Ok(files)
 }
 
 impl Drop for Parcel {

@@ -3,22 +3,26 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use bytes::Bytes;
 use series::Report;
 use tokio::sync::Notify;
 
 use crate::catalog::Catalog;
+use crate::files::Footers;
 use crate::head::Head;
+use crate::holdings::Archived;
 use crate::outbox::Parcel;
-use crate::points_table::PointsFile;
-use crate::wal::{Applier, Sealed};
+use crate::table::DataFile;
+use crate::wal::{Applier, Record, Sealed};
 
 /// A head of this size is sealed without waiting for its minute to end.
-pub(crate) const FULL_HEAD_SIZE: usize = 128 * 1024 * 1024;
+pub(crate) const FULL_HEAD_SIZE: usize = 256 * 1024 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Shared {
     stages: RwLock<Stages>,
     pub catalog: RwLock<Catalog>,
+    pub footers: Footers,
     pub head_is_full: Notify,
 }
 
@@ -29,13 +33,14 @@ pub(crate) struct Stages {
     pub frozen: VecDeque<(Arc<Sealed>, Arc<Head>)>,
     /// In the outbox, oldest first.
     pub packed: VecDeque<Arc<Batch>>,
-    pub archived: Arc<[PointsFile]>,
+    pub archived: Arc<Archived>,
 }
 
-/// What one commit adds to the table.
+/// What one part of the WAL adds to the tables.
 pub(crate) struct Batch {
     pub sealed: Arc<Sealed>,
     pub parcels: Vec<Parcel>,
+    pub containers: Option<(DataFile, Bytes)>,
 }
 
 impl Shared {
@@ -50,6 +55,11 @@ impl Shared {
     pub fn read_catalog(&self) -> RwLockReadGuard<'_, Catalog> {
         self.catalog.read().unwrap_or_else(PoisonError::into_inner)
     }
+
+    pub fn observe(&self, reports: &[Report]) {
+        let mut catalog = self.catalog.write().unwrap_or_else(PoisonError::into_inner);
+        reports.iter().for_each(|report| catalog.observe(report));
+    }
 }
 
 impl Stages {
@@ -58,23 +68,21 @@ impl Stages {
     }
 }
 
-/// The files of the outbox and of the archive.
-pub(crate) fn files<'a>(
-    packed: &'a VecDeque<Arc<Batch>>,
-    archived: &'a [PointsFile],
-) -> impl Iterator<Item = &'a PointsFile> {
-    packed.iter().flat_map(|batch| &batch.parcels).map(|parcel| &parcel.local).chain(archived)
-}
-
 impl Applier for Arc<Shared> {
-    fn apply(&self, reports: Vec<Report>) {
-        let mut catalog = self.catalog.write().unwrap_or_else(PoisonError::into_inner);
-        reports.iter().for_each(|report| catalog.observe(report));
-        drop(catalog);
-        let head = &mut self.write().head;
-        reports.into_iter().for_each(|report| head.insert(report.series));
-        if head.size() >= FULL_HEAD_SIZE {
-            self.head_is_full.notify_one();
+    fn apply(&self, record: Record) {
+        match record {
+            Record::Points(reports) => {
+                self.observe(&reports);
+                let head = &mut self.write().head;
+                reports.into_iter().for_each(|report| head.insert(report.series));
+            }
+            Record::Containers(reports) => self.write().head.containers.extend(reports),
+        }
+    }
+
+    fn end_commit(&self) {
+        if self.read().head.size() >= FULL_HEAD_SIZE {
+            self.head_is_full.notify_waiters();
         }
     }
 

@@ -1,41 +1,41 @@
-//! The store's front: appends, queries and flushes.
+//! The store's front: appends and queries.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use archive::disk::{Lock, blocking};
 use archive::{Location, Storage};
-use futures::{StreamExt, TryStreamExt};
-use series::{Metadata, Name, Report, Series};
-use tokio::sync::{Mutex, Notify};
-use tokio::time::timeout;
+use serde::{Deserialize, Serialize};
+use series::{Container, Directory, Report, Retention, RetentionWish, Selection, Series, Step, Treatment};
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::head::Head;
 use crate::outbox::Outbox;
-use crate::selection::Answer;
-use crate::stages::{self, Batch, FULL_HEAD_SIZE, Shared};
-use crate::uploader::Uploader;
-use crate::wal::{self, Applier};
-use crate::{Error, Selection};
+use crate::reading::{LatestValues, range};
+use crate::stages::{FULL_HEAD_SIZE, Shared};
+use crate::tables::Tables;
+use crate::terms::Terms;
+use crate::wal::{self, Applier, Record};
+use crate::{Error, upkeep};
 
 const LOCK: &str = "collector";
-/// Leaves time for the upload within the promised minute.
-const FLUSH_INTERVAL: Duration = Duration::from_secs(50);
-const RETRY_INTERVAL: Duration = Duration::from_secs(5);
-const MAX_MEMORY: usize = 3 * FULL_HEAD_SIZE;
-const PARALLEL_READS: usize = 16;
+const MAX_MEMORY: usize = 2 * FULL_HEAD_SIZE;
+/// Hadoop's sinks wait 10 s for a reply and never retry, so a request waits for room before it is refused.
+const PATIENCE_FOR_ROOM: Duration = Duration::from_secs(8);
+const PARALLEL_QUERIES: usize = 4;
 
 /// One cluster's metrics.
 pub struct Store {
     location: Location,
-    shared: Arc<Shared>,
-    wal: wal::Writer,
-    outbox: Arc<Outbox>,
-    packing: Mutex<()>,
-    uploader: Mutex<Uploader>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) wal: wal::Writer,
+    pub(crate) outbox: Mutex<Arc<Outbox>>,
+    pub(crate) tables: Mutex<Tables>,
+    pub(crate) tending: Mutex<()>,
+    pub(crate) upkeep_failure: std::sync::Mutex<Option<String>>,
+    latest: Arc<LatestValues>,
+    queries: Arc<Semaphore>,
     _lock: Lock,
 }
 
@@ -45,6 +45,17 @@ pub struct DataDir {
     path: PathBuf,
 }
 
+/// Work that the store has yet to do.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Backlog {
+    /// Sealed parts of the WAL that are not in the archive. Normally none or one.
+    pub unflushed_batches: usize,
+    /// Hours that have ended and are not rolled up. Normally none or one.
+    pub unrolled_hours: usize,
+    /// Why the last round of upkeep failed.
+    pub upkeep_failure: Option<String>,
+}
+
 impl Store {
     /// Claims `data_dir` for one store.
     pub fn lock(data_dir: &Path) -> Result<DataDir, Error> {
@@ -52,30 +63,54 @@ impl Store {
     }
 
     /// Opens the tables in `storage`, creating those that are missing, and replays the WAL.
-    pub async fn open(DataDir { lock, path }: DataDir, storage: Arc<dyn Storage>) -> Result<Self, Error> {
-        let data_dir = &path;
-        let (location, wal_dir) = (storage.location().clone(), wal_dir(data_dir));
+    /// The archive remembers what `retention` changes, and the `kms_key` that `storage` uses.
+    pub async fn open(
+        DataDir { lock, path }: DataDir,
+        storage: Arc<dyn Storage>,
+        retention: RetentionWish,
+        kms_key: Option<String>,
+    ) -> Result<Self, Error> {
+        let (location, wal_dir) = (storage.location().clone(), wal_dir(&path));
         wal::bind(&wal_dir, &location)?;
+        let wished = |terms: Terms| Terms {
+            retention: terms.retention.with(retention),
+            kms_key: kms_key.clone().or(terms.kms_key),
+            ..terms
+        };
+        Terms::update(&*storage, wished).await?;
         let shared = Arc::<Shared>::default();
-        let uploader = Uploader::open(storage, &shared).await?;
+        let tables = Box::pin(Tables::open(storage, &shared)).await?;
         let segments = wal::segments(&wal_dir)?;
         let store = Self {
             location,
             wal: wal::Writer::start(&wal_dir, segments.last().copied().unwrap_or(0), shared.clone())?,
             shared,
-            outbox: Arc::new(Outbox::empty(data_dir.join("outbox"))?),
-            packing: Mutex::default(),
-            uploader: Mutex::new(uploader),
+            outbox: Mutex::new(Arc::new(Outbox::empty(path.join("outbox"))?)),
+            tables: Mutex::new(tables),
+            tending: Mutex::default(),
+            upkeep_failure: std::sync::Mutex::default(),
+            latest: Arc::default(),
+            queries: Arc::new(Semaphore::new(PARALLEL_QUERIES)),
             _lock: lock,
         };
         // One at a time, so that a long outage's backlog never has to fit in memory.
         for segment in segments {
-            let (sealed, reports) = wal::replay(&wal_dir, segment)?;
-            store.shared.apply(reports);
+            let (sealed, records) = wal::replay(&wal_dir, segment)?;
+            records.into_iter().for_each(|record| store.shared.apply(record));
             store.shared.seal(sealed);
             store.pack().await?;
         }
         Ok(store)
+    }
+
+    /// Whether a store was ever opened on `storage`.
+    pub async fn exists_in(storage: &dyn Storage) -> Result<bool, Error> {
+        Ok(!storage.list("points/_delta_log", "").await?.is_empty())
+    }
+
+    /// The KMS key that the tables in `storage` were last opened with.
+    pub async fn kms_key_of(storage: &dyn Storage) -> Result<Option<String>, Error> {
+        Ok(Terms::load(storage).await?.kms_key)
     }
 
     /// Whether a collector runs on `data_dir`.
@@ -93,125 +128,85 @@ impl Store {
         &self.location
     }
 
-    /// Returns once the points are synced to the WAL. From then on queries find them.
+    /// Returns once the points are synced to the WAL. From then on queries find them. Of a filtered
+    /// metric only the name is kept. Points must not be older than [`Self::horizon_ms`].
     pub async fn append(&self, mut reports: Vec<Report>) -> Result<(), Error> {
         reports.retain(|report| !report.series.points.is_empty());
-        if reports.is_empty() {
-            return Ok(());
+        let filtered: Vec<Report> =
+            reports.extract_if(.., |report| report.details.treatment == Treatment::Filtered).collect();
+        if !filtered.is_empty() {
+            self.shared.observe(&filtered);
         }
-        if self.shared.read().heads().map(Head::size).sum::<usize>() > MAX_MEMORY {
-            return Err(Error::Busy);
-        }
-        self.wal.append(reports).await
+        if reports.is_empty() { Ok(()) } else { self.record(Record::Points(reports)).await }
     }
 
-    /// The selected series that have points in the range, in the order of their names.
-    pub async fn select(&self, selection: &Selection) -> Result<Vec<Series>, Error> {
-        let mut answer = Answer::new(selection);
-        let (packed, archived) = {
-            let stages = self.shared.read();
-            stages.heads().try_for_each(|head| head.select(&mut answer))?;
-            (stages.packed.clone(), stages.archived.clone())
-        };
-        let files = stages::files(&packed, &archived).filter(|file| file.may_hold(selection));
-        let reads: Vec<_> = files.map(|file| Box::pin(file.select(selection))).collect();
-        let mut reads = futures::stream::iter(reads).buffer_unordered(PARALLEL_READS);
-        while let Some(found) = reads.try_next().await? {
-            found
-                .into_iter()
-                .try_for_each(|series| answer.add(&series.metric, &series.host, series.points.into_iter()))?;
-        }
-        answer.finish()
+    /// Returns once the reports are synced to the WAL.
+    pub async fn append_containers(&self, reports: Vec<Container>) -> Result<(), Error> {
+        if reports.is_empty() { Ok(()) } else { self.record(Record::Containers(reports)).await }
+    }
+
+    /// The selected series that have points, with the points in time order.
+    pub async fn select(&self, selection: Selection, now_ms: i64) -> Result<Vec<Series>, Error> {
+        let (shared, latest, turn) =
+            (self.shared.clone(), self.latest.clone(), self.queries.clone().acquire_owned().await);
+        let answer = blocking(move || {
+            let _turn = turn;
+            Ok(match &selection.time_ms {
+                Some(time_ms) => range::select(&shared, &selection, time_ms, now_ms),
+                None => latest.select(&shared, &selection, now_ms),
+            })
+        });
+        answer.await.map_err(|cause| archive::Error::io("read metrics", &cause))?
+    }
+
+    /// Looks at the names. Appends wait meanwhile.
+    pub fn directory<T>(&self, look: impl FnOnce(&Directory) -> T) -> T {
+        look(self.shared.read_catalog().directory())
+    }
+
+    /// The oldest time that is kept at `step`.
+    pub fn horizon_ms(&self, step: Step, now_ms: i64) -> i64 {
+        self.shared.read().archived.terms.horizon_ms(step, now_ms)
+    }
+
+    /// As the archive has it.
+    pub fn retention(&self) -> Retention {
+        self.shared.read().archived.terms.retention
     }
 
     /// The time of the newest point, in Unix milliseconds.
     pub fn last_ms(&self) -> Option<i64> {
         let stages = self.shared.read();
-        let in_files = stages::files(&stages.packed, &stages.archived).filter_map(|file| Some(file.span_ms?.1));
-        in_files.chain(stages.heads().filter_map(Head::last_ms)).max()
+        let parcels = stages.packed.iter().flat_map(|batch| &batch.parcels).map(|parcel| &parcel.file);
+        let files = parcels.chain(stages.archived.hours.values().next_back().into_iter().flatten());
+        files.filter_map(|file| file.last_ms()).chain(stages.heads().filter_map(Head::last_ms)).max()
     }
 
-    /// Every metric, in the order of its names.
-    pub fn metadata(&self) -> Vec<Metadata> {
-        self.shared.read_catalog().metadata()
-    }
-
-    /// Every app.
-    pub fn apps(&self) -> BTreeSet<Name> {
-        self.shared.read_catalog().apps_by_host().values().flatten().cloned().collect()
-    }
-
-    /// The apps that each host has reported for.
-    pub fn apps_by_host(&self) -> BTreeMap<Name, BTreeSet<Name>> {
-        self.shared.read_catalog().apps_by_host().clone()
-    }
-
-    /// Returns once every point that was acknowledged before the call is committed to the archive.
-    pub async fn flush(&self) -> Result<(), Error> {
-        self.wal.seal().await?;
-        self.pack().await?;
-        self.upload().await
-    }
-
-    /// Refuses further points and flushes. With nothing to flush it does not need the archive.
-    pub async fn close(&self) -> Result<(), Error> {
-        self.wal.close().await?;
-        self.pack().await?;
-        if self.shared.read().packed.is_empty() { Ok(()) } else { self.upload().await }
-    }
-
-    /// Flushes about every minute, for ever. While the archive is away, batches wait on disk.
-    pub async fn keep_flushing(&self) -> Infallible {
-        let packed = Notify::new();
-        let packer = async {
-            loop {
-                timeout(FLUSH_INTERVAL, self.shared.head_is_full.notified()).await.ok();
-                persist(|| async { self.wal.seal().await.and(self.pack().await) }).await;
-                packed.notify_one();
-            }
+    /// What waits to be done.
+    pub fn backlog(&self, now_ms: i64) -> Backlog {
+        let (unflushed_batches, archived) = {
+            let stages = self.shared.read();
+            (stages.frozen.len() + stages.packed.len(), stages.archived.clone())
         };
-        let uploader = async {
-            loop {
-                persist(|| self.upload()).await;
-                packed.notified().await;
-            }
-        };
-        tokio::select! {
-            never = packer => never,
-            never = uploader => never,
+        Backlog {
+            unflushed_batches,
+            unrolled_hours: upkeep::unrolled_hours(&archived, now_ms),
+            upkeep_failure: self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner).clone(),
         }
     }
 
-    async fn pack(&self) -> Result<(), Error> {
-        let _alone = self.packing.lock().await;
-        loop {
-            let Some((sealed, head)) = self.shared.read().frozen.front().cloned() else { return Ok(()) };
-            let outbox = self.outbox.clone();
-            let packed = blocking(move || Ok(outbox.pack(&head))).await;
-            let parcels = packed.map_err(|cause| archive::Error::io("encode points", &cause))??;
-            let mut stages = self.shared.write();
-            stages.frozen.pop_front();
-            stages.packed.push_back(Arc::new(Batch { sealed, parcels }));
-        }
-    }
-
-    async fn upload(&self) -> Result<(), Error> {
-        Box::pin(self.uploader.lock().await.upload(&self.shared)).await
+    async fn record(&self, record: Record) -> Result<(), Error> {
+        let room = async {
+            while self.shared.read().heads().map(Head::size).sum::<usize>() > MAX_MEMORY {
+                self.shared.head_is_full.notify_waiters();
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        tokio::time::timeout(PATIENCE_FOR_ROOM, room).await.map_err(|_| Error::Busy)?;
+        self.wal.append(record).await
     }
 }
 
 fn wal_dir(data_dir: &Path) -> PathBuf {
     data_dir.join("wal")
-}
-
-/// Tries until it works, and warns once.
-async fn persist<F: Future<Output = Result<(), Error>>>(attempt: impl Fn() -> F) {
-    let Err(error) = attempt().await else { return };
-    tracing::warn!("{error}; points wait in the data directory");
-    loop {
-        tokio::time::sleep(RETRY_INTERVAL).await;
-        if attempt().await.is_ok() {
-            return tracing::info!("points are flushed again");
-        }
-    }
 }

@@ -39,14 +39,21 @@ impl Gate {
     }
 
     fn has_token(&self, headers: &HeaderMap) -> bool {
-        let values = |name| headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
-        let mut bearers = values(AUTHORIZATION).filter_map(|value| value.split_once(' '));
-        let mut cookies =
-            values(COOKIE).flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
-        bearers
-            .any(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.token.equals(token.trim().as_bytes()))
-            || cookies.any(|(name, value)| name == self.cookie_name && self.is_encoded_token(value))
+        credentials(headers, "bearer").any(|token| self.token.equals(token.as_bytes()))
+            || cookies(headers, &self.cookie_name).any(|value| self.is_encoded_token(value))
     }
+}
+
+/// What follows `scheme` in the `Authorization` headers.
+pub(crate) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> impl Iterator<Item = &'a str> {
+    let offers = headers.get_all(AUTHORIZATION).iter().filter_map(|value| value.to_str().ok()?.split_once(' '));
+    offers.filter(|(offered, _)| offered.eq_ignore_ascii_case(scheme)).map(|(_, credentials)| credentials.trim())
+}
+
+/// The values of the cookies called `name`.
+pub(crate) fn cookies<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str> {
+    let all = headers.get_all(COOKIE).iter().filter_map(|value| value.to_str().ok()).flat_map(|line| line.split(';'));
+    all.filter_map(move |cookie| cookie.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
 pub(crate) async fn require_allowed_address(

@@ -2,43 +2,60 @@
 
 mod access;
 mod charts;
+mod collector;
+mod control;
+mod intake;
 mod listen;
+mod negotiate;
 mod page;
 mod timeline;
+mod tls;
 mod token;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+pub use collector::Collector;
+pub use control::ServerReport;
+pub use intake::{Clock, Intake, Problem};
 pub use ipnet::IpNet;
 pub use listen::{Listener, StartError};
+pub use negotiate::Negotiator;
 use series::Name;
-use store::Store;
+pub use tls::Tls;
 pub use token::Token;
 
 /// What the routes share.
 pub struct Site {
     /// The cluster's metrics.
-    pub store: Arc<Store>,
+    pub collector: Arc<Collector>,
     /// The cluster's name.
     pub cluster: String,
     /// The host that the page opens on, if it has metrics.
     pub own_host: Name,
     /// Admits to the page.
     pub token: Token,
+    /// Set where the AMS API needs Kerberos.
+    pub negotiator: Option<Arc<Negotiator>>,
 }
 
 /// Serves until `stop` ends, and then finishes the requests under way.
 pub async fn serve(
     listener: Listener,
-    site: Site,
+    site: Arc<Site>,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> std::io::Result<()> {
     let gate = Arc::new(access::Gate::new(&listener, site.token.clone()));
+    let api = match site.negotiator.clone() {
+        Some(negotiator) => {
+            timeline::routes().layer(middleware::from_fn_with_state(negotiator, negotiate::require_ticket))
+        }
+        None => timeline::routes(),
+    };
     // Hadoop's sinks cannot send a token, so these routes go by the caller's address.
-    let by_address = timeline::routes()
+    let by_address = api
+        .merge(timeline::discovery())
         .route("/-/ready", get("ready\n"))
         .route("/-/healthy", get("healthy\n"))
         .route("/-/flush", post(timeline::flush))
@@ -46,8 +63,16 @@ pub async fn serve(
     // Whatever is not listed above needs the token, unknown paths included.
     let by_token =
         page::routes().fallback(page::not_found).layer(middleware::from_fn_with_state(gate, access::require_token));
-    let routes = Router::new().merge(by_address).merge(by_token).with_state(Arc::new(site));
-    axum::serve(listener.socket, routes.into_make_service_with_connect_info::<SocketAddr>())
-        .with_graceful_shutdown(stop)
-        .await
+    listener.serve(Router::new().merge(by_address).merge(by_token).with_state(site), stop).await
+}
+
+/// Serves howdah's own commands to holders of `token`, until `stop` ends.
+pub async fn serve_control(
+    listener: Listener,
+    token: Token,
+    site: Arc<Site>,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> std::io::Result<()> {
+    let gate = middleware::from_fn_with_state(Arc::new(access::Gate::new(&listener, token)), access::require_token);
+    listener.serve(control::routes().layer(gate).with_state(site), stop).await
 }

@@ -2,9 +2,14 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
+use axum::Router;
+use axum::serve::ListenerExt;
 use ipnet::IpNet;
 use tokio::net::TcpListener;
+
+use crate::Tls;
 
 /// Why the server cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -18,20 +23,23 @@ pub enum StartError {
     Bind(SocketAddr, io::Error),
     #[error("cannot use the token in {0}: it must be printable ASCII with no spaces; choose another")]
     BadToken(String),
+    #[error("cannot use {file} for TLS: {1}; check --tls-cert and --tls-key", file = .0.display())]
+    Tls(PathBuf, String),
     #[error(transparent)]
     TokenFile(#[from] archive::Error),
 }
 
 /// A bound socket, and the networks beside loopback that may use the AMS API on it.
 pub struct Listener {
-    pub(crate) socket: TcpListener,
+    socket: TcpListener,
+    tls: Option<Tls>,
     pub(crate) allowed: Vec<IpNet>,
     address: SocketAddr,
 }
 
 impl Listener {
     /// Refuses an address that other machines can reach while `allowed` is empty.
-    pub async fn bind(address: SocketAddr, allowed: Vec<IpNet>) -> Result<Self, StartError> {
+    pub async fn bind(address: SocketAddr, allowed: Vec<IpNet>, tls: Option<Tls>) -> Result<Self, StartError> {
         if !address.ip().to_canonical().is_loopback() && allowed.is_empty() {
             return Err(StartError::Open(address));
         }
@@ -40,11 +48,25 @@ impl Listener {
             _ => StartError::Bind(address, cause),
         };
         let socket = TcpListener::bind(address).await.map_err(failed)?;
-        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, allowed })
+        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, allowed })
     }
 
     /// With the port that was chosen, if 0 was asked for.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub(crate) async fn serve(self, routes: Router, stop: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
+        let service = routes.into_make_service_with_connect_info::<SocketAddr>();
+        match self.tls {
+            None => {
+                let socket = self.socket.tap_io(|stream| drop(stream.set_nodelay(true)));
+                axum::serve(socket, service).with_graceful_shutdown(stop).await
+            }
+            Some(tls) => {
+                let socket = tls.on(self.socket).tap_io(|stream| drop(stream.get_ref().0.set_nodelay(true)));
+                axum::serve(socket, service).with_graceful_shutdown(stop).await
+            }
+        }
     }
 }

@@ -11,12 +11,10 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::Deserialize;
-use series::{HOST_APP, Metric, Name};
-use store::Selection;
+use series::{HOST_APP, Name, Selection};
 
 use crate::Site;
 use crate::charts::{Chart, HOST_CHARTS, SCRIPT};
-use crate::timeline::MAX_POINTS;
 
 const SPANS: [(&str, i64); 4] = [("15m", 15), ("1h", 60), ("6h", 6 * 60), ("24h", 24 * 60)];
 const END_FORMAT: &str = "%Y-%m-%dT%H:%M";
@@ -62,13 +60,10 @@ pub(crate) async fn not_found() -> Refusal {
 async fn host_page(State(site): State<Arc<Site>>, Query(view): Query<View>) -> Result<Response, Refusal> {
     let bad_request = |message: &str| (StatusCode::BAD_REQUEST, format!("{message}\n"));
     let failed = |error: &dyn std::error::Error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n"));
-    let hosts: Vec<Name> = site
-        .store
-        .apps_by_host()
-        .into_iter()
-        .filter(|(_, apps)| apps.contains(HOST_APP))
-        .map(|(host, _)| host)
-        .collect();
+    let store = &site.collector.store;
+    let hosts: Vec<Name> = store.directory(|names| {
+        names.hosts.iter().filter(|(_, host)| host.has_run(HOST_APP)).map(|(name, _)| name.clone()).collect()
+    });
     let default_host = hosts.iter().find(|host| **host == site.own_host).or(hosts.first());
     let host = view.host.or_else(|| default_host.cloned()).unwrap_or_default();
     let span = view.span.as_deref().unwrap_or(SPANS[0].0);
@@ -79,29 +74,27 @@ async fn host_page(State(site): State<Arc<Site>>, Query(view): Query<View>) -> R
     let end = view.end.as_deref().unwrap_or_default();
     let end_ms = if end.is_empty() {
         // After the cluster is gone, its last minutes are what there is to see.
-        site.store.last_ms().filter(|last| *last < now_ms - MINUTE_MS).unwrap_or(now_ms) + 1
+        store.last_ms().filter(|last| *last < now_ms - MINUTE_MS).unwrap_or(now_ms) + 1
     } else {
         let time = NaiveDateTime::parse_from_str(end, END_FORMAT)
             .map_err(|_| bad_request("end must be a UTC time like 2026-01-31T23:59."))?;
         time.and_utc().timestamp_millis()
     };
-    let selection = Selection {
-        metrics: HOST_CHARTS
-            .iter()
-            .flat_map(|chart| chart.lines)
-            .map(|(name, _)| Metric::new(HOST_APP, name))
-            .collect(),
-        hosts: [host.clone()].into(),
-        time_ms: end_ms - minutes * MINUTE_MS..end_ms,
-        max_points: MAX_POINTS,
-    };
-    let series = site.store.select(&selection).await.map_err(|error| failed(&error))?;
+    let names: Vec<&str> = HOST_CHARTS.iter().flat_map(|chart| chart.lines).map(|(name, _)| *name).collect();
+    // A collector for several clusters gives every metric an instance.
+    let metrics = store.directory(|known| {
+        let all = known.metrics_from(HOST_APP, "").map(|(metric, _)| metric);
+        all.filter(|metric| names.contains(&&*metric.name)).cloned().collect()
+    });
+    let time_ms = end_ms - minutes * MINUTE_MS..end_ms;
+    let selection = Selection::raw(metrics, [host.clone()].into(), time_ms.clone());
+    let series = store.select(selection, now_ms).await.map_err(|error| failed(&error))?;
 
     let clock = |ms| DateTime::from_timestamp_millis(ms).unwrap_or_default().format("%Y-%m-%d %H:%M:%S");
     let page = HostPage {
         cluster: &site.cluster,
-        period: format!("{} to {} UTC", clock(selection.time_ms.start), clock(end_ms)),
-        charts: HOST_CHARTS.iter().map(|chart| chart.draw(&series, &selection.time_ms)).collect(),
+        period: format!("{} to {} UTC", clock(time_ms.start), clock(end_ms)),
+        charts: HOST_CHARTS.iter().map(|chart| chart.draw(&series, &time_ms)).collect(),
         reloads: end_ms > now_ms
             && end.is_empty()
             && series.iter().all(|series| series.points.len() < POINTS_WORTH_A_LOOK),

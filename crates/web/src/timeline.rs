@@ -2,106 +2,152 @@
 
 use std::sync::Arc;
 
-use ams::{BASE_PATH, Failure, MetadataFilter, PointsQuery};
+use ams::{BASE_PATH, Failure, Parameters};
 use axum::body::Bytes;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, RawQuery, State};
-use axum::http::header::CONTENT_TYPE;
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Request, State};
+use axum::http::header::{CONTENT_TYPE, HOST};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::{MethodRouter, any, get, post};
 use axum::{Json, Router};
+use chrono::Utc;
 use serde_json::json;
-use store::Selection;
 
 use crate::Site;
+use crate::collector::failure;
 
-const MAX_BODY_LEN: usize = 64 * 1024 * 1024;
-/// About 50 MB of JSON.
-pub(crate) const MAX_POINTS: usize = 2_000_000;
+pub(crate) const MAX_BODY_LEN: usize = 64 * 1024 * 1024;
 
 /// A [`Failure`] on its way out.
 pub(crate) struct Refusal(pub Failure);
 
+/// The query string, with the instance that the path may name.
+struct Asked(Parameters);
+
+/// The body of a POST.
+pub(crate) struct Posted(Bytes);
+
+type Shared = State<Arc<Site>>;
+type Reply = Result<Response, Refusal>;
+
 pub(crate) fn routes() -> Router<Arc<Site>> {
-    let routes = [
+    let router = mount([
         ("", get(Json(json!({ "About": "AMS API" })))),
+        ("/containermetrics", post(accept_containers)),
         ("/metrics", get(points).post(accept)),
-        ("/metrics/hosts", get(hosts)),
+        // A host aggregator sends the raw points too, and those are rolled up here.
+        ("/metrics/aggregated", post(async |_: Posted| json_reply(ams::post_reply(&[])))),
+        ("/metrics/hosts", get(async |site: Shared| json_reply(site.collector.store.directory(ams::hosts_reply)))),
+        ("/metrics/instance", get(instances)),
         ("/metrics/metadata", get(metadata)),
-    ];
-    // Python clients add a slash, and follow no redirect.
-    let with_and_without_slash = |router: Router<_>, (path, route): (&str, axum::routing::MethodRouter<_>)| {
-        router.route(&format!("{BASE_PATH}{path}"), route.clone()).route(&format!("{BASE_PATH}{path}/"), route)
-    };
-    let unknown = async || Refusal(Failure::Other(404, "howdah does not serve this part of the AMS API".into()));
-    let router = routes.into_iter().fold(Router::new(), with_and_without_slash);
+        ("/metrics/summary", get(summary)),
+        ("/metrics/uuid", get(uuid)),
+        ("/metrics/{instance}", get(points)),
+        ("/metrics/{instance}/instance", get(instances)),
+        ("/metrics/{instance}/metadata", get(metadata)),
+    ]);
+    let unknown = async || Refusal(Failure::Other(404, "the AMS API has no such path".into()));
     router.route(&format!("{BASE_PATH}/{{*unknown}}"), any(unknown)).layer(DefaultBodyLimit::max(MAX_BODY_LEN))
 }
 
-async fn accept(
-    State(site): State<Arc<Site>>,
-    headers: HeaderMap,
-    body: Result<Bytes, BytesRejection>,
-) -> Result<Response, Refusal> {
-    require_json(&headers)?;
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => Failure::Other(413, "the body is larger than 64 MiB; send it in parts".into()),
-        _ => Failure::BadRequest(rejection.body_text()),
-    })?;
-    let post = ams::read_post(&body)?;
-    site.store.append(post.reports).await?;
-    Ok(json_reply(ams::post_reply(&post.rejections)))
+/// Sinks ask this before they authenticate.
+pub(crate) fn discovery() -> Router<Arc<Site>> {
+    mount([("/metrics/livenodes", get(live_nodes))])
 }
 
-async fn points(State(site): State<Arc<Site>>, RawQuery(query): RawQuery) -> Result<Response, Refusal> {
-    let query = PointsQuery::parse(&query.unwrap_or_default())?;
-    let metrics = query.metrics(site.store.apps().iter());
-    let selection = Selection { metrics, hosts: query.hosts, time_ms: query.time_ms, max_points: MAX_POINTS };
-    Ok(json_reply(ams::series_reply(&site.store.select(&selection).await?)))
+/// Python clients add a slash, and follow no redirect.
+fn mount<const N: usize>(routes: [(&str, MethodRouter<Arc<Site>>); N]) -> Router<Arc<Site>> {
+    routes.into_iter().fold(Router::new(), |router, (path, route)| {
+        let route = route.fallback(async || Refusal(Failure::Other(405, "this path takes another method".into())));
+        router.route(&format!("{BASE_PATH}{path}"), route.clone()).route(&format!("{BASE_PATH}{path}/"), route)
+    })
 }
 
-async fn hosts(State(site): State<Arc<Site>>) -> Response {
-    Json(site.store.apps_by_host()).into_response()
+async fn accept(site: Shared, Posted(body): Posted) -> Reply {
+    Ok(json_reply(ams::post_reply(&site.collector.accept(body).await?)))
 }
 
-async fn metadata(State(site): State<Arc<Site>>, RawQuery(query): RawQuery) -> Result<Response, Refusal> {
-    let filter = MetadataFilter::parse(&query.unwrap_or_default())?;
-    Ok(json_reply(ams::metadata_reply(&site.store.metadata(), &filter)))
+async fn accept_containers(site: Shared, Posted(body): Posted) -> Reply {
+    Ok(json_reply(ams::post_reply(&site.collector.accept_containers(body).await?)))
 }
 
-pub(crate) async fn flush(State(site): State<Arc<Site>>, headers: HeaderMap) -> Result<Response, Refusal> {
-    require_json(&headers)?;
-    site.store.flush().await?;
-    Ok(Json(json!({ "archive": site.store.location().to_string() })).into_response())
+async fn points(site: Shared, Asked(parameters): Asked) -> Reply {
+    Ok(json_reply(site.collector.answer(&parameters).await?))
 }
 
-/// A browser sends this type to another site only if that site agrees, so no web page can post here.
-fn require_json(headers: &HeaderMap) -> Result<(), Failure> {
-    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    if media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
-        return Ok(());
-    }
-    Err(Failure::Other(415, "a POST needs the header Content-Type: application/json".into()))
+async fn metadata(site: Shared, Asked(parameters): Asked) -> Reply {
+    Ok(json_reply(
+        site.collector.store.directory(|names| ams::metadata_reply(names, &site.collector.rules, &parameters))?,
+    ))
+}
+
+async fn instances(site: Shared, Asked(parameters): Asked) -> Reply {
+    Ok(json_reply(
+        site.collector.store.directory(|names| ams::instances_reply(names, &site.collector.rules, &parameters))?,
+    ))
+}
+
+async fn uuid(site: Shared, Asked(parameters): Asked) -> Reply {
+    let uuid = site.collector.store.directory(|names| ams::uuid_reply(names, &site.collector.rules, &parameters))?;
+    Ok(uuid.map_or_else(|| StatusCode::NO_CONTENT.into_response(), json_reply))
+}
+
+async fn summary(site: Shared) -> Response {
+    json_reply(site.collector.store.directory(|names| ams::summary_reply(names, Utc::now().timestamp_millis())))
+}
+
+/// A sink posts to the name that it is given here. The one that it has just used is sure to
+/// resolve, and to match the certificate.
+async fn live_nodes(site: Shared, headers: HeaderMap) -> Response {
+    let used = headers.get(HOST).and_then(|value| Authority::try_from(value.as_bytes()).ok());
+    Json([used.as_ref().map_or(&*site.own_host, Authority::host)]).into_response()
+}
+
+pub(crate) async fn flush(site: Shared, _: Posted) -> Reply {
+    let store = &site.collector.store;
+    store.flush().await.map_err(failure)?;
+    Ok(Json(json!({ "archive": store.location().to_string() })).into_response())
 }
 
 fn json_reply(body: Vec<u8>) -> Response {
     ([(CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-impl From<Failure> for Refusal {
-    fn from(failure: Failure) -> Self {
-        Self(failure)
+impl<S: Send + Sync> FromRequestParts<S> for Asked {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        let instance = Option::<Path<String>>::from_request_parts(parts, state).await;
+        let instance = instance.map_err(|rejection| Failure::BadRequest(rejection.body_text()))?;
+        Ok(Self(Parameters::parse(parts.uri.query().unwrap_or_default(), instance.map(|path| path.0))))
     }
 }
 
-impl From<store::Error> for Refusal {
-    fn from(error: store::Error) -> Self {
-        Self(match error {
-            store::Error::TooManyPoints(_) => Failure::TooManyPoints(error.to_string()),
-            store::Error::Busy => Failure::Other(503, error.to_string()),
-            _ => Failure::Other(500, error.to_string()),
-        })
+impl FromRequest<Arc<Site>> for Posted {
+    type Rejection = Refusal;
+
+    /// A browser sends JSON's type to another site only if that site agrees, so no web page can post here.
+    async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, Refusal> {
+        let media_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+        let is_json = media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"));
+        let failure = match Bytes::from_request(request, site).await {
+            Ok(body) if is_json => return Ok(Self(body)),
+            Ok(_) => Failure::Other(415, "a POST needs the header Content-Type: application/json".into()),
+            Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                Failure::Other(413, "the body is larger than 64 MiB; send it in parts".into())
+            }
+            Err(rejection) => Failure::BadRequest(rejection.body_text()),
+        };
+        site.collector.intake().refuse_request(&failure, Utc::now().timestamp_millis());
+        Err(failure.into())
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        Self(failure)
     }
 }
 

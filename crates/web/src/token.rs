@@ -24,11 +24,16 @@ impl Token {
         Ok(Self(text.into()))
     }
 
+    /// One that nobody can guess.
+    pub fn random() -> Self {
+        Self(format!("{:032x}", rand::random::<u128>()).into())
+    }
+
     /// The token in `file`, which is made with mode 0600 at first use.
     pub fn from_file(file: &Path) -> Result<Self, StartError> {
         let text = match std::fs::read_to_string(file) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                let text = format!("{:032x}\n", rand::random::<u128>());
+                let text = format!("{}\n", Self::random().0);
                 disk::publish_bytes(file, text.as_bytes(), Existing::Keep).map(|()| text)
             }
             read => read,

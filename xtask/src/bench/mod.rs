@@ -1,5 +1,6 @@
 //! Benchmarks of the release binary. Each prints its figures beside their targets.
 
+mod collector;
 mod shipping;
 
 use std::path::Path;
@@ -10,8 +11,12 @@ use crate::{Daemon, Tools};
 
 type Benchmark = fn(&Tools, &Path) -> Result<Vec<Figure>>;
 
-const ALL: [(&str, Benchmark); 3] =
-    [("lag", shipping::lag), ("append", shipping::append), ("large-log", shipping::large_log)];
+const ALL: [(&str, Benchmark); 4] = [
+    ("lag", shipping::lag),
+    ("append", shipping::append),
+    ("large-log", shipping::large_log),
+    ("thousand-hosts", collector::thousand_hosts),
+];
 
 /// A measurement, and the bound that it should stay under.
 struct Figure {

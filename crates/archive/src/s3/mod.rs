@@ -107,6 +107,24 @@ impl Storage for S3Storage {
         }
     }
 
+    async fn folders(&self) -> Result<Vec<String>, Error> {
+        let (mut folders, mut next_page) = (Vec::new(), None);
+        loop {
+            let request = |s3: aws_sdk_s3::Client, _| {
+                let list = s3.list_objects_v2().bucket(&self.bucket).prefix(&self.prefix).delimiter("/");
+                list.set_continuation_token(next_page.clone()).send()
+            };
+            let page = self.client.send(request).await.map_err(self.failed("list", ""))?;
+            let names = page.common_prefixes().iter().filter_map(|folder| folder.prefix()?.strip_prefix(&self.prefix));
+            folders.extend(names.map(|name| name.trim_end_matches('/').to_owned()));
+            next_page = page.next_continuation_token;
+            if next_page.is_none() {
+                folders.sort();
+                return Ok(folders);
+            }
+        }
+    }
+
     async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
         let request = |s3: aws_sdk_s3::Client, _| s3.head_object().bucket(&self.bucket).key(self.full_key(key)).send();
         match self.client.send(request).await.map_err(self.failed("read", key)) {

@@ -112,6 +112,14 @@ impl Storage for HdfsStorage {
         Ok(finished_in_order(objects))
     }
 
+    async fn folders(&self) -> Result<Vec<String>, Error> {
+        let entries = match self.reader.list(&self.path("")).await {
+            Err(hadoop::Error::NotFound) => Vec::new(),
+            listed => listed.map_err(self.failed("list", ""))?,
+        };
+        Ok(entries.into_iter().filter(|entry| entry.kind == EntryKind::Directory).map(|entry| entry.name).collect())
+    }
+
     async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
         match self.open(key).await {
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),

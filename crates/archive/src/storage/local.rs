@@ -1,5 +1,6 @@
 //! An archive in a local directory.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write as _};
 use std::ops::Range;
@@ -119,6 +120,17 @@ impl Storage for LocalStorage {
 
     async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
         self.walk(dir, after).await.map(finished_in_order)
+    }
+
+    async fn folders(&self) -> Result<Vec<String>, Error> {
+        self.on("list", "", |path, _| {
+            let entries = unless_missing(path.read_dir())?.into_iter().flatten().collect::<io::Result<Vec<_>>>()?;
+            let folders = entries.iter().filter(|entry| entry.path().is_dir());
+            Ok(Vec::from_iter(
+                folders.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect::<BTreeSet<_>>(),
+            ))
+        })
+        .await
     }
 
     async fn head(&self, key: &str) -> Result<Option<Object>, Error> {

@@ -28,6 +28,9 @@ pub trait Storage: Send + Sync {
     /// Every object below `dir` whose key sorts after `after`, in key order. Either may be empty.
     async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error>;
 
+    /// The names of the directories at the root, in order.
+    async fn folders(&self) -> Result<Vec<String>, Error>;
+
     /// The object as it is now, if there is one.
     async fn head(&self, key: &str) -> Result<Option<Object>, Error>;
 

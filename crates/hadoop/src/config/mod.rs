@@ -6,7 +6,7 @@ mod xml;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 const SITE_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
@@ -22,7 +22,7 @@ pub struct Config {
 
 /// A configuration that Hadoop would refuse too.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot read {}: {cause}; correct the file or HADOOP_CONF_DIR", file.display())]
+#[error("cannot read {}: {cause}; correct the file or the setting that names it", file.display())]
 pub struct ConfigError {
     file: PathBuf,
     cause: String,
@@ -49,9 +49,23 @@ impl Config {
 
     /// Reads the site files of `dir`. `environment` answers `${env.NAME}`.
     pub fn load(dir: &Path, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
+        Self::of_files(SITE_FILES.map(|name| dir.join(name)).into_iter().filter(|file| file.exists()), environment)
+    }
+
+    /// The settings of one file in Hadoop's form.
+    pub fn read_file(file: &Path) -> Result<BTreeMap<String, String>, ConfigError> {
+        let config = Self::of_files([file.to_owned()], &|name| std::env::var(name).ok())?;
+        config.circular.keys().try_for_each(|key| config.get(key).map(drop))?;
+        Ok(config.values.into_iter().collect())
+    }
+
+    fn of_files(
+        files: impl IntoIterator<Item = PathBuf>,
+        environment: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, ConfigError> {
         let mut raw: HashMap<String, xml::Property> = HashMap::new();
-        for file in SITE_FILES.map(|name| dir.join(name)).iter().filter(|file| file.exists()) {
-            for property in xml::read(file)? {
+        for file in files {
+            for property in xml::read(&file)? {
                 if !raw.get(&property.name).is_some_and(|earlier| earlier.is_final) {
                     raw.insert(property.name.clone(), property);
                 }

@@ -45,6 +45,14 @@ pub(super) fn client_settings(config: &Config) -> HashMap<String, String> {
     settings
 }
 
+impl Identity {
+    /// `None` for the ticket cache.
+    pub(crate) fn kerberos(&self) -> Result<Option<Arc<ClientAuth>>, HadoopError> {
+        let keytab = self.keytab.as_ref().map(|path| path.display().to_string());
+        Ok(KerberosCredentials::new(self.principal.clone(), keytab, None)?.map(ClientAuth::new))
+    }
+}
+
 impl Dialer {
     pub fn new(config: &Config, identity: &Identity) -> Result<Self, Error> {
         let unusable = |error: HadoopError| Error::Unsupported(error.to_string());
@@ -55,9 +63,7 @@ impl Dialer {
                 "--principal is given, but core-site.xml does not turn Kerberos on; check HADOOP_CONF_DIR".into(),
             ));
         }
-        let keytab = identity.keytab.as_ref().map(|path| path.display().to_string());
-        let kerberos = KerberosCredentials::new(identity.principal.clone(), keytab, None).map_err(unusable)?;
-        Ok(Self { config, user: identity.user.clone(), kerberos: kerberos.map(ClientAuth::new) })
+        Ok(Self { config, user: identity.user.clone(), kerberos: identity.kerberos().map_err(unusable)? })
     }
 
     pub fn is_secure(&self) -> bool {

@@ -4,104 +4,98 @@ mod registry;
 mod rows;
 mod tables;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use registry::Registry;
 use rows::{HostRow, MetricRow};
-use series::{Details, Metadata, Metric, Name, Report};
+use series::{Details, Directory, Host, Metadata, Metric, Name, Report, Treatment};
 pub(crate) use tables::CatalogTables;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    metrics: HashMap<Metric, MetricState>,
+    directory: Directory,
+    /// That of each metric's newest row in the table.
+    revisions: HashMap<Metric, i64>,
     metric_uuids: Registry<Metric>,
     unsaved_metrics: HashSet<Metric>,
-    apps_by_host: BTreeMap<Name, BTreeSet<Name>>,
     host_uuids: Registry<Name>,
-    unsaved_hosts: HashSet<(Name, Name)>,
-}
-
-struct MetricState {
-    start_ms: i64,
-    details: Details,
-    /// The revision of the newest row in the table, or 0.
-    revision: i64,
+    /// Host, app and instance.
+    unsaved_hosts: HashSet<(Name, Name, Name)>,
 }
 
 impl Catalog {
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
     pub fn observe(&mut self, Report { series, details }: &Report) {
         let Some(start_ms) = series.points.iter().map(|point| point.time_ms).min() else { return };
-        if let Some(known) = self.metrics.get_mut(&series.metric) {
+        let metric = &series.metric;
+        if let Some(known) = self.directory.metrics.get_mut(metric) {
             // A sender that does not state a type or units leaves them as they are.
             let [kind, units] = [(&details.kind, &known.details.kind), (&details.units, &known.details.units)]
                 .map(|(stated, known)| stated.as_ref().or(known.as_ref()).cloned());
-            let details = Details { kind, units, skips_aggregation: details.skips_aggregation };
+            let details = Details { kind, units, ..*details };
             if details != known.details {
                 known.details = details;
-                self.unsaved_metrics.insert(series.metric.clone());
+                self.unsaved_metrics.insert(metric.clone());
             }
-        } else {
-            self.metrics.insert(series.metric.clone(), MetricState { start_ms, details: details.clone(), revision: 0 });
-            self.metric_uuids.claim(&series.metric);
-            self.unsaved_metrics.insert(series.metric.clone());
+        } else if let Some(uuid) = self.metric_uuids.claim(metric) {
+            self.directory.metrics.insert(metric.clone(), Metadata { uuid, start_ms, details: details.clone() });
+            self.unsaved_metrics.insert(metric.clone());
         }
-        let (host, app) = (&series.host, &series.metric.app);
-        if self.apps_by_host.entry(host.clone()).or_default().insert(app.clone()) {
-            self.host_uuids.claim(host);
-            self.unsaved_hosts.insert((host.clone(), app.clone()));
+        let app = (metric.app.clone(), metric.instance.clone());
+        let is_known = self.directory.hosts.get(&series.host).is_some_and(|host| host.apps.contains(&app));
+        if !is_known && details.treatment != Treatment::Filtered {
+            self.unsaved_hosts.insert((series.host.clone(), app.0.clone(), app.1.clone()));
+            self.add_host(&series.host, app);
         }
     }
 
-    pub fn metadata(&self) -> Vec<Metadata> {
-        let mut all: Vec<Metadata> =
-            self.metrics.keys().filter_map(|metric| Some(self.metric_row(metric)?.metadata)).collect();
-        all.sort_unstable_by(|a, b| a.metric.cmp(&b.metric));
-        all
-    }
-
-    pub fn apps_by_host(&self) -> &BTreeMap<Name, BTreeSet<Name>> {
-        &self.apps_by_host
-    }
-
-    /// The row that would bring the table up to date on `metric`.
-    fn metric_row(&self, metric: &Metric) -> Option<MetricRow> {
-        let MetricState { start_ms, details, revision } = self.metrics.get(metric)?;
-        let uuid = self.metric_uuids.uuid(metric)?;
-        let metadata = Metadata { metric: metric.clone(), uuid, start_ms: *start_ms, details: details.clone() };
-        Some(MetricRow { metadata, revision: revision + 1 })
+    fn add_host(&mut self, name: &Name, app: (Name, Name)) {
+        if let Some(uuid) = self.host_uuids.claim(name) {
+            let host = self.directory.hosts.entry(name.clone()).or_insert(Host { uuid, apps: BTreeSet::new() });
+            host.uuid = uuid;
+            host.apps.insert(app);
+        }
     }
 
     fn unsaved_metric_rows(&self) -> Vec<MetricRow> {
-        self.unsaved_metrics.iter().filter_map(|metric| self.metric_row(metric)).collect()
+        let row = |metric: &Metric| {
+            let revision = self.revisions.get(metric).map_or(1, |revision| revision + 1);
+            Some(MetricRow { metric: metric.clone(), metadata: self.directory.metrics.get(metric)?.clone(), revision })
+        };
+        self.unsaved_metrics.iter().filter_map(row).collect()
     }
 
-    fn load_metric_row(&mut self, MetricRow { metadata, revision }: MetricRow) {
-        let Metadata { metric, uuid, start_ms, details } = metadata;
-        self.metric_uuids.settle(&metric, uuid);
-        let state = self.metrics.entry(metric.clone()).or_insert(MetricState {
-            start_ms,
-            details: details.clone(),
-            revision: 0,
-        });
-        if revision > state.revision {
-            (state.start_ms, state.revision) = (start_ms, revision);
-            if state.details == details || !self.unsaved_metrics.contains(&metric) {
-                state.details = details;
+    fn load_metric_row(&mut self, MetricRow { metric, metadata, revision }: MetricRow) {
+        if let Some((displaced, uuid)) = self.metric_uuids.settle(&metric, metadata.uuid) {
+            self.directory.metrics.entry(displaced).and_modify(|known| known.uuid = uuid);
+        }
+        if self.revisions.get(&metric).is_none_or(|newest| revision > *newest) {
+            self.revisions.insert(metric.clone(), revision);
+            let known = self.directory.metrics.entry(metric.clone()).or_insert(metadata.clone());
+            (known.uuid, known.start_ms) = (metadata.uuid, metadata.start_ms);
+            if known.details == metadata.details || !self.unsaved_metrics.contains(&metric) {
+                known.details = metadata.details;
                 self.unsaved_metrics.remove(&metric);
             }
         }
     }
 
     fn unsaved_host_rows(&self) -> Vec<HostRow> {
-        let row = |(host, app): &(Name, Name)| {
-            Some(HostRow { host: host.clone(), app: app.clone(), uuid: self.host_uuids.uuid(host)? })
+        let row = |(host, app, instance): &(Name, Name, Name)| {
+            let uuid = self.directory.hosts.get(host)?.uuid;
+            Some(HostRow { host: host.clone(), app: app.clone(), instance: instance.clone(), uuid })
         };
         self.unsaved_hosts.iter().filter_map(row).collect()
     }
 
-    fn load_host_row(&mut self, HostRow { host, app, uuid }: HostRow) {
-        self.host_uuids.settle(&host, uuid);
-        self.apps_by_host.entry(host.clone()).or_default().insert(app.clone());
-        self.unsaved_hosts.remove(&(host, app));
+    fn load_host_row(&mut self, HostRow { host, app, instance, uuid }: HostRow) {
+        if let Some((displaced, uuid)) = self.host_uuids.settle(&host, uuid) {
+            self.directory.hosts.entry(displaced).and_modify(|known| known.uuid = uuid);
+        }
+        self.add_host(&host, (app.clone(), instance.clone()));
+        self.unsaved_hosts.remove(&(host, app, instance));
     }
 }

@@ -17,28 +17,23 @@ impl<N: HasUuid> Default for Registry<N> {
 }
 
 impl<N: HasUuid + Clone + Eq + Hash> Registry<N> {
-    pub fn uuid(&self, name: &N) -> Option<N::Uuid> {
-        self.uuids.get(name).copied()
-    }
-
-    /// Gives a new name the best free id, for now.
-    pub fn claim(&mut self, name: &N) {
-        if !self.uuids.contains_key(name)
-            && let Some(free) = name.uuid_choices().find(|uuid| !self.owners.contains_key(uuid))
-        {
+    /// A name's id. A new name gets the best free one, for now.
+    pub fn claim(&mut self, name: &N) -> Option<N::Uuid> {
+        if !self.uuids.contains_key(name) {
+            let free = name.uuid_choices().find(|uuid| !self.owners.contains_key(uuid))?;
             self.uuids.insert(name.clone(), free);
             self.owners.insert(free, name.clone());
         }
+        self.uuids.get(name).copied()
     }
 
-    /// Takes in an id that is committed. A name that only claimed it gets another.
-    pub fn settle(&mut self, name: &N, uuid: N::Uuid) {
+    /// Takes in an id that is committed. A name that only claimed it is returned with another.
+    pub fn settle(&mut self, name: &N, uuid: N::Uuid) -> Option<(N, N::Uuid)> {
         if let Some(claimed) = self.uuids.insert(name.clone(), uuid) {
             self.owners.remove(&claimed);
         }
-        if let Some(displaced) = self.owners.insert(uuid, name.clone()) {
-            self.uuids.remove(&displaced);
-            self.claim(&displaced);
-        }
+        let displaced = self.owners.insert(uuid, name.clone())?;
+        self.uuids.remove(&displaced);
+        self.claim(&displaced).map(|uuid| (displaced, uuid))
     }
 }

@@ -8,18 +8,16 @@ use std::marker::PhantomData;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use archive::Storage;
-use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::errors::ParquetError;
 
 use super::Catalog;
-use super::rows::{HostRow, MetricRow, Row};
-use crate::table::{Commit, DataFile, Table};
-use crate::{Error, points_file};
+use super::rows::{HostRow, MetricRow, NameRow};
+use crate::table::{DataFile, Table};
+use crate::{Error, records};
 
 const PARALLEL_READS: usize = 16;
+/// Beyond this many, a table's files are merged with its next new rows.
+const MAX_FILES: usize = 32;
 
 pub(crate) struct CatalogTables {
     metrics: NameTable<MetricRow>,
@@ -42,12 +40,15 @@ impl CatalogTables {
         self.metrics.sync(catalog).await?;
         self.hosts.sync(catalog).await
     }
+
+    pub fn tables(&self) -> [&Table; 2] {
+        [&self.metrics.table, &self.hosts.table]
+    }
 }
 
-impl<R: Row> NameTable<R> {
+impl<R: NameRow> NameTable<R> {
     async fn open(storage: &Arc<dyn Storage>, catalog: &RwLock<Catalog>) -> Result<Self, Error> {
-        let schema = R::encode(&[]).map_err(|error| Error::table(R::TABLE, &error))?.schema();
-        let table = Table::open(storage, R::TABLE, &schema, None).await?;
+        let table = Table::open(storage, R::TABLE, &*records::schema::<R>()?, &[]).await?;
         let mut opened = Self { table, loaded_files: HashSet::new(), row: PhantomData };
         opened.load_new_files(catalog).await?;
         Ok(opened)
@@ -57,16 +58,16 @@ impl<R: Row> NameTable<R> {
         self.table.refresh().await?;
         loop {
             self.load_new_files(catalog).await?;
-            let rows = R::unsaved(&catalog.read().unwrap_or_else(PoisonError::into_inner));
+            let mut rows = R::unsaved(&catalog.read().unwrap_or_else(PoisonError::into_inner));
             if rows.is_empty() {
                 return Ok(());
             }
-            let bytes = encode(&rows).map_err(|error| Error::table(self.table.place(), &error))?;
-            let stats = Some(serde_json::json!({ "numRecords": rows.len() }).to_string());
-            let file = DataFile { path: DataFile::fresh_path(""), len: bytes.len() as u64, stats };
-            self.table.upload(&file, bytes).await?;
-            let version = self.table.version();
-            let Err(error) = self.table.commit(&[file], Commit::Exclusive).await else {
+            let merged = Some(self.table.files()?).filter(|files| files.len() >= MAX_FILES).unwrap_or_default();
+            rows.extend(self.read(&merged).await?);
+            let encoded = records::encode(&rows)?;
+            let file = DataFile::new(DataFile::fresh_path("", ""), &encoded);
+            let (file, version) = (self.table.directory.upload(file, encoded.bytes).await?, self.table.version());
+            let Err(error) = self.table.commit_alone(&[file], &merged).await else {
                 return self.load_new_files(catalog).await;
             };
             // Another round is worth it only if someone has committed, which may be this attempt.
@@ -78,36 +79,17 @@ impl<R: Row> NameTable<R> {
     }
 
     async fn load_new_files(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
-        let mut files = self.table.files()?;
-        files.retain(|file| !self.loaded_files.contains(&file.path));
-        let downloads: Vec<_> = files.iter().map(|file| self.table.download(file)).collect();
-        let contents: Vec<Bytes> = futures::stream::iter(downloads).buffered(PARALLEL_READS).try_collect().await?;
-        for (file, bytes) in files.into_iter().zip(contents) {
-            let rows = decode::<R>(bytes).map_err(|error| Error::table(self.table.place().join(&file.path), &error))?;
-            let mut catalog = catalog.write().unwrap_or_else(PoisonError::into_inner);
-            rows.into_iter().for_each(|row| row.load_into(&mut catalog));
-            self.loaded_files.insert(file.path);
-        }
+        let live = self.table.files()?;
+        let new: Vec<DataFile> = live.iter().filter(|file| !self.loaded_files.contains(&file.path)).cloned().collect();
+        let rows = self.read(&new).await?;
+        let mut catalog = catalog.write().unwrap_or_else(PoisonError::into_inner);
+        rows.into_iter().for_each(|row| row.load_into(&mut catalog));
+        self.loaded_files = live.into_iter().map(|file| file.path).collect();
         Ok(())
     }
-}
 
-fn encode<R: Row>(rows: &[R]) -> Result<Bytes, ParquetError> {
-    let batch = R::encode(rows)?;
-    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(points_file::compressed().build()))?;
-    writer.write(&batch)?;
-    Ok(writer.into_inner()?.into())
-}
-
-fn decode<R: Row>(bytes: Bytes) -> Result<Vec<R>, ParquetError> {
-    let mut rows = Vec::new();
-    for batch in ParquetRecordBatchReaderBuilder::try_new(bytes)?.build()? {
-        let batch = batch?;
-        for row in 0..batch.num_rows() {
-            rows.push(
-                R::decode(&batch, row).ok_or_else(|| ParquetError::General("these are not howdah's columns".into()))?,
-            );
-        }
+    async fn read(&self, files: &[DataFile]) -> Result<Vec<R>, Error> {
+        let reads: Vec<_> = files.iter().map(|file| self.table.directory.records::<R>(file)).collect();
+        futures::stream::iter(reads).buffered(PARALLEL_READS).try_concat().await
     }
-    Ok(rows)
 }

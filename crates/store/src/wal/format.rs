@@ -1,6 +1,6 @@
 //! The bytes of a WAL segment. docs/formats.md draws them.
 
-use series::Report;
+use super::Record;
 
 const MAGIC: &[u8; 8] = b"HOWDAHWL";
 pub(super) const VERSION: u32 = 1;
@@ -12,7 +12,7 @@ const RECORD_HEADER_LEN: usize = 12;
 pub(super) struct Contents {
     /// The version and the writer's id, unless the header is damaged.
     pub header: Option<(u32, u128)>,
-    pub records: Vec<Vec<Report>>,
+    pub records: Vec<Record>,
     /// Not counting a record that a crash cut short, which was never acknowledged.
     pub damaged_len: usize,
 }
@@ -23,8 +23,8 @@ pub(super) fn header(writer: u128) -> Vec<u8> {
     bytes
 }
 
-pub(super) fn record(reports: &[Report]) -> std::io::Result<Vec<u8>> {
-    let mut bytes = postcard::to_extend(reports, vec![0; RECORD_HEADER_LEN]).map_err(std::io::Error::other)?;
+pub(super) fn record(record: &Record) -> std::io::Result<Vec<u8>> {
+    let mut bytes = postcard::to_extend(record, vec![0; RECORD_HEADER_LEN]).map_err(std::io::Error::other)?;
     let (header, payload) = bytes.split_at_mut(RECORD_HEADER_LEN);
     let len = u32::try_from(payload.len()).map_err(std::io::Error::other)?.to_le_bytes();
     // The length has a checksum of its own, so that a reader can find the next record after damage.
@@ -53,7 +53,7 @@ pub(super) fn read(bytes: &[u8]) -> Contents {
         }
         let Some((payload, after)) = after.split_at_checked(u32::from_le_bytes(len) as usize) else { break };
         match postcard::from_bytes(payload) {
-            Ok(reports) if checksum(payload) == payload_sum => contents.records.push(reports),
+            Ok(record) if checksum(payload) == payload_sum => contents.records.push(record),
             _ => contents.damaged_len += RECORD_HEADER_LEN + payload.len(),
         }
         rest = after;
@@ -79,8 +79,8 @@ mod tests {
     use crate::tests::report;
 
     /// A segment of `count` records, and where each ends.
-    fn segment(count: i64) -> (Vec<u8>, Vec<Vec<Report>>, Vec<usize>) {
-        let records: Vec<_> = (0..count).map(|time| vec![report("m", "h", &[(time, 0.5)])]).collect();
+    fn segment(count: i64) -> (Vec<u8>, Vec<Record>, Vec<usize>) {
+        let records: Vec<_> = (0..count).map(|time| Record::Points(vec![report("m", "h", &[(time, 0.5)])])).collect();
         let (mut bytes, mut ends) = (header(7), Vec::new());
         for reports in &records {
             bytes.extend(record(reports).unwrap());

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use archive::Location;
 use archive::disk::{self, Existing};
-use series::Report;
+use serde::{Deserialize, Serialize};
+use series::{Container, Report};
 pub(crate) use writer::{Applier, Writer};
 
 use crate::Error;
@@ -16,6 +17,13 @@ use crate::Error;
 const EXTENSION: &str = "wal";
 /// Says which archive the segments belong in.
 const ARCHIVE_NOTE: &str = "archive";
+
+/// One request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Record {
+    Points(Vec<Report>),
+    Containers(Vec<Container>),
+}
 
 /// Names a sealed part of the WAL in a Delta commit, so that a replay can see that it has landed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +83,7 @@ pub(crate) fn bind(dir: &Path, archive: &Location) -> Result<(), Error> {
 }
 
 /// Reads a segment that an earlier process left. A damaged one is copied aside, and the rest of it used.
-pub(crate) fn replay(dir: &Path, segment: u64) -> Result<(Sealed, Vec<Report>), Error> {
+pub(crate) fn replay(dir: &Path, segment: u64) -> Result<(Sealed, Vec<Record>), Error> {
     let path = segment_path(dir, segment);
     let bytes = std::fs::read(&path).map_err(|cause| failed("read", &path, &cause))?;
     let contents = format::read(&bytes);
@@ -90,7 +98,7 @@ pub(crate) fn replay(dir: &Path, segment: u64) -> Result<(Sealed, Vec<Report>), 
         tracing::warn!("{lost} bytes of {path} are damaged and their points are lost; the file is kept as {aside}");
     }
     let sealed = Sealed { marker: Marker { writer, segment }, paths: vec![path], is_replayed: true };
-    Ok((sealed, contents.records.into_iter().flatten().collect()))
+    Ok((sealed, contents.records))
 }
 
 fn segment_path(dir: &Path, segment: u64) -> PathBuf {

@@ -5,17 +5,18 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use archive::disk;
-use series::Report;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Marker, Sealed, failed, format, segment_path};
+use super::{Marker, Record, Sealed, failed, format, segment_path};
 use crate::Error;
 
 const QUEUE_LEN: usize = 1024;
 
 /// Hears of records once they are durable and of seals, in the order of the log.
 pub(crate) trait Applier: Send + 'static {
-    fn apply(&self, reports: Vec<Report>);
+    fn apply(&self, record: Record);
+    /// Follows the records of each sync.
+    fn end_commit(&self);
     fn seal(&self, sealed: Sealed);
 }
 
@@ -32,8 +33,8 @@ enum Command {
 }
 
 struct Append {
-    record: Vec<u8>,
-    reports: Vec<Report>,
+    bytes: Vec<u8>,
+    record: Record,
     reply: Reply,
 }
 
@@ -65,10 +66,10 @@ impl Writer {
         Ok(Self { commands, dir: dir.to_owned() })
     }
 
-    /// Returns once the reports are synced to disk and applied.
-    pub async fn append(&self, reports: Vec<Report>) -> Result<(), Error> {
-        let record = format::record(&reports).map_err(|cause| failed("write", &self.dir, &cause))?;
-        self.ask(|reply| Command::Append(Append { record, reports, reply })).await
+    /// Returns once the record is synced to disk and applied.
+    pub async fn append(&self, record: Record) -> Result<(), Error> {
+        let bytes = format::record(&record).map_err(|cause| failed("write", &self.dir, &cause))?;
+        self.ask(|reply| Command::Append(Append { bytes, record, reply })).await
     }
 
     /// Returns once all that was acknowledged before is sealed.
@@ -102,6 +103,7 @@ impl<A: Applier> Log<A> {
             }
             if !appends.is_empty() {
                 self.commit(appends);
+                self.applier.end_commit();
             }
             let is_closed = seals.iter().any(|(is_last, _)| *is_last);
             for (_, reply) in seals {
@@ -125,9 +127,9 @@ impl<A: Applier> Log<A> {
             (Err(_), false) => drop(std::fs::remove_file(path)),
             _ => {}
         }
-        for Append { reports, reply, .. } in appends {
+        for Append { record, reply, .. } in appends {
             if outcome.is_ok() {
-                self.applier.apply(reports);
+                self.applier.apply(record);
             }
             reply.send(outcome.clone()).ok();
         }
@@ -139,7 +141,7 @@ impl<A: Applier> Log<A> {
             Some(file) => file,
             None => self.begin_segment()?,
         };
-        appends.iter().try_for_each(|append| file.write_all(&append.record))?;
+        appends.iter().try_for_each(|append| file.write_all(&append.bytes))?;
         file.sync_data()?;
         self.file = Some(file);
         Ok(())

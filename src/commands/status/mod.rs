@@ -1,4 +1,6 @@
-//! `status`: what is shipped, lagging or waiting, read from the data directory alone.
+//! `status`: what is shipped, lagging or waiting, found through the data directory alone.
+
+mod collector;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -10,6 +12,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use shipper::{Behind, Condition, Health, LedgerView, Reason, Transfer};
 use store::Store;
+use web::ServerReport;
 
 use super::AGENT_LOCK;
 use crate::settings::{Common, Status};
@@ -37,6 +40,8 @@ struct Report {
     sources: Vec<SourceReport>,
     /// About anything but one source.
     notes: Vec<Note>,
+    /// Where a server runs.
+    collector: Option<ServerReport>,
 }
 
 #[derive(Serialize)]
@@ -61,12 +66,12 @@ struct HistoryLine {
     transfer: Transfer,
 }
 
-pub fn run(common: &Common, settings: &Status) -> anyhow::Result<ExitCode> {
+pub async fn run(common: &Common, settings: &Status) -> anyhow::Result<ExitCode> {
     let data_dir = common.data_dir()?;
     if let Some(file) = &settings.file {
         return history(&data_dir, file, settings.json);
     }
-    let report = report(&data_dir, Utc::now())?;
+    let report = report(&data_dir, Utc::now()).await?;
     if settings.json {
         say(&serde_json::to_string(&report)?);
     } else {
@@ -75,7 +80,7 @@ pub fn run(common: &Common, settings: &Status) -> anyhow::Result<ExitCode> {
     Ok(report.status.exit_code())
 }
 
-fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
+async fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
     let (mut sources, mut notes) = (Vec::new(), Vec::new());
     let mut note = |status, message: String| notes.push(Note { status, message });
     let duties = AgentState::load(data_dir)?.map(|agent| agent.duties);
@@ -104,10 +109,16 @@ fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
     {
         note(Level::Warning, format!("host samples have reached no collector for {seconds} s"));
     }
+    let mut collector = None;
     match ServerState::load(data_dir)? {
-        Some(server) if Store::is_running(data_dir) => {
-            note(Level::Ok, format!("the server at {} records metrics in {}", server.url, server.tables))
-        }
+        Some(server) if Store::is_running(data_dir) => match server.report().await {
+            Ok(report) => {
+                note(Level::Ok, format!("the server at {} records metrics in {}", server.url, server.tables()));
+                notes.extend(collector::notes(&report, now.timestamp_millis()));
+                collector = Some(report);
+            }
+            Err(error) => note(Level::Critical, error.to_string()),
+        },
         Some(_) => note(Level::Critical, "the server is not running".into()),
         None => {}
     }
@@ -123,7 +134,7 @@ fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
         .chain(notes.iter().map(|note| note.status))
         .max()
         .unwrap_or(Level::Unknown);
-    Ok(Report { status, sources, notes })
+    Ok(Report { status, sources, notes, collector })
 }
 
 fn judge(health: Health, is_running: bool, is_duty: bool, now: DateTime<Utc>) -> SourceReport {
@@ -153,7 +164,7 @@ fn judge(health: Health, is_running: bool, is_duty: bool, now: DateTime<Utc>) ->
     SourceReport { status, state, lag_seconds: lag.as_secs(), health }
 }
 
-fn print(Report { status, sources, notes }: &Report) {
+fn print(Report { status, sources, notes, .. }: &Report) {
     let lag = sources.iter().map(|source| source.lag_seconds).max().unwrap_or(0);
     let troubled = sources
         .iter()

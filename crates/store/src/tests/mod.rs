@@ -1,3 +1,5 @@
+mod upkeep;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -7,10 +9,13 @@ use archive::faults::{Fault, Faulty};
 use archive::{Access, Location, Storage};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use series::{Details, HasUuid, Metric, Point, Report, Series};
+use series::{Details, Directory, HasUuid, Metric, Point, Report, RetentionWish, Selection, Series};
 use tempfile::TempDir;
 
-use crate::{Error, Selection, Store};
+use crate::{Error, Store};
+
+const HOUR_MS: i64 = 3_600_000;
+const DAY_MS: i64 = 24 * HOUR_MS;
 
 pub(crate) fn report(name: &str, host: &str, points: &[(i64, f64)]) -> Report {
     let points = points.iter().map(|&(time_ms, value)| Point { time_ms, value }).collect();
@@ -37,12 +42,16 @@ impl Rig {
 
     /// Dropping the store is a crash: nothing is flushed.
     async fn open(&self, node: &str) -> Store {
-        Store::open(Store::lock(&self.data(node)).unwrap(), self.archive.clone()).await.unwrap()
+        self.open_on(node, self.archive.clone()).await.unwrap()
+    }
+
+    async fn open_on(&self, node: &str, archive: Arc<dyn Storage>) -> Result<Store, Error> {
+        Store::open(Store::lock(&self.data(node))?, archive, RetentionWish::default(), None).await
     }
 
     /// The rows that an outside reader of the table sees, repeats included.
     async fn table_rows(&self) -> u64 {
-        let table = crate::points_table::open(&(self.archive.clone() as Arc<dyn Storage>)).await.unwrap();
+        let table = self.open("counter").await.tables.into_inner().points;
         let stats = table
             .files()
             .unwrap()
@@ -57,16 +66,11 @@ fn local(path: &Path) -> Arc<dyn Storage> {
 }
 
 fn selection(name: &str, host: &str, time_ms: Range<i64>) -> Selection {
-    Selection {
-        metrics: [Metric::new("app", name)].into(),
-        hosts: [host.into()].into(),
-        time_ms,
-        max_points: 1_000_000,
-    }
+    Selection::raw([Metric::new("app", name)].into(), [host.into()].into(), time_ms)
 }
 
 async fn points(store: &Store, name: &str, host: &str, time_ms: Range<i64>) -> Vec<(i64, f64)> {
-    let found = store.select(&selection(name, host, time_ms)).await.unwrap();
+    let found = store.select(selection(name, host, time_ms), 0).await.unwrap();
     found.iter().flat_map(|series| &series.points).map(|point| (point.time_ms, point.value)).collect()
 }
 
@@ -113,7 +117,7 @@ async fn answers_equal_a_plain_model_through_flushes_faults_and_crashes() {
         store.flush().await.unwrap();
         assert!(!Store::has_unflushed_points(&rig.data("node")).unwrap());
         let viewer = rig.open("laptop").await;
-        assert_eq!((viewer.metadata(), viewer.apps_by_host()), (store.metadata(), store.apps_by_host()));
+        assert_eq!(viewer.directory(Directory::clone), store.directory(Directory::clone));
         assert_eq!(points(&viewer, "a", "x", 0..i64::MAX).await, points(&store, "a", "x", 0..i64::MAX).await);
     }
 }
@@ -154,11 +158,13 @@ async fn names_with_one_uuid_stay_apart_across_collectors() {
     second.flush().await.unwrap();
     first.flush().await.unwrap();
 
-    let uuids = |store: &Store| store.metadata().iter().map(|entry| entry.uuid).collect::<Vec<_>>();
+    let uuids =
+        |store: &Store| store.directory(|names| names.metrics.values().map(|entry| entry.uuid).collect::<Vec<_>>());
     let choices: Vec<_> = ab_c.uuid_choices().take(2).collect();
     for store in [&first, &second, &rig.open("laptop").await] {
         assert_eq!(uuids(store), [choices[1], choices[0]]);
-        assert_eq!(store.apps_by_host().len(), 2);
+        let hosts = store.directory(|names| names.hosts.values().map(|host| host.uuid).collect::<Vec<_>>());
+        assert!(hosts.len() == 2 && hosts[0] != hosts[1]);
     }
 }
 
@@ -167,11 +173,11 @@ async fn the_latest_details_reach_the_archive() {
     let rig = Rig::new();
     let store = rig.open("node").await;
     for (kind, units) in [(Some("GAUGE"), Some("ms")), (Some("COUNTER"), None)] {
-        let details = Details { kind: kind.map(Into::into), units: units.map(Into::into), skips_aggregation: false };
+        let details = Details { kind: kind.map(Into::into), units: units.map(Into::into), ..Details::default() };
         store.append(vec![Report { details, ..report("m", "h", &[(7, 1.0)]) }]).await.unwrap();
         store.flush().await.unwrap();
     }
-    let [entry] = &rig.open("laptop").await.metadata()[..] else { panic!("not one entry") };
+    let entry = rig.open("laptop").await.directory(|names| names.metrics[&Metric::new("app", "m")].clone());
     assert_eq!(
         (entry.details.kind.as_deref(), entry.details.units.as_deref(), entry.start_ms),
         (Some("COUNTER"), Some("ms"), 7)
@@ -192,20 +198,7 @@ async fn a_large_file_is_read_in_parts_and_a_large_answer_is_an_error() {
     store.flush().await.unwrap();
     assert_eq!(points(&store, "b", "h", 0..i64::MAX).await, values[1]);
     let limited = Selection { max_points: 69_999, ..selection("c", "h", 0..i64::MAX) };
-    assert!(matches!(store.select(&limited).await, Err(Error::TooManyPoints(69_999))));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_table_opens_from_its_checkpoint() {
-    let rig = Rig::new();
-    let store = rig.open("node").await;
-    for time in 0..102 {
-        store.append(vec![report("m", "h", &[(time, 1.0)])]).await.unwrap();
-        store.flush().await.unwrap();
-    }
-    assert!(rig.archive.head("points/_delta_log/_last_checkpoint").await.unwrap().is_some());
-    let viewer = rig.open("laptop").await;
-    assert_eq!((points(&viewer, "m", "h", 0..200).await.len(), viewer.last_ms()), (102, Some(101)));
+    assert!(matches!(store.select(limited, 0).await, Err(Error::TooManyPoints(69_999))));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -213,12 +206,9 @@ async fn unflushed_points_never_go_to_another_archive() {
     let rig = Rig::new();
     rig.open("node").await.append(vec![report("m", "h", &[(1, 1.0)])]).await.unwrap();
     let other = local(&rig.data("other"));
-    assert!(matches!(
-        Store::open(Store::lock(&rig.data("node")).unwrap(), other.clone()).await,
-        Err(Error::OtherArchive { .. })
-    ));
+    assert!(matches!(rig.open_on("node", other.clone()).await, Err(Error::OtherArchive { .. })));
     rig.open("node").await.flush().await.unwrap();
-    assert!(Store::open(Store::lock(&rig.data("node")).unwrap(), other).await.unwrap().metadata().is_empty());
+    assert!(rig.open_on("node", other).await.unwrap().directory(|names| names.metrics.is_empty()));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -228,8 +218,5 @@ async fn a_table_of_a_newer_format_is_refused() {
     let first_commit = rig.data("archive/points/_delta_log/00000000000000000000.json");
     let text = std::fs::read_to_string(&first_commit).unwrap();
     std::fs::write(first_commit, text.replace(r#""howdah.format":"1""#, r#""howdah.format":"2""#)).unwrap();
-    assert!(matches!(
-        Store::open(Store::lock(&rig.data("node")).unwrap(), rig.archive.clone()).await,
-        Err(Error::NewerFormat { .. })
-    ));
+    assert!(matches!(rig.open_on("node", rig.archive.clone()).await, Err(Error::NewerFormat { .. })));
 }

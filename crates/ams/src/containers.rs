@@ -1,0 +1,53 @@
+//! The body of `POST /containermetrics`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+use series::Container;
+
+use crate::post::MAX_NAME_LEN;
+use crate::{Failure, Rejection, Rules};
+
+static CONTAINER_ID: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("^container(?:_e[0-9]{1,19})?_([0-9]{1,19}_[0-9]{1,10})_[0-9]{1,10}_[0-9]{1,19}$").expect("it is valid")
+});
+
+/// The good reports, and the bad ones.
+pub fn read_containers(body: &[u8], rules: &Rules, now_ms: i64) -> Result<(Vec<Container>, Vec<Rejection>), Failure> {
+    let entries: Vec<Value> = serde_json::from_slice(body).map_err(|error| Failure::malformed(&error))?;
+    let (mut reports, mut rejections) = (Vec::new(), Vec::new());
+    for (index, entry) in entries.iter().enumerate().filter(|_| rules.keeps_containers) {
+        match report(entry, now_ms) {
+            Ok(report) => reports.push(report),
+            Err(cause) => rejections.push(Rejection {
+                index,
+                name: entry["containerId"].as_str().map(Into::into),
+                host: entry["hostName"].as_str().map(Into::into),
+                cause,
+            }),
+        }
+    }
+    Ok((reports, rejections))
+}
+
+fn report(entry: &Value, received_ms: i64) -> Result<Container, String> {
+    let id = entry["containerId"].as_str().unwrap_or_default();
+    let parts = CONTAINER_ID.captures(id).ok_or("its containerId is not one of YARN's")?;
+    let host = entry["hostName"].as_str();
+    if host.is_some_and(|host| host.len() > MAX_NAME_LEN) {
+        return Err(format!("its hostName is longer than {MAX_NAME_LEN} bytes"));
+    }
+    if let Some((field, _)) =
+        Container::FIGURES.iter().find(|(field, _)| !entry[field].is_i64() && !entry[field].is_null())
+    {
+        return Err(format!("its {field} is not a whole number"));
+    }
+    Ok(Container {
+        id: id.into(),
+        application: format!("application_{}", &parts[1]).into(),
+        host: host.map(Into::into),
+        received_ms,
+        figures: Container::FIGURES.map(|(field, _)| entry[field].as_i64()),
+    })
+}

@@ -1,0 +1,207 @@
+//! A file as its table lists it, and a cache of footers.
+
+use std::ops::{Add, Range};
+use std::sync::Arc;
+
+use archive::Storage;
+use arrow_schema::DataType;
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaDataReader;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use serde::{Deserialize, Serialize};
+use series::{Metric, Name, REACH_MS, Step};
+
+use super::filter::Span;
+use super::{Filter, Row, schema};
+use crate::Error;
+use crate::table::DataFile;
+
+/// Up to this length one request for all of a file beats several for parts of it.
+const READ_WHOLE_LEN: u64 = 1024 * 1024;
+const FOOTER_GUESS_LEN: u64 = 256 * 1024;
+const CACHE_SIZE: u64 = 128 * 1024 * 1024;
+
+/// A file of points or roll-ups, in the archive or in the outbox.
+pub(crate) struct SeriesFile {
+    storage: Arc<dyn Storage>,
+    key: String,
+    pub listed: DataFile,
+    /// The same in the outbox and in the archive.
+    pub id: u64,
+    pub weight: Weight,
+    stats: Option<Stats>,
+}
+
+/// How many points were ever flushed to an hour. Merging files adds their weights, even where it
+/// drops repeats, so an hour's weight changes only when new points come. It ends a file's name.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Weight {
+    /// For a roll-up: the basis that it was built on.
+    pub all: u64,
+    /// Of those, how many bear on the hour before.
+    pub early: u64,
+    /// And on the hour after.
+    pub late: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Stats {
+    pub num_records: usize,
+    pub min_values: Bound,
+    pub max_values: Bound,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Bound {
+    app: Name,
+    metric: Name,
+    time: DateTime<Utc>,
+}
+
+/// The footers of recently read files, and small files whole.
+pub(crate) struct Footers(Cache<u64, Arc<Footer>, BySize>);
+
+pub(super) struct Footer {
+    pub metadata: ArrowReaderMetadata,
+    pub whole_file: Option<Bytes>,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl SeriesFile {
+    pub fn new(storage: &Arc<dyn Storage>, key: String, listed: DataFile) -> Arc<Self> {
+        let stats = listed.stats.as_ref().and_then(|json| serde_json::from_str(json).ok());
+        // Another program's file counts as news, and is refused when it is read.
+        let weight = Weight::parse(&listed.path).unwrap_or(Weight { all: listed.len, ..Weight::default() });
+        let id = crc_fast::crc64_nvme(listed.path.as_bytes());
+        Arc::new(Self { storage: storage.clone(), key, listed, id, weight, stats })
+    }
+
+    pub fn last_ms(&self) -> Option<i64> {
+        self.stats.as_ref().map(|stats| stats.max_values.time.timestamp_millis())
+    }
+
+    pub fn holds_only(&self, app: &str) -> bool {
+        self.apps() == Some((app.as_bytes(), app.as_bytes()))
+    }
+
+    pub fn may_hold(&self, filter: &Filter) -> bool {
+        let Some(Stats { min_values: min, max_values: max, .. }) = &self.stats else { return true };
+        // A host's presence is stamped at the start of its slice.
+        let (first_ms, last_ms) = (Step::Slice.floor(min.time.timestamp_millis()), max.time.timestamp_millis());
+        let names = Some((min.metric.as_bytes(), max.metric.as_bytes()));
+        (first_ms < filter.time_ms.end && last_ms >= filter.time_ms.start)
+            && (filter.may_want_rows(self.apps(), names, None) || filter.may_want_presence(self.apps()))
+    }
+
+    pub async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
+        Ok(self.storage.read(&self.key, range).await?.1)
+    }
+
+    pub(super) fn failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        Error::table(self.storage.location().join(&self.key), error)
+    }
+
+    fn apps(&self) -> Span<'_> {
+        self.stats.as_ref().map(|stats| (stats.min_values.app.as_bytes(), stats.max_values.app.as_bytes()))
+    }
+
+    async fn read_footer<R: Row>(&self) -> Result<Footer, Error> {
+        let len = self.listed.len;
+        let mut tail_len = if len <= READ_WHOLE_LEN { len } else { FOOTER_GUESS_LEN };
+        loop {
+            let (tail, mut reader) =
+                (self.read(len.saturating_sub(tail_len)..u64::MAX).await?, ParquetMetaDataReader::new());
+            let parsed = match reader.try_parse_sized(&tail, len) {
+                Err(ParquetError::NeedMoreData(needed)) if needed as u64 > tail_len => {
+                    tail_len = needed as u64;
+                    continue;
+                }
+                parsed => parsed.and_then(|()| reader.finish()),
+            };
+            // With names as dictionaries, the end of a series shows in four numbers.
+            let text = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+            let options = ArrowReaderOptions::new().with_schema(schema::<R>(&text).into());
+            let metadata = parsed.and_then(|metadata| ArrowReaderMetadata::try_new(metadata.into(), options));
+            let whole_file = (len <= READ_WHOLE_LEN).then_some(tail);
+            return Ok(Footer { metadata: metadata.map_err(|error| self.failed(&error))?, whole_file });
+        }
+    }
+}
+
+impl Weight {
+    /// Of points that are in one hour.
+    pub fn of(times_ms: impl Iterator<Item = i64>) -> Self {
+        let one = |offset_ms| Self {
+            all: 1,
+            early: (offset_ms < REACH_MS).into(),
+            late: (offset_ms >= Step::Hour.ms() - REACH_MS).into(),
+        };
+        times_ms.map(|time| one(time % Step::Hour.ms())).fold(Self::default(), Add::add)
+    }
+
+    /// A new path in `dir`.
+    pub fn path(self, dir: &str, kind: &str) -> String {
+        DataFile::fresh_path(&format!("{dir}/{kind}-"), &format!("-{}-{}-{}", self.all, self.early, self.late))
+    }
+
+    pub fn parse(path: &str) -> Option<Self> {
+        let mut numbers = path.strip_suffix(".parquet")?.rsplit('-').map(|number| number.parse().ok());
+        Some(Self { late: numbers.next()??, early: numbers.next()??, all: numbers.next()?? })
+    }
+}
+
+impl Add for Weight {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { all: self.all + other.all, early: self.early + other.early, late: self.late + other.late }
+    }
+}
+
+impl Stats {
+    pub fn union(self, other: Self) -> Self {
+        let (a, b, c, d) = (self.min_values, other.min_values, self.max_values, other.max_values);
+        Self {
+            num_records: self.num_records + other.num_records,
+            min_values: Bound { app: a.app.min(b.app), metric: a.metric.min(b.metric), time: a.time.min(b.time) },
+            max_values: Bound { app: c.app.max(d.app), metric: c.metric.max(d.metric), time: c.time.max(d.time) },
+        }
+    }
+}
+
+impl Bound {
+    pub fn of(metric: &Metric, time_ms: i64) -> Self {
+        let time = DateTime::from_timestamp_millis(time_ms).unwrap_or_default();
+        Self { app: metric.app.clone(), metric: metric.name.clone(), time }
+    }
+}
+
+impl Default for Footers {
+    fn default() -> Self {
+        Self(Cache::with_weighter(1024, CACHE_SIZE, BySize))
+    }
+}
+
+impl Footers {
+    pub(super) async fn of<R: Row>(&self, file: &SeriesFile) -> Result<Arc<Footer>, Error> {
+        if let Some(footer) = self.0.get(&file.id) {
+            return Ok(footer);
+        }
+        let footer = Arc::new(file.read_footer::<R>().await?);
+        self.0.insert(file.id, footer.clone());
+        Ok(footer)
+    }
+}
+
+impl Weighter<u64, Arc<Footer>> for BySize {
+    fn weight(&self, _: &u64, footer: &Arc<Footer>) -> u64 {
+        (footer.metadata.metadata().memory_size() + footer.whole_file.as_ref().map_or(0, Bytes::len)) as u64
+    }
+}

@@ -1,0 +1,76 @@
+//! The partitions of the tables, and the levels of roll-ups.
+
+use chrono::{DateTime, NaiveDateTime};
+use series::Step;
+
+use crate::table::DataFile;
+
+/// Starts the name of a file as a collector flushed it.
+pub(crate) const FLUSHED: &str = "flushed";
+
+const PERIOD_FORMAT: &str = "%Y-%m-%dT%H";
+
+/// A kind of roll-up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Level {
+    pub is_cluster: bool,
+    pub step: Step,
+}
+
+impl Level {
+    /// The two that are built from an hour's raw points.
+    pub const BASES: [Self; 2] = [Self::host(Step::FiveMinutes), Self::cluster(Step::Slice)];
+
+    const NAMES: [(Self, &str); 7] = [
+        (Self::host(Step::FiveMinutes), "host_5m"),
+        (Self::host(Step::Hour), "host_1h"),
+        (Self::host(Step::Day), "host_1d"),
+        (Self::cluster(Step::Slice), "cluster_30s"),
+        (Self::cluster(Step::FiveMinutes), "cluster_5m"),
+        (Self::cluster(Step::Hour), "cluster_1h"),
+        (Self::cluster(Step::Day), "cluster_1d"),
+    ];
+
+    pub const fn host(step: Step) -> Self {
+        Self { is_cluster: false, step }
+    }
+
+    pub const fn cluster(step: Step) -> Self {
+        Self { is_cluster: true, step }
+    }
+
+    pub fn base(self) -> Self {
+        Self::BASES[usize::from(self.is_cluster)]
+    }
+
+    /// Those that are built from this one, a day at a time.
+    pub fn coarser(self) -> impl Iterator<Item = Self> {
+        Self::NAMES.into_iter().map(|(level, _)| level).filter(move |level| level.base() == self && *level != self)
+    }
+
+    /// How much time one of its files covers.
+    pub fn period(self) -> Step {
+        if self == self.base() { Step::Hour } else { Step::Day }
+    }
+
+    pub fn dir(self, period_ms: i64) -> String {
+        let name = Self::NAMES.iter().find_map(|(level, name)| (*level == self).then_some(*name));
+        format!("level={}/{}", name.unwrap_or_default(), hour_dir(period_ms))
+    }
+
+    pub fn of(file: &DataFile) -> Option<Self> {
+        let name = file.partition("level")?;
+        Self::NAMES.iter().find_map(|(level, known)| (*known == name).then_some(*level))
+    }
+}
+
+/// Every table with times is partitioned by the UTC hour at which a file's period starts.
+pub(crate) fn hour_dir(period_ms: i64) -> String {
+    format!("hour={}", DateTime::from_timestamp_millis(period_ms).unwrap_or_default().format(PERIOD_FORMAT))
+}
+
+pub(crate) fn period_of(file: &DataFile) -> Option<i64> {
+    let time =
+        NaiveDateTime::parse_from_str(&format!("{}:00", file.partition("hour")?), &format!("{PERIOD_FORMAT}:%M"));
+    Some(time.ok()?.and_utc().timestamp_millis())
+}

@@ -1,0 +1,151 @@
+//! Each series' newest point.
+//!
+//! Ambari asks for the same ones every few seconds, some of series that never existed. So what
+//! the files hold is remembered for each metric that was asked for, and only new files are read.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use series::{LAST_TIME_MS, Metric, Name, Point, Scope, Selection, Series, Step, Treatment};
+
+use super::{Reader, range};
+use crate::Error;
+use crate::files::Filter;
+use crate::holdings::Piece;
+use crate::layout::Level;
+use crate::stages::Shared;
+
+/// A cluster's newest slices may be held back, so this much before them is searched.
+const SEARCHED_MS: i64 = 2 * Step::FiveMinutes.ms();
+
+/// By instance and host.
+type Newest = BTreeMap<(Name, Name), Point>;
+
+/// By app and name.
+#[derive(Default)]
+pub(crate) struct LatestValues(Mutex<HashMap<Metric, Remembered>>);
+
+#[derive(Default)]
+struct Remembered {
+    newest: Newest,
+    files: HashSet<u64>,
+}
+
+impl LatestValues {
+    /// Blocks.
+    pub fn select(&self, shared: &Arc<Shared>, selection: &Selection, now_ms: i64) -> Result<Vec<Series>, Error> {
+        let horizon_ms = shared.read().archived.terms.horizon_ms(Step::Raw, now_ms);
+        let hosts = if let Scope::Hosts(hosts) = &selection.scope { Some(hosts) } else { None };
+        let filter = Filter::new(&selection.metrics, hosts.cloned(), horizon_ms..LAST_TIME_MS);
+        let reader = Reader::new(shared, &filter, now_ms)?;
+        let mut by_name = self.of_files(&reader, &filter)?;
+        for series in reader.recent.iter().flatten() {
+            note(by_name.entry(name_of(&series.metric)).or_default(), series, series.points.iter().copied());
+        }
+
+        let mut found = Vec::new();
+        let mut by_minute = BTreeMap::<i64, BTreeSet<Metric>>::new();
+        // Roll-ups lack transient metrics, so their latest values would come and go.
+        let is_lasting = |metric: &&Metric| shared.read_catalog().directory().treatment(metric) != Treatment::Transient;
+        for metric in selection.metrics.iter().filter(is_lasting) {
+            let newest = by_name.get(&name_of(metric)).into_iter().flatten().filter(|((instance, _), point)| {
+                point.time_ms >= horizon_ms
+                    && (*instance == metric.instance || hosts.is_none() && metric.instance.is_empty())
+            });
+            if hosts.is_some() {
+                let series = |((_, host), point): (&(Name, Name), &Point)| Series {
+                    metric: metric.clone(),
+                    host: host.clone(),
+                    points: vec![*point],
+                };
+                found.extend(newest.map(series));
+            } else {
+                // A host whose clock runs ahead must not stand for the whole cluster.
+                let last_ms =
+                    newest.map(|(_, point)| point.time_ms).max_by_key(|time| (*time <= now_ms + 60_000, *time));
+                if let Some(last_ms) = last_ms {
+                    by_minute.entry(Step::Minute.floor(last_ms)).or_default().insert(metric.clone());
+                }
+            }
+        }
+        for (minute_ms, metrics) in by_minute {
+            let slices = Selection { metrics, step: Step::Slice, change: None, ..selection.clone() };
+            let searched = minute_ms - SEARCHED_MS..minute_ms + Step::Minute.ms();
+            for series in range::select(shared, &slices, &searched, now_ms)? {
+                found.push(series.with(Vec::from_iter(series.points.last().copied())));
+            }
+        }
+        if found.len() > selection.max_points { Err(Error::TooManyPoints(selection.max_points)) } else { Ok(found) }
+    }
+
+    fn of_files(&self, reader: &Reader, filter: &Filter) -> Result<HashMap<Metric, Newest>, Error> {
+        let names: Vec<Metric> = filter.names().map(|(app, name)| Metric::new(app, name)).collect();
+        let mut files = BTreeMap::new();
+        for Piece { step, files: listed, .. } in reader.holdings.pieces(Level::host(Step::Day), &filter.time_ms) {
+            files.extend(listed.into_iter().map(|file| (file.id, (step, file))));
+        }
+        let mut unread = Vec::new();
+        for name in &names {
+            let mut all = self.lock();
+            let remembered = &mut all.entry(name.clone()).or_default().files;
+            remembered.retain(|id| files.contains_key(id));
+            unread.extend(files.keys().filter(|id| !remembered.contains(id)).map(|id| (*id, name)));
+        }
+
+        let (ids, lacking): (BTreeSet<u64>, BTreeSet<&Metric>) = unread.into_iter().unzip();
+        let (all_times, mut read) = (0..LAST_TIME_MS, HashMap::<Metric, Newest>::new());
+        let pieces = ids.iter().filter_map(|id| files.remove(id));
+        let pieces = pieces.map(|(step, file)| Piece { step, time_ms: all_times.clone(), files: vec![file] }).collect();
+        // Without the heads, which hold only the hosts of this query.
+        let files_only = Reader::of_archive(&reader.shared, reader.now_ms);
+        files_only.read(pieces, &Filter::new(lacking.iter().copied(), None, all_times.clone()), 0, |piece| {
+            if piece.step == Step::Raw {
+                let mut merge = piece.points()?;
+                while let Some(series) = merge.next()? {
+                    note(read.entry(name_of(&series.metric)).or_default(), &series, series.points.iter().copied());
+                }
+            } else {
+                let mut merge = piece.buckets()?;
+                while let Some(series) = merge.next()? {
+                    note(
+                        read.entry(name_of(&series.metric)).or_default(),
+                        &series,
+                        series.points.iter().map(|row| row.last),
+                    );
+                }
+            }
+            Ok(())
+        })?;
+
+        let mut all = self.lock();
+        for name in lacking {
+            let remembered = all.entry(name.clone()).or_default();
+            remembered.files.extend(&ids);
+            for (key, point) in read.remove(name).unwrap_or_default() {
+                remembered.newest.entry(key).and_modify(|kept| *kept = kept.newer(point)).or_insert(point);
+            }
+        }
+        let wanted = |name: Metric| {
+            let newest = all.get(&name).into_iter().flat_map(|remembered| &remembered.newest);
+            let newest =
+                newest.filter(|((_, host), _)| filter.wants_host(host)).map(|(key, point)| (key.clone(), *point));
+            (name.clone(), newest.collect())
+        };
+        Ok(names.into_iter().map(wanted).collect())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Metric, Remembered>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn name_of(metric: &Metric) -> Metric {
+    Metric { instance: Name::default(), ..metric.clone() }
+}
+
+fn note<R>(newest: &mut Newest, series: &Series<R>, points: impl Iterator<Item = Point>) {
+    if let Some(point) = points.reduce(Point::newer) {
+        let kept = newest.entry((series.metric.instance.clone(), series.host.clone())).or_insert(point);
+        *kept = kept.newer(point);
+    }
+}

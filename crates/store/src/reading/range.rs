@@ -1,0 +1,159 @@
+//! Selections over a range of time.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use series::{
+    Bucket, Change, Combiner, HOST_APP, LAST_TIME_MS, Metric, Name, Point, REACH_MS, Scope, Selection, Series,
+    Statistic, Step, coarsen, summarize,
+};
+
+use super::Reader;
+use super::answer::Answer;
+use crate::Error;
+use crate::files::Filter;
+use crate::layout::Level;
+use crate::stages::Shared;
+
+/// Blocks.
+pub(crate) fn select(
+    shared: &Arc<Shared>,
+    selection: &Selection,
+    time_ms: &Range<i64>,
+    now_ms: i64,
+) -> Result<Vec<Series>, Error> {
+    let Selection { metrics, scope, step, .. } = selection;
+    let grain = if *step == Step::Minute { Step::Raw } else { *step };
+    let [start, end] = [time_ms.start, time_ms.end].map(|bound| grain.ceil(bound.clamp(0, LAST_TIME_MS)));
+    // What is past its retention is left out whether or not it has been removed yet.
+    let horizon_ms = shared.read().archived.terms.horizon_ms(*step, now_ms);
+    let is_lasting = |metric: &Metric| grain == Step::Raw && *metric.app == *HOST_APP;
+    let start = if metrics.iter().any(is_lasting) { start } else { start.max(horizon_ms) };
+    if start >= end {
+        return Ok(Vec::new());
+    }
+
+    let Scope::Cluster(hosts_of) = scope else {
+        let hosts = if let Scope::Hosts(hosts) = scope { Some(hosts.clone()) } else { None };
+        let filter = Filter::new(metrics, hosts, start..end);
+        let reader = Reader::new(shared, &filter, now_ms)?;
+        let mut found = match grain {
+            Step::Raw => {
+                reader.host_points(selection, &filter, |metric| if is_lasting(metric) { 0 } else { horizon_ms })?
+            }
+            _ => reader.summaries(selection, Level::host(*step), &filter)?,
+        };
+        if let Some(change) = selection.change {
+            found.iter_mut().for_each(|series| series.points = change.apply(&mut None, &series.points));
+        }
+        return Ok(found);
+    };
+    let members = (!hosts_of.is_empty()).then(|| Metric::presence(hosts_of, &Name::default()));
+    let filter = Filter::new(metrics.iter().chain(&members), None, start..end);
+    let reader = Reader::new(shared, &filter, now_ms)?;
+    match selection.change {
+        Some(change) => reader.cluster_changes(selection, change, &filter),
+        None => reader.summaries(selection, Level::cluster(*step), &filter),
+    }
+}
+
+impl Reader {
+    fn host_points(
+        &self,
+        selection: &Selection,
+        filter: &Filter,
+        horizon_ms: impl Fn(&Metric) -> i64,
+    ) -> Result<Vec<Series>, Error> {
+        let mut answer = Answer::<Point>::new(selection);
+        self.read(self.holdings.raw_pieces(&filter.time_ms), filter, 0, |piece| {
+            let (start_ms, mut merge) = (piece.time_ms.start, piece.points()?);
+            while let Some(mut series) = merge.next()? {
+                if selection.step == Step::Minute {
+                    let minutes = summarize(&series.points, Step::Minute.ms());
+                    series.points = minutes.iter().map(|minute| minute.point(selection.statistic)).collect();
+                }
+                if start_ms >= horizon_ms(&series.metric) {
+                    answer.add(series)?;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(answer.into_series().collect())
+    }
+
+    fn summaries(&self, selection: &Selection, level: Level, filter: &Filter) -> Result<Vec<Series>, Error> {
+        let mut answer = Answer::<Bucket>::new(selection);
+        self.each_summary(level, filter, |series| answer.add(series))?;
+        Ok(answer.finish())
+    }
+
+    /// Visits each series' buckets at `level` in time order. A day that is not rolled up comes as its hours.
+    fn each_summary(
+        &self,
+        level: Level,
+        filter: &Filter,
+        mut visit: impl FnMut(Series<Bucket>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut visit = |series: Series<Bucket>, from: Step| {
+            visit(Series { points: coarsen(series.points, from, level.step.min(Step::Hour)), ..series })
+        };
+        let margin_ms = if level.is_cluster { REACH_MS } else { 0 };
+        self.read(self.holdings.pieces(level, &filter.time_ms), filter, margin_ms, |piece| {
+            let (step, time_ms) = (piece.step, piece.time_ms.clone());
+            if step != Step::Raw {
+                let mut merge = piece.buckets()?;
+                while let Some(series) = merge.next()? {
+                    visit(series, step)?;
+                }
+                return Ok(());
+            }
+            let (mut merge, mut combiner) = (piece.points()?, Combiner::new(Step::Slice, self.now_ms));
+            while let Some(series) = merge.next()? {
+                if level.is_cluster {
+                    self.combine(&mut combiner, &series, &time_ms)
+                        .into_iter()
+                        .try_for_each(|done| visit(done, Step::Slice))?;
+                } else {
+                    visit(series.with(summarize(&series.points, Step::FiveMinutes.ms())), Step::FiveMinutes)?;
+                }
+            }
+            combiner.take().try_for_each(|done| visit(done, Step::Slice))
+        })
+    }
+
+    /// Takes each host's change before the hosts are combined, so that one that joins, leaves or
+    /// restarts makes no spike.
+    fn cluster_changes(&self, selection: &Selection, change: Change, filter: &Filter) -> Result<Vec<Series>, Error> {
+        let step = selection.step;
+        let (mut combiner, mut previous) = (Combiner::new(step, self.now_ms), HashMap::new());
+        let mut add = |series: &Series, means: &[Point]| {
+            combiner.meet(series);
+            let previous = previous.entry((series.metric.clone(), series.host.clone())).or_default();
+            combiner.add(series, &change.apply(previous, means));
+        };
+        let mut add_buckets = |series: Series<Bucket>| {
+            let means = series.with(series.points.iter().map(|bucket| bucket.point(Statistic::Mean)).collect());
+            add(&means, &means.points);
+            Ok(())
+        };
+        match step {
+            Step::Day => {
+                let mut days = Answer::<Bucket>::new(selection);
+                self.each_summary(Level::host(step), filter, |series| days.fold(series))?;
+                days.into_series().try_for_each(add_buckets)?;
+            }
+            Step::FiveMinutes | Step::Hour => self.each_summary(Level::host(step), filter, &mut add_buckets)?,
+            _ => self.read(self.holdings.raw_pieces(&filter.time_ms), filter, REACH_MS, |piece| {
+                let (time_ms, mut merge) = (piece.time_ms.clone(), piece.points()?);
+                while let Some(series) = merge.next()? {
+                    add(&series, &self.slice_means(&series, &time_ms));
+                }
+                Ok(())
+            })?,
+        }
+        let mut answer = Answer::<Bucket>::new(selection);
+        combiner.take().try_for_each(|series| answer.add(series))?;
+        Ok(answer.finish())
+    }
+}

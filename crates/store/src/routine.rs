@@ -1,0 +1,139 @@
+//! What the store does unasked: flushes and upkeep.
+
+use std::convert::Infallible;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use archive::disk::blocking;
+use chrono::Utc;
+use series::{Container, Step};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::layout::{FLUSHED, hour_dir};
+use crate::stages::Batch;
+use crate::table::DataFile;
+use crate::upkeep::Upkeep;
+use crate::{Error, Store, Tended, Tending, records};
+
+/// Leaves time for the upload within the promised minute.
+const FLUSH_INTERVAL: Duration = Duration::from_secs(50);
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+const UPKEEP_INTERVAL: Duration = Duration::from_mins(1);
+/// A failure that lasts would otherwise cost a whole merge every minute.
+const UPKEEP_RETRY_INTERVAL: Duration = Duration::from_mins(10);
+const SWEEP_INTERVAL: Duration = Duration::from_hours(1);
+
+impl Store {
+    /// Returns once every point that was acknowledged before the call is committed to the archive.
+    pub async fn flush(&self) -> Result<(), Error> {
+        self.wal.seal().await?;
+        self.pack().await?;
+        self.upload().await
+    }
+
+    /// Refuses further points and flushes. With nothing to flush it does not need the archive.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.wal.close().await?;
+        self.pack().await?;
+        if self.shared.read().packed.is_empty() { Ok(()) } else { self.upload().await }
+    }
+
+    /// Merges, rolls up, expires and sweeps what is in the archive.
+    pub async fn tend(&self, tending: Tending, now_ms: i64) -> Result<Tended, Error> {
+        self.round_of_upkeep(tending, now_ms, true).await
+    }
+
+    /// Flushes and tends about every minute, for ever. While the archive is away, batches wait on disk.
+    pub async fn run(&self) -> Infallible {
+        let packed = Notify::new();
+        let packer = async {
+            let mut due = Instant::now();
+            loop {
+                timeout_at(due + FLUSH_INTERVAL, self.shared.head_is_full.notified()).await.ok();
+                due = Instant::now();
+                persist(|| async { self.wal.seal().await.and(self.pack().await) }).await;
+                packed.notify_one();
+            }
+        };
+        let uploader = async {
+            loop {
+                persist(|| self.upload()).await;
+                packed.notified().await;
+            }
+        };
+        tokio::select! {
+            never = packer => never,
+            never = uploader => never,
+            never = self.keep_tending() => never,
+        }
+    }
+
+    pub(crate) async fn pack(&self) -> Result<(), Error> {
+        let outbox = self.outbox.lock().await;
+        loop {
+            let Some((sealed, head)) = self.shared.read().frozen.front().cloned() else { return Ok(()) };
+            let outbox = outbox.clone();
+            let packed = blocking(move || Ok((outbox.pack(&head), pack_containers(&head.containers)))).await;
+            let (parcels, containers) = packed.map_err(|cause| archive::Error::io("encode points", &cause))?;
+            let batch = Arc::new(Batch { sealed, parcels: parcels?, containers: containers? });
+            let head = {
+                let mut stages = self.shared.write();
+                stages.packed.push_back(batch);
+                stages.frozen.pop_front()
+            };
+            // Freeing a million series takes too long to do under the lock.
+            tokio::task::spawn_blocking(|| drop(head));
+        }
+    }
+
+    async fn upload(&self) -> Result<(), Error> {
+        Box::pin(self.tables.lock().await.upload(&self.shared)).await
+    }
+
+    async fn keep_tending(&self) -> Infallible {
+        let (mut pause, mut next_sweep) = (UPKEEP_INTERVAL, Instant::now());
+        loop {
+            sleep(pause).await;
+            let sweeps = Instant::now() >= next_sweep;
+            if sweeps {
+                next_sweep = Instant::now() + SWEEP_INTERVAL;
+            }
+            let has_failed = self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner).is_some();
+            let outcome = self.round_of_upkeep(Tending::Settled, Utc::now().timestamp_millis(), sweeps).await;
+            if let Some(error) = outcome.as_ref().err().filter(|_| !has_failed) {
+                tracing::warn!("upkeep failed, and will be tried again: {error}");
+            }
+            pause = if outcome.is_ok() { UPKEEP_INTERVAL } else { UPKEEP_RETRY_INTERVAL };
+        }
+    }
+
+    async fn round_of_upkeep(&self, tending: Tending, now_ms: i64, sweeps: bool) -> Result<Tended, Error> {
+        let _alone = self.tending.lock().await;
+        let upkeep = Upkeep { shared: &self.shared, tables: &self.tables, tending, now_ms };
+        let outcome = Box::pin(upkeep.run(sweeps)).await;
+        *self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner) =
+            outcome.as_ref().err().map(Error::to_string);
+        outcome
+    }
+}
+
+/// They go to the hour in which the last of them came.
+fn pack_containers(reports: &[Container]) -> Result<Option<(DataFile, bytes::Bytes)>, Error> {
+    let Some(last_ms) = reports.iter().map(|report| report.received_ms).max() else { return Ok(None) };
+    let encoded = records::encode(reports)?;
+    let path = DataFile::fresh_path(&format!("{}/{FLUSHED}-", hour_dir(Step::Hour.floor(last_ms))), "");
+    Ok(Some((DataFile::new(path, &encoded), encoded.bytes)))
+}
+
+/// Tries until it works, and warns once.
+async fn persist<F: Future<Output = Result<(), Error>>>(attempt: impl Fn() -> F) {
+    let Err(error) = attempt().await else { return };
+    tracing::warn!("{error}; points wait in the data directory");
+    loop {
+        sleep(RETRY_INTERVAL).await;
+        if attempt().await.is_ok() {
+            return tracing::info!("points are flushed again");
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A table's Parquet files, apart from its log.
+
+use std::sync::Arc;
+
+use archive::{Expect, Location, Storage};
+use bytes::Bytes;
+use chrono::Utc;
+use deltalake_core::kernel::{Add, Remove};
+
+use crate::Error;
+use crate::files::Encoded;
+use crate::records::{self, Record};
+
+/// Where a table's files lie.
+#[derive(Clone)]
+pub(crate) struct Directory {
+    pub(super) name: &'static str,
+    pub(super) storage: Arc<dyn Storage>,
+}
+
+/// A Parquet file of a table. Two are equal if their paths are.
+#[derive(Debug, Clone)]
+pub(crate) struct DataFile {
+    /// Below the table's directory.
+    pub path: String,
+    pub len: u64,
+    /// Delta's statistics, as JSON.
+    pub stats: Option<String>,
+    /// When it was uploaded, in Unix milliseconds.
+    pub written_ms: i64,
+}
+
+impl Directory {
+    pub fn place(&self) -> Location {
+        self.storage.location().join(self.name)
+    }
+
+    /// The key of a file in the storage.
+    pub fn key_of(&self, file: &DataFile) -> String {
+        format!("{}/{}", self.name, file.path)
+    }
+
+    /// Stores a file that no reader sees until it is committed.
+    pub async fn upload(&self, file: DataFile, bytes: Bytes) -> Result<DataFile, Error> {
+        let written_ms = Utc::now().timestamp_millis();
+        self.storage.put(&self.key_of(&file), Expect::Anything, bytes).await?;
+        Ok(DataFile { written_ms, ..file })
+    }
+
+    pub async fn records<R: Record>(&self, file: &DataFile) -> Result<Vec<R>, Error> {
+        let (_, bytes) = self.storage.read(&self.key_of(file), 0..u64::MAX).await?;
+        records::decode(bytes).map_err(|error| Error::table(self.place().join(&file.path), &error))
+    }
+}
+
+impl DataFile {
+    pub fn new(path: String, encoded: &Encoded) -> Self {
+        Self { path, len: encoded.bytes.len() as u64, stats: encoded.stats.clone(), written_ms: 0 }
+    }
+
+    /// A path that no other writer picks.
+    pub fn fresh_path(prefix: &str, suffix: &str) -> String {
+        format!("{prefix}{:032x}{suffix}.parquet", rand::random::<u128>())
+    }
+
+    pub fn dir(&self) -> &str {
+        self.path.rsplit_once('/').map_or("", |(dir, _)| dir)
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn partition(&self, column: &str) -> Option<&str> {
+        self.partitions().find_map(|(name, value)| (name == column).then_some(value))
+    }
+
+    pub(super) fn addition(&self) -> Add {
+        Add {
+            path: self.path.clone(),
+            partition_values: self
+                .partitions()
+                .map(|(name, value)| (name.to_owned(), Some(value.to_owned())))
+                .collect(),
+            size: self.len.cast_signed(),
+            modification_time: self.written_ms,
+            data_change: true,
+            stats: self.stats.clone(),
+            ..Add::default()
+        }
+    }
+
+    pub(super) fn removal(&self) -> Remove {
+        let Add { path, partition_values, size, .. } = self.addition();
+        Remove {
+            path,
+            data_change: true,
+            deletion_timestamp: Some(Utc::now().timestamp_millis()),
+            extended_file_metadata: Some(true),
+            partition_values: Some(partition_values),
+            size: Some(size),
+            ..Remove::default()
+        }
+    }
+
+    fn partitions(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.dir().split('/').filter_map(|dir| dir.split_once('='))
+    }
+}
+
+impl PartialEq for DataFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path
+    }
+}

@@ -1,0 +1,63 @@
+//! Retention and encryption, kept in the archive. So a viewer or `compact` that has none of the
+//! collector's settings neither expires what the collector would keep, nor rewrites it unencrypted.
+
+use archive::{ErrorKind, Expect, Storage, Version};
+use serde::{Deserialize, Serialize};
+use series::{Retention, Step};
+
+use crate::Error;
+
+const KEY: &str = "terms.json";
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    #[serde(rename = "days")]
+    pub retention: Retention,
+    /// Raw points before this may be gone, so the roll-ups there are never built again.
+    pub sealed_before_ms: i64,
+    pub kms_key: Option<String>,
+}
+
+impl Terms {
+    /// The oldest time that is kept at `step`.
+    pub fn horizon_ms(&self, step: Step, now_ms: i64) -> i64 {
+        let by_age = self.retention.horizon_ms(step, now_ms);
+        if step < Step::FiveMinutes { by_age.max(self.sealed_before_ms) } else { by_age }
+    }
+
+    pub async fn load(storage: &dyn Storage) -> Result<Self, Error> {
+        Ok(Self::read(storage).await?.0)
+    }
+
+    /// Applies `change` to the stored terms, and writes them if they differ.
+    pub async fn update(storage: &dyn Storage, change: impl Fn(Self) -> Self) -> Result<(), Error> {
+        loop {
+            let (stored, version) = Self::read(storage).await?;
+            let changed = change(stored.clone());
+            if changed == stored {
+                return Ok(());
+            }
+            let json = serde_json::json!({ "format": FORMAT_VERSION, "terms": changed }).to_string();
+            match storage.put(KEY, version.as_ref().map_or(Expect::Absent, Expect::Version), json.into()).await {
+                Err(error) if error.kind == ErrorKind::Conflict => {}
+                written => return Ok(written.map(drop)?),
+            }
+        }
+    }
+
+    async fn read(storage: &dyn Storage) -> Result<(Self, Option<Version>), Error> {
+        let (object, bytes) = match storage.read(KEY, 0..u64::MAX).await {
+            Err(error) if error.kind == ErrorKind::NotFound => return Ok((Self::default(), None)),
+            read => read?,
+        };
+        let place = storage.location().join(KEY);
+        let mut json: serde_json::Value =
+            serde_json::from_slice(&bytes).map_err(|error| Error::table(&place, &error))?;
+        if json["format"] != FORMAT_VERSION {
+            return Err(Error::NewerFormat { place: place.to_string(), found: json["format"].to_string() });
+        }
+        let terms = serde_json::from_value(json["terms"].take()).map_err(|error| Error::table(&place, &error))?;
+        Ok((terms, Some(object.version)))
+    }
+}

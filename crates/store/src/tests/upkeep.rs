@@ -1,0 +1,165 @@
+//! Merges, roll-ups, expiry and sweeps under faults, races and a clock that the test moves.
+
+use std::sync::atomic::Ordering;
+
+use archive::Storage;
+use archive::faults::Fault;
+use series::{Container, Metric, Scope, Selection, Series, Statistic, Step};
+
+use super::{DAY_MS, HOUR_MS, Rig, report};
+use crate::{Store, Tended, Tending, records};
+
+const LATER_MS: i64 = 3 * DAY_MS;
+
+/// At each step, for hosts and for the cluster.
+async fn answers(store: &Store, now_ms: i64) -> Vec<Vec<Series>> {
+    let mut all = Vec::new();
+    let hosts = Scope::Hosts(["x".into(), "y".into()].into());
+    for (scope, finest) in [(hosts, Step::Raw), (Scope::Cluster("".into()), Step::Slice)] {
+        for step in [finest, Step::FiveMinutes, Step::Hour, Step::Day] {
+            let metrics = [Metric::new("app", "m"), Metric::new("HOST", "m")].into();
+            let selection = Selection::raw(metrics, [].into(), 0..LATER_MS);
+            let selection = Selection { scope: scope.clone(), step, statistic: Statistic::Sum, ..selection };
+            all.push(store.select(selection, now_ms).await.unwrap());
+        }
+    }
+    all
+}
+
+/// Two flushes, with points on both sides of a midnight.
+async fn fill(store: &Store) {
+    for (host, offset_ms) in [("x", 1), ("y", 40_000)] {
+        let points = [DAY_MS - 90_000, DAY_MS].map(|time| (time + offset_ms, 0.1 + time as f64));
+        let mut of_host = report("m", host, &points);
+        of_host.series.metric.app = "HOST".into();
+        store.append(vec![report("m", host, &points), of_host]).await.unwrap();
+        store.flush().await.unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fault_at_any_change_alters_no_answer_and_the_next_round_finishes() {
+    for (fault, first) in [(Fault::Refuse, 0), (Fault::LandAndFail, 1)] {
+        let rig = Rig::new();
+        let store = rig.open("node").await;
+        fill(&store).await;
+        let now_ms = 16 * DAY_MS;
+        let expected = answers(&store, now_ms).await;
+        // Each round gets a little further than the one before.
+        for after in (first..24).step_by(2) {
+            rig.archive.fail_change(after, fault);
+            store.tend(Tending::Everything, now_ms).await.ok();
+            rig.archive.heal();
+            assert_eq!(answers(&store, now_ms).await, expected, "{fault:?} after {after}");
+        }
+        store.tend(Tending::Everything, now_ms).await.unwrap();
+        assert_eq!(store.tend(Tending::Everything, now_ms).await.unwrap(), Tended::default());
+        assert_eq!(answers(&rig.open("laptop").await, now_ms).await, expected);
+        assert!(rig.table_rows().await == 4 && rig.archive.fired.load(Ordering::Relaxed) >= 4);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn collectors_may_tend_at_once_and_a_late_point_is_never_missing() {
+    let rig = Rig::new();
+    let (first, second, untended) = (rig.open("first").await, rig.open("second").await, Rig::new());
+    let plain = untended.open("node").await;
+    tokio::join!(fill(&first), fill(&plain));
+    let (a, b) = tokio::join!(first.tend(Tending::Everything, LATER_MS), second.tend(Tending::Everything, LATER_MS));
+    let (a, b) = (a.unwrap(), b.unwrap());
+    assert_eq!(
+        [a.merged_files + b.merged_files, a.rolled_hours + b.rolled_hours, a.rolled_days + b.rolled_days],
+        [4, 2, 2]
+    );
+
+    // It changes how the gap in the hour before is filled.
+    for store in [&second, &plain] {
+        store.append(vec![report("m", "x", &[(DAY_MS + 2, 5.0)])]).await.unwrap();
+    }
+    let expected = answers(&plain, LATER_MS).await;
+    assert_eq!(answers(&second, LATER_MS).await, expected);
+    second.flush().await.unwrap();
+    first.flush().await.unwrap();
+    assert_eq!((answers(&first, LATER_MS).await, first.backlog(LATER_MS).unrolled_hours), (expected.clone(), 2));
+    assert_eq!(first.tend(Tending::Everything, LATER_MS).await.unwrap().rolled_hours, 2);
+    assert_eq!(answers(&first, LATER_MS).await, expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_level_expires_in_its_time_and_a_hosts_raw_points_stay() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    fill(&store).await;
+    for (days, series) in [
+        (14, [4, 4, 4, 4, 2, 2, 2, 2]),
+        (15, [4, 4, 4, 4, 2, 2, 2, 2]),
+        (16, [2, 4, 4, 4, 0, 2, 2, 2]),
+        (92, [2, 0, 4, 4, 0, 0, 2, 2]),
+        (367, [2, 0, 0, 4, 0, 0, 0, 2]),
+        (732, [2, 0, 0, 0, 0, 0, 0, 0]),
+    ] {
+        let before = answers(&store, days * DAY_MS).await;
+        let tended = store.tend(Tending::Everything, days * DAY_MS).await.unwrap();
+        assert_eq!(answers(&store, days * DAY_MS).await, before, "day {days}");
+        assert_eq!(
+            (before.iter().map(Vec::len).collect::<Vec<_>>(), tended.expired_files > 0),
+            (series.into(), days > 14)
+        );
+    }
+    assert!(store.shared.read().archived.rollups.is_empty() && rig.table_rows().await == 4);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn unasked_upkeep_waits_for_quiet_and_sweeps_what_no_reader_needs() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    let now_ms = chrono::Utc::now().timestamp_millis();
+    for step in 0..101 {
+        store
+            .append(vec![report(&format!("m{}", step.min(40)), "x", &[(now_ms - 2 * HOUR_MS, f64::from(step))])])
+            .await
+            .unwrap();
+        store.flush().await.unwrap();
+    }
+    let count = async |dir| rig.archive.list(dir, "").await.unwrap().len();
+    rig.archive
+        .put("points/hour=2000-01-01T00/orphan.parquet", archive::Expect::Absent, "a crash left it".into())
+        .await
+        .unwrap();
+    assert_eq!(store.tend(Tending::Settled, now_ms).await.unwrap(), Tended::default());
+
+    let tended = store.tend(Tending::Settled, now_ms + HOUR_MS).await.unwrap();
+    assert_eq!((tended.merged_files, tended.rolled_hours, tended.deleted_files), (101, 1, 0));
+    store.tend(Tending::Settled, now_ms + 2 * DAY_MS).await.unwrap();
+    assert!(count("points").await - count("points/_delta_log").await == 1 && count("points/_delta_log").await < 12);
+    assert!(count("metadata").await - count("metadata/_delta_log").await < 12);
+
+    let viewer = rig.open("laptop").await;
+    let latest =
+        Selection { time_ms: None, ..Selection::raw([Metric::new("app", "m40")].into(), ["x".into()].into(), 0..0) };
+    assert_eq!(viewer.select(latest, now_ms).await.unwrap()[0].points[0].value.to_string(), "100");
+    assert_eq!((viewer.directory(|names| names.metrics.len()), rig.table_rows().await), (41, 41));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_containers_last_report_is_kept_until_it_expires() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    let report = |received_ms, figure| Container {
+        id: "c".into(),
+        application: "a".into(),
+        host: None,
+        received_ms,
+        figures: [figure; 15],
+    };
+    for report in [report(2, None), report(1, Some(7))] {
+        store.append_containers(vec![report]).await.unwrap();
+        store.flush().await.unwrap();
+    }
+    store.tend(Tending::Settled, DAY_MS).await.unwrap();
+    let table = store.tables.lock().await.containers.clone();
+    let [file] = &table.files().unwrap()[..] else { panic!("not one file") };
+    let (_, bytes) = rig.archive.read(&table.directory.key_of(file), 0..u64::MAX).await.unwrap();
+    assert_eq!(records::decode::<Container>(bytes).unwrap(), [report(2, None)]);
+    assert_eq!(store.tend(Tending::Settled, 91 * DAY_MS).await.unwrap().expired_files, 1);
+}

@@ -1,0 +1,79 @@
+//! Posts and queries: AMS's rules, applied to the store.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ams::{Failure, Parameters, Query, Rejection, Rules};
+use axum::body::Bytes;
+use chrono::Utc;
+use series::{MAX_POINTS, Selection, Step};
+use store::Store;
+
+use crate::intake::Intake;
+
+/// A larger body or answer is worked on off the threads that serve requests.
+const QUICK_BODY_LEN: usize = 256 * 1024;
+
+/// One cluster's metrics, as AMS's clients see them.
+pub struct Collector {
+    /// The points.
+    pub store: Store,
+    pub(crate) rules: Rules,
+    intake: Mutex<Intake>,
+}
+
+impl Collector {
+    /// With nothing counted yet.
+    pub fn new(store: Store, rules: Rules) -> Arc<Self> {
+        Arc::new(Self { store, rules, intake: Mutex::default() })
+    }
+
+    /// Returns once the good entries of a `POST /metrics` are durable, with the bad ones.
+    pub async fn accept(&self, body: Bytes) -> Result<Vec<Rejection>, Failure> {
+        let now_ms = Utc::now().timestamp_millis();
+        let read = || ams::read_post(&body, &self.rules, self.store.horizon_ms(Step::Raw, now_ms), now_ms);
+        let post = if body.len() > QUICK_BODY_LEN { tokio::task::block_in_place(read) } else { read() };
+        let post = post.inspect_err(|failure| self.intake().refuse_request(failure, now_ms))?;
+        self.intake().count(&post, now_ms);
+        let stored = self.store.append(post.reports).await.map_err(failure);
+        stored.inspect_err(|failure| self.intake().refuse_request(failure, now_ms))?;
+        Ok(post.rejections)
+    }
+
+    pub(crate) async fn accept_containers(&self, body: Bytes) -> Result<Vec<Rejection>, Failure> {
+        let now_ms = Utc::now().timestamp_millis();
+        let read = ams::read_containers(&body, &self.rules, now_ms);
+        let (reports, rejections) = read.inspect_err(|failure| self.intake().refuse_request(failure, now_ms))?;
+        self.intake().reject(&rejections, now_ms);
+        self.store.append_containers(reports).await.map_err(failure)?;
+        Ok(rejections)
+    }
+
+    pub(crate) async fn answer(&self, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
+        let (query, now_ms) = (Query::parse(parameters, &self.rules)?, Utc::now().timestamp_millis());
+        let plan =
+            self.store.directory(|names| query.plan(names, &self.rules, |step| self.store.horizon_ms(step, now_ms)))?;
+        let (mut found, mut max_points) = (Vec::new(), MAX_POINTS);
+        for selection in plan.selections() {
+            let series =
+                self.store.select(Selection { max_points, ..selection.clone() }, now_ms).await.map_err(failure)?;
+            max_points = max_points.saturating_sub(series.iter().map(|series| series.points.len()).sum());
+            found.push(series);
+        }
+        let is_quick = (MAX_POINTS - max_points) * 25 < QUICK_BODY_LEN;
+        Ok(if is_quick { plan.reply(found) } else { tokio::task::block_in_place(|| plan.reply(found)) })
+    }
+
+    pub(crate) fn intake(&self) -> MutexGuard<'_, Intake> {
+        self.intake.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) fn failure(error: store::Error) -> Failure {
+    match error {
+        store::Error::TooManyPoints(_) => {
+            Failure::TooManyPoints(format!("the answer has more than {MAX_POINTS} points"))
+        }
+        store::Error::Busy => Failure::Other(503, error.to_string()),
+        other => Failure::Other(500, other.to_string()),
+    }
+}

@@ -1,0 +1,42 @@
+//! What `status`, `verify` and `compact` ask of a server on their own machine. They have a port of
+//! their own, so they need neither a certificate nor a ticket.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+use store::{Backlog, Tended, Tending};
+
+use crate::collector::failure;
+use crate::timeline::{self, Refusal};
+use crate::{Intake, Site};
+
+/// The reply to `GET /-/status`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServerReport {
+    /// What has come in.
+    pub intake: Intake,
+    /// What waits to be done.
+    pub backlog: Backlog,
+}
+
+pub(crate) fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route("/-/status", get(status))
+        .route("/-/flush", post(timeline::flush))
+        .route("/-/compact", post(compact))
+}
+
+async fn status(State(site): State<Arc<Site>>) -> Json<ServerReport> {
+    let intake = site.collector.intake().clone();
+    Json(ServerReport { intake, backlog: site.collector.store.backlog(Utc::now().timestamp_millis()) })
+}
+
+async fn compact(State(site): State<Arc<Site>>) -> Result<Json<Tended>, Refusal> {
+    let store = &site.collector.store;
+    store.flush().await.map_err(failure)?;
+    Ok(Json(store.tend(Tending::Everything, Utc::now().timestamp_millis()).await.map_err(failure)?))
+}

@@ -1,0 +1,75 @@
+//! `compact`: flush, merge, roll up and expire now.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use archive::Location;
+use chrono::Utc;
+use series::RetentionWish;
+use store::{Store, Tended, Tending};
+
+use super::exit_code;
+use super::server::{TABLES, open_store};
+use crate::settings::{Common, Compact};
+use crate::state::{ServerState, StateFile};
+use crate::terminal::{complain, count, say};
+
+pub async fn run(common: &Common, settings: &Compact) -> anyhow::Result<ExitCode> {
+    let data_dir = common.data_dir()?;
+    let server = ServerState::load(&data_dir)?;
+    // Like `verify`, it needs none of the server's flags.
+    let archive = match (&common.archive, &server) {
+        (None, Some(server)) => server.archive.clone(),
+        _ => common.archive_or_default()?,
+    };
+    let clusters = match &server {
+        _ if settings.all_clusters => common.access()?.storage(&archive)?.folders().await?,
+        Some(server) if common.cluster.is_none() && server.archive == archive => vec![server.cluster.clone()],
+        _ => vec![common.cluster()?.0],
+    };
+
+    let (mut tended_clusters, mut has_failed) = (0, false);
+    for cluster in clusters {
+        let tables = archive.join(&cluster).join(TABLES);
+        let own = server.as_ref().filter(|server| server.tables() == tables);
+        match tend(common, &tables, own, &data_dir).await {
+            Ok(None) => continue,
+            Ok(Some(tended)) => say(&format!("{tables}: {}", describe(tended))),
+            Err(error) => {
+                complain(&error.to_string());
+                has_failed = true;
+            }
+        }
+        tended_clusters += 1;
+    }
+    ensure!(tended_clusters > 0, "{archive} holds no metrics of such a cluster; check --archive and --cluster");
+    Ok(exit_code(!has_failed))
+}
+
+/// `None` if there are no tables. `own` is the server of this data directory, if these are its tables.
+async fn tend(
+    common: &Common,
+    tables: &Location,
+    own: Option<&ServerState>,
+    data_dir: &Path,
+) -> anyhow::Result<Option<Tended>> {
+    if let Some(server) = own.filter(|_| Store::is_running(data_dir)) {
+        return server.compact().await.map(Some);
+    }
+    if !Store::exists_in(&*common.access()?.storage(tables)?).await? {
+        return Ok(None);
+    }
+    // This data directory's WAL belongs to its own cluster alone.
+    let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
+    let lock = Store::lock(if own.is_some() { data_dir } else { scratch.path() })?;
+    let store = open_store(common, lock, tables, RetentionWish::default()).await?;
+    store.flush().await?;
+    Ok(Some(store.tend(Tending::Everything, Utc::now().timestamp_millis()).await?))
+}
+
+fn describe(Tended { merged_files, rolled_hours, rolled_days, expired_files, deleted_files }: Tended) -> String {
+    let [merged, expired, deleted] = [merged_files, expired_files, deleted_files].map(|files| count(files, "file"));
+    let (hours, days) = (count(rolled_hours, "hour"), count(rolled_days, "day"));
+    format!("merged {merged}, rolled up {hours} and {days}, expired {expired}, deleted {deleted}")
+}

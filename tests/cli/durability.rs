@@ -1,0 +1,48 @@
+//! The promise behind a 200, and an agent whose collector is away.
+
+use anyhow::Result;
+use serde_json::json;
+use xtask::{Howdah, free_port, http, wait_for};
+
+use crate::suite::machine;
+use crate::{now_ms, series};
+
+#[test]
+fn acknowledged_points_survive_a_kill_and_reach_the_archive_at_a_clean_stop() -> Result<()> {
+    let howdah = machine()?;
+    let serve = "serve --archive kept --cluster c";
+    let start_ms = now_ms() - 5000;
+    for points in [[(start_ms, 1.0), (start_ms + 1, 5.0)], [(start_ms + 1, 2.0), (start_ms + 2, 3.0)]] {
+        // Dropping the server kills it.
+        http::post(&howdah.serve(serve)?.metrics_url(), &series("a", "m", &points))?.json()?;
+    }
+    let expected: Vec<_> = (start_ms..).zip([1.0, 5.0, 3.0, 4.0]).collect();
+    let mut server = howdah.serve(serve)?;
+    http::post(&server.metrics_url(), &series("a", "m", &expected[3..]))?.json()?;
+    assert_eq!(server.points("a", "m")?, expected);
+    assert!(server.daemon.stop()?.success());
+
+    std::fs::remove_dir_all(howdah.path("data"))?;
+    assert_eq!(howdah.serve(serve)?.points("a", "m")?, expected);
+    Ok(())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_agent_waits_for_its_collector_and_passes_over_a_dead_one() -> Result<()> {
+    let (howdah, [dead, port]) = (machine()?, [free_port()?, free_port()?]);
+    let collectors = format!("127.0.0.1:{dead},http://127.0.0.1:{port}/");
+    let mut agent =
+        howdah.start(&format!("agent --sample-interval 50ms --send-interval 50ms --collector {collectors}"))?;
+    agent.wait_for("a warning", |agent| Ok(agent.output().contains("does not answer")))?;
+    let outage_ms = now_ms();
+
+    let server = howdah.serve(&format!("serve --listen 127.0.0.1:{port}"))?;
+    wait_for("samples", || Ok(server.points("HOST", "cpu_idle")?.len() > 3))?;
+    assert!(agent.stop()?.success());
+    assert!(server.points("HOST", "load_one")?[0].0 <= outage_ms);
+    let kib: f64 = std::fs::read_to_string("/proc/meminfo")?.split_whitespace().nth(1).unwrap_or_default().parse()?;
+    assert!(server.points("HOST", "mem_total")?.iter().all(|(_, total)| total.total_cmp(&kib).is_eq()));
+    assert_eq!(http::get(&format!("{}/hosts", server.metrics_url()), &[])?.json()?, json!({Howdah::HOST: ["HOST"]}));
+    Ok(())
+}
