@@ -104,7 +104,7 @@ impl Outcome {
         match shipper::verify(route, access, data_dir, depth, settings.wait).await {
             Err(error) => self.fail(&error.to_string()),
             Ok(verdict) if verdict.is_missing && may_be_missing => {
-                self.pass(&format!("{origin}: there is nothing to ship"))
+                self.pass(&format!("{origin}: there is nothing to ship"));
             }
             Ok(verdict) if verdict.is_missing => self.fail(&format!("{origin} does not exist; check the path")),
             Ok(verdict) if verdict.findings.is_empty() => {

@@ -110,10 +110,10 @@ impl Combiner {
     pub fn take(&mut self) -> impl Iterator<Item = Series<Bucket>> + use<> {
         std::mem::take(&mut self.groups).into_iter().map(|((metric, host), group)| {
             let settled = group.by_time.range(..=group.settled_until_ms.unwrap_or(i64::MAX));
-            let finish = |bucket: &Bucket| match metric.is_presence() {
-                // The one value of interest is how many hosts there are.
-                true => Bucket { slices: 1, ..Bucket::of(bucket.point(Statistic::Sum)) },
-                false => Bucket { slices: 1, ..*bucket },
+            let finish = |bucket: &Bucket| {
+                // Of a presence, the one value of interest is how many hosts there are.
+                let bucket = if metric.is_presence() { Bucket::of(bucket.point(Statistic::Sum)) } else { *bucket };
+                Bucket { slices: 1, ..bucket }
             };
             Series { points: settled.map(|(_, bucket)| finish(bucket)).collect(), metric, host }
         })

@@ -100,7 +100,8 @@ impl Holdings {
 
     fn is_usable(&self, level: Level, covered: &Range<i64>) -> bool {
         let pending = |hour_ms| self.pending.get(&hour_ms).map(|(weight, _)| *weight).unwrap_or_default();
-        let has_news = covered.clone().step_by(Step::Hour.ms() as usize).any(|hour_ms| basis(hour_ms, pending) > 0);
+        let has_news =
+            covered.clone().step_by(Step::Hour.ms().unsigned_abs() as usize).any(|hour_ms| basis(hour_ms, pending) > 0);
         let is_sealed = covered.start < self.archived.terms.sealed_before_ms;
         self.archived.is_up_to_date(level, covered.start) && (is_sealed || !has_news)
     }

@@ -97,7 +97,7 @@ async fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
     match &duties {
         Some(_) if !Lock::is_held(data_dir, AGENT_LOCK) => note(Level::Critical, "the agent is not running".into()),
         Some(duties) if !duties.iter().any(|duty| duty.is_shipped_here) => {
-            note(Level::Ok, "waiting: this node has no logs to ship".into())
+            note(Level::Ok, "waiting: this node has no logs to ship".into());
         }
         _ => {}
     }

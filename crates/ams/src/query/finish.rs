@@ -72,7 +72,7 @@ fn rank(entries: &mut Vec<Entry>, Top { count, by, is_bottom }: Top) {
 fn fold(entries: &[Entry], statistic: Statistic, is_latest: bool) -> Series {
     let joined = |part: usize| {
         let names: BTreeSet<&str> = entries.iter().map(|entry| entry.series.names()[part]).collect();
-        Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(",")
+        names.into_iter().filter(|name| !name.is_empty()).collect::<Vec<_>>().join(",")
     };
     let name = format!("{}({})", name_of(statistic).to_uppercase(), joined(1));
     let all_points = || entries.iter().flat_map(|entry| entry.series.points.iter().copied());
@@ -95,9 +95,9 @@ fn fold(entries: &[Entry], statistic: Statistic, is_latest: bool) -> Series {
 fn aligned(entries: &[Entry]) -> BTreeMap<i64, Vec<Point>> {
     let times = |entry: &Entry| entry.series.points.iter().map(|point| point.time_ms).collect::<Vec<_>>();
     let needs_step = entries.windows(2).any(|pair| times(&pair[0]) != times(&pair[1]));
-    let on_step = |entry: &Entry, fills: bool| match needs_step && entry.is_raw {
-        true => stretch_means(&entry.series.points, JOINING_STEP_MS, fills),
-        false => entry.series.points.clone(),
+    let on_step = |entry: &Entry, fills: bool| {
+        let points = &entry.series.points;
+        if needs_step && entry.is_raw { stretch_means(points, JOINING_STEP_MS, fills) } else { points.clone() }
     };
     // A filled value joins real ones, and makes no time of its own.
     let real = entries.iter().flat_map(|entry| on_step(entry, false));

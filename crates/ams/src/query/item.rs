@@ -25,7 +25,7 @@ pub(super) struct Functions {
 
 /// Real names hold commas and `._`, for which AMS has no escape. So a reading that gives a name
 /// that `exists` wins.
-pub(super) fn parse<'a>(list: &'a str, exists: impl Fn(&str) -> bool) -> Result<Vec<Item<'a>>, Failure> {
+pub(super) fn parse(list: &str, exists: impl Fn(&str) -> bool) -> Result<Vec<Item<'_>>, Failure> {
     let (mut items, mut rest) = (Vec::new(), list);
     while !rest.is_empty() {
         let ends: Vec<usize> =
@@ -42,7 +42,7 @@ pub(super) fn parse<'a>(list: &'a str, exists: impl Fn(&str) -> bool) -> Result<
     Ok(items)
 }
 
-fn known_item<'a>(text: &'a str, exists: impl Fn(&str) -> bool) -> Option<Item<'a>> {
+fn known_item(text: &str, exists: impl Fn(&str) -> bool) -> Option<Item<'_>> {
     let cuts = text.rmatch_indices(MARK).map(|(at, _)| at).take(2).filter(|at| !text[*at..].contains(','));
     let readings = cuts.filter_map(|at| Some(Item { name: &text[..at], functions: Functions::parse(&text[at..])? }));
     [Item { name: text, functions: Functions::default() }].into_iter().chain(readings).find(|item| exists(item.name))

@@ -71,7 +71,8 @@ impl Demand {
                 && self.rows(precision, self.range_ms, self.written_series) <= self.limit;
             let points_per_row = if precision.step(self.is_cluster) == Step::Minute { POINTS_PER_MINUTE } else { 1 };
             let is_small = self.rows(precision, self.recorded_ms, self.returned_series) <= self.limit
-                && self.rows(precision, self.recorded_ms, self.read_series * points_per_row) <= MAX_POINTS as i64;
+                && self.rows(precision, self.recorded_ms, self.read_series * points_per_row)
+                    <= (MAX_POINTS as u64).cast_signed();
             let next_needs_ms = next.step(self.is_cluster).ms() * self.least_rows;
             is_kept(precision.step(self.is_cluster))
                 && (suits_ams && (is_small || self.recorded_ms < next_needs_ms) || self.range_ms < next_needs_ms)

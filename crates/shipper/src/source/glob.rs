@@ -144,7 +144,7 @@ impl Inner {
             let (child, relative) = (path.join(&name), path_in(dir, &name));
             match child.symlink_metadata() {
                 Ok(metadata) if metadata.is_dir() => {
-                    self.walk(&relative, if is_any_depth { parts } else { deeper }, listing)
+                    self.walk(&relative, if is_any_depth { parts } else { deeper }, listing);
                 }
                 Ok(metadata) if is_last && metadata.is_file() => {
                     let standing = if is_wanted { Standing::Wanted } else { Standing::Rotated };

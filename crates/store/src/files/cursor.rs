@@ -10,7 +10,7 @@ use arrow_array::{Int32Array, RecordBatch, StringArray};
 use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use series::{Series, Step};
 use tokio::runtime::Handle;
@@ -81,7 +81,7 @@ impl Fetched {
             return Ok(Window { start: 0, bytes });
         }
         let chunks =
-            || self.footer.metadata.metadata().row_group(index).columns().iter().map(|chunk| chunk.byte_range());
+            || self.footer.metadata.metadata().row_group(index).columns().iter().map(ColumnChunkMetaData::byte_range);
         let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
         let end = chunks().map(|(start, len)| start + len).max().unwrap_or(0);
         Ok(Window { start, bytes: self.file.read(start..end).await? })

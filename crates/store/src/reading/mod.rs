@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 
 use crate::Error;
 use crate::files::{Fetched, Filter, Merge, Row};
+use crate::head::Head;
 use crate::holdings::{Holdings, Piece};
 use crate::stages::{Batch, Shared};
 
@@ -49,7 +50,7 @@ impl Reader {
         let mut holdings = Holdings { archived: stages.archived.clone(), ..Holdings::default() };
         let parcels = stages.packed.iter().flat_map(|batch| &batch.parcels);
         let in_outbox = parcels.map(|parcel| (parcel.hour_ms, parcel.file.weight, Some(parcel.file.clone())));
-        let in_heads = stages.heads().flat_map(|head| head.weights()).map(|(hour_ms, weight)| (hour_ms, weight, None));
+        let in_heads = stages.heads().flat_map(Head::weights).map(|(hour_ms, weight)| (hour_ms, weight, None));
         for (hour_ms, weight, file) in in_outbox.chain(in_heads) {
             let pending = holdings.pending.entry(hour_ms).or_default();
             pending.0 = pending.0 + weight;

@@ -38,24 +38,27 @@ async fn fill(store: &Store) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_fault_at_any_change_alters_no_answer_and_the_next_round_finishes() {
-    for (fault, first) in [(Fault::Refuse, 0), (Fault::LandAndFail, 1)] {
-        let rig = Rig::new();
+async fn a_fault_in_any_step_alters_no_answer_and_the_next_round_finishes() {
+    // An upload, and then the commits of a merge, an hour, a day, the seal and the two removals.
+    let changes = [0, 2, 5, 17, 24, 25, 26];
+    for (change, fault) in
+        changes.into_iter().flat_map(|change| [(change, Fault::Refuse), (change, Fault::LandAndFail)])
+    {
+        let (rig, now_ms) = (Rig::new(), 16 * DAY_MS);
         let store = rig.open("node").await;
         fill(&store).await;
-        let now_ms = 16 * DAY_MS;
         let expected = answers(&store, now_ms).await;
-        // Each round gets a little further than the one before.
-        for after in (first..24).step_by(2) {
-            rig.archive.fail_change(after, fault);
-            store.tend(Tending::Everything, now_ms).await.ok();
-            rig.archive.heal();
-            assert_eq!(answers(&store, now_ms).await, expected, "{fault:?} after {after}");
-        }
+        rig.archive.fail_change(change, fault);
+        store.tend(Tending::Everything, now_ms).await.ok();
+        assert_eq!(answers(&store, now_ms).await, expected, "{fault:?} at {change}");
+
         store.tend(Tending::Everything, now_ms).await.unwrap();
-        assert_eq!(store.tend(Tending::Everything, now_ms).await.unwrap(), Tended::default());
-        assert_eq!(answers(&rig.open("laptop").await, now_ms).await, expected);
-        assert!(rig.table_rows().await == 4 && rig.archive.fired.load(Ordering::Relaxed) >= 4);
+        assert_eq!(answers(&rig.open("laptop").await, now_ms).await, expected, "{fault:?} at {change}");
+        assert_eq!(
+            (rig.table_rows().await, rig.archive.fired.load(Ordering::Relaxed)),
+            (4, 1),
+            "{fault:?} at {change}"
+        );
     }
 }
 

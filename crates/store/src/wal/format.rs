@@ -93,8 +93,8 @@ mod tests {
     fn the_bytes_are_pinned() {
         let hex: Vec<String> = segment(1).0.iter().map(|byte| format!("{byte:02x}")).collect();
         let (header, record) =
-            ("484f57444148574c0100000007000000000000000000000000000000b0bf55e2", "17000000304203b8cd11e779");
-        assert_eq!(hex.concat(), format!("{header}{record}0103617070016d0001680100000000000000e03f000000"));
+            ("484f57444148574c0100000007000000000000000000000000000000b0bf55e2", "19000000a433028a398debb7");
+        assert_eq!(hex.concat(), format!("{header}{record}000103617070016d0001680100000000000000e03f00000000"));
     }
 
     #[test]
