@@ -22,10 +22,10 @@ const UNKNOWN: u8 = 3;
 
 fn main() -> ExitCode {
     memory::return_large_buffers();
-    let is_status = std::env::args_os().nth(1).is_some_and(|word| word == "status");
+
     run().unwrap_or_else(|error| {
         terminal::complain(&error.to_string());
-        if is_status { UNKNOWN.into() } else { ExitCode::FAILURE }
+        if Cli::is_status() { UNKNOWN.into() } else { ExitCode::FAILURE }
     })
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use archive::{Access, AwsKeys};
 use bytesize::ByteSize;
-use shipper::{Condition, Controller, Health, Lanes, Mirror, Route};
+use shipper::{Condition, Controller, Health, Lanes, Mirror, OpenFiles, Route};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -36,19 +36,26 @@ pub enum Ending {
 struct Crew {
     data_dir: PathBuf,
     lanes: Arc<Lanes>,
+    open_files: OpenFiles,
     interval: Duration,
     switch_file: PathBuf,
     orders: watch::Receiver<Option<Ending>>,
 }
 
 impl Fleet {
-    pub fn new(data_dir: &Path, pacing: &Pacing) -> Self {
+    pub fn new(data_dir: &Path, pacing: &Pacing, open_files: OpenFiles) -> Self {
         let lanes = Arc::new(Lanes::default());
         lanes.limit_bandwidth(pacing.bandwidth);
         let (orders, receiver) = watch::channel(None);
         let switch_file = pacing.switch_file.clone().unwrap_or_else(|| data_dir.join("switch"));
-        let crew =
-            Crew { data_dir: data_dir.to_owned(), lanes, interval: pacing.interval, switch_file, orders: receiver };
+        let crew = Crew {
+            data_dir: data_dir.to_owned(),
+            lanes,
+            open_files,
+            interval: pacing.interval,
+            switch_file,
+            orders: receiver,
+        };
         Self { crew, orders, mirrors: JoinSet::new() }
     }
 
@@ -90,7 +97,7 @@ impl Fleet {
 
 impl Crew {
     fn open(&self, route: Route, access: &Access) -> Result<Mirror, archive::Error> {
-        Mirror::open(route, access, &self.data_dir, self.lanes.clone())
+        Mirror::open(route, access, &self.data_dir, self.lanes.clone(), &self.open_files)
     }
 
     async fn sail(mut self, mut mirror: Mirror) -> Option<Health> {

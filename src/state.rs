@@ -1,5 +1,6 @@
 //! What a running howdah tells `status` and `verify`, so that those need none of its flags.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -44,6 +45,8 @@ pub trait StateFile: Serialize + DeserializeOwned {
 #[derive(Serialize, Deserialize)]
 pub struct AgentState {
     pub duties: Vec<Duty>,
+    /// Those of all its routes, earlier ones included.
+    pub ledgers: BTreeSet<String>,
     pub hdfs_user: Option<String>,
     pub principal: Option<String>,
     pub keytab: Option<PathBuf>,

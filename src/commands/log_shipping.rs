@@ -1,7 +1,7 @@
 //! Log shipping, as a part of `up` and `agent`.
 
 use archive::Location;
-use shipper::{Controller, Mirror};
+use shipper::{Controller, Mirror, OpenFiles};
 use tokio::time::Instant;
 
 use crate::settings::{Agent, Cli, Common};
@@ -12,6 +12,7 @@ use crate::state::{AgentState, Duty, StateFile};
 pub struct LogShipping {
     plan: Plan,
     fleet: Option<Fleet>,
+    open_files: OpenFiles,
 }
 
 /// All that the mirrors are built from.
@@ -25,8 +26,8 @@ struct Plan {
 
 impl LogShipping {
     pub async fn start(common: &Common, agent: &Agent) -> anyhow::Result<Self> {
-        let plan = Plan::new(common, agent)?;
-        Ok(Self { fleet: Some(plan.launch(true).await?), plan })
+        let (plan, open_files) = (Plan::new(common, agent)?, OpenFiles::default());
+        Ok(Self { fleet: Some(plan.launch(true, &open_files).await?), plan, open_files })
     }
 
     /// Takes up new shipping settings. If they are wrong, the old ones stay.
@@ -54,13 +55,13 @@ impl LogShipping {
         if let Some(fleet) = self.fleet.take() {
             fleet.end(Ending::Halt).await;
         }
-        match plan.launch(plan != self.plan).await {
+        match plan.launch(plan != self.plan, &self.open_files).await {
             Ok(fleet) => {
-                *self = Self { plan, fleet: Some(fleet) };
+                (self.plan, self.fleet) = (plan, Some(fleet));
                 Ok(())
             }
             Err(error) => {
-                self.fleet = Some(self.plan.launch(false).await?);
+                self.fleet = Some(self.plan.launch(false, &self.open_files).await?);
                 Err(error)
             }
         }
@@ -78,10 +79,10 @@ impl Plan {
     }
 
     /// With `is_strict`, a source or archive that looks wrongly set is an error.
-    async fn launch(&self, is_strict: bool) -> anyhow::Result<Fleet> {
+    async fn launch(&self, is_strict: bool, open_files: &OpenFiles) -> anyhow::Result<Fleet> {
         let (data_dir, access) = (self.common.data_dir()?, self.common.access()?);
         let controller = self.agent.emr_controller.as_ref().map(Controller::new).transpose()?;
-        let mut fleet = Fleet::new(&data_dir, &self.agent.pacing);
+        let mut fleet = Fleet::new(&data_dir, &self.agent.pacing, open_files.clone());
         let shipped = || self.sources.iter().filter(|(_, _, is_shipped_here)| *is_shipped_here);
 
         let mut mirrors: Vec<Mirror> = Vec::new();
@@ -96,7 +97,7 @@ impl Plan {
             }
             mirrors.push(mirror);
         }
-        self.state().save(&data_dir)?;
+        self.state(AgentState::load(&data_dir).unwrap_or_default()).save(&data_dir)?;
 
         if mirrors.is_empty() {
             tracing::info!("waiting: this node has no logs to ship");
@@ -110,13 +111,16 @@ impl Plan {
         Ok(fleet)
     }
 
-    fn state(&self) -> AgentState {
+    fn state(&self, before: Option<AgentState>) -> AgentState {
         let duty = |(source, cluster, is_shipped_here): &(Source, Location, bool)| Duty {
             route: source.route(cluster),
             is_default: source.is_default,
             is_shipped_here: *is_shipped_here,
         };
         let Common { hdfs_user, principal, keytab, .. } = self.common.clone();
-        AgentState { duties: self.sources.iter().map(duty).collect(), hdfs_user, principal, keytab }
+        let duties: Vec<Duty> = self.sources.iter().map(duty).collect();
+        let mut ledgers = before.map(|before| before.ledgers).unwrap_or_default();
+        ledgers.extend(duties.iter().map(|duty| duty.route.name()));
+        AgentState { duties, ledgers, hdfs_user, principal, keytab }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
-use shipper::{Condition, Lanes, Mirror, Origin, Route};
+use shipper::{Condition, Lanes, Mirror, OpenFiles, Origin, Route};
 use tokio::time::Instant;
 
 use super::exit_code;
@@ -19,7 +19,7 @@ const BAR: &str = "{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left
 
 pub async fn run(common: &Common, push: &Push) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
-    let mut fleet = Fleet::new(&common.data_dir()?, &push.pacing);
+    let mut fleet = Fleet::new(&common.data_dir()?, &push.pacing, OpenFiles::default());
     let route = Route { origin: Origin::Directory(push.source.clone()), destination: push.destination.clone() };
     let mut mirror = fleet.open(route, &common.access()?)?;
     let checked = async {

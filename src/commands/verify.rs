@@ -4,11 +4,12 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::Context;
 use archive::{Access, Location};
 use bytesize::ByteSize;
 use chrono::Utc;
 use monitor::HttpCollector;
-use shipper::{Depth, Origin, Route};
+use shipper::{Depth, LedgerView, Origin, Route};
 use store::Store;
 use tokio::time::Instant;
 use url::Url;
@@ -41,6 +42,13 @@ pub async fn run(common: &Common, settings: &Verify) -> anyhow::Result<ExitCode>
         // Patterns for containers' logs often match nothing, and then nothing can be lost.
         let may_be_missing = *is_default || matches!(route.origin, Origin::Rotating(_));
         outcome.compare(route, may_be_missing, &access, &data_dir, settings).await;
+        outcome.require_lasting(&route.destination.to_string());
+        for pattern in route.origin.rootless_patterns().into_iter().filter(|_| !is_default) {
+            outcome.fail(&format!("the directory of {pattern} does not exist; check the path"));
+        }
+    }
+    for route in pushes(&duties, &data_dir)? {
+        outcome.compare(&route, false, &access, &data_dir, settings).await;
         outcome.require_lasting(&route.destination.to_string());
     }
     outcome.check_metrics(&data_dir, settings).await?;
@@ -80,6 +88,23 @@ fn duties(common: &Common, settings: &Verify, data_dir: &Path) -> anyhow::Result
     Ok((duties, common.access()?))
 }
 
+/// The routes of any `push` that is running with a source of its own.
+fn pushes(duties: &[Duty], data_dir: &Path) -> anyhow::Result<Vec<Route>> {
+    let is_other =
+        |ledger: &LedgerView| ledger.is_running && duties.iter().all(|duty| duty.route.name() != ledger.name);
+    let mut routes = Vec::new();
+    for ledger in LedgerView::all(data_dir).into_iter().flatten().filter(is_other) {
+        let health = ledger.health()?.context("a push has only just begun; try again in a few seconds")?;
+        if duties.iter().all(|duty| duty.route.origin.to_string() != health.source) {
+            routes.push(Route {
+                origin: Origin::Directory(health.source.parse()?),
+                destination: health.destination.parse()?,
+            });
+        }
+    }
+    Ok(routes)
+}
+
 impl Outcome {
     fn pass(&mut self, line: &str) {
         self.passed += 1;
@@ -103,10 +128,12 @@ impl Outcome {
         let Route { origin, destination } = route;
         match shipper::verify(route, access, data_dir, depth, settings.wait).await {
             Err(error) => self.fail(&error.to_string()),
-            Ok(verdict) if verdict.is_missing && may_be_missing => {
+            Ok(verdict) if verdict.is_missing && may_be_missing && verdict.findings.is_empty() => {
                 self.pass(&format!("{origin}: there is nothing to ship"));
             }
-            Ok(verdict) if verdict.is_missing => self.fail(&format!("{origin} does not exist; check the path")),
+            Ok(verdict) if verdict.is_missing && !may_be_missing => {
+                self.fail(&format!("{origin} does not exist; check the path"));
+            }
             Ok(verdict) if verdict.findings.is_empty() => {
                 let live = if verdict.live_files > 0 {
                     format!("; {} may still grow", verdict.live_files)

@@ -28,6 +28,14 @@ impl Cli {
         }
         Self::from_arg_matches(&matches).map_err(|error| one_line(&error))
     }
+
+    /// Whether the command is `status`, even if the rest cannot be read.
+    pub fn is_status() -> bool {
+        Self::command()
+            .ignore_errors(true)
+            .try_get_matches()
+            .is_ok_and(|found| found.subcommand_name() == Some("status"))
+    }
 }
 
 fn with_each_option(command: clap::Command, change: &impl Fn(Arg) -> Arg) -> clap::Command {
@@ -99,6 +107,10 @@ fn texts(option: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
 /// A bad value gets one line that leaves the value out, since a URL may hold a secret.
 fn one_line(error: &clap::Error) -> anyhow::Error {
     if error.kind() != ErrorKind::ValueValidation {
+        if error.use_stderr() && Cli::is_status() {
+            error.print().ok();
+            std::process::exit(crate::UNKNOWN.into());
+        }
         error.exit();
     }
     let option = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();

@@ -38,6 +38,9 @@ pub fn source(text: &str) -> Result<Choice<Location>, String> {
 }
 
 pub fn pattern(text: &str) -> Result<Choice<String>, String> {
+    if text.matches('{').count() != text.matches('}').count() {
+        return Err("a comma separates patterns, also between braces; write each pattern in full".into());
+    }
     choice(text, |text| Ok(format!("{}{}", path(text)?.display(), if text.ends_with('/') { "/" } else { "" })))
 }
 

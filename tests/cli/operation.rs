@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use xtask::{Howdah, wait_for};
+use xtask::{Howdah, Signal, wait_for};
 
 use crate::suite::{files_in, machine};
 
@@ -94,6 +94,69 @@ fn verify_makes_the_agent_ship_paced_logs_and_refuses_an_archive_on_the_cluster(
     assert_eq!(lines, [(true, false), (false, true), (true, false), (false, true), (false, false)], "{verdict:?}");
     assert!(verdict.code == Some(1) && verdict.stdout.contains("1 file, 11 B"), "{verdict:?}");
     Ok(())
+}
+
+#[test]
+fn a_deleted_logs_tail_fails_verify_until_it_is_shipped_and_outlives_a_reload() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("daemon/nn.log", "start\n")?;
+    howdah.write("howdah.toml", "logs = 'daemon/*.log'")?;
+    let mut agent = howdah.start("agent --config howdah.toml --interval 20ms")?;
+    wait_for_state(&howdah, "shipping")?;
+    howdah.write("data/switch", "0")?;
+    wait_for_state(&howdah, "off")?;
+    howdah.write("daemon/nn.log", "start\nlast words\n")?;
+    std::fs::remove_file(howdah.path("daemon/nn.log"))?;
+    assert!(howdah.attempt("verify --wait 0s")?.stdout.contains("shipping is switched off"));
+
+    howdah.write("howdah.toml", "logs = ['daemon/*.log', 'typo/*.log']")?;
+    agent.signal(Signal::HUP)?;
+    agent.wait_for("the reload", |agent| Ok(agent.output().contains("settings reloaded")))?;
+    howdah.write("data/switch", "1")?;
+    let verdict = howdah.attempt("verify")?.stdout;
+    assert!(verdict.starts_with("ok") && verdict.contains("typo/*.log does not exist"), "{verdict}");
+    assert!(files_in(&howdah.path("data/archive"))?.into_values().eq([b"start\nlast words\n"]));
+    assert!(howdah.run("status")?.starts_with("HOWDAH OK: 1 source"));
+
+    std::fs::remove_dir_all(howdah.path("data/ledger"))?;
+    assert_eq!(howdah.attempt("status")?.code, Some(3));
+    Ok(())
+}
+
+#[test]
+fn verify_counts_a_running_push() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("logs/slow", vec![0; 1 << 20])?;
+    let _push = howdah.start("push logs copy --interval 20ms --bandwidth 1KB")?;
+    wait_for_state(&howdah, "shipping")?;
+    assert!(howdah.attempt("verify --wait 0s")?.stdout.contains("slow: it is not in the archive"));
+    Ok(())
+}
+
+#[test]
+fn a_slip_in_naming_a_source_gives_no_all_clear() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("yts/active/application_1_1/log", "log")?;
+    let verdict = howdah.attempt("verify yts yts/")?;
+    assert!(verdict.code == Some(1) && verdict.stdout.contains("inside the other"), "{verdict:?}");
+    howdah.refuses("agent --yts-logs yts/active/", &["name its parent"])?;
+    howdah.refuses("agent --logs yts/*.{log,out}", &["between braces"])?;
+    howdah.refuses("push --once missing copy", &["does not exist"])?;
+    for words in ["status", "status --bogus", "--config missing.toml status"] {
+        assert_eq!(howdah.attempt(words)?.code, Some(3), "{words}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_archive_is_copied_with_the_bytes_that_were_set_aside() -> Result<()> {
+    let howdah = machine()?;
+    for key in ["app", ".howdah/replaced/app/3-1", ".howdah/rerun/app.inprogress"] {
+        howdah.write(&format!("old/{key}"), key)?;
+    }
+    howdah.run("push --once old new")?;
+    assert_eq!(files_in(&howdah.path("new/.howdah/inherited"))?, files_in(&howdah.path("old/.howdah"))?);
+    howdah.run("verify --deep old new").map(drop)
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The wire format and query rules of the Ambari Metrics System (AMS). No I/O.
 
 mod containers;
+mod json;
 mod listings;
 mod lookup;
 mod parameters;
@@ -13,7 +14,7 @@ mod site;
 pub use containers::read_containers;
 pub use listings::{hosts_reply, instances_reply, metadata_reply, summary_reply, uuid_reply};
 pub use parameters::Parameters;
-pub use post::{Post, Rejection, read_post, write_post};
+pub use post::{FIRST_TIME_IN_MS, Post, Rejection, read_post, write_post};
 pub use query::{Plan, Query};
 pub use reply::{Failure, post_reply};
 pub use rules::Rules;

@@ -18,7 +18,11 @@ pub(crate) struct Matcher {
 impl Matcher {
     /// A name without `%` is literal.
     pub fn new(text: &str) -> Result<Self, Failure> {
-        if text.contains('%') { Self::like(text, false) } else { Ok(Self { prefix: text.to_owned(), pattern: None }) }
+        if text.contains('%') { Self::like(text, false) } else { Ok(Self::literal(text)) }
+    }
+
+    pub fn literal(name: &str) -> Self {
+        Self { prefix: name.to_owned(), pattern: None }
     }
 
     pub fn like(text: &str, ignores_case: bool) -> Result<Self, Failure> {

@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::LazyLock;
 
-use regex::bytes::{Captures, Regex};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -15,11 +13,7 @@ use crate::{Failure, Rules};
 
 pub(crate) const MAX_NAME_LEN: usize = 2048;
 /// A time below this is a time in seconds.
-pub(crate) const FIRST_TIME_IN_MS: i64 = 9_999_999_999;
-
-/// A string, or a number that JSON lacks and Python writes all the same.
-static STRING_OR_NON_NUMBER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("it is valid"));
+pub const FIRST_TIME_IN_MS: i64 = 9_999_999_999;
 
 /// A body, sorted into what can be stored and what cannot.
 #[derive(Debug, Default, PartialEq)]
@@ -85,23 +79,14 @@ struct Values<'a>(Vec<(Text<'a>, &'a RawValue)>);
 
 /// Reads a body that came at `now_ms`. Only JSON that is malformed as a whole is an error, which names the place.
 pub fn read_post(body: &[u8], rules: &Rules, oldest_ms: i64, now_ms: i64) -> Result<Post, Failure> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let mended;
-    let body: Body = match serde_json::from_slice(body) {
-        Ok(body) => body,
-        Err(_) => {
-            // Of the same length, so that an error's column stays right.
-            let blank = |found: &Captures| match &found[0] {
-                text @ [b'"', ..] => text.to_vec(),
-                word => format!("{:1$}", r#""""#, word.len()).into_bytes(),
-            };
-            mended = STRING_OR_NON_NUMBER.replace_all(body, blank);
-            serde_json::from_slice(&mended).map_err(|error| Failure::malformed(&error))?
-        }
-    };
+    let (text, mut mended) = (String::from_utf8_lossy(body), String::new());
+    let body: Body = crate::json::parse(&text, &mut mended)?;
+    // Stored with a replacement character, two names could become one.
+    let is_garbled = |entry: &str| matches!(text, Cow::Owned(_)) && entry.contains(char::REPLACEMENT_CHARACTER);
     let mut post = Post::default();
     for (index, raw) in body.metrics.into_iter().enumerate() {
         let entry = serde_json::from_str::<Entry>(raw.get()).map_err(|error| format!("{error} of the entry"));
+        let entry = if is_garbled(raw.get()) { Err("it is not in UTF-8".to_owned()) } else { entry };
         let report = entry.and_then(|entry| entry.to_report(rules, &mut post.empty_values));
         if let Err(cause) = report.and_then(|report| post.admit(report, oldest_ms, now_ms)) {
             let fields: HashMap<Cow<str>, &RawValue> = serde_json::from_str(raw.get()).unwrap_or_default();
@@ -222,6 +207,15 @@ mod tests {
 
     fn read_body(body: &[u8]) -> Result<Post, Failure> {
         read_post(body, &Rules::default(), 0, NOW_MS)
+    }
+
+    #[test]
+    fn an_entry_in_another_encoding_is_skipped_alone() {
+        let good = entry(r#""metrics":{"1":2}"#);
+        let post =
+            read_body(&[br#"{"metrics":[{"metricname":"caf"#, &[0xe9][..], br#""},"#, good.as_bytes(), b"]}"].concat())
+                .unwrap();
+        assert_eq!((post.reports.len(), &*post.rejections[0].cause), (1, "it is not in UTF-8"));
     }
 
     fn entry(rest: &str) -> String {

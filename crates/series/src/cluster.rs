@@ -30,6 +30,14 @@ pub fn stretch_means(points: &[Point], step_ms: i64, fills: bool) -> Vec<Point> 
     means
 }
 
+/// The start of the last stretch of `points`, if a point of it is probably still on its way. A
+/// counter's mean in it is too low, and so would its rate be.
+pub fn unfinished_stretch(points: &[Point], step: Step, now_ms: i64) -> Option<i64> {
+    let [before, last] = points.last_chunk()?.map(|point| point.time_ms);
+    let start_ms = step.floor(last);
+    (start_ms > now_ms - LONGEST_DELIVERY_MS && step.floor(2 * last - before) == start_ms).then_some(start_ms)
+}
+
 /// Adds up hosts' values that share their times.
 ///
 /// A result's `host` is empty where all hosts count. For a `HOST` metric there are also results
@@ -46,8 +54,8 @@ pub struct Combiner {
 #[derive(Default)]
 struct Group {
     by_time: BTreeMap<i64, Bucket>,
-    /// Later times lack a host whose points are still on their way, and would show a false dip.
-    settled_until_ms: Option<i64>,
+    /// By host and instance. Later times lack points that are still on their way, and would show a false dip.
+    settled_until_ms: HashMap<(Name, Name), i64>,
 }
 
 impl Combiner {
@@ -67,10 +75,20 @@ impl Combiner {
 
     /// Adds the `values` that were computed from a host's `series`.
     pub fn add(&mut self, series: &Series, values: &[Point]) {
-        let Series { metric, host, points } = series;
-        let awaited_after = points
-            .last()
-            .map(|last| last.time_ms)
+        self.add_until(series, values, series.points.last().map(|last| last.time_ms));
+    }
+
+    /// As [`Self::add`], for rates and differences, which need whole slices.
+    pub fn add_changes(&mut self, series: &Series, changes: &[Point]) {
+        match unfinished_stretch(&series.points, Step::Slice, self.now_ms) {
+            Some(start_ms) => self.add_until(series, changes, Some(start_ms - 1)),
+            None => self.add(series, changes),
+        }
+    }
+
+    fn add_until(&mut self, Series { metric, host, .. }: &Series, values: &[Point], last_ms: Option<i64>) {
+        let sender = (host.clone(), metric.instance.clone());
+        let awaited_after = last_ms
             .filter(|last| self.membership_ms > 0 && Step::Slice.floor(*last) > self.now_ms - LONGEST_DELIVERY_MS);
         let apps = self
             .presence
@@ -95,8 +113,11 @@ impl Combiner {
                     let bucket = Bucket::of(*value);
                     group.by_time.entry(value.time_ms).and_modify(|sum| sum.absorb(&bucket)).or_insert(bucket);
                 }
-                let limits = awaited_after.filter(|last| counts_at(Step::Slice.floor(*last)));
-                group.settled_until_ms = limits.into_iter().chain(group.settled_until_ms).min();
+                // A series may come in pieces, and only its last one tells.
+                match awaited_after.filter(|last| counts_at(Step::Slice.floor(*last))) {
+                    Some(last) => group.settled_until_ms.insert(sender.clone(), last),
+                    None => group.settled_until_ms.remove(&sender),
+                };
             }
         }
     }
@@ -109,7 +130,7 @@ impl Combiner {
     /// The results so far, in the order of their names.
     pub fn take(&mut self) -> impl Iterator<Item = Series<Bucket>> + use<> {
         std::mem::take(&mut self.groups).into_iter().map(|((metric, host), group)| {
-            let settled = group.by_time.range(..=group.settled_until_ms.unwrap_or(i64::MAX));
+            let settled = group.by_time.range(..=group.settled_until_ms.into_values().min().unwrap_or(i64::MAX));
             let finish = |bucket: &Bucket| {
                 // Of a presence, the one value of interest is how many hosts there are.
                 let bucket = if metric.is_presence() { Bucket::of(bucket.point(Statistic::Sum)) } else { *bucket };
@@ -153,5 +174,19 @@ mod tests {
         };
         assert_eq!(totals(179), [2]);
         assert_eq!(totals(180), [2, 1, 1]);
+    }
+
+    #[test]
+    fn changes_wait_for_a_whole_slice_of_the_last_piece() {
+        let times = |last_piece: &[(i64, f64)]| {
+            let mut combiner = Combiner::new(Step::Slice, 100_000);
+            for sent in [&[(0, 1.0), (10, 1.0), (20, 1.0)][..], last_piece] {
+                let series = Series { metric: Metric::new("a", "m"), host: "h".into(), points: points(sent) };
+                combiner.add_changes(&series, &stretch_means(&series.points, 30_000, true));
+            }
+            combiner.take().flat_map(|series| series.points).map(|bucket| bucket.start_ms / 1000).collect::<Vec<_>>()
+        };
+        assert_eq!(times(&[(40, 1.0), (50, 1.0), (60, 1.0)]), [0, 30]);
+        assert_eq!(times(&[(50, 1.0), (70, 1.0), (80, 1.0)]), [0, 30, 60]);
     }
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use bucket::{Bucket, Statistic, Step, coarsen, fold_into, summarize};
 pub use change::Change;
-pub use cluster::{Combiner, REACH_MS, stretch_means};
+pub use cluster::{Combiner, REACH_MS, stretch_means, unfinished_stretch};
 pub use container::Container;
 pub use directory::{Details, Directory, Host, Metadata, Treatment};
 pub use point::{LAST_TIME_MS, Point, merge_repeats};

@@ -13,7 +13,8 @@ pub struct Selection {
     /// Whose values.
     pub scope: Scope,
     /// Unix milliseconds: the start counts and the end does not. Up to [`Step::Minute`] each point
-    /// of a host is tested, and otherwise each bucket's start. `None` asks for the latest value.
+    /// of a host is tested, and otherwise each bucket's start. A change is taken of whole minutes
+    /// only. `None` asks for the latest value.
     pub time_ms: Option<Range<i64>>,
     /// [`Step::Slice`] is for clusters, and the two other fine steps are for hosts.
     pub step: Step,

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use archive::{Error, ErrorKind};
 
 use crate::health::{Behind, Reason};
+use crate::transfer::Paced;
 
 /// When a destination is down every log fails alike, and a few lines say as much as all.
 const WARNINGS_PER_CYCLE: usize = 5;
@@ -34,9 +35,11 @@ impl Backlog {
         behind.bytes = behind.bytes.max(bytes);
     }
 
-    pub fn pace(&mut self, path: &str, bytes: u64, reason: Reason, now: SystemTime) {
+    pub fn pace(&mut self, path: &str, paced: Paced, now: SystemTime) {
         let behind = self.entry(path, now);
-        (behind.bytes, behind.reason) = (bytes, reason);
+        (behind.bytes, behind.reason) = (paced.len, Reason::Paced(paced.slowdown));
+        // A directory of busy logs is never up to date as a whole, yet no byte of it waits for long.
+        behind.since = behind.since.max(paced.archived_at.min(now).into());
     }
 
     pub fn clear(&mut self, path: &str) {
@@ -80,5 +83,23 @@ impl Backlog {
     fn entry(&mut self, path: &str, now: SystemTime) -> &mut Behind {
         let fresh = || Behind { path: path.to_owned(), since: now.into(), bytes: 0, reason: Reason::Sending };
         self.by_path.entry(path.to_owned()).or_insert_with(fresh)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use super::*;
+    use crate::Slowdown;
+
+    #[test]
+    fn a_directory_that_is_always_behind_lags_by_its_oldest_unshipped_byte() {
+        let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
+        let mut backlog = Backlog::default();
+        for (archived, now, lag) in [(0, 100, 0), (0, 200, 100), (150, 400, 250), (3000, 3010, 10)] {
+            backlog.pace("logs", Paced { len: 1, slowdown: Slowdown::DaemonLog, archived_at: at(archived) }, at(now));
+            assert_eq!(backlog.worst(1)[0].lag(at(now).into()).as_secs(), lag);
+        }
     }
 }

@@ -122,18 +122,18 @@ impl Turn {
             }
         }
         for start in (0..len).step_by(SLICE_LEN as usize) {
-            let rate = lanes.bytes_per_second.load(Ordering::Relaxed);
+            let (rate, slice_len) = (lanes.bytes_per_second.load(Ordering::Relaxed), SLICE_LEN.min(len - start));
+            lanes.sent.fetch_add(slice_len, Ordering::Relaxed);
             if rate == 0 || lanes.is_draining() {
-                break;
+                continue;
             }
             let mut next_slice = lanes.next_slice.lock().await;
-            let cost = Duration::from_nanos(SLICE_LEN.min(len - start) * 1_000_000_000 / rate);
+            let cost = Duration::from_nanos(slice_len * 1_000_000_000 / rate);
             // A little credit, or the timer's rounding would lower the rate.
             let credit = Instant::now().checked_sub(Duration::from_millis(50)).unwrap_or(*next_slice);
             *next_slice = credit.max(*next_slice) + cost;
             tokio::time::sleep_until(*next_slice).await;
         }
-        lanes.sent.fetch_add(len, Ordering::Relaxed);
     }
 }
 

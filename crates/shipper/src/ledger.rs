@@ -198,6 +198,10 @@ impl Ledger {
         std::fs::remove_file(self.path.with_extension(REQUEST_EXTENSION)).is_ok()
     }
 
+    pub fn has_request(&self) -> bool {
+        self.path.with_extension(REQUEST_EXTENSION).exists()
+    }
+
     fn execute(&self, sql: &str, values: impl Params) {
         self.with(|db| db.prepare_cached(sql)?.execute(values));
     }

@@ -30,5 +30,5 @@ pub use lanes::{Lanes, Traffic};
 pub use ledger::{LedgerView, Transfer};
 pub use mirror::{Mirror, Route};
 pub use plan::Slowdown;
-pub use source::Origin;
+pub use source::{OpenFiles, Origin};
 pub use verify::{Depth, Verdict, verify};

@@ -11,14 +11,14 @@ use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use crate::backlog::Backlog;
-use crate::health::{Condition, Health, Reason};
+use crate::health::{Condition, Health};
 use crate::lanes::Lanes;
 use crate::layout::Layout;
 use crate::ledger::{Action, Ledger};
 use crate::plan::{Haste, Policy};
 use crate::records::Records;
 use crate::site::Site;
-use crate::source::{Listing, Origin, Scan, Source};
+use crate::source::{Listing, OpenFiles, Origin, Scan, Source};
 use crate::transfer::{Paced, Worker};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -80,15 +80,14 @@ pub(crate) enum Pace {
 
 impl Mirror {
     /// Takes the route's lock and opens its ledger in `data_dir`. It sends no request yet.
-    pub fn open(route: Route, access: &Access, data_dir: &Path, lanes: Arc<Lanes>) -> Result<Self, Error> {
-        if route.origin.overlaps(&route.destination) {
-            let message = format!(
-                "cannot ship {} to {}: one lies inside the other; choose a separate destination",
-                route.origin, route.destination
-            );
-            return Err(Error::new(ErrorKind::Refused, message));
-        }
-        let source = route.origin.source(access, &route.destination)?;
+    pub fn open(
+        route: Route,
+        access: &Access,
+        data_dir: &Path,
+        lanes: Arc<Lanes>,
+        open_files: &OpenFiles,
+    ) -> Result<Self, Error> {
+        let source = route.origin.source(access, &route.destination, open_files)?;
         let storage = access.storage(&route.destination)?;
         Self::between(route, source, storage, data_dir, lanes)
     }
@@ -145,15 +144,25 @@ impl Mirror {
         loop {
             let next_cycle = Instant::now() + interval;
             if is_on() {
+                // Read first, so that `verify` knows a listing later than its request to have seen it.
+                let now = SystemTime::now();
                 let pace = if self.site.ledger.take_request() { Pace::Urgent } else { Pace::Normal };
-                self.begin_cycle(pace, SystemTime::now()).await;
+                if pace == Pace::Urgent {
+                    self.site.forget_vanished().await;
+                }
+                self.begin_cycle(pace, now).await;
             } else {
                 self.enter(Condition::Off, Pace::Normal);
             }
             // A slow transfer is not waited for: the next cycle passes over its unit.
             timeout_at(next_cycle, self.await_workers()).await.ok();
             self.report();
-            sleep_until(next_cycle).await;
+            while Instant::now() < next_cycle {
+                sleep_until(next_cycle.min(Instant::now() + RETRY_PAUSE)).await;
+                if self.site.ledger.has_request() {
+                    break;
+                }
+            }
         }
     }
 
@@ -169,7 +178,13 @@ impl Mirror {
         self.condition = Condition::Off;
         if is_on {
             self.condition = Condition::Unlisted;
-            timeout_at(deadline - CLEAN_UP_TIME, self.finish(u32::MAX)).await.ok();
+            let shipped = async {
+                self.finish(u32::MAX).await;
+                if self.site.forget_vanished().await {
+                    self.finish(u32::MAX).await;
+                }
+            };
+            timeout_at(deadline - CLEAN_UP_TIME, shipped).await.ok();
         }
         self.halt().await
     }
@@ -331,7 +346,7 @@ impl Mirror {
         let now = SystemTime::now();
         match &outcome {
             Ok(None) => self.backlog.clear(&name),
-            Ok(Some(paced)) => self.backlog.pace(&name, paced.len, Reason::Paced(paced.slowdown), now),
+            Ok(Some(paced)) => self.backlog.pace(&name, *paced, now),
             Err(error) => self.fail(&name, error, pace, now),
         }
         let is_finished = pace == Pace::Final && !outcome.as_ref().is_err_and(is_worth_retrying);
@@ -370,7 +385,7 @@ impl Mirror {
     fn report(&self) {
         // A route that has never worked may be a slip of the keyboard, and should not haunt `status`.
         let is_stillborn = self.has_ended
-            && matches!(self.condition, Condition::Failing(_) | Condition::Unlisted)
+            && matches!(self.condition, Condition::Failing(_) | Condition::Unlisted | Condition::Missing)
             && !self.site.ledger.has_reported();
         if !is_stillborn {
             self.site.ledger.report(&self.health(REPORTED_LOGS));

@@ -1,12 +1,13 @@
 //! What a mirror believes its destination holds, and how far it trusts that.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use archive::{Object, Version};
 
 use crate::fingerprint::Fingerprint;
 use crate::layout::{Job, Keys, Task, split};
+use crate::rotation::first_sight;
 use crate::source::{Entry, FileId, Stamp};
 
 #[derive(Debug, Clone)]
@@ -51,14 +52,22 @@ pub(crate) struct Records {
     pub passed_over: HashMap<FileId, Stamp>,
     /// The edges of rotations that the ledger does not know, so that each is fetched once.
     pub unknown_edges: HashMap<String, u64>,
+    /// Of the oldest rotation in the destination.
+    first_sight: Option<SystemTime>,
 }
 
 impl Records {
     /// Also returns the keys of `known` that the destination lacks.
     pub fn new(objects: Vec<Object>, mut known: HashMap<String, Known>) -> (Self, Vec<String>) {
+        let first_sight = objects.iter().filter_map(|object| first_sight(&object.key)).min();
         let record = |object: Object| (object.key.clone(), Record { known: known.remove(&object.key), object });
         let by_key = objects.into_iter().map(record).collect();
-        (Self { by_key, ..Self::default() }, known.into_keys().collect())
+        (Self { by_key, first_sight, ..Self::default() }, known.into_keys().collect())
+    }
+
+    /// When howdah came. The destination remembers that when the ledger is new.
+    pub fn mirrored_since(&self, by_ledger: Option<SystemTime>) -> SystemTime {
+        self.first_sight.into_iter().chain(by_ledger).min().unwrap_or(UNIX_EPOCH)
     }
 
     pub fn keys(&self) -> Keys<'_, Record> {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use archive::Error;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDateTime, Utc};
 
 use crate::fingerprint::{Edges, Stored, Tally};
 use crate::layout::{Job, Phase, split};
@@ -18,6 +18,16 @@ use crate::transfer::{Paced, Worker};
 
 /// Copy-truncate copies first. Until it truncates, the copy would look like a new log.
 const COPY_SETTLING_TIME: Duration = Duration::from_secs(10);
+
+const KEY_TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
+/// Files with no more than this to send go in the order in which they were written.
+const SMALL_LEN: u64 = 1024 * 1024;
+
+/// When the file of a rotation's key was first seen.
+pub(crate) fn first_sight(key: &str) -> Option<SystemTime> {
+    let (time, _) = NaiveDateTime::parse_and_remainder(key.rsplit_once('.')?.1, KEY_TIME_FORMAT).ok()?;
+    Some(time.and_utc().into())
+}
 
 /// Whether a file may be the first of its key. Rotations from before howdah came are not asked for.
 pub(crate) fn may_start_a_key(entry: &Entry, mirrored_since: SystemTime) -> bool {
@@ -45,22 +55,32 @@ impl Worker {
         unsettled.sort_by_key(|entry| entry.stamp.changed_ns);
         let mut outcomes = Vec::new();
         // Keys that their files have left are freed first, so that a copy can take one over.
-        let mut keyless = Vec::new();
+        let mut due = Vec::new();
         for entry in unsettled {
-            match self.own_key(entry).await {
-                Ok(Some(key)) => outcomes.push(self.ship_rotation(entry, key).await),
-                Ok(None) => keyless.push(entry),
+            match self.own_object(entry).await {
+                Ok(own) => due.push((entry, own)),
                 Err(error) => outcomes.push(Err(error)),
             }
         }
-        for entry in keyless {
-            outcomes.push(match self.find_key(entry, entries).await {
+        due.sort_by_key(|(entry, own)| {
+            entry.stamp.len.saturating_sub(own.as_ref().map_or(0, |own| own.len)).max(SMALL_LEN)
+        });
+        for (entry, own) in due {
+            let key = match own {
+                Some(own) => Ok(Some(own.key)),
+                None => self.find_key(entry, entries).await,
+            };
+            outcomes.push(match key {
                 Ok(Some(key)) => self.ship_rotation(entry, key).await,
                 other => other.map(|_| None),
             });
         }
         let paced: Vec<Paced> = outcomes.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
-        Ok(paced.into_iter().reduce(|sum, next| Paced { len: sum.len + next.len, ..sum }))
+        Ok(paced.into_iter().reduce(|sum, next| Paced {
+            len: sum.len + next.len,
+            archived_at: sum.archived_at.min(next.archived_at),
+            ..sum
+        }))
     }
 
     async fn ship_rotation(&mut self, entry: &Entry, key: String) -> Result<Option<Paced>, Error> {
@@ -70,15 +90,15 @@ impl Worker {
         self.ship(&Job::new(entry.clone(), key, phase)).await
     }
 
-    /// The key that this inode was last shipped to, if it still begins with those bytes.
-    async fn own_key(&self, entry: &Entry) -> Result<Option<String>, Error> {
+    /// The object that this inode was last shipped to, if it still begins with those bytes.
+    async fn own_object(&self, entry: &Entry) -> Result<Option<archive::Object>, Error> {
         let is_own = |record: &Record| source_id(record) == Some(entry.stamp.id);
         let own = self.neighbours(entry, is_own).pop();
         let Some(Record { object, known: Some(known) }) = own else { return Ok(None) };
         let file = self.site.source.open(entry).await?;
         let fingerprint = known.fingerprint;
         if file.stamp().len >= fingerprint.len && Tally::resume(&*file, fingerprint).await?.is_some() {
-            return Ok(Some(object.key));
+            return Ok(Some(object));
         }
         self.disown(object, known);
         Ok(None)
@@ -105,7 +125,8 @@ impl Worker {
             }
         }
 
-        if len == 0 || !may_start_a_key(entry, self.site.ledger.since()) {
+        let since = self.site.records().mirrored_since(Some(self.site.ledger.since()));
+        if len == 0 || !may_start_a_key(entry, since) {
             self.site.records().passed_over.insert(entry.stamp.id, file.stamp());
             return Ok(None);
         }
@@ -136,7 +157,7 @@ impl Worker {
 
     /// The file's path and the time of first sight, so that a listing shows rotations in order.
     fn new_key(&self, entry: &Entry) -> String {
-        let first = format!("{}.{}", entry.path, DateTime::<Utc>::from(self.now).format("%Y%m%dT%H%M%SZ"));
+        let first = format!("{}.{}", entry.path, DateTime::<Utc>::from(self.now).format(KEY_TIME_FORMAT));
         let records = self.site.records();
         let mut key = first.clone();
         for count in 2.. {

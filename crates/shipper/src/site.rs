@@ -1,6 +1,8 @@
 //! A mirror's two ends, and changes to the destination that keep the records true.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use archive::{Body, Error, ErrorKind, Expect, Object, Storage, Write};
 use bytes::Bytes;
@@ -10,6 +12,8 @@ use crate::layout::{OWN_FOLDER, Phase, Task, Unit};
 use crate::ledger::{Action, Ledger};
 use crate::records::{Known, Record, Records};
 use crate::source::Source;
+
+const RELISTING_TIME: Duration = Duration::from_secs(10);
 
 /// What the tasks of one mirror share.
 pub(crate) struct Site {
@@ -67,6 +71,22 @@ impl Site {
         if self.records().by_key.remove(key).is_some() {
             self.ledger.forget(key);
         }
+    }
+
+    /// Looks for objects that someone has deleted, so that they are sent again. True if there are any.
+    pub async fn forget_vanished(&self) -> bool {
+        let mut vanished: HashSet<String> = self.records().by_key.keys().cloned().collect();
+        let Ok(Ok(listed)) = tokio::time::timeout(RELISTING_TIME, self.storage.list("", "")).await else {
+            return false;
+        };
+        for object in listed {
+            vanished.remove(&object.key);
+        }
+        for key in &vanished {
+            self.doubt(key);
+            self.record(key).await.ok();
+        }
+        !vanished.is_empty()
     }
 
     pub fn doubt(&self, key: &str) {

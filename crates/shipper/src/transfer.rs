@@ -34,6 +34,8 @@ pub(crate) struct Worker {
 pub(crate) struct Paced {
     pub len: u64,
     pub slowdown: Slowdown,
+    /// When the bytes before them were sent.
+    pub archived_at: SystemTime,
 }
 
 /// A job's file, open.
@@ -94,7 +96,8 @@ impl Worker {
             opened.hold_back_torn_chunk(object.len).await?;
             let is_continued = match plan(opened.seen, self.archived(object, known), self.policy) {
                 Step::Wait(slowdown) => {
-                    return Ok(Some(Paced { len: opened.seen.shippable_len - object.len, slowdown }));
+                    let len = opened.seen.shippable_len - object.len;
+                    return Ok(Some(Paced { len, slowdown, archived_at: object.modified }));
                 }
                 Step::UpToDate if twin.is_none() => {
                     let is_settled = opened.is_settled(false);

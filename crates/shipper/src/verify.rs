@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use archive::{Access, Error, ErrorKind, Storage};
 use futures::StreamExt;
@@ -14,13 +14,13 @@ use tokio::time::Instant;
 
 use crate::fingerprint::{Stored, Tally};
 use crate::framing::Framing;
-use crate::health::Reason;
-use crate::layout::{Phase, Task, split};
+use crate::health::{Condition, Health, Reason};
+use crate::layout::{Layout, Phase, Task, split};
 use crate::ledger::LedgerView;
 use crate::mirror::Route;
 use crate::records::{Record, Records};
 use crate::rotation::{is_related, may_start_a_key};
-use crate::source::{Entry, FileId, Scan, Source, SourceFile, Writer};
+use crate::source::{Entry, FileId, OpenFiles, Scan, Source, SourceFile, Writer};
 
 const PARALLEL_FILES: usize = 8;
 const PAUSE: Duration = Duration::from_secs(1);
@@ -53,7 +53,7 @@ struct Verifier {
     source: Arc<dyn Source>,
     storage: Arc<dyn Storage>,
     depth: Depth,
-    mirrored_since: SystemTime,
+    ledger_since: Option<SystemTime>,
     /// The length of each file when it was first seen. What is written later is not asked about.
     asked: HashMap<FileId, u64>,
     confirmed: HashMap<(FileId, String), Proof>,
@@ -84,31 +84,46 @@ pub async fn verify(
     let ledger = LedgerView::all(data_dir).into_iter().flatten().find(|ledger| ledger.name == route.name());
     let shipper = ledger.as_ref().filter(|ledger| ledger.is_running);
     let mut verifier = Verifier {
-        source: route.origin.source(access, &route.destination)?,
+        source: route.origin.source(access, &route.destination, &OpenFiles::default())?,
         storage: access.storage(&route.destination)?,
         depth,
-        mirrored_since: ledger.as_ref().and_then(LedgerView::since).unwrap_or(UNIX_EPOCH),
+        ledger_since: ledger.as_ref().and_then(LedgerView::since),
         asked: HashMap::new(),
         confirmed: HashMap::new(),
     };
+    let ask = |shipper: &LedgerView| {
+        shipper.ask_to_ship_now().map_err(|cause| Error::io("ask the running howdah to ship now", &cause))
+    };
+    // It may hold the last bytes of a file that has no name any more, and only it can tell.
+    let holder = shipper.filter(|_| route.origin.layout() == Layout::Rotating);
+    holder.map(ask).transpose()?;
+    let asked_at = SystemTime::now();
     loop {
         let known = ledger.as_ref().map(LedgerView::known).unwrap_or_default();
         let (records, _) = Records::new(verifier.storage.list("", "").await?, known);
         let mut verdict = verifier.round(route, &records).await?;
-        // The shipper may hold the last bytes of a file that has no name any more.
-        if verdict.findings.is_empty()
-            && let Some(health) = shipper.map(LedgerView::health).transpose()?.flatten()
-        {
-            let failed = health.behind.iter().filter(|behind| matches!(behind.reason, Reason::Failed(_)));
-            verdict.findings.extend(failed.map(|behind| format!("{}: {}", behind.path, behind.reason)));
+        if let Some(holder) = holder.filter(|_| verdict.findings.is_empty()) {
+            verdict.findings = held_back(holder.health()?, asked_at);
         }
         match shipper {
             Some(shipper) if !verdict.findings.is_empty() && Instant::now() < deadline => {
-                shipper.ask_to_ship_now().map_err(|cause| Error::io("ask the running howdah to ship now", &cause))?;
+                ask(shipper)?;
                 tokio::time::sleep(PAUSE).await;
             }
             _ => return Ok(verdict),
         }
+    }
+}
+
+/// What a shipper's report leaves open about the time before `asked_at`. A deleted file is never paced.
+fn held_back(health: Option<Health>, asked_at: SystemTime) -> Vec<String> {
+    match health {
+        Some(health) if SystemTime::from(health.listed_at) >= asked_at => {
+            let unshipped = health.behind.iter().filter(|behind| !matches!(behind.reason, Reason::Paced(_)));
+            unshipped.map(|behind| format!("{}: {}", behind.path, behind.reason)).collect()
+        }
+        Some(Health { condition: Condition::Off, .. }) => vec!["shipping is switched off".to_owned()],
+        _ => vec!["the agent has not confirmed that it holds no unshipped deleted file".to_owned()],
     }
 }
 
@@ -169,9 +184,9 @@ impl Verifier {
                 }
             }
             Task::Rotate(entries) => {
-                for entry in
-                    entries.iter().filter(|entry| entry.stamp.len > 0 && may_start_a_key(entry, self.mirrored_since))
-                {
+                for entry in entries.iter().filter(|entry| {
+                    entry.stamp.len > 0 && may_start_a_key(entry, records.mirrored_since(self.ledger_since))
+                }) {
                     let is_own = |record: &Record| {
                         record.current().and_then(|known| known.source).is_some_and(|stamp| stamp.id == entry.stamp.id)
                     };

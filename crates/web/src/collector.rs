@@ -30,12 +30,14 @@ impl Collector {
     /// Returns once the good entries of a `POST /metrics` are durable, with the bad ones.
     pub async fn accept(&self, body: Bytes) -> Result<Vec<Rejection>, Failure> {
         let now_ms = Utc::now().timestamp_millis();
-        let read = || ams::read_post(&body, &self.rules, self.store.horizon_ms(Step::Raw, now_ms), now_ms);
+        let oldest_ms = self.store.horizon_ms(Step::Raw, now_ms).max(ams::FIRST_TIME_IN_MS);
+        let read = || ams::read_post(&body, &self.rules, oldest_ms, now_ms);
         let post = if body.len() > QUICK_BODY_LEN { tokio::task::block_in_place(read) } else { read() };
         let post = post.inspect_err(|failure| self.intake().refuse_request(failure, now_ms))?;
-        self.intake().count(&post, now_ms);
+        let passed_points = self.intake().count(&post, now_ms);
         let stored = self.store.append(post.reports).await.map_err(failure);
         stored.inspect_err(|failure| self.intake().refuse_request(failure, now_ms))?;
+        self.intake().accepted_points += passed_points;
         Ok(post.rejections)
     }
 

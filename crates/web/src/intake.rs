@@ -14,7 +14,7 @@ const CLOCK_WINDOW_MS: i64 = 300_000;
 /// Counts since the server started.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Intake {
-    /// Points that passed every check.
+    /// Points that were stored.
     pub accepted_points: usize,
     /// Points that an allow or deny list dropped.
     pub filtered_points: usize,
@@ -51,11 +51,12 @@ pub struct Clock {
 }
 
 impl Intake {
-    pub(crate) fn count(&mut self, post: &Post, now_ms: i64) {
+    /// Returns how many points are to be stored.
+    pub(crate) fn count(&mut self, post: &Post, now_ms: i64) -> usize {
+        let mut passed_points = 0;
         for report in &post.reports {
             let is_filtered = report.details.treatment == Treatment::Filtered;
-            *if is_filtered { &mut self.filtered_points } else { &mut self.accepted_points } +=
-                report.series.points.len();
+            *if is_filtered { &mut self.filtered_points } else { &mut passed_points } += report.series.points.len();
         }
         self.refused_points += post.refused_points;
         self.empty_values += post.empty_values;
@@ -71,6 +72,7 @@ impl Intake {
                 *clock = seen;
             }
         }
+        passed_points
     }
 
     pub(crate) fn reject(&mut self, rejections: &[Rejection], now_ms: i64) {

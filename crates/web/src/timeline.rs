@@ -1,10 +1,11 @@
 //! The routes of the AMS API.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ams::{BASE_PATH, Failure, Parameters};
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Request, State};
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
@@ -13,12 +14,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any, get, post};
 use axum::{Json, Router};
 use chrono::Utc;
+use futures::StreamExt;
 use serde_json::json;
 
 use crate::Site;
 use crate::collector::failure;
 
 pub(crate) const MAX_BODY_LEN: usize = 64 * 1024 * 1024;
+const DISCARDING_TIME: Duration = Duration::from_secs(10);
 
 /// A [`Failure`] on its way out.
 pub(crate) struct Refusal(pub Failure);
@@ -49,7 +52,7 @@ pub(crate) fn routes() -> Router<Arc<Site>> {
         ("/metrics/{instance}/metadata", get(metadata)),
     ]);
     let unknown = async || Refusal(Failure::Other(404, "the AMS API has no such path".into()));
-    router.route(&format!("{BASE_PATH}/{{*unknown}}"), any(unknown)).layer(DefaultBodyLimit::max(MAX_BODY_LEN))
+    router.route(&format!("{BASE_PATH}/{{*unknown}}"), any(unknown))
 }
 
 /// Sinks ask this before they authenticate.
@@ -132,17 +135,30 @@ impl FromRequest<Arc<Site>> for Posted {
     async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, Refusal> {
         let media_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
         let is_json = media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"));
-        let failure = match Bytes::from_request(request, site).await {
+        let failure = match read_body(request.into_body()).await {
             Ok(body) if is_json => return Ok(Self(body)),
             Ok(_) => Failure::Other(415, "a POST needs the header Content-Type: application/json".into()),
-            Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                Failure::Other(413, "the body is larger than 64 MiB; send it in parts".into())
-            }
-            Err(rejection) => Failure::BadRequest(rejection.body_text()),
+            Err(failure) => failure,
         };
         site.collector.intake().refuse_request(&failure, Utc::now().timestamp_millis());
         Err(failure.into())
     }
+}
+
+async fn read_body(body: Body) -> Result<Bytes, Failure> {
+    let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::new());
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.map_err(|cause| Failure::BadRequest(format!("the body broke off: {cause}")))?;
+        if bytes.len() + piece.len() > MAX_BODY_LEN {
+            // A sender that writes its whole body before it reads would otherwise miss the reply.
+            tokio::spawn(tokio::time::timeout(DISCARDING_TIME, async move {
+                while let Some(Ok(_)) = pieces.next().await {}
+            }));
+            return Err(Failure::Other(413, "the body is larger than 64 MiB; send it in parts".into()));
+        }
+        bytes.extend_from_slice(&piece);
+    }
+    Ok(bytes.into())
 }
 
 impl From<Failure> for Refusal {

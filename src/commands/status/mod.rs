@@ -83,10 +83,23 @@ pub async fn run(common: &Common, settings: &Status) -> anyhow::Result<ExitCode>
 async fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
     let (mut sources, mut notes) = (Vec::new(), Vec::new());
     let mut note = |status, message: String| notes.push(Note { status, message });
-    let duties = AgentState::load(data_dir)?.map(|agent| agent.duties);
+    let (duties, agents_ledgers) = AgentState::load(data_dir)?.map(|agent| (agent.duties, agent.ledgers)).unzip();
     let is_duty = |name: &str| duties.iter().flatten().any(|duty| duty.is_shipped_here && duty.route.name() == name);
 
-    for ledger in LedgerView::all(data_dir) {
+    let is_given_up = |ledger: &LedgerView| {
+        !ledger.is_running && !is_duty(&ledger.name) && agents_ledgers.iter().any(|names| names.contains(&ledger.name))
+    };
+
+    let ledgers = LedgerView::all(data_dir);
+    for duty in duties.iter().flatten().filter(|duty| duty.is_shipped_here) {
+        if ledgers.iter().all(|ledger| ledger.as_ref().is_ok_and(|ledger| ledger.name != duty.route.name())) {
+            note(
+                Level::Unknown,
+                format!("the ledger of {} is gone; send the agent SIGHUP to rebuild it", duty.route.origin),
+            );
+        }
+    }
+    for ledger in ledgers.into_iter().filter(|ledger| !ledger.as_ref().is_ok_and(is_given_up)) {
         match ledger.and_then(|ledger| Ok((ledger.health()?, ledger))) {
             Ok((Some(health), ledger)) => sources.push(judge(health, ledger.is_running, is_duty(&ledger.name), now)),
             Ok((None, ledger)) if ledger.is_running => note(Level::Unknown, "a source is in its first cycle".into()),

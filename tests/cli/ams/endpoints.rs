@@ -70,6 +70,7 @@ fn a_bad_request_is_told_why_in_one_line_and_harms_nothing() -> Result<()> {
         (http::post(&url, "{\"metrics\":[NaN,\n{\"appid\":}]}")?, 400, "at line 2 column 10"),
         (http::post(&url, "")?, 400, "malformed JSON"),
         (http::post(&url, &" ".repeat((64 << 20) + 1))?, 413, "64 MiB"),
+        (http::post(&url, &" ".repeat(90 << 20))?, 413, "64 MiB"),
         (http::send("POST", &url, &[("Content-Type", "text/plain")], b"{}")?, 415, "application/json"),
         (http::send("DELETE", &url, &[], b"")?, 405, "another method"),
         (ams.get("?metricNames=,")?, 400, "metricNames is missing"),

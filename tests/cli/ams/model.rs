@@ -115,7 +115,10 @@ impl Model {
             change(
                 kind,
                 if stamp_ms == 0 {
-                    reduce(in_range(raw), step_ms, function)
+                    let is_usable = |time: i64| kind.is_empty() || (start..=end - step_ms).contains(&time);
+                    let rows =
+                        reduce(in_range(raw), step_ms, function).into_iter().filter(|(time, _)| is_usable(*time));
+                    rows.map(|(time, value)| (time.max(start), value)).collect()
                 } else {
                     in_range(reduce(raw, step_ms, function))
                 },

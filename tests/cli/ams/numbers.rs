@@ -9,6 +9,10 @@ fn a_hosts_functions_work_on_clock_minutes_and_each_point_is_tested() -> Result<
     let ams = Ams::start()?;
     ams.post("a|req|h1", "0:10 20:30 40:50")?;
     ams.post("a|req|h1", "60:80 80:20 100:50")?;
+    ams.post(
+        "a|counter|h1",
+        &(0..30).map(|step| format!("{}:{}", step * 10, step * 100)).collect::<Vec<_>>().join(" "),
+    )?;
     ams.post("a|negative|h1", "0:-4 10:-2")?;
     ams.post("a|quick|h1", "0:0 9.999:100 10.499:101")?;
     let query = |names: &str, end| format!("{names}&appId=a&hostname=h1&{}", ams.range(0, end));
@@ -16,12 +20,16 @@ fn a_hosts_functions_work_on_clock_minutes_and_each_point_is_tested() -> Result<
         (query("req&grouped=false", 120), &["req@h1 0:10 20:30 40:50 60:80 80:20 100:50"]),
         (
             format!("req,req._max&appId=a&hostname=h1&{}", ams.range(30, 70)),
-            &["req@h1 40:50 60:80", "req._max@h1 0:50 60:80"],
+            &["req@h1 40:50 60:80", "req._max@h1 30:50 60:80"],
         ),
         (query("req._avg,req._sum", 120), &["req._avg@h1 0:30 60:50", "req._sum@h1 0:30 60:50"]),
         (
             query("req._diff,req._rate", 120),
             &["req._diff@h1 20:20 40:20 60:30 100:30", "req._rate@h1 20:1 40:1 60:1.5 100:1.5"],
+        ),
+        (
+            format!("counter._avg._rate&appId=a&hostname=h1&{}", ams.range(45, 245)),
+            &["counter._rate._avg@h1 120:10 180:10"],
         ),
         (query("req._AVG._rate", 120), &["req._rate._avg@h1 60:0.333"]),
         (query("req,req._sum&precision=MINUTES", 300), &["req@h1 299:40", "req._sum@h1 299:40"]),
@@ -102,6 +110,7 @@ fn top_n_ranks_the_returned_values_and_folding_aligns_them() -> Result<()> {
         (query("%&appId=b&hostname=%&topN=1"), &["x@h1 0:-1 10:2", "x@h2 0:-5 11:7"]),
         (query("x&appId=b&hostname=%&seriesAggregateFunction=sum"), &["SUM(x)@h1,h2/ 0:-6 10:9"]),
         (query("x&appId=b&hostname=%&seriesAggregateFunction=MAX"), &["MAX(x)@h1,h2/ 0:-1 10:7"]),
+        (format!("x&appId=b&hostname=%&seriesAggregateFunction=sum&{}", ams.range(0, 11)), &["SUM(x)@h1,h2/ 0:-6"]),
         (query("no.such.%&appId=b&seriesAggregateFunction=sum"), &[]),
         ("x&appId=b&hostname=%&seriesAggregateFunction=avg".into(), &["AVG(x)@h1,h2/ 11:4.5"]),
     ];
@@ -117,6 +126,7 @@ fn an_apps_hosts_are_those_that_have_reported_for_it_lately() -> Result<()> {
     ams.post("datanode|blocks|h1", "0:1 900:1")?;
     ams.post("datanode|blocks|h2", "0:1")?;
     ams.post("custom|m|h3", "0:1")?;
+    ams.post("HOST|cpu_user|h3", "9000:60")?;
     let query = |rest: &str| format!("{rest}&{}", ams.range(0, 1200));
     let cases: &[(String, &[&str])] = &[
         // A read adds no host to an app.
@@ -133,13 +143,35 @@ fn an_apps_hosts_are_those_that_have_reported_for_it_lately() -> Result<()> {
 }
 
 #[test]
+fn a_clusters_latest_value_is_neither_a_retired_hosts_nor_a_fast_clocks() -> Result<()> {
+    let ams = Ams::start()?;
+    let now = (crate::now_ms() - ams.zero_ms) / 1000;
+    ams.post("a|m|retired", "0:1")?;
+    ams.post("a|m|live", &format!("{}:50 {}:99", now - 20, now + 1800))?;
+    let latest = ams.ask("m&appId=a")?;
+    assert!(latest.len() == 1 && latest[0].ends_with(":50"), "{latest:?}");
+    Ok(())
+}
+
+#[test]
+fn the_automatic_precision_does_not_depend_on_the_order_of_arrival() -> Result<()> {
+    let ams = Ams::start()?;
+    ams.post("a|m|h1", "172800:2")?;
+    ams.post("a|m|h1", "0:1")?;
+    let query = format!("m&appId=a&hostname=h1&{}", ams.range(0, 172_801));
+    ams.check(&[(query, &["m@h1 299:1"])])
+}
+
+#[test]
 fn names_and_patterns_share_one_look_up() -> Result<()> {
     let ams = Ams::start()?;
     for series in ["MyApp|f(x)[0]|h1", "MyApp|f(x)[0]|h1|prod", "myapp|f(x)[0]|h2", "Other|op=*|h1", "Other|op=open|h1"]
     {
         ams.post(series, "0:1")?;
     }
-    for series in ["odd|a&b=c,d 50% 日志|h1", "c|ab|node19317.example.com", "bc|a|node113897.example.com"] {
+    for series in
+        ["odd|a&b=c,d 50% 日志|h1", "odd|C:\\ %free|h1", "c|ab|node19317.example.com", "bc|a|node113897.example.com"]
+    {
         ams.post(series, "0:2")?;
     }
     let query = |rest: &str| format!("{rest}&{}", ams.range(0, 60));
@@ -150,6 +182,8 @@ fn names_and_patterns_share_one_look_up() -> Result<()> {
         (query("f%&appId=My%&hostname=h1&instanceId=%"), &["f(x)[0]@h1 0:1", "f(x)[0]@h1/prod 0:1"]),
         (query("f(x)[0]._sum&appId=MyApp"), &["f(x)[0]._sum 30:2"]),
         (query("f(x)[0]._sum&appId=MyApp&instanceId=prod"), &["f(x)[0]._sum/prod 30:1"]),
+        (query("f(x)[0]._sum&appId=MyApp&instanceId=%"), &["f(x)[0]._sum 30:2"]),
+        (query("C:%5C+%25free&hostname=h1"), &["C:\\ %free@h1 0:2"]),
         (query("op=*,op=_&hostname=h1"), &["op=*@h1 0:1"]),
         (query("op=__%&appId=other&hostname=h1"), &["op=open@h1 0:1"]),
         (query("a%26b=c,d+50%25+%E6%97%A5%E5%BF%97._max&appId=odd&hostname=h1"), &["a&b=c,d 50% 日志._max@h1 0:2"]),

@@ -1,6 +1,7 @@
 //! From the series of a plan's selections to the reply: names, stamps, topN, and folding into one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use series::{Bucket, Metric, Name, Point, Scope, Selection, Series, Statistic, Step, stretch_means};
 
@@ -37,9 +38,7 @@ impl Plan {
         }
         entries.sort_by(|a, b| a.series.names().cmp(&b.series.names()));
         let series = match self.fold.filter(|_| !entries.is_empty()) {
-            Some(statistic) => {
-                vec![fold(&entries, statistic, self.selections().any(|selection| selection.time_ms.is_none()))]
-            }
+            Some(statistic) => vec![fold(&entries, statistic, self.time_ms.as_ref())],
             None => entries.into_iter().map(|entry| entry.series).collect(),
         };
         series_reply(&series, self.fold.is_some())
@@ -69,20 +68,21 @@ fn rank(entries: &mut Vec<Entry>, Top { count, by, is_bottom }: Top) {
     entries.extend(scored.into_iter().take(count).map(|(_, entry)| entry));
 }
 
-fn fold(entries: &[Entry], statistic: Statistic, is_latest: bool) -> Series {
+fn fold(entries: &[Entry], statistic: Statistic, time_ms: Option<&Range<i64>>) -> Series {
     let joined = |part: usize| {
         let names: BTreeSet<&str> = entries.iter().map(|entry| entry.series.names()[part]).collect();
         names.into_iter().filter(|name| !name.is_empty()).collect::<Vec<_>>().join(",")
     };
     let name = format!("{}({})", name_of(statistic).to_uppercase(), joined(1));
     let all_points = || entries.iter().flat_map(|entry| entry.series.points.iter().copied());
-    let points = if is_latest {
-        Vec::from_iter(summary(all_points()).map(|all| Point { time_ms: all.last.time_ms, ..all.point(statistic) }))
-    } else {
-        aligned(entries)
+    let points = match time_ms {
+        None => {
+            Vec::from_iter(summary(all_points()).map(|all| Point { time_ms: all.last.time_ms, ..all.point(statistic) }))
+        }
+        Some(time_ms) => aligned(entries, time_ms)
             .into_values()
             .filter_map(|values| Some(summary(values.into_iter())?.point(statistic)))
-            .collect()
+            .collect(),
     };
     Series {
         metric: Metric { app: joined(0).into(), name: name.into(), instance: joined(2).into() },
@@ -92,12 +92,17 @@ fn fold(entries: &[Entry], statistic: Statistic, is_latest: bool) -> Series {
 }
 
 /// The values at each time. Raw series whose times differ are put on a common step first.
-fn aligned(entries: &[Entry]) -> BTreeMap<i64, Vec<Point>> {
+fn aligned(entries: &[Entry], time_ms: &Range<i64>) -> BTreeMap<i64, Vec<Point>> {
     let times = |entry: &Entry| entry.series.points.iter().map(|point| point.time_ms).collect::<Vec<_>>();
     let needs_step = entries.windows(2).any(|pair| times(&pair[0]) != times(&pair[1]));
     let on_step = |entry: &Entry, fills: bool| {
         let points = &entry.series.points;
-        if needs_step && entry.is_raw { stretch_means(points, JOINING_STEP_MS, fills) } else { points.clone() }
+        if !(needs_step && entry.is_raw) {
+            return points.clone();
+        }
+        // A step that the range cuts lacks some of the series, and would show a false dip.
+        let is_whole = |step: &Point| step.time_ms >= time_ms.start && step.time_ms + JOINING_STEP_MS <= time_ms.end;
+        stretch_means(points, JOINING_STEP_MS, fills).into_iter().filter(is_whole).collect()
     };
     // A filled value joins real ones, and makes no time of its own.
     let real = entries.iter().flat_map(|entry| on_step(entry, false));

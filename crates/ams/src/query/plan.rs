@@ -1,6 +1,7 @@
 //! Which series a query means, and how each is read.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
 use series::{Directory, HOST_APP, MAX_POINTS, Metadata, Metric, Name, Scope, Selection, Statistic, Step, Treatment};
 
@@ -15,6 +16,7 @@ pub struct Plan {
     pub(super) parts: Vec<(Reading, Selection)>,
     pub(super) top: Option<Top>,
     pub(super) fold: Option<Statistic>,
+    pub(super) time_ms: Option<Range<i64>>,
 }
 
 /// What the metrics of one selection share.
@@ -47,14 +49,17 @@ impl Query {
         horizon_ms: impl Fn(Step) -> i64,
     ) -> Result<Plan, Failure> {
         let apps = lookup::apps(directory, self.app.as_deref())?;
-        let items = item::parse(&self.names, |name| apps.iter().any(|app| lookup::is_reported(directory, app, name)))?;
+        let is_known = |name: &str| apps.iter().any(|app| lookup::is_reported(directory, app, name));
+        let items = item::parse(&self.names, is_known)?;
         let instance = self.instance.as_deref().map(Matcher::new).transpose()?;
         let mut finder = Finder { query: self, directory, rules, instance, found: BTreeMap::new(), first_ms: i64::MAX };
         for Item { name, functions } in &items {
             // A host's latest value is its last point, whatever the suffix.
             let functions =
                 if self.time_ms.is_none() && !self.hosts.is_empty() { Functions::default() } else { *functions };
-            let matcher = Matcher::new(name)?;
+            // As a pattern, a name with a backslash would not match itself.
+            let is_literal = name.contains('\\') && is_known(name);
+            let matcher = if is_literal { Matcher::literal(name) } else { Matcher::new(name)? };
             apps.iter().for_each(|app| finder.find(app, &matcher, functions));
         }
         let (hosts, top) = (self.matching_hosts(directory)?, self.top.filter(|_| self.can_rank(&items)));
@@ -70,7 +75,12 @@ impl Query {
             let selection = self.selection(&reading, metrics, &hosts, precision);
             (reading, selection)
         };
-        Ok(Plan { parts: finder.found.into_iter().map(part).collect(), top, fold: self.fold })
+        Ok(Plan {
+            parts: finder.found.into_iter().map(part).collect(),
+            top,
+            fold: self.fold,
+            time_ms: self.time_ms.clone(),
+        })
     }
 
     /// If one name has a `%`, all are patterns. With no name, all hosts: transient metrics need those.
@@ -177,7 +187,11 @@ impl Finder<'_> {
             _ => return,
         }
         self.first_ms = self.first_ms.min(metadata.start_ms);
-        self.found.entry(reading.clone()).or_default().insert(metric);
+        let found = self.found.entry(reading.clone()).or_default();
+        // The series with no instance comes first, and in a cluster it holds the others already.
+        if reading.hosts_of.is_none() || !found.contains(&Metric { instance: Name::default(), ..metric.clone() }) {
+            found.insert(metric);
+        }
     }
 
     fn demand(&self, items: &[Item], hosts: &BTreeSet<Name>, top: Option<Top>) -> Demand {

@@ -74,8 +74,7 @@ impl Demand {
                 && self.rows(precision, self.recorded_ms, self.read_series * points_per_row)
                     <= (MAX_POINTS as u64).cast_signed();
             let next_needs_ms = next.step(self.is_cluster).ms() * self.least_rows;
-            is_kept(precision.step(self.is_cluster))
-                && (suits_ams && (is_small || self.recorded_ms < next_needs_ms) || self.range_ms < next_needs_ms)
+            is_kept(precision.step(self.is_cluster)) && (suits_ams && is_small || self.recorded_ms < next_needs_ms)
         };
         all.iter()
             .zip(&all[1..])
@@ -129,6 +128,8 @@ mod tests {
             (demand(false, 30, 1, 2000), Minutes),
             (Demand { least_rows: 2, ..demand(false, HOUR, 1000, 1000) }, Minutes),
             (Demand { recorded_ms: 2_400_000, ..demand(false, 6 * HOUR, 1, 2000) }, Minutes),
+            (Demand { recorded_ms: 600_000, ..demand(false, HOUR, 1000, 1000) }, Minutes),
+            (Demand { recorded_ms: 18_000_000, ..demand(false, 30 * DAY, 1, 1) }, Hours),
             (Demand { returned_series: 5, ..demand(false, 6 * HOUR, 1, 200) }, Seconds),
             (Demand { returned_series: 5, ..demand(false, 6 * HOUR, 1, 1000) }, Minutes),
         ] {

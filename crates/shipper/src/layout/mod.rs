@@ -8,6 +8,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+pub(crate) use self::timeline::ROOTS as TIMELINE_ROOTS;
 use crate::source::Entry;
 
 /// The folder for what is not an exact mirror. Spark's History Server passes over dot names.
@@ -80,8 +81,7 @@ impl Layout {
         let name = split(path).1;
         // A stale copy of Hadoop's local checksum file would make the log beside it unreadable.
         let is_checksum = name.starts_with('.') && name.rsplit('.').next() == Some("crc");
-        let is_own = path == OWN_FOLDER || archive::is_temporary(name);
-        !is_checksum && !is_own && (self != Self::Timeline || timeline::covers(path))
+        !is_checksum && !archive::is_temporary(name) && (self != Self::Timeline || timeline::covers(path))
     }
 
     /// Whether `dir`, which holds `entries`, is that of an application that has ended.

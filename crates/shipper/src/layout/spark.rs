@@ -17,7 +17,14 @@ pub(super) fn has_ended(dir: &str, entries: &[Entry]) -> bool {
 pub(super) fn plan<T>(entries: Vec<Entry>, archived: &Keys<T>) -> Plan {
     let mut singles = BTreeMap::<String, Single>::new();
     let mut rolling = BTreeMap::<String, Vec<Entry>>::new();
+    let mut plan = Plan::default();
     for entry in entries {
+        // The source is an archive itself, and its own folder must not mix with this mirror's.
+        if let Some(below) = entry.path.strip_prefix(OWN_FOLDER).filter(|below| below.starts_with('/')) {
+            let name = format!("{OWN_FOLDER}/inherited{below}");
+            plan.units.push(Unit { tasks: vec![Task::Ship(Job::new(entry, name.clone(), Phase::Unknown))], name });
+            continue;
+        }
         match (Role::of(&entry.path), entry.path.strip_suffix(IN_PROGRESS)) {
             (Role::UnfinishedCompaction, _) => {}
             (Role::Single, Some(name)) if !split(name).1.is_empty() => {
@@ -37,7 +44,6 @@ pub(super) fn plan<T>(entries: Vec<Entry>, archived: &Keys<T>) -> Plan {
         }
     }
 
-    let mut plan = Plan::default();
     plan.units.extend(singles.into_iter().map(|(name, single)| single.unit(name, archived)));
     for (dir, entries) in rolling {
         let log = Rolling::new(&dir, entries, archived);

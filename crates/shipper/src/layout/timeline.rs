@@ -6,7 +6,7 @@ use super::{Job, Phase, Plan, Task, Unit, split};
 use crate::source::Entry;
 
 /// In order of right to a key.
-const ROOTS: [&str; 3] = ["done", "active", "yarn-direct-logs"];
+pub(crate) const ROOTS: [&str; 3] = ["done", "active", "yarn-direct-logs"];
 const APPLICATION_PREFIX: &str = "application_";
 
 pub(super) fn covers(path: &str) -> bool {

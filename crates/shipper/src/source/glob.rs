@@ -8,7 +8,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use archive::disk::blocking;
@@ -25,6 +25,13 @@ const HOLD_WHILE_WRITTEN_WITHIN: Duration = Duration::from_hours(1);
 /// A daemon may go on writing to a renamed log until it is told to reopen.
 const LAST_WRITES_WITHIN: Duration = Duration::from_mins(1);
 
+const ANY_DEPTH: &str = "**";
+static EVERYTHING: LazyLock<[Pattern; 1]> = LazyLock::new(|| [Pattern::new(ANY_DEPTH).expect("it is valid")]);
+
+/// The logs that a process holds open. They outlive a mirror, so that a reload loses no deleted file.
+#[derive(Clone, Default)]
+pub struct OpenFiles(Arc<Mutex<HashMap<FileId, Held>>>);
+
 #[derive(Clone)]
 pub(super) struct GlobSource(Arc<Inner>);
 
@@ -32,7 +39,7 @@ struct Inner {
     globs: Vec<Glob>,
     /// Left out of every walk, or copies would be copied again.
     archive: Option<PathBuf>,
-    held: Mutex<HashMap<FileId, Held>>,
+    held: OpenFiles,
 }
 
 struct Glob {
@@ -47,13 +54,16 @@ struct Held {
 }
 
 impl GlobSource {
-    pub fn new(patterns: &[String], destination: &Location) -> Result<Self, Error> {
+    pub fn new(patterns: &[String], destination: &Location, held: &OpenFiles) -> Result<Self, Error> {
         let archive = match destination {
             Location::Local(path) => Some(path.clone()),
             _ => None,
         };
         let globs = patterns.iter().map(|pattern| Glob::parse(pattern)).collect::<Result<_, _>>()?;
-        Ok(Self(Arc::new(Inner { globs, archive, held: Mutex::default() })))
+        let inner = Inner { globs, archive, held: held.clone() };
+        // A file that still has its name is held again only if these patterns ask for it.
+        inner.held().retain(|id, held| !absolute(&held.path).metadata().is_ok_and(|named| file_id(&named) == *id));
+        Ok(Self(Arc::new(inner)))
     }
 }
 
@@ -89,7 +99,7 @@ impl Source for GlobSource {
 
 impl Inner {
     fn held(&self) -> MutexGuard<'_, HashMap<FileId, Held>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        self.held.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn list(&self) -> Listing {
@@ -126,7 +136,7 @@ impl Inner {
         if self.archive.as_ref().is_some_and(|archive| path.starts_with(archive)) {
             return;
         }
-        let is_any_depth = part.as_str() == "**";
+        let is_any_depth = part.as_str() == ANY_DEPTH;
         if is_any_depth {
             self.walk(dir, deeper, listing);
         }
@@ -143,8 +153,15 @@ impl Inner {
             }
             let (child, relative) = (path.join(&name), path_in(dir, &name));
             match child.symlink_metadata() {
-                Ok(metadata) if metadata.is_dir() => {
-                    self.walk(&relative, if is_any_depth { parts } else { deeper }, listing);
+                Ok(metadata) if metadata.is_dir() && is_wanted => {
+                    let below = if is_last {
+                        &*EVERYTHING
+                    } else if is_any_depth {
+                        parts
+                    } else {
+                        deeper
+                    };
+                    self.walk(&relative, below, listing);
                 }
                 Ok(metadata) if is_last && metadata.is_file() => {
                     let standing = if is_wanted { Standing::Wanted } else { Standing::Rotated };
@@ -177,15 +194,20 @@ impl Glob {
             return Err(refuse(&"it is not a plain absolute path"));
         }
         if pattern.ends_with('/') || Path::new(pattern).is_dir() {
-            names.push("**");
+            names.push(ANY_DEPTH);
         }
-        if names.last() == Some(&"**") {
-            names.push("*");
+        if names.ends_with(&[ANY_DEPTH, "*"]) {
+            names.pop();
         }
         let fixed = names.iter().position(|name| name.contains(['*', '?', '['])).unwrap_or(names.len() - 1);
         let parts = names[fixed..].iter().map(|name| Pattern::new(name).map_err(|cause| refuse(&cause.msg)));
         Ok(Self { dir: names[..fixed].join("/"), parts: parts.collect::<Result<_, _>>()? })
     }
+}
+
+/// Those of `patterns` whose part before the first wildcard does not exist.
+pub(super) fn rootless(patterns: &[String]) -> impl Iterator<Item = &String> {
+    patterns.iter().filter(|pattern| Glob::parse(pattern).is_ok_and(|glob| !absolute(&glob.dir).exists()))
 }
 
 /// What `name` may have been before it got an ending such as `.1` or `-20260101.gz`.

@@ -15,7 +15,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::layout::Layout;
+pub use self::glob::OpenFiles;
+use crate::layout::{Layout, TIMELINE_ROOTS, split};
 
 /// A set of logs, by kind and place.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,12 +31,9 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Whether writing to `destination` would feed this source with its own copies.
-    pub(crate) fn overlaps(&self, destination: &Location) -> bool {
-        match self {
-            Self::Directory(root) | Self::Timeline(root) => root.contains(destination) || destination.contains(root),
-            Self::Rotating(_) => false,
-        }
+    /// The patterns whose directory does not exist.
+    pub fn rootless_patterns(&self) -> Vec<&String> {
+        if let Self::Rotating(patterns) = self { glob::rootless(patterns).collect() } else { Vec::new() }
     }
 
     pub(crate) fn layout(&self) -> Layout {
@@ -46,11 +44,24 @@ impl Origin {
         }
     }
 
-    pub(crate) fn source(&self, access: &Access, destination: &Location) -> Result<Arc<dyn Source>, Error> {
+    pub(crate) fn source(
+        &self,
+        access: &Access,
+        destination: &Location,
+        open_files: &OpenFiles,
+    ) -> Result<Arc<dyn Source>, Error> {
         let root = match self {
-            Self::Rotating(patterns) => return Ok(Arc::new(glob::GlobSource::new(patterns, destination)?)),
+            Self::Rotating(patterns) => return Ok(Arc::new(glob::GlobSource::new(patterns, destination, open_files)?)),
             Self::Directory(root) | Self::Timeline(root) => root,
         };
+        let refuse =
+            |cause: &str| Err(Error::new(ErrorKind::Refused, format!("cannot ship {root} to {destination}: {cause}")));
+        if root.contains(destination) || destination.contains(root) {
+            return refuse("one lies inside the other; choose a separate destination");
+        }
+        if self.layout() == Layout::Timeline && TIMELINE_ROOTS.contains(&split(&root.to_string()).1) {
+            return refuse("--yts-logs takes the directory that holds active and done; name its parent");
+        }
         match root {
             Location::Local(path) => Ok(Arc::new(local::LocalSource::new(path, self.layout()))),
             Location::Hdfs { authority, path } => {

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 use crate::mirror::Pace;
 use crate::source::{ReadAt, Source, changed_meanwhile};
-use crate::{Mirror, Origin, Route};
+use crate::{Mirror, OpenFiles, Origin, Route};
 
 #[async_trait]
 impl ReadAt for Bytes {
@@ -57,7 +57,8 @@ impl Rig {
 
     /// Starts a shipper with the data directory `node`. Dropping it is a crash.
     fn start(&self, node: &str) -> Mirror {
-        let real = || self.route.origin.source(&Access::default(), &self.route.destination).unwrap();
+        let real =
+            || self.route.origin.source(&Access::default(), &self.route.destination, &OpenFiles::default()).unwrap();
         let source = self.stand_in.clone().unwrap_or_else(real);
         Mirror::between(self.route.clone(), source, self.archive.clone(), &self.path(node), Arc::default()).unwrap()
     }

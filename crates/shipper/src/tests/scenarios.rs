@@ -155,6 +155,7 @@ async fn a_daemons_log_waits_five_minutes_unless_it_is_rotated() {
     rig.append("nn.log", b"next");
     rig.cycle(&mut mirror, 5).await;
     assert_eq!((rig.contents(), rig.sent()), (vec!["abc".to_owned(), "next".to_owned()], 7));
+    drop(mirror);
     assert_eq!(rig.findings(Depth::EveryByte).await, [""; 0]);
 }
 
@@ -190,6 +191,41 @@ async fn the_tail_of_a_deleted_log_is_still_shipped() {
     fs::remove_dir_all(rig.path("source")).unwrap();
     rig.cycle(&mut mirror, 5).await;
     assert_eq!(rig.contents(), ["start killed"]);
+}
+
+#[tokio::test]
+async fn a_matching_directory_stands_for_its_files_even_if_it_comes_later() {
+    for pattern in ["hadoop*", "hadoop-yarn", "hadoop-yarn/", "*-yarn/**", "**/*", "**/c1"] {
+        let mut rig = Rig::new(|source| Origin::Rotating(vec![format!("{}/{pattern}", source.display())]));
+        let mut mirror = rig.start("node");
+        rig.append("hadoop-yarn/c1/stderr", b"oops");
+        rig.cycle(&mut mirror, 5).await;
+        assert_eq!(rig.contents(), ["oops"], "{pattern}");
+    }
+}
+
+#[tokio::test]
+async fn a_rotation_made_during_a_stop_is_shipped_without_the_ledger() {
+    let mut rig = Rig::of_rotating_logs();
+    rig.now -= Duration::from_hours(1);
+    rig.append("nn.log", b"seen");
+    rig.cycle(&mut rig.start("node"), 0).await;
+    rig.rename("nn.log", "nn.log.2");
+    rig.append("nn.log.1", b"unseen");
+    fs::File::open(rig.path("source/nn.log.1")).unwrap().set_modified(rig.now + Duration::from_mins(1)).unwrap();
+    rig.cycle(&mut rig.start("new node"), 3600).await;
+    assert_eq!(rig.contents(), ["unseen", "seen"]);
+}
+
+#[tokio::test]
+async fn a_drain_sends_a_deleted_object_again() {
+    let mut rig = Rig::of_directory();
+    let mut mirror = rig.start("node");
+    rig.append("app", b"log");
+    rig.cycle(&mut mirror, 5).await;
+    fs::remove_file(rig.path("archive/app")).unwrap();
+    assert!(mirror.drain(tokio::time::Instant::now() + Duration::from_mins(1), true).await.is_complete());
+    assert_eq!(rig.contents(), ["log"]);
 }
 
 #[tokio::test]

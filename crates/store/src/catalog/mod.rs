@@ -36,8 +36,8 @@ impl Catalog {
             let [kind, units] = [(&details.kind, &known.details.kind), (&details.units, &known.details.units)]
                 .map(|(stated, known)| stated.as_ref().or(known.as_ref()).cloned());
             let details = Details { kind, units, ..*details };
-            if details != known.details {
-                known.details = details;
+            if details != known.details || start_ms < known.start_ms {
+                (known.details, known.start_ms) = (details, start_ms.min(known.start_ms));
                 self.unsaved_metrics.insert(metric.clone());
             }
         } else if let Some(uuid) = self.metric_uuids.claim(metric) {
@@ -75,9 +75,10 @@ impl Catalog {
         if self.revisions.get(&metric).is_none_or(|newest| revision > *newest) {
             self.revisions.insert(metric.clone(), revision);
             let known = self.directory.metrics.entry(metric.clone()).or_insert(metadata.clone());
-            (known.uuid, known.start_ms) = (metadata.uuid, metadata.start_ms);
-            if known.details == metadata.details || !self.unsaved_metrics.contains(&metric) {
+            (known.uuid, known.start_ms) = (metadata.uuid, metadata.start_ms.min(known.start_ms));
+            if !self.unsaved_metrics.contains(&metric) {
                 known.details = metadata.details;
+            } else if known.details == metadata.details && known.start_ms == metadata.start_ms {
                 self.unsaved_metrics.remove(&metric);
             }
         }

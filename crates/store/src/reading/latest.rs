@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use series::{LAST_TIME_MS, Metric, Name, Point, Scope, Selection, Series, Step, Treatment};
+use series::{LAST_TIME_MS, Metric, Name, Point, REACH_MS, Scope, Selection, Series, Step, Treatment};
 
 use super::{Reader, range};
 use crate::Error;
@@ -16,7 +16,7 @@ use crate::layout::Level;
 use crate::stages::Shared;
 
 /// A cluster's newest slices may be held back, so this much before them is searched.
-const SEARCHED_MS: i64 = 2 * Step::FiveMinutes.ms();
+const SEARCHED_MS: i64 = 3 * Step::FiveMinutes.ms();
 
 /// By instance and host.
 type Newest = BTreeMap<(Name, Name), Point>;
@@ -36,7 +36,11 @@ impl LatestValues {
     pub fn select(&self, shared: &Arc<Shared>, selection: &Selection, now_ms: i64) -> Result<Vec<Series>, Error> {
         let horizon_ms = shared.read().archived.terms.horizon_ms(Step::Raw, now_ms);
         let hosts = if let Scope::Hosts(hosts) = &selection.scope { Some(hosts) } else { None };
-        let filter = Filter::new(&selection.metrics, hosts.cloned(), horizon_ms..LAST_TIME_MS);
+        let members = match &selection.scope {
+            Scope::Cluster(app) if !app.is_empty() => Some(Metric::presence(app, &Name::default())),
+            _ => None,
+        };
+        let filter = Filter::new(selection.metrics.iter().chain(&members), hosts.cloned(), horizon_ms..LAST_TIME_MS);
         let reader = Reader::new(shared, &filter, now_ms)?;
         let mut by_name = self.of_files(&reader, &filter)?;
         for series in reader.recent.iter().flatten() {
@@ -44,7 +48,10 @@ impl LatestValues {
         }
 
         let mut found = Vec::new();
-        let mut by_minute = BTreeMap::<i64, BTreeSet<Metric>>::new();
+        let mut searches = Vec::new();
+        let last_member =
+            members.and_then(|presence| by_name.get(&presence)?.values().map(|point| point.time_ms).max());
+        let last_membership_ms = last_member.map_or(LAST_TIME_MS, |last_ms| last_ms + REACH_MS);
         // Roll-ups lack transient metrics, so their latest values would come and go.
         let is_lasting = |metric: &&Metric| shared.read_catalog().directory().treatment(metric) != Treatment::Transient;
         for metric in selection.metrics.iter().filter(is_lasting) {
@@ -60,21 +67,11 @@ impl LatestValues {
                 };
                 found.extend(newest.map(series));
             } else {
-                // A host whose clock runs ahead must not stand for the whole cluster.
-                let last_ms =
-                    newest.map(|(_, point)| point.time_ms).max_by_key(|time| (*time <= now_ms + 60_000, *time));
-                if let Some(last_ms) = last_ms {
-                    by_minute.entry(Step::Minute.floor(last_ms)).or_default().insert(metric.clone());
-                }
+                let times: Vec<i64> = newest.map(|(_, point)| point.time_ms.min(last_membership_ms)).collect();
+                searches.push((metric.clone(), ends_to_search(&times, now_ms)));
             }
         }
-        for (minute_ms, metrics) in by_minute {
-            let slices = Selection { metrics, step: Step::Slice, change: None, ..selection.clone() };
-            let searched = minute_ms - SEARCHED_MS..minute_ms + Step::Minute.ms();
-            for series in range::select(shared, &slices, &searched, now_ms)? {
-                found.push(series.with(Vec::from_iter(series.points.last().copied())));
-            }
-        }
+        found.extend(newest_slices(shared, selection, searches, now_ms)?);
         if found.len() > selection.max_points { Err(Error::TooManyPoints(selection.max_points)) } else { Ok(found) }
     }
 
@@ -136,6 +133,44 @@ impl LatestValues {
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Metric, Remembered>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Where a cluster's newest slice may lie, given its hosts' newest times, with the best guess last.
+/// A host whose clock runs ahead must not stand for the whole cluster, nor must one that is long gone.
+fn ends_to_search(times: &[i64], now_ms: i64) -> Vec<i64> {
+    let present_ms = now_ms + Step::Minute.ms();
+    let newest = times.iter().copied().max();
+    let newest_past = times.iter().copied().filter(|time| *time <= present_ms).max();
+    let guesses = [newest, newest_past, newest.map(|time| time.min(present_ms))];
+    let mut ends: Vec<i64> = guesses.into_iter().flatten().map(|time| Step::Minute.ceil(time + 1)).collect();
+    ends.dedup();
+    ends
+}
+
+fn newest_slices(
+    shared: &Arc<Shared>,
+    selection: &Selection,
+    mut searches: Vec<(Metric, Vec<i64>)>,
+    now_ms: i64,
+) -> Result<Vec<Series>, Error> {
+    let mut found = BTreeMap::new();
+    loop {
+        let mut by_end = BTreeMap::<i64, BTreeSet<Metric>>::new();
+        for (metric, ends) in searches.iter_mut().filter(|(metric, _)| !found.contains_key(metric)) {
+            if let Some(end_ms) = ends.pop() {
+                by_end.entry(end_ms).or_default().insert(metric.clone());
+            }
+        }
+        if by_end.is_empty() {
+            return Ok(found.into_values().collect());
+        }
+        for (end_ms, metrics) in by_end {
+            let slices = Selection { metrics, step: Step::Slice, change: None, ..selection.clone() };
+            for series in range::select(shared, &slices, &(end_ms - SEARCHED_MS..end_ms), now_ms)? {
+                found.insert(series.metric.clone(), series.with(Vec::from_iter(series.points.last().copied())));
+            }
+        }
     }
 }
 

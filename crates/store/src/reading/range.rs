@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use series::{
     Bucket, Change, Combiner, HOST_APP, LAST_TIME_MS, Metric, Name, Point, REACH_MS, Scope, Selection, Series,
-    Statistic, Step, coarsen, summarize,
+    Statistic, Step, coarsen, summarize, unfinished_stretch,
 };
 
 use super::Reader;
@@ -26,6 +26,8 @@ pub(crate) fn select(
     let Selection { metrics, scope, step, .. } = selection;
     let grain = if *step == Step::Minute { Step::Raw } else { *step };
     let [start, end] = [time_ms.start, time_ms.end].map(|bound| grain.ceil(bound.clamp(0, LAST_TIME_MS)));
+    let needs_whole_minutes = *step == Step::Minute && selection.change.is_some();
+    let (start, end) = if needs_whole_minutes { (step.ceil(start), step.floor(end)) } else { (start, end) };
     // What is past its retention is left out whether or not it has been removed yet.
     let horizon_ms = shared.read().archived.terms.horizon_ms(*step, now_ms);
     let is_lasting = |metric: &Metric| grain == Step::Raw && *metric.app == *HOST_APP;
@@ -70,8 +72,7 @@ impl Reader {
             let (start_ms, mut merge) = (piece.time_ms.start, piece.points()?);
             while let Some(mut series) = merge.next()? {
                 if selection.step == Step::Minute {
-                    let minutes = summarize(&series.points, Step::Minute.ms());
-                    series.points = minutes.iter().map(|minute| minute.point(selection.statistic)).collect();
+                    series.points = self.minutes(&series.points, selection, filter.time_ms.start);
                 }
                 if start_ms >= horizon_ms(&series.metric) {
                     answer.add(series)?;
@@ -80,6 +81,13 @@ impl Reader {
             Ok(())
         })?;
         Ok(answer.into_series().collect())
+    }
+
+    /// A minute that the range cuts is stamped at the range's start, since it stands for no more.
+    fn minutes(&self, points: &[Point], selection: &Selection, start_ms: i64) -> Vec<Point> {
+        let unfinished = selection.change.and_then(|_| unfinished_stretch(points, Step::Minute, self.now_ms));
+        let minutes = summarize(points, Step::Minute.ms()).into_iter().filter(|row| Some(row.start_ms) != unfinished);
+        minutes.map(|row| Point { time_ms: row.start_ms.max(start_ms), ..row.point(selection.statistic) }).collect()
     }
 
     fn summaries(&self, selection: &Selection, level: Level, filter: &Filter) -> Result<Vec<Series>, Error> {
@@ -130,7 +138,7 @@ impl Reader {
         let mut add = |series: &Series, means: &[Point]| {
             combiner.meet(series);
             let previous = previous.entry((series.metric.clone(), series.host.clone())).or_default();
-            combiner.add(series, &change.apply(previous, means));
+            combiner.add_changes(series, &change.apply(previous, means));
         };
         let mut add_buckets = |series: Series<Bucket>| {
             let means = series.with(series.points.iter().map(|bucket| bucket.point(Statistic::Mean)).collect());
