@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use monitor::{Collector, HttpCollector, Monitor, SendError};
+use monitor::{Collector, HttpCollector, Outbox, SendError};
 use series::Series;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
 use url::Url;
 
 use crate::settings::{Agent, Common};
@@ -15,6 +16,7 @@ use crate::state::{SamplerState, StateFile};
 use crate::terminal::complain;
 
 const DEFAULT_COLLECTOR: &str = "http://127.0.0.1:6188";
+const SPOOL_DIR: &str = "spool";
 const LAST_SEND_TIME: Duration = Duration::from_secs(15);
 
 /// Where samples go.
@@ -25,9 +27,9 @@ pub enum Target {
 }
 
 pub struct Sampling {
-    monitor: Arc<Monitor>,
+    outbox: Arc<Outbox>,
     notes: Arc<Notes>,
-    task: JoinHandle<std::convert::Infallible>,
+    tasks: JoinSet<()>,
 }
 
 /// Keeps `status` and `verify` told.
@@ -63,25 +65,29 @@ impl Sampling {
             Target::InProcess(collector) => Box::new(InProcess(collector)),
             _ => Box::new(HttpCollector::new(state.collectors.clone(), common.access()?.hadoop_identity)?),
         };
-        let monitor = Arc::new(Monitor::new(common.hostname().into(), collector));
+        let outbox = Arc::new(Outbox::open(common.hostname().into(), collector, &data_dir.join(SPOOL_DIR))?);
         let notes = Arc::new(Notes { data_dir, state: Mutex::new(state) });
-        let task = tokio::spawn({
-            let (monitor, notes, sample, send) =
-                (monitor.clone(), notes.clone(), agent.sample_interval, agent.send_interval);
-            async move { monitor.run(sampler, sample, send, |oldest_unsent_ms| drop(notes.update(oldest_unsent_ms))).await }
+        notes.update(outbox.oldest_unsent_ms());
+        let (mut tasks, sample_interval, send_interval) = (JoinSet::new(), agent.sample_interval, agent.send_interval);
+        tasks.spawn({
+            let outbox = outbox.clone();
+            async move { monitor::sample_host(sampler, sample_interval, &outbox).await }
         });
-        Ok(Some(Self { monitor, notes, task }))
+        tasks.spawn({
+let (outbox, notes) = (outbox.clone(), notes.clone());
+async move { match outbox.run(send_interval, |oldest_unsent_ms| drop(notes.update(oldest_unsent_ms))).await {} }
+});
+        Ok(Some(Self { outbox, notes, tasks }))
     }
 
     /// True unless samples that somebody expects are left.
-    pub async fn stop(self) -> bool {
-        self.task.abort();
-        self.task.await.ok();
-        let sent = tokio::time::timeout(LAST_SEND_TIME, self.monitor.send_queued()).await;
-        let is_expected = self.notes.update(self.monitor.oldest_unsent_ms()).is_expected;
-        match sent.unwrap_or_else(|_| Err(SendError("the collector is too slow".into()))) {
+    pub async fn stop(mut self) -> bool {
+        self.tasks.shutdown().await;
+        let sent = self.outbox.close(Instant::now() + LAST_SEND_TIME).await;
+        let is_expected = self.notes.update(self.outbox.oldest_unsent_ms()).is_expected;
+        match sent {
             Err(error) if is_expected => {
-                complain(&format!("not sent: the last host samples: {error}"));
+                complain(&format!("not sent: samples that wait in the data directory for the next start: {error}"));
                 false
             }
             _ => true,
@@ -104,7 +110,7 @@ impl Notes {
 
 #[async_trait]
 impl Collector for InProcess {
-    async fn send(&self, series: Vec<Series>) -> Result<(), SendError> {
-        self.0.accept(ams::write_post(&series).into()).await.map(drop).map_err(|error| SendError(error.to_string()))
+    async fn send(&self, series: &[Series]) -> Result<(), SendError> {
+        self.0.accept(ams::write_post(series).into()).await.map(drop).map_err(|error| SendError(error.to_string()))
     }
 }

@@ -25,7 +25,7 @@ pub struct SendError(pub String);
 #[async_trait]
 pub trait Collector: Send + Sync {
     /// `Ok` means that the points are durable.
-    async fn send(&self, series: Vec<Series>) -> Result<(), SendError>;
+    async fn send(&self, series: &[Series]) -> Result<(), SendError>;
 }
 
 /// Collectors that speak the AMS API. The last one that answered is tried first.
@@ -85,8 +85,8 @@ impl HttpCollector {
 
 #[async_trait]
 impl Collector for HttpCollector {
-    async fn send(&self, series: Vec<Series>) -> Result<(), SendError> {
-        let body = ams::write_post(&series);
+    async fn send(&self, series: &[Series]) -> Result<(), SendError> {
+        let body = ams::write_post(series);
         let first = self.preferred.load(Ordering::Relaxed);
         let mut causes = Vec::new();
         for index in (first..self.urls.len()).chain(0..first) {

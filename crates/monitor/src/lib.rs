@@ -3,17 +3,10 @@
 mod collector;
 #[cfg(target_os = "linux")]
 mod host;
-mod monitor;
+mod outbox;
+mod sampler;
+mod spool;
 
 pub use collector::{Collector, HttpCollector, SendError};
-#[cfg(target_os = "linux")]
-pub use host::HostSampler;
-pub use monitor::{Monitor, Sampler};
-
-/// The sampler of this machine, on systems that howdah can sample.
-pub fn host_sampler() -> Option<Box<dyn Sampler>> {
-    #[cfg(target_os = "linux")]
-    return Some(Box::new(HostSampler::new("/proc".into())));
-    #[cfg(not(target_os = "linux"))]
-    None
-}
+pub use outbox::Outbox;
+pub use sampler::{Sampler, host_sampler, sample_host};
