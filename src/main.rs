@@ -1,8 +1,10 @@
 //! howdah, a flight recorder for Hadoop and Spark clusters. This crate is flags and wiring.
 
 mod ams_site;
+mod applications;
 mod commands;
 mod control;
+mod daemons;
 mod logging;
 mod memory;
 mod node;
@@ -21,8 +23,6 @@ use settings::{Cli, Command};
 const UNKNOWN: u8 = 3;
 
 fn main() -> ExitCode {
-    memory::return_large_buffers();
-
     run().unwrap_or_else(|error| {
         terminal::complain(&error.to_string());
         if Cli::is_status() { UNKNOWN.into() } else { ExitCode::FAILURE }
@@ -32,6 +32,11 @@ fn main() -> ExitCode {
 fn run() -> anyhow::Result<ExitCode> {
     let cli = Cli::load()?;
     logging::start(&cli.common)?;
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        memory::return_large_buffers();
+        memory::release_start_up_pages();
+    }
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
         match &cli.command {
@@ -41,6 +46,7 @@ fn run() -> anyhow::Result<ExitCode> {
             Command::Push(push) => Box::pin(commands::push::run(&cli.common, push)).await,
             Command::Verify(verify) => Box::pin(commands::verify::run(&cli.common, verify)).await,
             Command::Status(status) => commands::status::run(&cli.common, status).await,
+            Command::Apps(apps) => Box::pin(commands::apps::run(&cli.common, apps)).await,
             Command::Compact(compact) => Box::pin(commands::compact::run(&cli.common, compact)).await,
         }
     });

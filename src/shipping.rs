@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use archive::{Access, AwsKeys};
 use bytesize::ByteSize;
+use monitor::yarn::Recorder;
 use shipper::{Condition, Controller, Health, Lanes, Mirror, OpenFiles, Route};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
+use crate::applications;
 use crate::settings::Pacing;
 use crate::sources::Source;
 use crate::terminal::{complain, count};
@@ -21,6 +23,8 @@ pub struct Fleet {
     crew: Crew,
     orders: watch::Sender<Option<Ending>>,
     mirrors: JoinSet<Option<Health>>,
+    /// Each ends with whether it has left nothing.
+    recorders: JoinSet<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +60,7 @@ impl Fleet {
             switch_file,
             orders: receiver,
         };
-        Self { crew, orders, mirrors: JoinSet::new() }
+        Self { crew, orders, mirrors: JoinSet::new(), recorders: JoinSet::new() }
     }
 
     pub fn lanes(&self) -> &Arc<Lanes> {
@@ -88,10 +92,18 @@ impl Fleet {
         });
     }
 
-    /// Returns each mirror's last report.
-    pub async fn end(self, ending: Ending) -> Vec<Health> {
+    pub fn launch_recorder(&mut self, recorder: Recorder) {
+        self.recorders.spawn(self.crew.clone().record(recorder));
+    }
+
+    /// After a drain it lists what is left. True if that is nothing.
+    pub async fn end(self, ending: Ending) -> bool {
         self.orders.send_replace(Some(ending));
-        self.mirrors.join_all().await.into_iter().flatten().collect()
+        let (reports, recorded) = tokio::join!(self.mirrors.join_all(), self.recorders.join_all());
+        let is_drain = matches!(ending, Ending::Drain(_));
+        is_drain
+            && reports.iter().flatten().filter(|health| !report_leftovers(health)).count() == 0
+            && !recorded.contains(&false)
     }
 }
 
@@ -110,6 +122,19 @@ impl Crew {
             Some(Ending::Drain(deadline)) => mirror.drain(deadline, self.is_switched_on()).await,
             _ => mirror.halt().await,
         })
+    }
+
+    async fn record(mut self, mut recorder: Recorder) -> bool {
+        let crew = self.clone();
+        let ending = tokio::select! {
+            never = applications::record(&mut recorder, crew.interval, || crew.is_switched_on()) => match never {},
+            ending = self.orders.wait_for(Option::is_some) => ending.ok().and_then(|ending| *ending),
+        };
+        let Some(Ending::Drain(deadline)) = ending.filter(|_| self.is_switched_on()) else { return false };
+        let recorded = timeout_at(deadline, recorder.record()).await;
+        let recorded = recorded
+            .map_or_else(|_| Err("time ran out".to_owned()), |recorded| recorded.map_err(|error| error.to_string()));
+        recorded.inspect_err(|cause| complain(&format!("not recorded: YARN's last applications: {cause}"))).is_ok()
     }
 
     async fn await_policy(&self, source: &Source, controller: &Controller, access: Access) -> Mirror {

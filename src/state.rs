@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use shipper::Route;
 use url::Url;
 
+use crate::applications::Applications;
 use crate::commands::server::TABLES;
 
 const FORMAT_VERSION: u32 = 1;
@@ -47,6 +48,7 @@ pub struct AgentState {
     pub duties: Vec<Duty>,
     /// Those of all its routes, earlier ones included.
     pub ledgers: BTreeSet<String>,
+    pub applications: Option<Applications>,
     pub hdfs_user: Option<String>,
     pub principal: Option<String>,
     pub keytab: Option<PathBuf>,

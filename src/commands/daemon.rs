@@ -35,7 +35,7 @@ pub async fn run(cli: &Cli) -> anyhow::Result<ExitCode> {
         is_sent & if let Some(server) = server { server.stop(deadline).await } else { true }
     };
     let logs = async { if let Some(shipping) = shipping { shipping.drain(deadline).await } else { true } };
-    Ok(exit_code(signals.unless_interrupted(async { tokio::join!(metrics, logs) == (true, true) }).await))
+    Ok(exit_code(signals.unless_interrupted(Box::pin(async { tokio::join!(metrics, logs) == (true, true) })).await))
 }
 
 /// Nothing is acknowledged or printed until every part is known to be able to start.

@@ -4,8 +4,9 @@ use archive::Location;
 use shipper::{Controller, Mirror, OpenFiles};
 use tokio::time::Instant;
 
+use crate::applications::Applications;
 use crate::settings::{Agent, Cli, Common};
-use crate::shipping::{Ending, Fleet, report_leftovers};
+use crate::shipping::{Ending, Fleet};
 use crate::sources::{self, Source};
 use crate::state::{AgentState, Duty, StateFile};
 
@@ -22,6 +23,7 @@ struct Plan {
     agent: Agent,
     /// Each with the cluster's folder, and whether this node ships it.
     sources: Vec<(Source, Location, bool)>,
+    applications: Option<Applications>,
 }
 
 impl LogShipping {
@@ -41,7 +43,7 @@ impl LogShipping {
     /// True if nothing is left.
     pub async fn drain(self, deadline: Instant) -> bool {
         let Some(fleet) = self.fleet else { return false };
-        fleet.end(Ending::Drain(deadline)).await.iter().filter(|health| !report_leftovers(health)).count() == 0
+        fleet.end(Ending::Drain(deadline)).await
     }
 
     async fn try_reload(&mut self, first: &Cli) -> anyhow::Result<()> {
@@ -75,7 +77,12 @@ impl Plan {
             anyhow::Ok((source, common.cluster()?.1, is_shipped_here))
         };
         let sources = sources::find(common, &agent.sources)?.into_iter().map(place).collect::<Result<_, _>>()?;
-        Ok(Self { common: common.clone(), agent: agent.clone(), sources })
+        Ok(Self {
+            common: common.clone(),
+            agent: agent.clone(),
+            sources,
+            applications: Applications::find(common, agent)?,
+        })
     }
 
     /// With `is_strict`, a source or archive that looks wrongly set is an error.
@@ -97,12 +104,14 @@ impl Plan {
             }
             mirrors.push(mirror);
         }
+        let recorder = self.applications.as_ref().map(|applications| applications.recorder(&access)).transpose()?;
         self.state(AgentState::load(&data_dir).unwrap_or_default()).save(&data_dir)?;
 
         if mirrors.is_empty() {
             tracing::info!("waiting: this node has no logs to ship");
         }
         mirrors.into_iter().for_each(|mirror| fleet.launch(mirror));
+        recorder.into_iter().for_each(|recorder| fleet.launch_recorder(recorder));
         if let Some(controller) = controller {
             for (source, ..) in shipped().filter(|(source, ..)| source.is_shared()) {
                 fleet.launch_to_emr(source.clone(), controller.clone(), access.clone());
@@ -121,6 +130,6 @@ impl Plan {
         let duties: Vec<Duty> = self.sources.iter().map(duty).collect();
         let mut ledgers = before.map(|before| before.ledgers).unwrap_or_default();
         ledgers.extend(duties.iter().map(|duty| duty.route.name()));
-        AgentState { duties, ledgers, hdfs_user, principal, keytab }
+        AgentState { duties, ledgers, applications: self.applications.clone(), hdfs_user, principal, keytab }
     }
 }

@@ -1,5 +1,6 @@
 //! One module for each command, and for the parts that `up`, `serve` and `agent` are made of.
 
+pub mod apps;
 pub mod compact;
 pub mod daemon;
 mod log_shipping;

@@ -45,7 +45,7 @@ pub async fn run(common: &Common, push: &Push) -> anyhow::Result<ExitCode> {
             Err(error) => tracing::warn!("the old settings stay: {error}"),
         }
     }
-    let drain = async { fleet.end(Ending::Drain(Instant::now() + DRAIN_TIME)).await.iter().all(report_leftovers) };
+    let drain = fleet.end(Ending::Drain(Instant::now() + DRAIN_TIME));
     Ok(exit_code(signals.unless_interrupted(drain).await))
 }
 

@@ -1,11 +1,12 @@
-//! Host metrics, as a part of `up` and `agent`.
+//! The metrics of this host and its daemons, as a part of `up` and `agent`.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use anyhow::Context;
 use async_trait::async_trait;
-use monitor::{Collector, HttpCollector, Outbox, SendError};
+use monitor::{Collector, Http, HttpCollector, Outbox, SendError};
 use series::Series;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -61,9 +62,15 @@ impl Sampling {
             return Ok(None);
         };
 
-        let collector: Box<dyn Collector> = match target {
-            Target::InProcess(collector) => Box::new(InProcess(collector)),
-            _ => Box::new(HttpCollector::new(state.collectors.clone(), common.access()?.hadoop_identity)?),
+        let daemons = crate::daemons::find(common, &agent.jmx);
+        // It needs the system's certificates, which `up` on a bare machine can do without.
+        let needs_http = !daemons.is_empty() || !matches!(target, Target::InProcess(_));
+        let http = needs_http.then(|| anyhow::Ok(Http::new(common.access()?.hadoop_identity)?)).transpose()?;
+        let collector: Box<dyn Collector> = match (target, &http) {
+            (Target::InProcess(collector), _) => Box::new(InProcess(collector)),
+            (_, http) => {
+                Box::new(HttpCollector::new(state.collectors.clone(), http.clone().context("BUG: no client")?))
+            }
         };
         let outbox = Arc::new(Outbox::open(common.hostname().into(), collector, &data_dir.join(SPOOL_DIR))?);
         let notes = Arc::new(Notes { data_dir, state: Mutex::new(state) });
@@ -77,6 +84,10 @@ impl Sampling {
 let (outbox, notes) = (outbox.clone(), notes.clone());
 async move { match outbox.run(send_interval, |oldest_unsent_ms| drop(notes.update(oldest_unsent_ms))).await {} }
 });
+        for (daemon, http) in daemons.into_iter().zip(http.iter().cycle().cloned()) {
+            let outbox = outbox.clone();
+            tasks.spawn(async move { monitor::jmx::scrape(daemon, http, sample_interval, &outbox).await });
+        }
         Ok(Some(Self { outbox, notes, tasks }))
     }
 

@@ -8,13 +8,14 @@ use anyhow::Context;
 use archive::{Access, Location};
 use bytesize::ByteSize;
 use chrono::Utc;
-use monitor::HttpCollector;
+use monitor::{Http, HttpCollector};
 use shipper::{Depth, LedgerView, Origin, Route};
 use store::Store;
 use tokio::time::Instant;
 use url::Url;
 
 use super::exit_code;
+use crate::applications::Applications;
 use crate::settings::{Common, Verify};
 use crate::sources;
 use crate::state::{AgentState, Duty, SamplerState, ServerState, StateFile};
@@ -50,6 +51,10 @@ pub async fn run(common: &Common, settings: &Verify) -> anyhow::Result<ExitCode>
     for route in pushes(&duties, &data_dir)? {
         outcome.compare(&route, false, &access, &data_dir, settings).await;
         outcome.require_lasting(&route.destination.to_string());
+    }
+    if let Some(applications) = AgentState::load(&data_dir)?.and_then(|agent| agent.applications) {
+        let checked = outcome.check_applications(&applications, &access, settings.wait).await;
+        checked.unwrap_or_else(|error| outcome.fail(&error.to_string()));
     }
     outcome.check_metrics(&data_dir, settings).await?;
 
@@ -162,6 +167,27 @@ impl Outcome {
         }
     }
 
+    async fn check_applications(
+        &mut self,
+        applications: &Applications,
+        access: &Access,
+        patience: Duration,
+    ) -> anyhow::Result<()> {
+        let (recorder, deadline) = (applications.recorder(access)?, Instant::now() + patience);
+        let Some(known) = recorder.look().await? else { return Ok(()) };
+        while let missing @ [first, ..] = &recorder.missing(&known).await?[..] {
+            anyhow::ensure!(
+                Instant::now() < deadline,
+                "the archive lacks {} of YARN, such as {first}",
+                count(missing.len(), "application")
+            );
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        self.pass(&format!("YARN: {} in {}", count(known.len(), "application"), applications.destination));
+        self.require_lasting(&applications.destination.to_string());
+        Ok(())
+    }
+
     async fn check_metrics(&mut self, data_dir: &Path, settings: &Verify) -> anyhow::Result<()> {
         let mut collectors = settings.collectors.named().unwrap_or_default();
         if let Some(sampler) = self.await_samples(data_dir, settings.wait).await? {
@@ -184,7 +210,7 @@ impl Outcome {
         collectors.sort();
         collectors.dedup();
         for url in collectors {
-            let flushed = HttpCollector::new(Vec::new(), hadoop::Identity::default())?.flush(&url).await;
+            let flushed = HttpCollector::new(Vec::new(), Http::new(hadoop::Identity::default())?).flush(&url).await;
             self.judge_flush(&url, flushed.map_err(Into::into));
         }
         Ok(())

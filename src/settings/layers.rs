@@ -83,7 +83,7 @@ fn read(file: &Path, command: &clap::Command) -> anyhow::Result<FileValues> {
 fn texts(option: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
     let is_list = option.get_value_delimiter().is_some();
     let items = match value {
-        toml::Value::Array(items) if is_list => items,
+        toml::Value::Array(items) if matches!(option.get_action(), ArgAction::Append) => items,
         single => vec![single],
     };
     let mut texts = Vec::new();

@@ -61,6 +61,8 @@ pub enum Command {
     Verify(Verify),
     /// Show what is shipped, lagging or waiting, with Nagios exit codes
     Status(Status),
+    /// List and search YARN's applications, of all clusters in the archive
+    Apps(Apps),
     /// Flush, merge, roll up and expire metrics now. A running server does this unasked
     Compact(Compact),
 }
@@ -140,12 +142,15 @@ pub struct Collectors {
 #[derive(Args, Clone, PartialEq)]
 #[group(skip)]
 pub struct Agent {
-    /// How often the host is sampled
+    /// How often the host and its daemons are sampled
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::interval)]
     pub sample_interval: Duration,
     /// How often samples are sent
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::interval)]
     pub send_interval: Duration,
+    /// Scrape this daemon beside those of Hadoop's configuration, or "none" to find none. Repeat it for each
+    #[arg(long, value_name = "APP=URL", value_parser = values::daemon)]
+    pub jmx: Vec<Choice<(String, Url)>>,
     #[command(flatten)]
     pub sources: Sources,
     /// The nodes that ship Spark and timeline logs [default: this one if they are named, else the primary]
@@ -223,6 +228,19 @@ pub struct Verify {
 pub struct Status {
     /// Show the ledger's history of the files whose keys contain this
     pub file: Option<String>,
+    /// Print JSON
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub json: bool,
+}
+
+#[derive(Args, Clone)]
+pub struct Apps {
+    /// Each must occur in the cluster, id, user, name, queue, type, status or diagnostics
+    #[arg(value_name = "WORD")]
+    pub words: Vec<String>,
+    /// Show this many of the newest
+    #[arg(long, value_name = "COUNT", default_value = "50")]
+    pub limit: usize,
     /// Print JSON
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub json: bool,
@@ -311,7 +329,10 @@ impl Cli {
         let sampling = |cli: &Self| {
             let collectors =
                 if let Command::Agent { collectors, .. } = &cli.command { collectors.named() } else { None };
-            (collectors, cli.command.agent().map(|agent| (agent.sample_interval, agent.send_interval)))
+            (
+                collectors,
+                cli.command.agent().map(|agent| (agent.sample_interval, agent.send_interval, agent.jmx.clone())),
+            )
         };
         let server = |cli: &Self| cli.command.server().map(|server| (server.clone(), cli.common.clone()));
         let changes = [

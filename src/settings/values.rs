@@ -48,6 +48,21 @@ pub fn collector(text: &str) -> Result<Choice<Url>, String> {
     choice(text, |text| http_url(text, COLLECTOR_PORT))
 }
 
+pub fn daemon(text: &str) -> Result<Choice<(String, Url)>, String> {
+    choice(text, |text| {
+        let parse = || {
+            let (app, url) = text.split_once('=').map(|(app, url)| (app.trim(), url.trim()))?;
+            let url = Url::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") }).ok()?;
+            let is_usable = matches!(url.scheme(), "http" | "https")
+                && url.username().is_empty()
+                && url.password().is_none()
+                && !url.path().contains(',');
+            is_usable.then_some((folder_name(app).ok()?.to_lowercase(), url))
+        };
+        parse().ok_or_else(|| "write one app and its page, such as namenode=http://localhost:9870".into())
+    })
+}
+
 pub fn controller(text: &str) -> Result<Url, String> {
     http_url(text.trim(), CONTROLLER_PORT)
 }

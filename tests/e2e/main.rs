@@ -1,7 +1,9 @@
 //! The real binary against real HDFS, Spark, MinIO, Kerberos and Chromium. Run with `cargo xtask e2e`.
 
+mod applications;
 mod aws;
 mod browser;
+mod daemons;
 mod emr;
 mod hdfs_faults;
 mod kerberos;

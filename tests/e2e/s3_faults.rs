@@ -127,17 +127,17 @@ fn a_kill_at_any_step_of_an_append_leaves_no_upload_and_sends_little_again() -> 
 fn a_stalled_request_is_cut_and_a_slow_one_is_not() -> Result<()> {
     let rig = Rig::start()?;
     let access = Access { stall_limit: Duration::from_secs(3), ..Bucket::access(&rig.proxy.url) };
-    let (storage, bytes) = (access.storage(&Minio::url("copy").parse()?)?, bytes::Bytes::from(noise(0, 8 * MIB)));
+    let (storage, bytes) = (access.storage(&Minio::url("copy").parse()?)?, bytes::Bytes::from(noise(0, 5 * MIB)));
     rig.bucket.runtime.block_on(async {
         let has_fired = rig.treat_once(|head| head.starts_with("put"), Treatment::Swallow);
         storage.put("stalled", Expect::Absent, "bytes".into()).await?;
         assert!(has_fired.load(Ordering::Relaxed));
 
         // Each way takes longer than the limit.
-        rig.proxy.treat(|_| Treatment::Slow(2 * MIB as u64));
+        rig.proxy.treat(|_| Treatment::Slow(3 * MIB as u64 / 2));
         storage.put("slow", Expect::Absent, bytes.clone()).await?;
         assert!(storage.read("slow", 0..u64::MAX).await?.1 == bytes);
-        assert!(rig.proxy.take_received() < 9 * MIB as u64);
+        assert!(rig.proxy.take_received() < 6 * MIB as u64);
         Ok(())
     })
 }
@@ -178,7 +178,7 @@ fn expired_credentials_turn_health_red_and_rotated_ones_catch_up() -> Result<()>
 #[test]
 fn a_drain_that_runs_out_of_time_has_shipped_the_small_tails_and_the_metrics() -> Result<()> {
     let mut rig = Rig::start()?;
-    rig.proxy.treat(|_| Treatment::Slow(2 * MIB as u64));
+    rig.proxy.treat(|_| Treatment::Slow(3 * MIB as u64 / 2));
     rig.logs.flush("small.inprogress", b"start")?;
     for name in ["logs/large-1", "logs/large-2"] {
         std::fs::File::create(rig.howdah.path(name))?.set_len(1 << 30)?;

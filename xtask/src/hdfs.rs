@@ -31,6 +31,8 @@ pub struct HdfsOptions<'a> {
     pub key: Option<&'a str>,
     /// More settings, which win over the others.
     pub settings: &'a [(&'a str, &'a str)],
+    /// More files for the configuration directory: each one's name there, and its path.
+    pub files: &'a [(&'a str, &'a str)],
 }
 
 /// A running HDFS.
@@ -124,7 +126,7 @@ impl Hdfs {
 
     /// A Java program with Hadoop and this cluster's configuration on its class path.
     pub fn java(&self, class: &str) -> Command {
-        self.java_with(&[], class)
+        self.java_with(&[], "hadoop", class)
     }
 
     /// Hadoop's own client, as the superuser.
@@ -132,7 +134,7 @@ impl Hdfs {
         let scratch = tempfile::tempdir()?;
         let mut script = self.tools.script("hdfs_client.py");
         let dialogue = Dialogue::start(
-            script.arg(self.class_path()).args(self.java_options()),
+            script.arg(self.class_path("hadoop")).args(self.java_options()),
             &scratch.path().join("client.log"),
         )?;
         let mut client = HdfsClient { dialogue, scratch };
@@ -183,15 +185,15 @@ impl Hdfs {
     }
 
     fn namenode_command(&self, index: usize) -> Command {
-        self.java_with(&[format!("-Dtest.namenode={}", self.namenodes[index].id)], NAMENODE)
+        self.java_with(&[format!("-Dtest.namenode={}", self.namenodes[index].id)], "hadoop", NAMENODE)
     }
 
-    fn java_with(&self, options: &[String], class: &str) -> Command {
+    pub(crate) fn java_with(&self, options: &[String], jars: &str, class: &str) -> Command {
         let mut command = Command::new("java");
         command
             .args(self.java_options())
             .args(options)
-            .args(["-cp", &self.class_path(), class])
+            .args(["-cp", &self.class_path(jars), class])
             .current_dir(self.dir.path());
         command
     }
@@ -204,8 +206,8 @@ impl Hdfs {
         quick_start.map(str::to_owned).into_iter().chain(kerberos).collect()
     }
 
-    fn class_path(&self) -> String {
-        format!("{}:{}", self.conf_dir().display(), self.tools.hadoop_jars().display())
+    fn class_path(&self, jars: &str) -> String {
+        format!("{}:{}", self.conf_dir().display(), self.tools.jars(jars).display())
     }
 
     fn configure(&self, options: &HdfsOptions) -> Result<()> {
@@ -227,8 +229,9 @@ impl Hdfs {
              dfs.datanode.hostname localhost
              dfs.datanode.address 127.0.0.1:{transfer_port}
              dfs.datanode.ipc.address 127.0.0.1:{rpc_port}
-             dfs.datanode.http.address 127.0.0.1:0\n",
-            url = self.url
+             dfs.datanode.http.address 127.0.0.1:{web_port}\n",
+            url = self.url,
+            web_port = free_port()?
         );
         let mut addresses = String::new();
         for NameNode { id, rpc_port, http_port, .. } in &self.namenodes {
@@ -264,6 +267,7 @@ impl Hdfs {
         let conf = self.conf_dir();
         fs::create_dir(&conf)?;
         fs::write(conf.join("log4j.properties"), LOG_SETTINGS)?;
+        options.files.iter().try_for_each(|(name, path)| fs::copy(path, conf.join(name)).map(drop))?;
         // HDFS's own defaults are read after core-site.xml, and would undo a dfs setting there.
         let (of_hdfs, common): (Vec<&str>, Vec<&str>) =
             settings.lines().partition(|line| line.trim().starts_with("dfs."));
@@ -274,7 +278,7 @@ impl Hdfs {
 }
 
 /// `settings` has a key and its value on each line.
-fn write_site(file: &Path, settings: &str, more: &str) -> Result<()> {
+pub(crate) fn write_site(file: &Path, settings: &str, more: &str) -> Result<()> {
     let mut xml = String::from("<configuration xmlns:xi=\"http://www.w3.org/2001/XInclude\">\n");
     for (key, value) in settings.lines().filter_map(|line| line.trim().split_once(' ')) {
         writeln!(xml, "<property><name>{key}</name><value>{value}</value></property>")?;

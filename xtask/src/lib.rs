@@ -12,6 +12,7 @@ mod process;
 pub mod proxy;
 mod spark;
 mod tools;
+mod yarn;
 
 pub use hdfs::{Hdfs, HdfsClient, HdfsOptions};
 pub use howdah::{Howdah, Outcome, Running};
@@ -21,3 +22,4 @@ pub use process::{Daemon, free_port, is_root, run, wait_for};
 pub use rustix::process::Signal;
 pub use spark::{Spark, SparkJob};
 pub use tools::Tools;
+pub use yarn::Yarn;

@@ -6,10 +6,10 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use xtask::{Hdfs, HdfsOptions, Minio, Spark, Tools};
+use xtask::{Hdfs, HdfsOptions, Minio, Spark, Tools, Yarn};
 
 const USAGE: &str = "usage: cargo xtask TASK
-  cluster       start HDFS, MinIO and Spark on loopback, until Ctrl-C
+  cluster       start HDFS, YARN, MinIO and Spark on loopback, until Ctrl-C
   e2e [FILTER]  run the end-to-end tests against them
   bench [NAME]  measure the release binary
   lint          check the format and lints of all code";
@@ -29,14 +29,16 @@ fn main() -> ExitCode {
 fn cluster() -> Result<()> {
     let tools = Tools::install()?;
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
-    eprintln!("starting MinIO, HDFS and Spark");
+    eprintln!("starting MinIO, HDFS, YARN and Spark");
     let mut minio = Minio::start(&tools)?;
     let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
+    let yarn = Yarn::start(&hdfs)?;
     let spark = Spark::new(&tools, &hdfs)?;
     let (standalone, master) = spark.start_standalone()?;
     let (history_server, history_url) = spark.start_history_server(&format!("{}{}", hdfs.url, Spark::LOG_DIR))?;
 
     println!("# HDFS    {}, with its page at {}", hdfs.url, hdfs.web_url());
+    println!("# YARN    {}", yarn.url);
     println!("# MinIO   {}, with the bucket {}", minio.endpoint(), Minio::url(""));
     println!("# Spark   {master}, with its History Server at {history_url}");
     let hadoop = ("HADOOP_CONF_DIR", hdfs.conf_dir().display().to_string());
@@ -50,6 +52,7 @@ fn cluster() -> Result<()> {
 
     signals.forever().next();
     [history_server].into_iter().chain(standalone).try_for_each(|mut daemon| daemon.stop().map(drop))?;
+    yarn.stop()?;
     hdfs.stop()?;
     minio.daemon.stop()?;
     eprintln!("stopped");

@@ -57,10 +57,24 @@ impl Spark {
 
     /// Starts `python/spark_job.py` in local mode, with settings such as `spark.eventLog.compress=false`.
     pub fn submit(&self, settings: &[&str]) -> Result<SparkJob> {
+        self.start_job(settings, None)
+    }
+
+    fn start_job(&self, settings: &[&str], hadoop_conf_dir: Option<PathBuf>) -> Result<SparkJob> {
         let mut script = self.tools.script("spark_job.py");
         script.arg("spark.master=local[2]").args(settings).envs(self.environment()).current_dir(self.dir.path());
+        script.envs(hadoop_conf_dir.map(|dir| ("HADOOP_CONF_DIR", dir)));
         let mut dialogue = Dialogue::start(&mut script, &self.dir.path().join(format!("job-{}.log", free_port()?)))?;
         Ok(SparkJob { id: dialogue.listen()?.as_str().context("no application id")?.to_owned(), dialogue })
+    }
+
+    /// As [`Self::submit`], with one executor on the YARN that runs beside `hdfs`.
+    pub fn submit_to_yarn(&self, hdfs: &Hdfs, settings: &[&str]) -> Result<SparkJob> {
+        let jars = format!("spark.yarn.jars=local:{}/jars/*", self.home.display());
+        let on_yarn = ["spark.master=yarn", "spark.executor.instances=1", "spark.executor.memory=512m", &jars];
+        let on_loopback =
+            ["spark.executorEnv.SPARK_LOCAL_IP=127.0.0.1", "spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.1"];
+        self.start_job(&[&on_yarn[..], &on_loopback, settings].concat(), Some(hdfs.conf_dir()))
     }
 
     /// Starts a master and a worker, and returns them with the master's URL.

@@ -27,17 +27,20 @@ impl Tools {
         let lock = fs::File::create(tools.dir.join("lock"))?;
         lock.lock()?;
 
-        let (pom, requirements) = (own_file("hadoop/pom.xml"), own_file("python/requirements.txt"));
-        tools.once("hadoop", &fs::read_to_string(&pom)?, |dir| {
-            let output = format!("-DoutputDirectory={}", dir.display());
-            run(Command::new("mvn")
-                .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", &output, "--file"])
-                .arg(&pom))
-        })?;
+        for name in ["hadoop", "yarn"] {
+            let pom = own_file(&format!("{name}/pom.xml"));
+            tools.once(name, &fs::read_to_string(&pom)?, |dir| {
+                let output = format!("-DoutputDirectory={}", dir.display());
+                run(Command::new("mvn")
+                    .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", &output, "--file"])
+                    .arg(&pom))
+            })?;
+        }
         tools.once("conda", &CONDA_PACKAGES.join(" "), |dir| {
             let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
             run(Command::new("micromamba").args(create).arg(dir).args(CONDA_PACKAGES))
         })?;
+        let requirements = own_file("python/requirements.txt");
         tools.once("python", &fs::read_to_string(&requirements)?, |dir| {
             run(Command::new("python3").args(["-m", "venv"]).arg(dir))?;
             run(Command::new(dir.join("bin/pip")).args(["install", "--quiet", "--requirement"]).arg(&requirements))
@@ -73,8 +76,9 @@ impl Tools {
         command
     }
 
-    pub(crate) fn hadoop_jars(&self) -> PathBuf {
-        self.dir.join("hadoop/*")
+    /// `name` is `hadoop` or `yarn`.
+    pub(crate) fn jars(&self, name: &str) -> PathBuf {
+        self.dir.join(name).join("*")
     }
 
     /// Installs anew when `recipe` has changed, or when an earlier attempt was cut off.

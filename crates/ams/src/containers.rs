@@ -15,7 +15,7 @@ static CONTAINER_ID: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The good reports, and the bad ones.
 pub fn read_containers(body: &[u8], rules: &Rules, now_ms: i64) -> Result<(Vec<Container>, Vec<Rejection>), Failure> {
-    let entries: Vec<Value> = crate::json::parse(&String::from_utf8_lossy(body), &mut String::new())?;
+    let entries: Vec<Value> = crate::parse_json(&String::from_utf8_lossy(body), &mut String::new())?;
     let (mut reports, mut rejections) = (Vec::new(), Vec::new());
     for (index, entry) in entries.iter().enumerate().filter(|_| rules.keeps_containers) {
         match report(entry, now_ms) {

@@ -12,7 +12,7 @@ static STRING_OR_NON_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("it is valid"));
 
 /// Reads a bare NaN or infinity as an empty string. The result then borrows from `mended`.
-pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str, mended: &'a mut String) -> Result<T, Failure> {
+pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str, mended: &'a mut String) -> Result<T, Failure> {
     let text = text.trim_start_matches('\u{feff}');
     if let Ok(parsed) = serde_json::from_str(text) {
         return Ok(parsed);

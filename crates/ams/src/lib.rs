@@ -12,6 +12,7 @@ mod rules;
 mod site;
 
 pub use containers::read_containers;
+pub use json::parse_json;
 pub use listings::{hosts_reply, instances_reply, metadata_reply, summary_reply, uuid_reply};
 pub use parameters::Parameters;
 pub use post::{FIRST_TIME_IN_MS, Post, Rejection, read_post, write_post};

@@ -80,7 +80,7 @@ struct Values<'a>(Vec<(Text<'a>, &'a RawValue)>);
 /// Reads a body that came at `now_ms`. Only JSON that is malformed as a whole is an error, which names the place.
 pub fn read_post(body: &[u8], rules: &Rules, oldest_ms: i64, now_ms: i64) -> Result<Post, Failure> {
     let (text, mut mended) = (String::from_utf8_lossy(body), String::new());
-    let body: Body = crate::json::parse(&text, &mut mended)?;
+    let body: Body = crate::parse_json(&text, &mut mended)?;
     // Stored with a replacement character, two names could become one.
     let is_garbled = |entry: &str| matches!(text, Cow::Owned(_)) && entry.contains(char::REPLACEMENT_CHARACTER);
     let mut post = Post::default();

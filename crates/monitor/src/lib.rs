@@ -1,12 +1,16 @@
-//! Samples a host and sends its metrics to a collector.
+//! Samples a host and its daemons, and sends their metrics to a collector.
 
 mod collector;
 #[cfg(target_os = "linux")]
 mod host;
+mod http;
+pub mod jmx;
 mod outbox;
 mod sampler;
 mod spool;
+pub mod yarn;
 
 pub use collector::{Collector, HttpCollector, SendError};
+pub use http::{Http, HttpError};
 pub use outbox::Outbox;
 pub use sampler::{Sampler, host_sampler, sample_host};

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 const TURNS_PER_LANE: u32 = 16;
 /// A storage holds this much of a body at once, so a larger transfer needs no more memory.
-const LARGE_LEN: u64 = 8 * 1024 * 1024;
-const SMALL_BUDGET: usize = 12 * 1024 * 1024;
+const LARGE_LEN: u64 = 5 * 1024 * 1024;
+const SMALL_BUDGET: usize = 10 * 1024 * 1024;
 /// Under a bandwidth cap, transfers take turns in slices of this size.
 const SLICE_LEN: u64 = 64 * 1024;
 

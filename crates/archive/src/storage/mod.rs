@@ -13,8 +13,8 @@ use crate::{Error, Location};
 pub(crate) use hdfs::HdfsStorage;
 pub(crate) use local::LocalStorage;
 
-/// How much of a body is in memory at once.
-pub(crate) const CHUNK_LEN: u64 = 8 * 1024 * 1024;
+/// How much of a body is in memory at once: S3's smallest part.
+pub(crate) const CHUNK_LEN: u64 = 5 * 1024 * 1024;
 
 /// Objects under a root, named by keys such as `a/b/c`.
 ///

@@ -35,16 +35,26 @@ impl Config {
     /// Reads `HADOOP_CONF_DIR`, else `HADOOP_HOME/etc/hadoop`, else `/etc/hadoop/conf`.
     /// A machine with none of them has an empty configuration.
     pub fn from_environment() -> Result<Self, ConfigError> {
+        Self::load(&Self::directory()?, &|name| std::env::var(name).ok())
+    }
+
+    /// As [`Self::from_environment`], with YARN's settings. A client of HDFS does not depend on those.
+    pub fn with_yarn() -> Result<Self, ConfigError> {
+        let dir = Self::directory()?;
+        let files = SITE_FILES.iter().chain(&["yarn-site.xml"]).map(|name| dir.join(name));
+        Self::of_files(files.filter(|file| file.exists()), &|name| std::env::var(name).ok())
+    }
+
+    fn directory() -> Result<PathBuf, ConfigError> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let dir = if let Some(dir) = variable("HADOOP_CONF_DIR") {
+        Ok(if let Some(dir) = variable("HADOOP_CONF_DIR") {
             std::fs::read_dir(&dir).map_err(|cause| ConfigError::new(Path::new(&dir), cause))?;
             PathBuf::from(dir)
         } else if let Some(home) = variable("HADOOP_HOME") {
             Path::new(&home).join("etc/hadoop")
         } else {
             PathBuf::from(PACKAGED_DIR)
-        };
-        Self::load(&dir, &|name| std::env::var(name).ok())
+        })
     }
 
     /// Reads the site files of `dir`. `environment` answers `${env.NAME}`.
@@ -89,6 +99,13 @@ impl Config {
             return Err(ConfigError::new(file, format!("the variables in {key} refer to each other")));
         }
         Ok(self.values.get(key).map(String::as_str).filter(|value| !value.is_empty()))
+    }
+
+    /// The values of the keys below `key`, such as those of each name service, and then its own.
+    pub fn variants<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let is_below = |name: &str| name.strip_prefix(key).is_some_and(|rest| rest.starts_with('.'));
+        let below: BTreeMap<_, _> = self.values.iter().filter(|(name, _)| is_below(name)).collect();
+        below.into_values().chain(self.values.get(key)).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// Every setting, for libraries that cannot read the files as Hadoop does.

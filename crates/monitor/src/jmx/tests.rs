@@ -1,0 +1,111 @@
+//! Layouts and faults that the test cluster's daemons cannot show.
+
+use std::fmt::Write as _;
+use std::io::{BufRead, BufReader, Write};
+
+use hadoop::{Config, Identity};
+
+use super::*;
+
+fn config(settings: &[(&str, &str)]) -> Config {
+    let (dir, mut xml) = (tempfile::tempdir().unwrap(), String::new());
+    for (key, value) in settings {
+        write!(xml, "<property><name>{key}</name><value>{value}</value></property>").unwrap();
+    }
+    std::fs::write(dir.path().join("core-site.xml"), format!("<configuration>{xml}</configuration>")).unwrap();
+    Config::load(dir.path(), &|_| None).unwrap()
+}
+
+fn found(settings: &[(&str, &str)]) -> Vec<String> {
+    let targets = discover(&config(settings), "me.example.com", |host| host == "me");
+    targets.iter().map(|target| format!("{} {}", target.app, target.url)).collect()
+}
+
+/// A daemon that gives `body` for a query that holds `bean`, and no beans for any other.
+async fn scraped(app: &str, query: &str, bean: &'static str, body: String) -> (Outcome, Vec<String>) {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/{query}", listener.local_addr().unwrap()).parse().unwrap();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            let head: String =
+                BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+            assert!(head.contains("/jmx?qry="));
+            let body = if head.contains(bean) { &body } else { r#"{"beans":[]}"# };
+            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{body}").ok();
+        }
+    });
+    let target = Target::named(app, url, &config(&[("dfs.namenode.servicerpc-address.ns.nn1", "me:8021")]));
+    let mut lines = Vec::new();
+    let keep = |figures: Vec<(Name, f64)>| lines.extend(figures.iter().map(|(name, value)| format!("{name} {value}")));
+    (round(&target, &Http::new(Identity::default()).unwrap(), keep).await, lines)
+}
+
+fn beans(list: &str) -> String {
+    format!(r#"{{"beans":[{list}]}}"#)
+}
+
+#[test]
+fn only_this_hosts_daemons_of_services_in_use_are_tried() {
+    assert_eq!(found(&[("fs.defaultFS", "s3a://bucket")]), [""; 0]);
+    let highly_available = [
+        ("dfs.namenode.http-address.ns.nn1", "other:50070"),
+        ("dfs.namenode.http-address.ns.nn2", "me:50070"),
+        ("dfs.namenode.shared.edits.dir", "qjournal://a:8485/ns"),
+        ("yarn.resourcemanager.hostname.rm1", "other"),
+    ];
+    assert_eq!(
+        found(&highly_available),
+        [
+            "namenode http://me:50070/jmx",
+            "datanode http://localhost:9864/jmx",
+            "journalnode http://localhost:8480/jmx",
+            "nodemanager http://localhost:8042/jmx"
+        ]
+    );
+    let secured = [
+        ("yarn.http.policy", "https_only"),
+        ("yarn.resourcemanager.hostname", "me"),
+        ("yarn.nodemanager.webapp.https.address", "${yarn.nodemanager.hostname}:9"),
+    ];
+    assert_eq!(found(&secured), ["resourcemanager https://me:8090/jmx", "nodemanager https://me.example.com:9/jmx"]);
+}
+
+#[tokio::test]
+async fn every_port_is_kept_and_a_bare_nan_is_a_gap() {
+    let port = |port| {
+        format!(r#"{{"name":"Hadoop:service=N,name=Port{port}","tag.port":"{port}","Calls":{port},"Mean":NaN}}"#)
+    };
+    let body = beans(&[8021, 8022, 8020].map(port).join(","));
+    let (outcome, lines) = scraped("namenode", "jmx/", "RpcActivity", body).await;
+    assert_eq!(outcome, Outcome::Scraped);
+    assert_eq!(
+        lines,
+        ["rpc.rpc.client.Calls 8020", "rpc.rpc.client.Port8022.Calls 8022", "rpc.rpc.datanode.Calls 8021"]
+    );
+}
+
+#[tokio::test]
+async fn a_bad_reply_gives_no_figures_and_names_its_cause() {
+    for (body, cause) in
+        [(beans(""), "none of the beans"), (String::new(), "malformed"), (" ".repeat(50 << 20), "longer than 8 MiB")]
+    {
+        let (outcome, lines) = scraped("datanode", "", "JvmMetrics", body).await;
+        assert!(lines.is_empty() && matches!(&outcome, Outcome::Failed(told) if told.contains(cause)), "{outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_daemon_with_the_sink_of_ams_is_left_to_it() {
+    let scrape = scraped("datanode", "", "Hadoop", beans(r#"{"name":"Hadoop:name=S","Sink_timelineNumOps":4}"#));
+    assert_eq!(scrape.await, (Outcome::HasSink, Vec::new()));
+}
+
+#[tokio::test]
+async fn a_query_in_the_url_chooses_the_beans() {
+    let body =
+        beans(r#"{"name":"Hadoop:service=HBase,name=RegionServer,sub=WAL","tag.Context":"regionserver","rolls":3}"#);
+    assert_eq!(
+        scraped("hbase", "jmx?qry=Hadoop:sub=WAL,*", "WAL", body).await.1,
+        ["regionserver.RegionServer.WAL.rolls 3"]
+    );
+}

@@ -1,0 +1,172 @@
+//! Applications in the archive, a hundred to an object: few enough to rewrite, and enough to list quickly.
+
+use std::collections::BTreeMap;
+
+use archive::{Error, ErrorKind, Expect, Storage, Version};
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+const FORMAT_VERSION: u32 = 1;
+const PER_OBJECT: u64 = 100;
+const PARALLEL_READS: usize = 16;
+
+/// One application.
+pub struct Application {
+    /// The fields that howdah reads.
+    pub summary: Summary,
+    /// The ResourceManager's JSON, as it came.
+    pub report: Box<RawValue>,
+}
+
+/// Times are Unix milliseconds, and 0 until they have come.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    /// Such as `application_1700000000000_0001`.
+    pub id: String,
+    /// Who submitted it.
+    pub user: String,
+    /// As that user gave it.
+    pub name: String,
+    /// Its queue.
+    pub queue: String,
+    /// Such as `SPARK`.
+    pub application_type: String,
+    /// YARN's view, such as `RUNNING` or `FINISHED`.
+    pub state: String,
+    /// The application's own verdict, such as `SUCCEEDED`.
+    pub final_status: String,
+    /// Why it waits, or how it ended.
+    pub diagnostics: String,
+    /// When it was submitted.
+    pub started_time: i64,
+    /// When its master was launched.
+    pub launch_time: i64,
+    /// When it ended.
+    pub finished_time: i64,
+    /// MiB times seconds.
+    pub memory_seconds: i64,
+    /// Cores times seconds.
+    pub vcore_seconds: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Shelf {
+    format: u32,
+    #[serde(default)]
+    applications: Vec<Box<RawValue>>,
+}
+
+impl Application {
+    pub(super) fn new(report: Box<RawValue>) -> serde_json::Result<Self> {
+        let summary: Summary = serde_json::from_str(report.get())?;
+        key_of(&summary.id).ok_or_else(|| serde::de::Error::custom("an application has no id of YARN's form"))?;
+        Ok(Self { summary, report })
+    }
+}
+
+impl Summary {
+    /// Whether its state is final.
+    pub fn has_ended(&self) -> bool {
+        matches!(&*self.state, "FINISHED" | "FAILED" | "KILLED")
+    }
+}
+
+/// Visits every application of one cluster's folder.
+pub async fn read_all(storage: &dyn Storage, mut visit: impl FnMut(Application)) -> Result<(), Error> {
+    let objects = storage.list("", "").await?;
+    let keys = objects.iter().map(|object| &*object.key).filter(|key| key.starts_with("application_"));
+    let mut shelves = futures::stream::iter(keys).map(|key| read(storage, key)).buffered(PARALLEL_READS);
+    while let Some((_, applications)) = shelves.try_next().await? {
+        applications.into_iter().for_each(&mut visit);
+    }
+    Ok(())
+}
+
+/// An end that is recorded is never replaced by a report from before it.
+pub(super) async fn store(storage: &dyn Storage, applications: Vec<Application>) -> Result<(), Error> {
+    let mut by_key = BTreeMap::<String, Vec<Application>>::new();
+    for application in applications {
+        by_key.entry(key_of(&application.summary.id).unwrap_or_default()).or_default().push(application);
+    }
+    for (key, news) in by_key {
+        let (version, stored) = read(storage, &key).await?;
+        let mut by_id: BTreeMap<String, Application> =
+            stored.into_iter().map(|old| (old.summary.id.clone(), old)).collect();
+        let mut has_changed = false;
+        for new in news {
+            let is_stale =
+                |old: &Application| old.summary == new.summary || old.summary.has_ended() && !new.summary.has_ended();
+            if !by_id.get(&new.summary.id).is_some_and(is_stale) {
+                by_id.insert(new.summary.id.clone(), new);
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            let shelf =
+                Shelf { format: FORMAT_VERSION, applications: by_id.into_values().map(|each| each.report).collect() };
+            let bytes = serde_json::to_vec(&shelf).map_err(|cause| unusable(storage, &key, &cause))?;
+            storage.put(&key, version.as_ref().map_or(Expect::Absent, Expect::Version), bytes.into()).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn read(storage: &dyn Storage, key: &str) -> Result<(Option<Version>, Vec<Application>), Error> {
+    let (object, bytes) = match storage.read(key, 0..u64::MAX).await {
+        Err(error) if error.kind == ErrorKind::NotFound => return Ok((None, Vec::new())),
+        read => read?,
+    };
+    let shelf: Shelf = serde_json::from_slice(&bytes).map_err(|cause| unusable(storage, key, &cause))?;
+    if shelf.format > FORMAT_VERSION {
+        return Err(unusable(storage, key, &"it is from a newer howdah; upgrade this one"));
+    }
+    let applications = shelf.applications.into_iter().map(Application::new).collect::<Result<_, _>>();
+    Ok((Some(object.version), applications.map_err(|cause| unusable(storage, key, &cause))?))
+}
+
+/// Named after the first number that it may hold.
+fn key_of(id: &str) -> Option<String> {
+    let (started, number) = id.strip_prefix("application_")?.split_once('_')?;
+    let [started, number] = [started.parse::<u64>().ok()?, number.parse().ok()?];
+    Some(format!("application_{started}_{:04}.json", number - number % PER_OBJECT))
+}
+
+fn unusable(storage: &dyn Storage, key: &str, cause: &dyn std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Refused, format!("cannot use {}: {cause}", storage.location().join(key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use archive::{Access, Location};
+
+    use super::*;
+
+    fn application(number: u32, state: &str) -> Application {
+        let json = format!(r#"{{"id":"application_7_{number:04}","state":"{state}","unknown":1}}"#);
+        Application::new(RawValue::from_string(json).unwrap()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn an_end_stays_and_a_newer_format_is_left_alone() {
+        let dir = tempfile::tempdir().unwrap();
+        let storage = &*Access::default().storage(&Location::Local(dir.path().into())).unwrap();
+        store(storage, vec![application(1, "RUNNING"), application(99, "FAILED")]).await.unwrap();
+        store(storage, vec![application(1, "KILLED"), application(99, "RUNNING"), application(100, "NEW")])
+            .await
+            .unwrap();
+        let mut reports = Vec::new();
+        read_all(storage, |stored| reports.push(stored.report.to_string())).await.unwrap();
+        assert_eq!(
+            reports,
+            [(1, "KILLED"), (99, "FAILED"), (100, "NEW")]
+                .map(|(number, state)| application(number, state).report.to_string())
+        );
+
+        let newer = dir.path().join("application_7_0100.json");
+        std::fs::write(&newer, r#"{"format":2}"#).unwrap();
+        assert!(store(storage, vec![application(101, "NEW")]).await.unwrap_err().to_string().contains("newer howdah"));
+        assert_eq!(std::fs::read(newer).unwrap(), br#"{"format":2}"#);
+    }
+}

@@ -1,0 +1,55 @@
+//! YARN's applications outlive its ResourceManager.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use xtask::{Hdfs, HdfsOptions, Spark, Tools, Yarn, http, wait_for};
+
+use crate::places::Bucket;
+
+#[test]
+fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -> Result<()> {
+    let tools = Tools::install()?;
+    let (bucket, hdfs) = (Bucket::start(&tools)?, Hdfs::start(&tools, &HdfsOptions::default())?);
+    let (yarn, spark) = (Yarn::start(&hdfs)?, Spark::new(&tools, &hdfs)?);
+    let (mut node, mut laptop) = (bucket.machine()?, bucket.machine()?);
+    node.set("HADOOP_CONF_DIR", hdfs.conf_dir());
+    for machine in [&mut node, &mut laptop] {
+        machine.set("HOWDAH_ARCHIVE", xtask::Minio::url("archive"));
+    }
+    let mut agent = node.start("agent --cluster prod --interval 1s")?;
+
+    let mut job = spark.submit_to_yarn(&hdfs, &["spark.yarn.queue=batch"])?;
+    let job_id = job.id.clone();
+    wait_for("the running job", || Ok(laptop.attempt("apps running")?.stdout.contains(&job_id)))?;
+    job.shuffle(4)?;
+    job.finish()?;
+    wait_for("the job's end", || Ok(laptop.run("apps SUCCEEDED")?.contains(&job_id)))?;
+
+    node.write("data/switch", "off")?;
+    wait_for("the pause", || Ok(node.status()?["sources"][0]["state"] == "off"))?;
+    let apps = format!("{}/ws/v1/cluster/apps", yarn.url);
+    let id = http::post(&format!("{apps}/new-application?user.name=etl"), "")?.json()?["application-id"].take();
+    let submission = json!({"application-id": id, "application-name": "night\u{1b}[2J", "queue": "typo",
+"am-container-spec": {"commands": {"command": "true"}}, "resource": {"memory": 1024, "vCores": 1}});
+    assert_eq!(http::post(&format!("{apps}?user.name=etl"), &submission.to_string())?.status, 202);
+    assert!(node.attempt("verify --wait 0s")?.stdout.contains("the archive lacks 1 application of YARN"));
+    node.write("data/switch", "on")?;
+    assert!(node.run("verify")?.contains("YARN: 2 applications"));
+    assert!(agent.stop()?.success());
+    drop((yarn, hdfs));
+
+    let failed = laptop.run("apps failed ETL")?;
+    assert!(
+        failed.contains("unknown queue: typo") && !failed.contains(&job_id) && !failed.contains('\x1b'),
+        "{failed}"
+    );
+    assert!(laptop.run("apps --limit 1")?.contains("and 1 application older"));
+    let found: Value = serde_json::from_str(&laptop.run("apps --json spark batch")?)?;
+    let report = &found[0]["application"];
+    assert_eq!((&found[0]["cluster"], &report["id"]), (&json!("prod"), &json!(job_id)));
+    assert!(
+        report["vcoreSeconds"].as_i64() > Some(0) && report["launchTime"].as_i64() >= report["startedTime"].as_i64(),
+        "{report}"
+    );
+    Ok(())
+}

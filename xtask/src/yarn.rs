@@ -1,0 +1,66 @@
+//! A ResourceManager and a NodeManager, beside an HDFS whose configuration directory they share.
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::hdfs::write_site;
+use crate::{Daemon, Hdfs, free_port, run};
+
+/// A running YARN, with the queues `default` and `batch`.
+pub struct Yarn {
+    /// The ResourceManager's page.
+    pub url: String,
+    daemons: [Daemon; 2],
+    _dir: TempDir,
+}
+
+impl Yarn {
+    /// Returns once the NodeManager has registered.
+    pub fn start(hdfs: &Hdfs) -> Result<Self> {
+        let (dir, web_port) = (tempfile::tempdir()?, free_port()?);
+        let mut settings = vec![
+            "yarn.resourcemanager.hostname localhost".to_owned(),
+            "yarn.nodemanager.hostname localhost".to_owned(),
+            "yarn.nodemanager.vmem-check-enabled false".to_owned(),
+            "yarn.nodemanager.disk-health-checker.enable false".to_owned(),
+            format!("yarn.nodemanager.log-dirs {}/logs", dir.path().display()),
+            format!("yarn.resourcemanager.webapp.address localhost:{web_port}"),
+        ];
+        let of_resourcemanager =
+            ["", ".scheduler", ".resource-tracker", ".admin"].map(|role| format!("resourcemanager{role}"));
+        for service in
+            of_resourcemanager.into_iter().chain(["nodemanager.localizer".into(), "nodemanager.webapp".into()])
+        {
+            settings.push(format!("yarn.{service}.address localhost:{}", free_port()?));
+        }
+        write_site(&hdfs.conf_dir().join("yarn-site.xml"), &settings.join("\n"), "")?;
+        let queues =
+            ["queues default,batch", "default.capacity 50", "batch.capacity 50", "batch.maximum-am-resource-percent 1"];
+        let queues = queues.map(|setting| format!("yarn.scheduler.capacity.root.{setting}"));
+        write_site(&hdfs.conf_dir().join("capacity-scheduler.xml"), &queues.join("\n"), "")?;
+
+        let start = |class: &str| {
+            // The web pages' Guice reaches into the JDK.
+            let options = ["--add-opens=java.base/java.lang=ALL-UNNAMED".to_owned()];
+            let mut java = hdfs.java_with(&options, "yarn", &format!("org.apache.hadoop.yarn.server.{class}"));
+            // Containers are started with it.
+            let program = std::fs::canonicalize(run(Command::new("sh").args(["-c", "command -v java"]))?.trim())?;
+            java.env("JAVA_HOME", program.ancestors().nth(2).context("java is in no JDK")?);
+            Daemon::start(&mut java, &dir.path().join(format!("{class}.log")))
+        };
+        let mut resourcemanager = start("resourcemanager.ResourceManager")?;
+        resourcemanager
+            .wait_for("the ResourceManager", |daemon| Ok(daemon.output().contains("Transitioned to active state")))?;
+        let mut nodemanager = start("nodemanager.NodeManager")?;
+        nodemanager
+            .wait_for("the NodeManager", |daemon| Ok(daemon.output().contains("Registered with ResourceManager")))?;
+        Ok(Self { url: format!("http://localhost:{web_port}"), daemons: [nodemanager, resourcemanager], _dir: dir })
+    }
+
+    /// Stops the daemons in an orderly way.
+    pub fn stop(mut self) -> Result<()> {
+        self.daemons.iter_mut().try_for_each(|daemon| daemon.stop().map(drop))
+    }
+}
