@@ -1,19 +1,24 @@
 //! Recording YARN's applications, on the node of a ResourceManager.
 
+use std::path::Path;
 use std::time::Duration;
 
 use archive::{Access, Location};
 use monitor::Http;
 use monitor::yarn::{FOLDER, Recorder};
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use crate::settings::{Agent, Common};
+use crate::state::{RecorderState, StateFile};
+use crate::terminal::complain;
 
 /// Whose applications go where.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Applications {
     pub resourcemanager: Url,
+    pub is_named: bool,
     pub destination: Location,
 }
 
@@ -22,28 +27,60 @@ impl Applications {
     pub fn find(common: &Common, agent: &Agent) -> anyhow::Result<Option<Self>> {
         let daemons = crate::daemons::find(common, &agent.jmx);
         let Some(daemon) = daemons.iter().find(|daemon| daemon.app() == "resourcemanager") else { return Ok(None) };
-        Ok(Some(Self { resourcemanager: daemon.url().join("/")?, destination: common.cluster()?.1.join(FOLDER) }))
+        Ok(Some(Self {
+            resourcemanager: daemon.url().join("/")?,
+            is_named: daemon.is_named(),
+            destination: common.cluster()?.1.join(FOLDER),
+        }))
     }
 
-    pub fn recorder(&self, access: &Access) -> anyhow::Result<Recorder> {
+    pub fn recorder(&self, access: &Access, data_dir: &Path) -> anyhow::Result<Recorder> {
         let http = Http::new(access.hadoop_identity.clone())?;
-        Ok(Recorder::new(self.resourcemanager.clone(), http, access.storage(&self.destination)?))
+        let mut recorder = Recorder::new(self.resourcemanager.clone(), http, access.storage(&self.destination)?);
+        recorder.is_expected =
+            self.is_named || RecorderState::load(data_dir).unwrap_or_default().is_some_and(|state| state.is_expected);
+        Ok(recorder)
     }
 }
 
-/// Records every `interval` while `is_on` says so, for ever, and warns once of a failure that lasts.
-pub async fn record(recorder: &mut Recorder, interval: Duration, is_on: impl Fn() -> bool) -> std::convert::Infallible {
-    let mut is_failing = false;
+/// Records every `interval` while `is_on` says so, for ever. The log and `status` hear of a failure once.
+pub async fn record(
+    recorder: &mut Recorder,
+    data_dir: &Path,
+    interval: Duration,
+    is_on: impl Fn() -> bool,
+) -> std::convert::Infallible {
+    let mut told: Option<RecorderState> = None;
     loop {
         if is_on() {
-            let outcome = recorder.record().await;
-            match &outcome {
-                Err(error) if !is_failing => tracing::warn!("{error}"),
-                Ok(()) if is_failing => tracing::info!("applications are recorded again"),
+            let failure = recorder.record().await.err().map(|error| error.to_string());
+            match (&failure, told.as_ref().is_some_and(|told| told.failure.is_some())) {
+                (Some(failure), false) => tracing::warn!("{failure}"),
+                (None, true) => tracing::info!("applications are recorded again"),
                 _ => {}
             }
-            is_failing = outcome.is_err();
+            let state = RecorderState { is_expected: recorder.is_expected, failure };
+            if told.as_ref() != Some(&state) {
+                // A full disk must not stop the recording.
+                told.insert(state).save(data_dir).ok();
+            }
         }
         tokio::time::sleep(interval).await;
     }
+}
+
+/// Tries until `deadline`, and says so if that is in vain. True if nothing is left.
+pub async fn drain(mut recorder: Recorder, deadline: Instant, is_on: bool) -> bool {
+    let mut cause = if is_on { "time ran out" } else { "shipping is switched off" }.to_owned();
+    recorder.forget();
+    while is_on && Instant::now() < deadline {
+        match timeout_at(deadline, recorder.record()).await {
+            Ok(Ok(())) => return true,
+            Ok(Err(error)) => cause = error.to_string(),
+            Err(_) => break,
+        }
+        tokio::time::sleep_until(deadline.min(Instant::now() + Duration::from_secs(1))).await;
+    }
+    complain(&format!("not recorded: YARN's last applications: {cause}"));
+    false
 }

@@ -2,6 +2,7 @@
 
 mod ams_site;
 mod applications;
+mod checklist;
 mod commands;
 mod control;
 mod daemons;
@@ -46,6 +47,9 @@ fn run() -> anyhow::Result<ExitCode> {
             Command::Push(push) => Box::pin(commands::push::run(&cli.common, push)).await,
             Command::Verify(verify) => Box::pin(commands::verify::run(&cli.common, verify)).await,
             Command::Status(status) => commands::status::run(&cli.common, status).await,
+            Command::Doctor { collectors, agent } => {
+                Box::pin(commands::doctor::run(&cli.common, collectors, agent)).await
+            }
             Command::Apps(apps) => Box::pin(commands::apps::run(&cli.common, apps)).await,
             Command::Compact(compact) => Box::pin(commands::compact::run(&cli.common, compact)).await,
         }

@@ -10,7 +10,7 @@ use monitor::yarn::Recorder;
 use shipper::{Condition, Controller, Health, Lanes, Mirror, OpenFiles, Route};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use crate::applications;
 use crate::settings::Pacing;
@@ -127,14 +127,11 @@ impl Crew {
     async fn record(mut self, mut recorder: Recorder) -> bool {
         let crew = self.clone();
         let ending = tokio::select! {
-            never = applications::record(&mut recorder, crew.interval, || crew.is_switched_on()) => match never {},
+            never = applications::record(&mut recorder, &crew.data_dir, crew.interval, || crew.is_switched_on()) => match never {},
             ending = self.orders.wait_for(Option::is_some) => ending.ok().and_then(|ending| *ending),
         };
-        let Some(Ending::Drain(deadline)) = ending.filter(|_| self.is_switched_on()) else { return false };
-        let recorded = timeout_at(deadline, recorder.record()).await;
-        let recorded = recorded
-            .map_or_else(|_| Err("time ran out".to_owned()), |recorded| recorded.map_err(|error| error.to_string()));
-        recorded.inspect_err(|cause| complain(&format!("not recorded: YARN's last applications: {cause}"))).is_ok()
+        let Some(Ending::Drain(deadline)) = ending else { return false };
+        applications::drain(recorder, deadline, self.is_switched_on()).await
     }
 
     async fn await_policy(&self, source: &Source, controller: &Controller, access: Access) -> Mirror {

@@ -70,6 +70,15 @@ pub struct SamplerState {
     /// False while the default collector has never answered: then nobody may want the samples.
     pub is_expected: bool,
     pub oldest_unsent_ms: Option<i64>,
+    /// When a collector last refused samples, and why.
+    pub refusal: Option<(i64, String)>,
+}
+
+/// How the recording of YARN's applications fares.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct RecorderState {
+    pub is_expected: bool,
+    pub failure: Option<String>,
 }
 
 /// The settings of the last server.
@@ -81,6 +90,14 @@ pub struct ServerState {
     pub control_address: SocketAddr,
     /// New at each start. The file is private to its owner.
     pub control_token: String,
+}
+
+impl SamplerState {
+    /// The cause of a refusal in the last ten minutes.
+    pub fn recent_refusal(&self, now_ms: i64) -> Option<String> {
+        let (_, cause) = self.refusal.as_ref().filter(|(time_ms, _)| now_ms - time_ms < 600_000)?;
+        Some(format!("a collector refuses this host's samples: {cause}"))
+    }
 }
 
 impl ServerState {
@@ -95,6 +112,10 @@ impl StateFile for AgentState {
 
 impl StateFile for SamplerState {
     const NAME: &'static str = "sampler.json";
+}
+
+impl StateFile for RecorderState {
+    const NAME: &'static str = "yarn.json";
 }
 
 impl StateFile for ServerState {

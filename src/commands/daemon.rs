@@ -1,15 +1,16 @@
 //! `up`, `serve` and `agent`: start the parts, wait for a signal, and stop them in order.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use archive::disk::Lock;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::log_shipping::LogShipping;
 use super::sampling::{Sampling, Target};
 use super::server::Server;
 use super::{AGENT_LOCK, exit_code};
-use crate::settings::{Cli, Command};
+use crate::settings::{Agent, Cli, Command};
 use crate::signals::{DRAIN_TIME, Request, Signals};
 
 pub async fn run(cli: &Cli) -> anyhow::Result<ExitCode> {
@@ -21,9 +22,13 @@ pub async fn run(cli: &Cli) -> anyhow::Result<ExitCode> {
         () = signals.stop() => anyhow::bail!("stopped before the start was complete"),
     };
 
-    while let Request::Reload = signals.next().await {
-        if let Some(shipping) = &mut shipping {
-            shipping.reload(cli).await;
+    let looking_interval = cli.command.agent().map_or(Duration::from_hours(24), Agent::looking_interval);
+    loop {
+        match (timeout(looking_interval, signals.next()).await, &mut shipping) {
+            (Ok(Request::Stop), _) => break,
+            (Ok(Request::Reload), Some(shipping)) => shipping.reload(cli).await,
+            (Err(_), Some(shipping)) => shipping.look_for_work().await,
+            (_, None) => {}
         }
     }
 

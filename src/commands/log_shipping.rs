@@ -40,6 +40,17 @@ impl LogShipping {
         }
     }
 
+    /// Takes up defaults that have appeared, as when the agent was started before Hadoop was set up.
+    /// It drops none, since a name that fails to resolve for a moment would do that.
+    pub async fn look_for_work(&mut self) {
+        let plan = tokio::task::block_in_place(|| Plan::new(&self.plan.common, &self.plan.agent));
+        if let Some(plan) = plan.ok().filter(|plan| plan.extent() > self.plan.extent())
+            && let Err(error) = self.switch_to(plan, false).await
+        {
+            tracing::warn!("{error}");
+        }
+    }
+
     /// True if nothing is left.
     pub async fn drain(self, deadline: Instant) -> bool {
         let Some(fleet) = self.fleet else { return false };
@@ -53,11 +64,16 @@ impl LogShipping {
             anyhow::bail!("a change of {setting} needs a restart");
         }
         let plan = Plan::new(&cli.common, agent)?;
+        let is_strict = plan != self.plan;
+        self.switch_to(plan, is_strict).await
+    }
+
+    async fn switch_to(&mut self, plan: Plan, is_strict: bool) -> anyhow::Result<()> {
         // The old mirrors hold the locks that the new ones need.
         if let Some(fleet) = self.fleet.take() {
             fleet.end(Ending::Halt).await;
         }
-        match plan.launch(plan != self.plan, &self.open_files).await {
+        match plan.launch(is_strict, &self.open_files).await {
             Ok(fleet) => {
                 (self.plan, self.fleet) = (plan, Some(fleet));
                 Ok(())
@@ -104,7 +120,8 @@ impl Plan {
             }
             mirrors.push(mirror);
         }
-        let recorder = self.applications.as_ref().map(|applications| applications.recorder(&access)).transpose()?;
+        let recorder =
+            self.applications.as_ref().map(|applications| applications.recorder(&access, &data_dir)).transpose()?;
         self.state(AgentState::load(&data_dir).unwrap_or_default()).save(&data_dir)?;
 
         if mirrors.is_empty() {
@@ -118,6 +135,11 @@ impl Plan {
             }
         }
         Ok(fleet)
+    }
+
+    fn extent(&self) -> usize {
+        let shipped = self.sources.iter().filter(|(_, _, is_shipped_here)| *is_shipped_here).count();
+        self.sources.len() + shipped + usize::from(self.applications.is_some())
     }
 
     fn state(&self, before: Option<AgentState>) -> AgentState {

@@ -3,6 +3,7 @@
 pub mod apps;
 pub mod compact;
 pub mod daemon;
+pub mod doctor;
 mod log_shipping;
 pub mod push;
 mod sampling;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::Context;
 use async_trait::async_trait;
 use monitor::{Collector, Http, HttpCollector, Outbox, SendError};
 use series::Series;
@@ -16,7 +15,7 @@ use crate::settings::{Agent, Common};
 use crate::state::{SamplerState, StateFile};
 use crate::terminal::complain;
 
-const DEFAULT_COLLECTOR: &str = "http://127.0.0.1:6188";
+pub const DEFAULT_COLLECTOR: &str = "http://127.0.0.1:6188";
 const SPOOL_DIR: &str = "spool";
 const LAST_SEND_TIME: Duration = Duration::from_secs(15);
 
@@ -50,30 +49,26 @@ impl Sampling {
             Target::Default => vec![DEFAULT_COLLECTOR.parse()?],
         };
         let is_off = matches!(&target, Target::Named(urls) if urls.is_empty());
-        let state = SamplerState {
-            collectors,
-            is_expected: !is_off && !matches!(target, Target::Default),
-            oldest_unsent_ms: None,
-        };
         let data_dir = common.data_dir()?;
+        let before = SamplerState::load(&data_dir).unwrap_or_default();
+        let has_delivered = before.is_some_and(|before| before.is_expected && before.collectors == collectors);
+        let is_expected = !is_off && (has_delivered || !matches!(target, Target::Default));
+        let state = SamplerState { collectors, is_expected, oldest_unsent_ms: None, refusal: None };
         state.save(&data_dir)?;
         let Some(sampler) = monitor::host_sampler().filter(|_| !is_off) else {
             tracing::info!("this host is not sampled: that needs Linux and a collector");
             return Ok(None);
         };
 
-        let daemons = crate::daemons::find(common, &agent.jmx);
-        // It needs the system's certificates, which `up` on a bare machine can do without.
-        let needs_http = !daemons.is_empty() || !matches!(target, Target::InProcess(_));
-        let http = needs_http.then(|| anyhow::Ok(Http::new(common.access()?.hadoop_identity)?)).transpose()?;
-        let collector: Box<dyn Collector> = match (target, &http) {
-            (Target::InProcess(collector), _) => Box::new(InProcess(collector)),
-            (_, http) => {
-                Box::new(HttpCollector::new(state.collectors.clone(), http.clone().context("BUG: no client")?))
-            }
-        };
-        let outbox = Arc::new(Outbox::open(common.hostname().into(), collector, &data_dir.join(SPOOL_DIR))?);
+        let (urls, spool_dir) = (state.collectors.clone(), data_dir.join(SPOOL_DIR));
         let notes = Arc::new(Notes { data_dir, state: Mutex::new(state) });
+        let (collector, http): (Box<dyn Collector>, _) = if let Target::InProcess(collector) = target {
+            (Box::new(InProcess(collector)), None)
+        } else {
+            let (http, notes) = (Http::new(common.access()?.hadoop_identity)?, notes.clone());
+            (Box::new(HttpCollector::new(urls, http.clone()).on_refusal(move |cause| notes.refused(cause))), Some(http))
+        };
+        let outbox = Arc::new(Outbox::open(common.hostname().into(), collector, &spool_dir)?);
         notes.update(outbox.oldest_unsent_ms());
         let (mut tasks, sample_interval, send_interval) = (JoinSet::new(), agent.sample_interval, agent.send_interval);
         tasks.spawn({
@@ -84,10 +79,11 @@ impl Sampling {
 let (outbox, notes) = (outbox.clone(), notes.clone());
 async move { match outbox.run(send_interval, |oldest_unsent_ms| drop(notes.update(oldest_unsent_ms))).await {} }
 });
-        for (daemon, http) in daemons.into_iter().zip(http.iter().cycle().cloned()) {
-            let outbox = outbox.clone();
-            tasks.spawn(async move { monitor::jmx::scrape(daemon, http, sample_interval, &outbox).await });
-        }
+        let scraping = crate::daemons::scrape_all(common.clone(), agent.clone(), outbox.clone(), http);
+        tasks.spawn(async move {
+            let Err(error) = scraping.await;
+            tracing::warn!("no daemon is scraped: {error}");
+        });
         Ok(Some(Self { outbox, notes, tasks }))
     }
 
@@ -107,6 +103,15 @@ async move { match outbox.run(send_interval, |oldest_unsent_ms| drop(notes.updat
 }
 
 impl Notes {
+    fn refused(&self, cause: &str) {
+        let (mut state, now_ms) =
+            (self.state.lock().unwrap_or_else(PoisonError::into_inner), chrono::Utc::now().timestamp_millis());
+        let is_news = state.recent_refusal(now_ms).is_none();
+        state.refusal = Some((now_ms, format!("{cause:.300}")));
+        state.recent_refusal(now_ms).filter(|_| is_news).inspect(|refusal| tracing::warn!("{refusal}"));
+        state.save(&self.data_dir).ok();
+    }
+
     fn update(&self, oldest_unsent_ms: Option<i64>) -> SamplerState {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         if state.oldest_unsent_ms != oldest_unsent_ms {

@@ -16,6 +16,7 @@ use url::Url;
 
 use super::exit_code;
 use crate::applications::Applications;
+use crate::checklist::Checklist;
 use crate::settings::{Common, Verify};
 use crate::sources;
 use crate::state::{AgentState, Duty, SamplerState, ServerState, StateFile};
@@ -23,15 +24,9 @@ use crate::terminal::{count, say};
 
 const LISTED_FINDINGS: usize = 100;
 
-#[derive(Default)]
-struct Outcome {
-    passed: usize,
-    failed: usize,
-}
-
 pub async fn run(common: &Common, settings: &Verify) -> anyhow::Result<ExitCode> {
     let data_dir = common.data_dir()?;
-    let mut outcome = Outcome::default();
+    let mut outcome = Checklist::default();
     if let Some((source, destination)) = settings.source.clone().zip(settings.destination.clone()) {
         let route = Route { origin: Origin::Directory(source), destination };
         outcome.compare(&route, false, &common.access()?, &data_dir, settings).await;
@@ -53,7 +48,7 @@ pub async fn run(common: &Common, settings: &Verify) -> anyhow::Result<ExitCode>
         outcome.require_lasting(&route.destination.to_string());
     }
     if let Some(applications) = AgentState::load(&data_dir)?.and_then(|agent| agent.applications) {
-        let checked = outcome.check_applications(&applications, &access, settings.wait).await;
+        let checked = outcome.check_applications(&applications, &access, &data_dir, settings.wait).await;
         checked.unwrap_or_else(|error| outcome.fail(&error.to_string()));
     }
     outcome.check_metrics(&data_dir, settings).await?;
@@ -110,17 +105,7 @@ fn pushes(duties: &[Duty], data_dir: &Path) -> anyhow::Result<Vec<Route>> {
     Ok(routes)
 }
 
-impl Outcome {
-    fn pass(&mut self, line: &str) {
-        self.passed += 1;
-        say(&format!("ok      {line}"));
-    }
-
-    fn fail(&mut self, line: &str) {
-        self.failed += 1;
-        say(&format!("FAILED  {line}"));
-    }
-
+impl Checklist {
     async fn compare(
         &mut self,
         route: &Route,
@@ -171,14 +156,21 @@ impl Outcome {
         &mut self,
         applications: &Applications,
         access: &Access,
+        data_dir: &Path,
         patience: Duration,
     ) -> anyhow::Result<()> {
-        let (recorder, deadline) = (applications.recorder(access)?, Instant::now() + patience);
-        let Some(known) = recorder.look().await? else { return Ok(()) };
+        let (mut recorder, deadline) = (applications.recorder(access, data_dir)?, Instant::now() + patience);
+        let Some(known) = recorder.look().await? else {
+            say(&format!(
+                "        YARN: no active ResourceManager is at {}; verify its node too",
+                applications.resourcemanager
+            ));
+            return Ok(());
+        };
         while let missing @ [first, ..] = &recorder.missing(&known).await?[..] {
             anyhow::ensure!(
                 Instant::now() < deadline,
-                "the archive lacks {} of YARN, such as {first}",
+                "the archive lacks {} of YARN, such as {first}; check `status`, or restart the agent",
                 count(missing.len(), "application")
             );
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -191,6 +183,7 @@ impl Outcome {
     async fn check_metrics(&mut self, data_dir: &Path, settings: &Verify) -> anyhow::Result<()> {
         let mut collectors = settings.collectors.named().unwrap_or_default();
         if let Some(sampler) = self.await_samples(data_dir, settings.wait).await? {
+            sampler.recent_refusal(Utc::now().timestamp_millis()).inspect(|refusal| self.fail(refusal));
             collectors.extend(sampler.collectors);
         }
         if let Some(server) = ServerState::load(data_dir)? {

@@ -61,6 +61,13 @@ pub enum Command {
     Verify(Verify),
     /// Show what is shipped, lagging or waiting, with Nagios exit codes
     Status(Status),
+    /// Try all that `agent` needs with these options, and give a remedy for each failure
+    Doctor {
+        #[command(flatten)]
+        collectors: Collectors,
+        #[command(flatten)]
+        agent: Agent,
+    },
     /// List and search YARN's applications, of all clusters in the archive
     Apps(Apps),
     /// Flush, merge, roll up and expire metrics now. A running server does this unasked
@@ -309,6 +316,13 @@ impl Command {
             Self::Up { agent, .. } | Self::Agent { agent, .. } => Some(agent),
             _ => None,
         }
+    }
+}
+
+impl Agent {
+    /// How often Hadoop's configuration is read for new sources and daemons.
+    pub fn looking_interval(&self) -> Duration {
+        3 * self.sample_interval
     }
 }
 

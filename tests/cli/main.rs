@@ -1,7 +1,9 @@
 //! Tests of the real binary that need nothing installed.
 
+mod agent;
 mod ams;
 mod bad_input;
+mod doctor;
 mod durability;
 mod operation;
 mod page;

@@ -15,7 +15,7 @@ pub fn documented_policy(prefix: &str) -> Result<String> {
     Ok(rest.split("```").next().unwrap_or_default().replace("BUCKET", Minio::BUCKET).replace("PREFIX", prefix))
 }
 
-fn limited_machine(bucket: &Bucket, policy: &str) -> Result<Howdah> {
+pub fn limited_machine(bucket: &Bucket, policy: &str) -> Result<Howdah> {
     let mut howdah = bucket.machine()?;
     howdah.set_all(
         ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].into_iter().zip(bucket.session(policy)?),

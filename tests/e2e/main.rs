@@ -4,6 +4,7 @@ mod applications;
 mod aws;
 mod browser;
 mod daemons;
+mod doctor;
 mod emr;
 mod hdfs_faults;
 mod kerberos;

@@ -75,6 +75,17 @@ pub fn machine() -> Result<Howdah> {
     Howdah::new(env!("CARGO_BIN_EXE_howdah"))
 }
 
+/// `doctor` must fail in one check alone, whose line holds `expected`.
+pub fn assert_diagnosis(howdah: &Howdah, flags: &str, expected: &str) -> Result<()> {
+    let outcome = howdah.attempt(&format!("doctor {flags}"))?;
+    let failures: Vec<&str> = outcome.stdout.lines().filter(|line| line.starts_with("FAILED")).collect();
+    assert!(
+        outcome.code == Some(1) && matches!(failures[..], [only] if only.contains(expected)),
+        "{flags}: {outcome:?}"
+    );
+    Ok(())
+}
+
 pub fn files_in(dir: &Path) -> Result<Files> {
     let mut files = Files::new();
     for entry in dir.read_dir().into_iter().flatten() {

@@ -1,6 +1,5 @@
 //! Where samples go.
 
-use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -32,13 +31,19 @@ pub struct HttpCollector {
     http: Http,
     urls: Vec<Url>,
     preferred: AtomicUsize,
-    refusal: Once,
+    on_refusal: Box<dyn Fn(&str) + Send + Sync>,
 }
 
 impl HttpCollector {
     /// Each URL is a scheme, a host and a port.
     pub fn new(urls: Vec<Url>, http: Http) -> Self {
-        Self { http, urls, preferred: AtomicUsize::new(0), refusal: Once::new() }
+        Self { http, urls, preferred: AtomicUsize::new(0), on_refusal: Box::new(|_| {}) }
+    }
+
+    /// `hear` is told why a collector has refused points. Sending them again would not help.
+    #[must_use]
+    pub fn on_refusal(self, hear: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_refusal: Box::new(hear), ..self }
     }
 
     /// Has the collector at `url` commit all that it has acknowledged. Returns where its tables are.
@@ -81,9 +86,8 @@ impl Collector for HttpCollector {
             let url = &self.urls[index];
             match self.post(url, &format!("{}/metrics", ams::BASE_PATH), &body, SEND_TIMEOUT).await {
                 Ok(reply) => {
-                    // Sending them again would not help.
                     if let Some(cause) = reply["errors"][0]["message"].as_str() {
-                        self.refusal.call_once(|| tracing::warn!("the collector {url} refuses samples: {cause:.300}"));
+                        (self.on_refusal)(cause);
                     }
                     self.preferred.store(index, Ordering::Relaxed);
                     return Ok(());

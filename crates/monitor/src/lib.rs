@@ -4,6 +4,7 @@ mod collector;
 #[cfg(target_os = "linux")]
 mod host;
 mod http;
+mod inspector;
 pub mod jmx;
 mod outbox;
 mod sampler;
@@ -12,5 +13,6 @@ pub mod yarn;
 
 pub use collector::{Collector, HttpCollector, SendError};
 pub use http::{Http, HttpError};
+pub use inspector::{Hosts, Inspector};
 pub use outbox::Outbox;
 pub use sampler::{Sampler, host_sampler, sample_host};

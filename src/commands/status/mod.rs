@@ -16,7 +16,7 @@ use web::ServerReport;
 
 use super::AGENT_LOCK;
 use crate::settings::{Common, Status};
-use crate::state::{AgentState, SamplerState, ServerState, StateFile};
+use crate::state::{AgentState, RecorderState, SamplerState, ServerState, StateFile};
 use crate::terminal::{count, say};
 
 /// Beyond what the settings and the pacing allow.
@@ -114,13 +114,8 @@ async fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
         }
         _ => {}
     }
-    let unsent_ms = SamplerState::load(data_dir)?
-        .filter(|sampler| sampler.is_expected)
-        .and_then(|sampler| sampler.oldest_unsent_ms);
-    if let Some(seconds) =
-        unsent_ms.map(|oldest| (now.timestamp_millis() - oldest) / 1000).filter(|seconds| *seconds > 120)
-    {
-        note(Level::Warning, format!("host samples have reached no collector for {seconds} s"));
+    for (status, message) in recording_faults(data_dir, now.timestamp_millis())? {
+        note(status, message);
     }
     let mut collector = None;
     match ServerState::load(data_dir)? {
@@ -148,6 +143,22 @@ async fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
         .max()
         .unwrap_or(Level::Unknown);
     Ok(Report { status, sources, notes, collector })
+}
+
+/// Those of an agent's samples, and of its record of YARN's applications.
+fn recording_faults(data_dir: &Path, now_ms: i64) -> anyhow::Result<Vec<(Level, String)>> {
+    let mut faults = Vec::new();
+    if let Some(sampler) = SamplerState::load(data_dir)?.filter(|sampler| sampler.is_expected) {
+        let waited_s = sampler.oldest_unsent_ms.map(|oldest| (now_ms - oldest) / 1000).filter(|seconds| *seconds > 120);
+        let delay = waited_s.map(|seconds| format!("host samples have reached no collector for {seconds} s"));
+        faults.extend(delay.into_iter().chain(sampler.recent_refusal(now_ms)).map(|message| (Level::Warning, message)));
+    }
+    if AgentState::load(data_dir)?.is_some_and(|agent| agent.applications.is_some()) {
+        faults.extend(
+            RecorderState::load(data_dir)?.and_then(|state| state.failure).map(|cause| (Level::Critical, cause)),
+        );
+    }
+    Ok(faults)
 }
 
 fn judge(health: Health, is_running: bool, is_duty: bool, now: DateTime<Utc>) -> SourceReport {

@@ -63,6 +63,11 @@ impl Target {
         Self { app: app.into(), url, is_named: true, side_ports: side_ports.collect() }
     }
 
+    /// Whether the user gave it.
+    pub fn is_named(&self) -> bool {
+        self.is_named
+    }
+
     /// That of its `/jmx`.
     pub fn url(&self) -> &Url {
         &self.url

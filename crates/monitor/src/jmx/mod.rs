@@ -31,12 +31,14 @@ struct Reply {
 
 /// How a round of requests ended.
 #[derive(Debug, PartialEq, Eq)]
-enum Outcome {
+pub enum Outcome {
+    /// Every request was answered.
     Scraped,
     /// Two senders would interleave their readings of a counter, and spoil its rate.
     HasSink,
     /// The configuration is the whole cluster's, so this is normal.
     NotRunning,
+    /// With the cause.
     Failed(String),
 }
 
@@ -62,7 +64,7 @@ pub async fn scrape(target: Target, http: Http, interval: Duration, outbox: &Out
 }
 
 /// Hands over each reply's figures as they come, so that a slow request makes no other's time wrong.
-async fn round(target: &Target, http: &Http, mut keep: impl FnMut(Vec<(Name, f64)>)) -> Outcome {
+pub async fn round(target: &Target, http: &Http, mut keep: impl FnMut(Vec<(Name, f64)>)) -> Outcome {
     let sources = match target.url.query_pairs().find(|(key, _)| key == "qry") {
         Some((_, query)) => vec![Source::chosen(&query)],
         None => match fetch(target, http, SINK_STATISTICS).await {

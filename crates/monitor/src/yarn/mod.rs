@@ -32,6 +32,8 @@ pub struct Recorder {
     url: Url,
     http: Http,
     storage: Arc<dyn Storage>,
+    /// It was named, or has answered. Its silence is then a fault.
+    pub is_expected: bool,
     /// Those of the last look, as they were written and when.
     recorded: HashMap<String, (Summary, Instant)>,
     ended_since_ms: i64,
@@ -51,7 +53,12 @@ struct Apps {
 impl Recorder {
     /// `url` is any address of the ResourceManager's pages, and `storage` is at [`FOLDER`].
     pub fn new(url: Url, http: Http, storage: Arc<dyn Storage>) -> Self {
-        Self { url, http, storage, recorded: HashMap::new(), ended_since_ms: 0 }
+        Self { url, http, storage, is_expected: false, recorded: HashMap::new(), ended_since_ms: 0 }
+    }
+
+    /// Has the next [`Self::record`] compare all applications with the archive.
+    pub fn forget(&mut self) {
+        (self.recorded, self.ended_since_ms) = (HashMap::new(), 0);
     }
 
     /// Writes what has changed since the last call.
@@ -73,13 +80,16 @@ impl Recorder {
         Ok(())
     }
 
-    /// All that the ResourceManager knows now. `None` if none runs there, or it is a standby.
-    pub async fn look(&self) -> Result<Option<Vec<Application>>, Error> {
+    /// All that the ResourceManager knows now. `None` if it is a standby, or none is expected and none runs.
+    pub async fn look(&mut self) -> Result<Option<Vec<Application>>, Error> {
         // In this order, one that ends in between is seen twice and not missed.
         let both = async { Ok([self.fetch(UNFINISHED, 0).await?, self.fetch(ENDED, self.ended_since_ms).await?]) };
-        match both.await {
+        let lists = both.await;
+        self.is_expected |= lists.is_ok();
+        match lists {
             Ok(lists) => Ok(Some(lists.into_iter().flatten().collect())),
-            Err(HttpError::Refused | HttpError::Status(StatusCode::TEMPORARY_REDIRECT)) => Ok(None),
+            Err(HttpError::Refused) if !self.is_expected => Ok(None),
+            Err(HttpError::Status(StatusCode::TEMPORARY_REDIRECT)) => Ok(None),
             Err(cause) => {
                 Err(Error::new(ErrorKind::Transient, format!("cannot list the applications of {}: {cause}", self.url)))
             }

@@ -1,0 +1,89 @@
+//! `doctor`: tries each thing that an agent with these settings needs, and gives a remedy for each failure.
+
+mod archive;
+mod collector;
+
+use std::process::ExitCode;
+
+use anyhow::{anyhow, bail, ensure};
+use hadoop::Config;
+use monitor::Http;
+use monitor::jmx::{self, Outcome, Target};
+
+use super::exit_code;
+use super::sampling::DEFAULT_COLLECTOR;
+use crate::checklist::Checklist;
+use crate::settings::{Agent, Collectors, Common};
+use crate::sources::{self, Source};
+
+pub async fn run(common: &Common, collectors: &Collectors, agent: &Agent) -> anyhow::Result<ExitCode> {
+    let (mut list, host) = (Checklist::default(), common.hostname());
+    list.note("configuration", check_configuration());
+    list.note("host name", check_host_name(&host));
+    list.note("archive", archive::check(common).await);
+    match sources::find(common, &agent.sources) {
+        Ok(sources) => {
+            for source in sources {
+                list.note("logs", check_source(common, agent, &source).await);
+            }
+        }
+        Err(error) => list.note("logs", Err(error)),
+    }
+
+    let (http, mut running_apps) = (Http::new(common.access()?.hadoop_identity)?, Vec::new());
+    for daemon in crate::daemons::find(common, &agent.jmx) {
+        if let Some(outcome) = check_daemon(&daemon, &http).await.transpose() {
+            list.note(daemon.app(), outcome);
+            running_apps.push(daemon.app().to_owned());
+        }
+    }
+    for url in collectors.named().unwrap_or(vec![DEFAULT_COLLECTOR.parse()?]) {
+        collector::check(&mut list, &monitor::Inspector::new(url, http.clone()), &host, &running_apps).await;
+    }
+    Ok(exit_code(list.failed == 0))
+}
+
+fn check_configuration() -> anyhow::Result<String> {
+    Ok(match &Config::with_yarn()?.namenodes("")?[..] {
+        [] => "no HDFS is the default file system; on a node of a cluster, set HADOOP_CONF_DIR".to_owned(),
+        namenodes => format!("HDFS is at {}", namenodes.join(", ")),
+    })
+}
+
+fn check_host_name(host: &str) -> anyhow::Result<String> {
+    ensure!(
+        host.split('.').next() != Some("localhost"),
+        "every host that is called {host} would share one set of metrics; set the host's name, or give --hostname"
+    );
+    Ok(host.to_owned())
+}
+
+async fn check_source(common: &Common, agent: &Agent, source: &Source) -> anyhow::Result<String> {
+    let origin = &source.origin;
+    if !source.is_shipped_here(common, &agent.ship_from)? {
+        return Ok(format!("{origin} is shipped by another node"));
+    }
+    if let Some(pattern) = origin.rootless_patterns().first().filter(|_| !source.is_default) {
+        bail!("the directory of {pattern} does not exist; check the path");
+    }
+    match shipper::read_a_sample(&source.route(&common.cluster()?.1), &common.access()?).await {
+        Ok(Some(path)) => Ok(format!("{origin}: read {path}")),
+        Ok(None) => Ok(format!("{origin} has no bytes to read yet")),
+        Err(error) if error.kind != ::archive::ErrorKind::NotFound => Err(error.into()),
+        Err(_) if source.is_default || !source.is_shared() => Ok(format!("{origin} has no files yet")),
+        Err(_) => bail!("{origin} does not exist; check the path"),
+    }
+}
+
+/// `None` if it does not run on this host.
+async fn check_daemon(daemon: &Target, http: &Http) -> anyhow::Result<Option<String>> {
+    let (url, mut count) = (daemon.url(), 0);
+    match jmx::round(daemon, http, |figures| count += figures.len()).await {
+        Outcome::Scraped => Ok(Some(format!("{count} metrics at {url}"))),
+        Outcome::HasSink => Ok(Some("it runs AMS's sink, which sends its metrics".to_owned())),
+        Outcome::NotRunning => Ok(None),
+        Outcome::Failed(cause) => {
+            Err(anyhow!("cannot scrape {url}: {cause}; check the address (--jmx), the keytab and SSL_CERT_FILE"))
+        }
+    }
+}
