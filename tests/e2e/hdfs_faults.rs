@@ -100,10 +100,11 @@ fn shipping_and_an_archive_in_hdfs_follow_a_fail_over() -> Result<()> {
     logs.flush("app.inprogress", b" and after")?;
     wait_for_files(&mut archive, &one_file("app.inprogress", b"before and after"))?;
 
+    wait_for("a sample", || Ok(!up.points("HOST", "load_one")?.is_empty()))?;
     let recorded = up.points("HOST", "load_one")?;
     assert!(up.daemon.stop()?.success(), "{}", up.daemon.output());
     let served = howdah.serve(&format!("serve {tables} --data other"))?.points("HOST", "load_one")?;
-    assert!(!recorded.is_empty() && served.starts_with(&recorded));
+    assert!(served.starts_with(&recorded), "{recorded:?} is not the start of {served:?}");
     for (path, mode) in [("/archive", "rwx------"), ("/archive/c/sparklogs/app.inprogress", "rw-------")] {
         assert_eq!(archive.client.call("mode", &[path])?, mode);
     }

@@ -75,7 +75,10 @@ fn a_jobs_log_and_metrics_outlive_its_cluster() -> Result<()> {
     let viewer = laptop.serve(&format!("serve {settings}"))?;
     let served = viewer.points("HOST", "cpu_user")?;
     assert_eq!(during_the_jobs(served.clone()), recorded);
-    assert_eq!(http::get(&format!("{}/hosts", viewer.metrics_url()), &[])?.json()?, json!({Howdah::HOST: ["HOST"]}));
+    assert_eq!(
+        http::get(&format!("{}/hosts", viewer.metrics_url()), &[])?.json()?,
+        json!({Howdah::HOST: ["HOST", "datanode", "namenode"]})
+    );
 
     eprintln!("5. Python's deltalake reads the same points");
     let mut script = tools.script("read_points.py");

@@ -9,7 +9,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use crate::Outbox;
 
 /// Long enough for CPU shares to mean something, and short enough for a first look at the page.
-const FIRST_SAMPLE_AFTER: Duration = Duration::from_millis(500);
+pub(crate) const FIRST_SAMPLE_AFTER: Duration = Duration::from_millis(500);
 
 /// Measures a machine.
 pub trait Sampler: Send {

@@ -14,8 +14,9 @@ use chrono::Utc;
 pub use discovery::{Target, discover};
 use serde::Deserialize;
 use series::Name;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
+use crate::sampler::FIRST_SAMPLE_AFTER;
 use crate::{Http, HttpError, Outbox};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,7 +45,8 @@ pub enum Outcome {
 
 /// Scrapes `target` every `interval`, for ever, with one request at a time.
 pub async fn scrape(target: Target, http: Http, interval: Duration, outbox: &Outbox) {
-    let (mut ticks, mut last) = (tokio::time::interval(interval), Outcome::NotRunning);
+    // The first figures start the rhythm of sending, and the page waits for the host's.
+    let (mut ticks, mut last) = (interval_at(Instant::now() + 2 * FIRST_SAMPLE_AFTER, interval), Outcome::NotRunning);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         ticks.tick().await;
