@@ -126,8 +126,9 @@ impl Crew {
 
     async fn record(mut self, mut recorder: Recorder) -> bool {
         let crew = self.clone();
+        let is_on = || crew.is_switched_on();
         let ending = tokio::select! {
-            never = applications::record(&mut recorder, &crew.data_dir, crew.interval, || crew.is_switched_on()) => match never {},
+            never = applications::record(&mut recorder, &crew.data_dir, crew.interval, is_on) => match never {},
             ending = self.orders.wait_for(Option::is_some) => ending.ok().and_then(|ending| *ending),
         };
         let Some(Ending::Drain(deadline)) = ending else { return false };

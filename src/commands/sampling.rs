@@ -76,9 +76,10 @@ impl Sampling {
             async move { monitor::sample_host(sampler, sample_interval, &outbox).await }
         });
         tasks.spawn({
-let (outbox, notes) = (outbox.clone(), notes.clone());
-async move { match outbox.run(send_interval, |oldest_unsent_ms| drop(notes.update(oldest_unsent_ms))).await {} }
-});
+            let (outbox, notes) = (outbox.clone(), notes.clone());
+            let note = move |oldest_unsent_ms| drop(notes.update(oldest_unsent_ms));
+            async move { match outbox.run(send_interval, note).await {} }
+        });
         let scraping = crate::daemons::scrape_all(common.clone(), agent.clone(), outbox.clone(), http);
         tasks.spawn(async move {
             let Err(error) = scraping.await;
