@@ -8,7 +8,7 @@ mod error;
 mod hdfs;
 mod spnego;
 
-pub use config::{Config, ConfigError};
+pub use config::{Config, ConfigError, Service};
 pub use error::Error;
 pub use hdfs::{Entry, EntryKind, Hdfs, HdfsFile, HdfsOutput, HdfsWriter, Identity};
 pub use spnego::Acceptor;

@@ -1,5 +1,6 @@
 //! Hadoop's site files, read by Hadoop's rules.
 
+mod service;
 mod variables;
 mod xml;
 
@@ -8,6 +9,8 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+
+pub use service::Service;
 
 const SITE_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
 const PACKAGED_DIR: &str = "/etc/hadoop/conf";

@@ -89,3 +89,30 @@ fn errors_name_the_file_and_the_key() {
     assert!(error.contains("core-site.xml") && error.contains("variables in a"), "{error}");
     assert_eq!(config.get("c").unwrap(), Some("fine"));
 }
+
+#[test]
+fn a_service_is_read_from_its_own_directory_or_else_from_hadoops() {
+    let root = tempfile::tempdir().unwrap();
+    for (file, key, value) in [
+        ("hadoop/core-site.xml", "common", "1"),
+        ("hadoop/hive-site.xml", "port", "hadoop ${common}"),
+        ("home/conf/hive-site.xml", "port", "home"),
+        ("own/hive-site.xml", "port", "client"),
+        ("own/hiveserver2-site.xml", "port", "server"),
+    ] {
+        let file = root.path().join(file);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, site(&property(key, value))).unwrap();
+    }
+    let port = |service: Service, variables: &[(&str, &str)]| {
+        let environment = |name: &str| {
+            variables.iter().find(|(own, _)| *own == name).map(|(_, dir)| root.path().join(dir).display().to_string())
+        };
+        let config = service.load(&root.path().join("hadoop"), &environment).unwrap()?;
+        config.get("port").unwrap().map(str::to_owned)
+    };
+    assert_eq!(port(Service::Hive, &[("HIVE_CONF_DIR", "own"), ("HIVE_HOME", "home")]).unwrap(), "server");
+    assert_eq!(port(Service::Hive, &[("HIVE_HOME", "home")]).unwrap(), "home");
+    assert_eq!(port(Service::Hive, &[("HIVE_CONF_DIR", "empty")]).unwrap(), "hadoop 1");
+    assert_eq!(port(Service::HBase, &[("HBASE_CONF_DIR", "own")]), None);
+}
