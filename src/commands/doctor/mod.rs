@@ -4,9 +4,10 @@ mod archive;
 mod collector;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
-use hadoop::Config;
+use hadoop::{Config, Service};
 use monitor::Http;
 use monitor::jmx::{self, Outcome, Target};
 
@@ -15,6 +16,8 @@ use super::sampling::DEFAULT_COLLECTOR;
 use crate::checklist::Checklist;
 use crate::settings::{Agent, Collectors, Common};
 use crate::sources::{self, Source};
+
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn run(common: &Common, collectors: &Collectors, agent: &Agent) -> anyhow::Result<ExitCode> {
     let (mut list, host) = (Checklist::default(), common.hostname());
@@ -33,7 +36,7 @@ pub async fn run(common: &Common, collectors: &Collectors, agent: &Agent) -> any
     let (http, mut running_apps) = (Http::new(common.access()?.hadoop_identity)?, Vec::new());
     for daemon in crate::daemons::find(common, &agent.jmx) {
         if let Some(outcome) = check_daemon(&daemon, &http).await.transpose() {
-            list.note(daemon.app(), outcome);
+            list.note(&daemon.title(), outcome);
             running_apps.push(daemon.app().to_owned());
         }
     }
@@ -44,6 +47,7 @@ pub async fn run(common: &Common, collectors: &Collectors, agent: &Agent) -> any
 }
 
 fn check_configuration() -> anyhow::Result<String> {
+    Service::ALL.into_iter().try_for_each(|service| service.config().map(drop))?;
     Ok(match &Config::with_yarn()?.namenodes("")?[..] {
         [] => "no HDFS is the default file system; on a node of a cluster, set HADOOP_CONF_DIR".to_owned(),
         namenodes => format!("HDFS is at {}", namenodes.join(", ")),
@@ -78,7 +82,7 @@ async fn check_source(common: &Common, agent: &Agent, source: &Source) -> anyhow
 /// `None` if it does not run on this host.
 async fn check_daemon(daemon: &Target, http: &Http) -> anyhow::Result<Option<String>> {
     let (url, mut count) = (daemon.url(), 0);
-    match jmx::round(daemon, http, |figures| count += figures.len()).await {
+    match jmx::round(daemon, http, DAEMON_TIMEOUT, |figures| count += figures.len()).await {
         Outcome::Scraped => Ok(Some(format!("{count} metrics at {url}"))),
         Outcome::HasSink => Ok(Some("it runs AMS's sink, which sends its metrics".to_owned())),
         Outcome::NotRunning => Ok(None),

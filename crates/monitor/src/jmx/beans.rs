@@ -1,108 +1,136 @@
-//! Which beans are asked for, and what their attributes are called.
-//!
-//! AMS's sink names a metric after its record, which `/jmx` does not show. So the prefixes are listed here.
+//! Which beans each daemon is asked for.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 use series::Name;
 
-use super::Target;
+use super::records::{Prefix, RPC, RPC_CALLS};
+use super::{Target, hive, records, top_users};
 
 pub(super) type Bean = Map<String, Value>;
 
-/// The app (or any), the bean's name, and the prefix of its metrics.
-const BEANS: [(&str, &str, &str); 15] = [
-    ("", "JvmMetrics", "jvm.JvmMetrics"),
-    ("", "UgiMetrics", "ugi.UgiMetrics"),
-    ("", "RpcActivityForPort*", RPC),
-    ("", "RpcDetailedActivityForPort*", RPC_CALLS),
-    ("namenode", "FSNamesystem", "dfs.FSNamesystem"),
-    ("namenode", "NameNodeActivity", "dfs.namenode"),
-    ("namenode", "RetryCache.NameNodeRetryCache", "rpc.RetryCache.NameNodeRetryCache"),
-    ("namenode", "StartupProgress", "default.StartupProgress"),
-    ("datanode", "DataNodeActivity-*", "dfs.datanode"),
-    (
-        "datanode",
-        "FSDatasetState",
-        "FSDatasetState.org.apache.hadoop.hdfs.server.datanode.fsdataset.impl.FsDatasetImpl",
-    ),
-    ("journalnode", "Journal-*", "dfs.journalnode"),
-    ("resourcemanager", "ClusterMetrics", "yarn.ClusterMetrics"),
-    ("resourcemanager", "QueueMetrics,*", "yarn.QueueMetrics"),
-    ("nodemanager", "NodeManagerMetrics", "yarn.NodeManagerMetrics"),
-    ("nodemanager", "ShuffleMetrics", "mapred.ShuffleMetrics"),
-];
-const RPC: &str = "rpc.rpc";
-const RPC_CALLS: &str = "rpcdetailed.rpcdetailed";
+/// HBase's two daemons, as their beans call them.
+pub(super) const MASTER: &str = "Master";
+pub(super) const REGION_SERVER: &str = "RegionServer";
 
 /// The beans of one request.
 pub(super) struct Source {
-    pub query: String,
-    /// `None` for beans of the user's choice.
-    prefix: Option<&'static str>,
+    /// `qry` for whole beans, or `get` for one attribute.
+    pub parameter: &'static str,
+    pub pattern: String,
+    form: Form,
+}
+
+enum Form {
+    Records(Prefix),
+    TopUsers,
+    HiveMetrics,
+    HiveMemory,
 }
 
 impl Source {
-    pub fn of(app: &str) -> Vec<Self> {
-        let own = BEANS.iter().filter(|(owner, ..)| owner.is_empty() || *owner == app);
-        own.map(|(_, name, prefix)| Self { query: format!("Hadoop:service=*,name={name}"), prefix: Some(prefix) })
-            .collect()
+    /// `daemon` is an app, or one of HBase's two.
+    ///
+    /// AMS's sink names a metric after its record, which `/jmx` does not show. So most prefixes are listed here.
+    pub fn of(daemon: &str) -> Vec<Self> {
+        let named = |name, prefix| Self::hadoop(name, Prefix::Fixed(prefix));
+        let logins = || named("UgiMetrics", "ugi.UgiMetrics");
+        let own = match daemon {
+            // The two may share a host, where no name must belong to both. So the master's logins have a name
+            // of their own, and it is not asked for the beans that it has in a region server's name.
+            MASTER => {
+                return vec![
+                    named("JvmMetrics", "jvm.Master.JvmMetrics"),
+                    named("UgiMetrics", "ugi.Master.UgiMetrics"),
+                    Self::hadoop("Master,sub=*", Prefix::OfBean),
+                ];
+            }
+            // The beans of regions, tables and users grow without bound, and Ambari filters them out too.
+            REGION_SERVER => {
+                let parts = ["Server", "IPC", "WAL", "IO", "Memory", "Replication"]
+                    .map(|part| Self::hadoop(&format!("RegionServer,sub={part}"), Prefix::OfBean));
+                return [named("JvmMetrics", "jvm.RegionServer.JvmMetrics"), logins()]
+                    .into_iter()
+                    .chain(parts)
+                    .collect();
+            }
+            "hiveserver2" => {
+                return vec![
+                    Self::query("java.lang:type=Memory", Form::HiveMemory),
+                    Self::query("metrics:*", Form::HiveMetrics),
+                    logins(),
+                ];
+            }
+            "namenode" => vec![
+                named("FSNamesystem", "dfs.FSNamesystem"),
+                named("NameNodeActivity", "dfs.namenode"),
+                named("RetryCache.NameNodeRetryCache", "rpc.RetryCache.NameNodeRetryCache"),
+                named("StartupProgress", "default.StartupProgress"),
+                Self::hadoop("DecayRpcSchedulerMetrics2.ipc.*", Prefix::OfScheduler),
+                Self { parameter: "get", pattern: top_users::ATTRIBUTE.to_owned(), form: Form::TopUsers },
+            ],
+            "datanode" => vec![
+                named("DataNodeActivity-*", "dfs.datanode"),
+                named(
+                    "FSDatasetState",
+                    "FSDatasetState.org.apache.hadoop.hdfs.server.datanode.fsdataset.impl.FsDatasetImpl",
+                ),
+            ],
+            "journalnode" => vec![named("Journal-*", "dfs.JournalNode")],
+            "resourcemanager" => {
+                vec![named("ClusterMetrics", "yarn.ClusterMetrics"), named("QueueMetrics,*", "yarn.QueueMetrics")]
+            }
+            "nodemanager" => vec![
+                named("NodeManagerMetrics", "yarn.NodeManagerMetrics"),
+                named("ShuffleMetrics", "mapred.ShuffleMetrics"),
+            ],
+            _ => Vec::new(),
+        };
+        let common = [
+            named("JvmMetrics", "jvm.JvmMetrics"),
+            logins(),
+            named("RpcActivityForPort*", RPC),
+            named("RpcDetailedActivityForPort*", RPC_CALLS),
+        ];
+        common.into_iter().chain(own).collect()
     }
 
-    pub fn chosen(query: &str) -> Self {
-        Self { query: query.to_owned(), prefix: None }
+    /// Beans of the user's choice.
+    pub fn chosen(pattern: &str) -> Self {
+        Self::query(pattern, Form::Records(Prefix::OfBean))
     }
 
-    /// Every attribute that is a number. A tag that changes, such as the HA state, is in no name.
-    pub fn figures(&self, mut beans: Vec<Bean>, target: &Target) -> BTreeMap<Name, f64> {
-        beans.retain(|bean| !bean.contains_key("tag.User"));
-        beans.sort_by(|a, b| text(a, "name").cmp(text(b, "name")));
-        let (mut figures, mut taken) = (BTreeMap::new(), HashSet::new());
-        for bean in &beans {
-            let mut prefix = self.prefix(bean, target);
-            // Each port has calls of its own, so those share a prefix and keep AMS's names.
-            if !taken.insert(prefix.clone()) && prefix != RPC_CALLS {
-                prefix = format!("{prefix}.{}", short_name(bean));
-            }
-            for (attribute, value) in bean.iter().filter(|(attribute, _)| !attribute.starts_with("tag.")) {
-                figures.extend(value.as_f64().map(|value| (format!("{prefix}.{attribute}").into(), value)));
-            }
-        }
-        figures
+    fn hadoop(name: &str, prefix: Prefix) -> Self {
+        Self::query(&format!("Hadoop:service=*,name={name}"), Form::Records(prefix))
     }
 
-    fn prefix(&self, bean: &Bean, target: &Target) -> String {
-        let Some(prefix) = self.prefix else { return joined([text(bean, "tag.Context"), &short_name(bean)]) };
-        let is_namenode = *target.app == *"namenode";
-        match (text(bean, "tag.Queue"), text(bean, "tag.ProcessName")) {
-            _ if prefix == RPC || prefix == RPC_CALLS && is_namenode => {
-                let role = target.side_ports.iter().find(|(port, _)| port == text(bean, "tag.port"));
-                joined([prefix, role.map_or(if is_namenode { "client" } else { "" }, |(_, role)| role)])
-            }
-            // HBase's two daemons share an app.
-            (_, process @ ("Master" | "RegionServer")) => format!("jvm.{process}.JvmMetrics"),
-            ("", _) => prefix.to_owned(),
-            (queue, _) => format!("{prefix}.Queue={queue}"),
+    fn query(pattern: &str, form: Form) -> Self {
+        Self { parameter: "qry", pattern: pattern.to_owned(), form }
+    }
+
+    /// The numbers in its reply, under the names of AMS's sink.
+    pub fn figures(&self, beans: Vec<Bean>, target: &Target) -> BTreeMap<Name, f64> {
+        match self.form {
+            Form::Records(prefix) => records::figures(beans, prefix, target),
+            Form::TopUsers => beans.iter().flat_map(top_users::figures).collect(),
+            Form::HiveMetrics => beans.iter().flat_map(hive::metrics).collect(),
+            Form::HiveMemory => beans.iter().flat_map(hive::memory).collect(),
         }
     }
 }
 
-fn text<'a>(bean: &'a Bean, attribute: &str) -> &'a str {
+/// Empty unless the attribute is a string.
+pub(super) fn text<'a>(bean: &'a Bean, attribute: &str) -> &'a str {
     bean.get(attribute).and_then(Value::as_str).unwrap_or_default()
 }
 
-/// Such as `RegionServer.WAL` for `Hadoop:service=HBase,name=RegionServer,sub=WAL`.
-fn short_name(bean: &Bean) -> String {
-    let properties = text(bean, "name").split_once(':').unwrap_or_default().1.split(',');
-    joined(
-        properties
-            .filter_map(|property| property.split_once('='))
-            .filter(|(key, _)| *key != "service")
-            .map(|(_, value)| value),
-    )
+/// The keys and values in a bean's name, such as `service` and `HBase`.
+pub(super) fn properties(bean: &Bean) -> impl Iterator<Item = (&str, &str)> {
+    let list = text(bean, "name").split_once(':').unwrap_or_default().1;
+    list.split(',').filter_map(|property| property.split_once('='))
 }
 
-fn joined<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
+pub(super) fn property<'a>(bean: &'a Bean, key: &str) -> Option<&'a str> {
+    properties(bean).find_map(|(own, value)| (own == key).then_some(value))
 }

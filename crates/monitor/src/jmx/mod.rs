@@ -1,17 +1,19 @@
-//! The metrics of Hadoop's daemons, from their `/jmx` pages, under the names that AMS's sink gives them.
+//! The metrics of Hadoop, HBase and Hive, from their `/jmx` pages, under the names that AMS's sink gives them.
 
 mod beans;
 mod discovery;
+mod hive;
+mod records;
+mod top_users;
 
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use beans::{Bean, Source};
+use beans::{Bean, MASTER, REGION_SERVER, Source, property};
 use chrono::Utc;
-pub use discovery::{Target, discover};
+pub use discovery::{Target, discover, discover_service};
 use serde::Deserialize;
 use series::Name;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
@@ -19,11 +21,14 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use crate::sampler::FIRST_SAMPLE_AFTER;
 use crate::{Http, HttpError, Outbox};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// A daemon goes on with a request that is given up, so a short limit would pile them up in a slow one.
+const TIMEOUT: Duration = Duration::from_mins(1);
 const MAX_REPLY_LEN: usize = 8 * 1024 * 1024;
 const SINK_STATISTICS: &str = "Hadoop:service=*,name=MetricsSystem,sub=Stats";
 /// Ambari calls its sink `timeline`.
 const AMS_SINK_CALLS: &str = "Sink_timelineNumOps";
+/// Each is named after the daemon that it serves.
+const HBASE_RPC_SERVERS: &str = "Hadoop:service=HBase,name=*,sub=IPC";
 
 #[derive(Deserialize)]
 struct Reply {
@@ -50,15 +55,15 @@ pub async fn scrape(target: Target, http: Http, interval: Duration, outbox: &Out
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         ticks.tick().await;
-        let outcome =
-            round(&target, &http, |figures| outbox.add(&target.app, Utc::now().timestamp_millis(), figures)).await;
+        let keep = |figures| outbox.add(&target.app, Utc::now().timestamp_millis(), figures);
+        let outcome = round(&target, &http, TIMEOUT, keep).await;
         if std::mem::discriminant(&outcome) != std::mem::discriminant(&last) {
-            let Target { app, url, .. } = &target;
+            let (daemon, url) = (target.title(), &target.url);
             match &outcome {
-                Outcome::Scraped => tracing::info!("scraping {app} at {url}"),
-                Outcome::HasSink => tracing::info!("{app} runs AMS's sink, so the agent leaves its metrics to that"),
-                Outcome::NotRunning => tracing::info!("{app} no longer runs at {url}"),
-                Outcome::Failed(cause) => tracing::warn!("cannot scrape {app} at {url}: {cause}"),
+                Outcome::Scraped => tracing::info!("scraping {daemon} at {url}"),
+                Outcome::HasSink => tracing::info!("{daemon} runs AMS's sink, so the agent leaves its metrics to that"),
+                Outcome::NotRunning => tracing::info!("{daemon} no longer runs at {url}"),
+                Outcome::Failed(cause) => tracing::warn!("cannot scrape {daemon} at {url}: {cause}"),
             }
         }
         last = outcome;
@@ -66,21 +71,20 @@ pub async fn scrape(target: Target, http: Http, interval: Duration, outbox: &Out
 }
 
 /// Hands over each reply's figures as they come, so that a slow request makes no other's time wrong.
-pub async fn round(target: &Target, http: &Http, mut keep: impl FnMut(Vec<(Name, f64)>)) -> Outcome {
-    let sources = match target.url.query_pairs().find(|(key, _)| key == "qry") {
-        Some((_, query)) => vec![Source::chosen(&query)],
-        None => match fetch(target, http, SINK_STATISTICS).await {
-            Ok(beans) if beans.iter().any(|bean| bean.contains_key(AMS_SINK_CALLS)) => return Outcome::HasSink,
-            Ok(_) => Source::of(&target.app),
-            Err(HttpError::Refused) if !target.is_named => return Outcome::NotRunning,
-            Err(error) => return Outcome::Failed(error.to_string()),
-        },
+/// `timeout` is for each request.
+pub async fn round(target: &Target, http: &Http, timeout: Duration, mut keep: impl FnMut(Vec<(Name, f64)>)) -> Outcome {
+    let page = Page { target, http, timeout };
+    let sources = match page.sources().await {
+        Ok(Some(sources)) => sources,
+        Ok(None) => return Outcome::HasSink,
+        Err(HttpError::Refused) if !target.is_named => return Outcome::NotRunning,
+        Err(error) => return Outcome::Failed(error.to_string()),
     };
     let (mut has_figures, mut failure) = (false, None);
     for source in sources {
-        match fetch(target, http, &source.query).await {
+        match page.fetch(source.parameter, &source.pattern).await {
             Ok(beans) => {
-                let figures: BTreeMap<Name, f64> = source.figures(beans, target);
+                let figures = source.figures(beans, target);
                 has_figures |= !figures.is_empty();
                 keep(figures.into_iter().collect());
             }
@@ -90,11 +94,39 @@ pub async fn round(target: &Target, http: &Http, mut keep: impl FnMut(Vec<(Name,
     failure.or((!has_figures).then(|| "it has none of the beans".to_owned())).map_or(Outcome::Scraped, Outcome::Failed)
 }
 
-async fn fetch(target: &Target, http: &Http, query: &str) -> Result<Vec<Bean>, HttpError> {
-    let mut url = target.url.clone();
-    url.query_pairs_mut().clear().append_pair("qry", query);
-    let text = http.get(&url, TIMEOUT, MAX_REPLY_LEN).await?;
-    let reply: Reply =
-        ams::parse_json(&text, &mut String::new()).map_err(|error| HttpError::Failed(error.to_string()))?;
-    Ok(reply.beans)
+/// A daemon's `/jmx`.
+struct Page<'a> {
+    target: &'a Target,
+    http: &'a Http,
+    timeout: Duration,
+}
+
+impl Page<'_> {
+    /// What to ask for. `None` if the daemon runs AMS's sink.
+    async fn sources(&self) -> Result<Option<Vec<Source>>, HttpError> {
+        if let Some((_, pattern)) = self.target.url.query_pairs().find(|(key, _)| key == "qry") {
+            return Ok(Some(vec![Source::chosen(&pattern)]));
+        }
+        if self.fetch("qry", SINK_STATISTICS).await?.iter().any(|bean| bean.contains_key(AMS_SINK_CALLS)) {
+            return Ok(None);
+        }
+        Ok(Some(match self.target.process.unwrap_or(self.target.app()) {
+            // The user does not say which daemon it is, and a standalone HBase is both.
+            "hbase" => {
+                let servers = self.fetch("qry", HBASE_RPC_SERVERS).await?;
+                let runs = |process: &&str| servers.iter().any(|bean| property(bean, "name") == Some(process));
+                [MASTER, REGION_SERVER].into_iter().filter(runs).flat_map(Source::of).collect()
+            }
+            daemon => Source::of(daemon),
+        }))
+    }
+
+    async fn fetch(&self, parameter: &str, pattern: &str) -> Result<Vec<Bean>, HttpError> {
+        let mut url = self.target.url.clone();
+        url.query_pairs_mut().clear().append_pair(parameter, pattern);
+        let text = self.http.get(&url, self.timeout, MAX_REPLY_LEN).await?;
+        let reply: Reply =
+            ams::parse_json(&text, &mut String::new()).map_err(|error| HttpError::Failed(error.to_string()))?;
+        Ok(reply.beans)
+    }
 }

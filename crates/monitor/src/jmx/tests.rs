@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Write};
 
-use hadoop::{Config, Identity};
+use hadoop::{Config, Identity, Service};
 
 use super::*;
 
@@ -29,7 +29,7 @@ async fn scraped(app: &str, query: &str, bean: &'static str, body: String) -> (O
         for mut stream in listener.incoming().map(Result::unwrap) {
             let head: String =
                 BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            assert!(head.contains("/jmx?qry="));
+            assert!(head.contains("/jmx?qry=") || head.contains("/jmx?get="));
             let body = if head.contains(bean) { &body } else { r#"{"beans":[]}"# };
             write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{body}").ok();
         }
@@ -37,7 +37,7 @@ async fn scraped(app: &str, query: &str, bean: &'static str, body: String) -> (O
     let target = Target::named(app, url, &config(&[("dfs.namenode.servicerpc-address.ns.nn1", "me:8021")]));
     let mut lines = Vec::new();
     let keep = |figures: Vec<(Name, f64)>| lines.extend(figures.iter().map(|(name, value)| format!("{name} {value}")));
-    (round(&target, &Http::new(Identity::default()).unwrap(), keep).await, lines)
+    (round(&target, &Http::new(Identity::default()).unwrap(), TIMEOUT, keep).await, lines)
 }
 
 fn beans(list: &str) -> String {
@@ -68,6 +68,66 @@ fn only_this_hosts_daemons_of_services_in_use_are_tried() {
         ("yarn.nodemanager.webapp.https.address", "${yarn.nodemanager.hostname}:9"),
     ];
     assert_eq!(found(&secured), ["resourcemanager https://me:8090/jmx", "nodemanager https://me.example.com:9/jmx"]);
+}
+
+#[test]
+fn hbase_and_hive_are_tried_where_their_pages_are_on() {
+    let found = |service, settings: &[(&str, &str)]| -> Vec<String> {
+        let targets = discover_service(service, &config(settings), "me.example.com", |host| host == "me");
+        targets.iter().map(|target| format!("{} {}", target.title(), target.url)).collect()
+    };
+    assert_eq!(
+        found(
+            Service::HBase,
+            &[("hbase.regionserver.info.port.auto", "false"), ("hbase.master.info.bindAddress", "::")]
+        ),
+        ["hbase master http://localhost:16010/jmx", "hbase regionserver http://localhost:16030/jmx"]
+    );
+    assert_eq!(
+        found(Service::HBase, &[("hbase.master.info.port", "-1"), ("hbase.ssl.enabled", "true")]),
+        ["hbase regionserver https://me.example.com:16030/jmx"]
+    );
+    assert_eq!(found(Service::Hive, &[("hive.server2.webui.host", "me")]), ["hiveserver2 http://me:10002/jmx"]);
+    assert_eq!(found(Service::Hive, &[("hive.server2.webui.host", "other")]), [""; 0]);
+    assert_eq!(found(Service::Hive, &[("hive.server2.webui.port", "0")]), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_operation_of_top_users_loses_its_spaces_and_a_null_is_a_gap() {
+    let report = r#"{"windows":[{"windowLenMs":60000,"ops":[
+        {"opType":"rename (options=[NONE])","totalCount":3,"topUsers":[{"user":"etl","count":2}]}]}]}"#;
+    let body = |report| beans(&serde_json::json!({ "TopUserOpCounts": report }).to_string());
+    assert_eq!(
+        scraped("namenode", "", "TopUser", body(Some(report))).await.1,
+        [
+            "dfs.NNTopUserOpCounts.windowMs=60000.op=rename(options=[NONE]).TotalCount 3",
+            "dfs.NNTopUserOpCounts.windowMs=60000.op=rename(options=[NONE]).user=etl.count 2"
+        ]
+    );
+    assert_eq!(scraped("namenode", "", "TopUser", body(None)).await.1, [""; 0]);
+}
+
+#[tokio::test]
+async fn hive_gives_its_memory_with_its_metrics_off_and_never_twice() {
+    let memory = beans(r#"{"name":"java.lang:type=Memory","HeapMemoryUsage":{"used":5}}"#);
+    assert_eq!(
+        scraped("hiveserver2", "", "java.lang", memory).await,
+        (Outcome::Scraped, vec!["default.General.memory.heap.used 5".to_owned()])
+    );
+    let metrics = beans(
+        r#"{"name":"metrics:name=memory.heap.used","Value":6},
+           {"name":"metrics:name=threads.deadlocks","Value":"[]"},
+           {"name":"metrics:name=open_connections,type=counters","Count":2},
+           {"name":"metrics:name=api_compile","Count":3,"Mean":NaN,"50thPercentile":4,"RateUnit":"events/second"}"#,
+    );
+    assert_eq!(
+        scraped("hiveserver2", "", "metrics%3A", metrics).await.1,
+        [
+            "default.General.api_compile_count 3",
+            "default.General.api_compile_median 4",
+            "default.General.open_connections 2"
+        ]
+    );
 }
 
 #[tokio::test]
@@ -104,8 +164,5 @@ async fn a_daemon_with_the_sink_of_ams_is_left_to_it() {
 async fn a_query_in_the_url_chooses_the_beans() {
     let body =
         beans(r#"{"name":"Hadoop:service=HBase,name=RegionServer,sub=WAL","tag.Context":"regionserver","rolls":3}"#);
-    assert_eq!(
-        scraped("hbase", "jmx?qry=Hadoop:sub=WAL,*", "WAL", body).await.1,
-        ["regionserver.RegionServer.WAL.rolls 3"]
-    );
+    assert_eq!(scraped("hbase", "jmx?qry=Hadoop:sub=WAL,*", "WAL", body).await.1, ["regionserver.WAL.rolls 3"]);
 }
