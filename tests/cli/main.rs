@@ -8,6 +8,7 @@ mod durability;
 mod operation;
 mod page;
 mod settings;
+mod slow_daemon;
 #[path = "../suite/mod.rs"]
 mod suite;
 
