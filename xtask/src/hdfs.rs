@@ -16,7 +16,11 @@ use crate::{Daemon, Kdc, Tools, free_port, http, run, wait_for};
 const SERVICE_PRINCIPAL: &str = "hdfs/localhost";
 const NAMENODE: &str = "org.apache.hadoop.hdfs.server.namenode.NameNode";
 const DATANODE: &str = "org.apache.hadoop.hdfs.server.datanode.DataNode";
-const LOG_SETTINGS: &str = "log4j.rootLogger=INFO,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\n\
+const HA_ADMIN: &str = "org.apache.hadoop.hdfs.tools.DFSHAAdmin";
+const JOURNALNODE: &str = "org.apache.hadoop.hdfs.qjournal.server.JournalNode";
+pub(crate) const QUICK_START: [&str; 4] =
+    ["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"];
+pub(crate) const LOG_SETTINGS: &str = "log4j.rootLogger=INFO,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\n\
     log4j.appender.out.target=System.err\nlog4j.appender.out.layout=org.apache.log4j.PatternLayout\n\
     log4j.appender.out.layout.ConversionPattern=%d %p %c{1}: %m%n\n";
 
@@ -25,6 +29,8 @@ const LOG_SETTINGS: &str = "log4j.rootLogger=INFO,out\nlog4j.appender.out=org.ap
 pub struct HdfsOptions<'a> {
     /// Two NameNodes under the name service `testns`, which is defined through an XInclude and variables.
     pub is_highly_available: bool,
+    /// The two NameNodes share their edits through a `JournalNode`, and not through a directory.
+    pub has_journalnode: bool,
     /// Turns Kerberos on.
     pub kdc: Option<&'a Kdc>,
     /// A key for encryption zones. The NameNode reads its keys only when it starts.
@@ -43,6 +49,7 @@ pub struct Hdfs {
     pub datanode_ports: [u16; 2],
     namenodes: Vec<NameNode>,
     datanode: Option<Daemon>,
+    journalnode: Option<Daemon>,
     tools: Tools,
     /// The Kerberos configuration and the daemons' keytab.
     kerberos: Option<(PathBuf, PathBuf)>,
@@ -79,6 +86,7 @@ impl Hdfs {
             datanode_ports: [free_port()?, free_port()?],
             namenodes,
             datanode: None,
+            journalnode: None,
             tools: tools.clone(),
             kerberos: options
                 .kdc
@@ -86,7 +94,13 @@ impl Hdfs {
                 .transpose()?,
             dir: tempfile::tempdir()?,
         };
-        hdfs.configure(options)?;
+        let journal_port = options.has_journalnode.then(free_port).transpose()?;
+        hdfs.configure(options, journal_port)?;
+        if let Some(port) = journal_port {
+            let mut journalnode = Daemon::start(&mut hdfs.java(JOURNALNODE), &hdfs.dir.path().join("journalnode.log"))?;
+            journalnode.wait_for_port(port)?;
+            hdfs.journalnode = Some(journalnode);
+        }
         if let Some(key) = options.key {
             run(hdfs.java("org.apache.hadoop.crypto.key.KeyShell").args(["create", key]))?;
         }
@@ -172,14 +186,21 @@ impl Hdfs {
         self.activate(1)
     }
 
+    /// Makes the first NameNode the standby, and the second one active.
+    pub fn hand_over(&self) -> Result<()> {
+        run(self.java(HA_ADMIN).args(["-transitionToStandby", &self.namenodes[0].id]))?;
+        self.activate(1)
+    }
+
     /// Stops the daemons in an orderly way.
     pub fn stop(mut self) -> Result<()> {
         let namenodes = self.namenodes.iter_mut().map(|namenode| &mut namenode.daemon);
-        [&mut self.datanode].into_iter().chain(namenodes).flatten().try_for_each(|daemon| daemon.stop().map(drop))
+        let daemons = [&mut self.datanode].into_iter().chain(namenodes).chain([&mut self.journalnode]);
+        daemons.flatten().try_for_each(|daemon| daemon.stop().map(drop))
     }
 
     fn activate(&self, index: usize) -> Result<()> {
-        let mut command = self.java("org.apache.hadoop.hdfs.tools.DFSHAAdmin");
+        let mut command = self.java(HA_ADMIN);
         command.args(["-transitionToActive", "--forceactive", &self.namenodes[index].id]);
         wait_for("a NameNode to become active", || Ok(run(&mut command).is_ok()))
     }
@@ -199,18 +220,16 @@ impl Hdfs {
     }
 
     fn java_options(&self) -> Vec<String> {
-        let quick_start =
-            ["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"];
         let kerberos =
             self.kerberos.iter().map(|(config, _)| format!("-Djava.security.krb5.conf={}", config.display()));
-        quick_start.map(str::to_owned).into_iter().chain(kerberos).collect()
+        QUICK_START.map(str::to_owned).into_iter().chain(kerberos).collect()
     }
 
     fn class_path(&self, jars: &str) -> String {
         format!("{}:{}", self.conf_dir().display(), self.tools.jars(jars).display())
     }
 
-    fn configure(&self, options: &HdfsOptions) -> Result<()> {
+    fn configure(&self, options: &HdfsOptions, journal_port: Option<u16>) -> Result<()> {
         let dir = self.dir.path().display();
         let [transfer_port, rpc_port] = self.datanode_ports;
         let mut settings = format!(
@@ -239,13 +258,24 @@ impl Hdfs {
             writeln!(addresses, "dfs.namenode.rpc-address{suffix} ${{test.host}}:{rpc_port}")?;
             writeln!(addresses, "dfs.namenode.http-address{suffix} ${{test.host}}:{http_port}\ntest.host localhost")?;
         }
+        let mut shared_edits = format!("file://{dir}/shared-edits");
+        if let Some(port) = journal_port {
+            shared_edits = format!("qjournal://localhost:{port}/testns");
+            writeln!(
+                settings,
+                "dfs.journalnode.rpc-address localhost:{port}
+                 dfs.journalnode.http-address localhost:{}
+                 dfs.journalnode.edits.dir {dir}/journal",
+                free_port()?
+            )?;
+        }
         if options.is_highly_available {
             writeln!(
                 addresses,
                 "dfs.nameservices testns
                  dfs.ha.namenodes.testns nn0,nn1
                  dfs.ha.namenode.id ${{test.namenode}}
-                 dfs.namenode.shared.edits.dir file://{dir}/shared-edits
+                 dfs.namenode.shared.edits.dir {shared_edits}
                  dfs.client.failover.proxy.provider.testns org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
             )?;
         }

@@ -3,7 +3,9 @@
 //! Each server stops when its value is dropped.
 
 pub mod bench;
+mod hbase;
 mod hdfs;
+mod hive;
 mod howdah;
 pub mod http;
 mod kdc;
@@ -14,7 +16,9 @@ mod spark;
 mod tools;
 mod yarn;
 
+pub use hbase::HBase;
 pub use hdfs::{Hdfs, HdfsClient, HdfsOptions};
+pub use hive::Hive;
 pub use howdah::{Howdah, Outcome, Running};
 pub use kdc::Kdc;
 pub use minio::Minio;

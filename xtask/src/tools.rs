@@ -27,7 +27,7 @@ impl Tools {
         let lock = fs::File::create(tools.dir.join("lock"))?;
         lock.lock()?;
 
-        for name in ["hadoop", "yarn"] {
+        for name in ["hadoop", "yarn", "hbase", "hive"] {
             let pom = own_file(&format!("{name}/pom.xml"));
             tools.once(name, &fs::read_to_string(&pom)?, |dir| {
                 let output = format!("-DoutputDirectory={}", dir.display());
@@ -76,7 +76,7 @@ impl Tools {
         command
     }
 
-    /// `name` is `hadoop` or `yarn`.
+    /// `name` is that of a folder with a `pom.xml`.
     pub(crate) fn jars(&self, name: &str) -> PathBuf {
         self.dir.join(name).join("*")
     }
