@@ -15,11 +15,16 @@ pub fn complain(message: &str) {
     }
 }
 
+/// Prints a line beside the output, where it does not get into a file or a pipe.
+pub fn remark(line: &str) {
+    writeln!(std::io::stderr(), "{}", inert(line)).ok();
+}
+
 /// Such as "1 file" or "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
 }

@@ -1,5 +1,6 @@
 //! `up`, `serve` and `agent`: start the parts, wait for a signal, and stop them in order.
 
+use std::convert::Infallible;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -8,17 +9,29 @@ use tokio::time::{Instant, timeout};
 
 use super::log_shipping::LogShipping;
 use super::sampling::{Sampling, Target};
-use super::server::Server;
 use super::{AGENT_LOCK, exit_code};
-use crate::settings::{Agent, Cli, Command};
+use crate::settings::{self, Agent, Cli, Command, Common};
 use crate::signals::{DRAIN_TIME, Request, Signals};
 
-pub async fn run(cli: &Cli) -> anyhow::Result<ExitCode> {
+/// The server's part. An agent has [`Infallible`] for it, and so links none of the server's code.
+pub trait Serving: Sized {
+    /// Ready to serve.
+    type Opened;
+
+    async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Self::Opened>;
+    fn start(opened: Self::Opened, is_up: bool) -> Self;
+    /// For samples of the same process.
+    fn collector(&self) -> Box<dyn monitor::Collector>;
+    /// True if every acknowledged point is in the archive.
+    async fn stop(self, deadline: Instant) -> bool;
+}
+
+pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
     let data_dir = cli.common.data_dir()?;
     let _lock = cli.command.agent().map(|_| Lock::acquire(&data_dir, AGENT_LOCK, "run an agent")).transpose()?;
     let (server, mut shipping, sampling) = tokio::select! {
-        parts = start(cli) => parts?,
+        parts = start::<S>(cli) => parts?,
         () = signals.stop() => anyhow::bail!("stopped before the start was complete"),
     };
 
@@ -44,21 +57,44 @@ pub async fn run(cli: &Cli) -> anyhow::Result<ExitCode> {
 }
 
 /// Nothing is acknowledged or printed until every part is known to be able to start.
-async fn start(cli: &Cli) -> anyhow::Result<(Option<Server>, Option<LogShipping>, Option<Sampling>)> {
+async fn start<S: Serving>(cli: &Cli) -> anyhow::Result<(Option<S>, Option<LogShipping>, Option<Sampling>)> {
     let common = &cli.common;
     let opened = match cli.command.server() {
-        Some(settings) => Some(Server::open(common, settings).await?),
+        Some(settings) if settings.read_only && cli.command.agent().is_some() => {
+            anyhow::bail!("`up` records this host; to change nothing, run `serve --read-only`")
+        }
+        Some(settings) => Some(S::open(common, settings).await?),
         None => None,
     };
     let Some(agent) = cli.command.agent() else {
-        return Ok((opened.map(|server| server.start(false)), None, None));
+        return Ok((opened.map(|opened| S::start(opened, false)), None, None));
     };
     let shipping = LogShipping::start(common, agent).await?;
-    let server = opened.map(|server| server.start(true));
+    let server = opened.map(|opened| S::start(opened, true));
     let target = match (&cli.command, &server) {
         (_, Some(server)) => Target::InProcess(server.collector()),
         (Command::Agent { collectors, .. }, None) => collectors.named().map_or(Target::Default, Target::Named),
         _ => Target::Default,
     };
     Ok((server, Some(shipping), Sampling::start(common, agent, target)?))
+}
+
+impl Serving for Infallible {
+    type Opened = Self;
+
+    async fn open(_: &Common, _: &settings::Server) -> anyhow::Result<Self> {
+        anyhow::bail!("an agent has no server")
+    }
+
+    fn start(opened: Self, _: bool) -> Self {
+        opened
+    }
+
+    fn collector(&self) -> Box<dyn monitor::Collector> {
+        match *self {}
+    }
+
+    async fn stop(self, _: Instant) -> bool {
+        match self {}
+    }
 }

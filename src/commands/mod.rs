@@ -4,11 +4,14 @@ pub mod apps;
 pub mod compact;
 pub mod daemon;
 pub mod doctor;
+pub mod import;
 mod log_shipping;
 pub mod push;
 mod sampling;
 pub mod server;
+pub mod sql;
 pub mod status;
+pub mod uuid;
 pub mod verify;
 
 use std::process::ExitCode;

@@ -4,9 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use async_trait::async_trait;
-use monitor::{Collector, Http, HttpCollector, Outbox, SendError};
-use series::Series;
+use monitor::{Collector, Http, HttpCollector, Outbox};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use url::Url;
@@ -21,7 +19,7 @@ const LAST_SEND_TIME: Duration = Duration::from_secs(15);
 
 /// Where samples go.
 pub enum Target {
-    InProcess(Arc<web::Collector>),
+    InProcess(Box<dyn Collector>),
     Named(Vec<Url>),
     Default,
 }
@@ -37,8 +35,6 @@ struct Notes {
     data_dir: PathBuf,
     state: Mutex<SamplerState>,
 }
-
-struct InProcess(Arc<web::Collector>);
 
 impl Sampling {
     /// `None` if there is nothing to sample, or nowhere to send it.
@@ -63,7 +59,7 @@ impl Sampling {
         let (urls, spool_dir) = (state.collectors.clone(), data_dir.join(SPOOL_DIR));
         let notes = Arc::new(Notes { data_dir, state: Mutex::new(state) });
         let (collector, http): (Box<dyn Collector>, _) = if let Target::InProcess(collector) = target {
-            (Box::new(InProcess(collector)), None)
+            (collector, None)
         } else {
             let (http, notes) = (Http::new(common.access()?.hadoop_identity)?, notes.clone());
             (Box::new(HttpCollector::new(urls, http.clone()).on_refusal(move |cause| notes.refused(cause))), Some(http))
@@ -122,12 +118,5 @@ impl Notes {
             state.save(&self.data_dir).ok();
         }
         state.clone()
-    }
-}
-
-#[async_trait]
-impl Collector for InProcess {
-    async fn send(&self, series: &[Series]) -> Result<(), SendError> {
-        self.0.accept(ams::write_post(series).into()).await.map(drop).map_err(|error| SendError(error.to_string()))
     }
 }

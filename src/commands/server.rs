@@ -8,30 +8,36 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use archive::{Access, Location};
-use series::{Retention, RetentionWish};
-use store::{DataDir, Store};
+use async_trait::async_trait;
+use monitor::SendError;
+use series::{Retention, RetentionWish, Series};
+use store::{DataDir, Member, Store};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use url::Url;
-use web::{Collector, Listener, Negotiator, Site, Tls, Token};
+use web::{Collector, HttpLink, Listener, Negotiator, Site, Tls, Token};
 
+use super::daemon::Serving;
 use crate::ams_site::AmsSite;
 use crate::settings::{self, Common};
 use crate::state::{ServerState, StateFile};
 use crate::terminal::{complain, say};
+use crate::viewing;
 
 /// Below a cluster's folder.
 pub const TABLES: &str = "metrics";
 const DEFAULT_ADDRESS: &str = "127.0.0.1:6188";
-const TOKEN_VARIABLE: &str = "HOWDAH_TOKEN";
+pub const TOKEN_FILE: &str = "token";
+pub const TOKEN_VARIABLE: &str = "HOWDAH_TOKEN";
 /// For requests that are under way at a stop.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// Ready to serve.
 pub struct Opened {
     listener: Listener,
-    control: (Listener, Token),
+    /// `None` if it only reads.
+    control: Option<(Listener, Token)>,
     site: Site,
     url: Url,
     /// `None` if the user chose the token.
@@ -46,45 +52,92 @@ pub struct Server {
     routine: JoinHandle<std::convert::Infallible>,
 }
 
-impl Server {
-    pub async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Opened> {
-        let (data_dir, (cluster, folder)) = (common.data_dir()?, common.cluster()?);
+struct InProcess(Arc<Collector>);
+
+impl Serving for Server {
+    type Opened = Opened;
+
+    async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Opened> {
+        let data_dir = common.data_dir()?;
         let AmsSite { site: ams, spnego_keytab } =
             settings.ams_site.as_deref().map(AmsSite::read).transpose()?.unwrap_or_default();
         let negotiator =
             settings.spnego_keytab.as_ref().or(spnego_keytab.as_ref()).map(|keytab| negotiator(keytab)).transpose()?;
-        let lock = Store::lock(&data_dir)?;
+        ensure!(
+            !settings.read_only || settings.retention.wish() == RetentionWish::default(),
+            "--retention would change the archive; drop it or --read-only"
+        );
+        let recording = if settings.read_only { None } else { Some((common.cluster()?, Store::lock(&data_dir)?)) };
         let listener = listen(settings, &ams).await?;
-        let (token, token_file) = match std::env::var(TOKEN_VARIABLE) {
-            Ok(text) if !text.is_empty() => (Token::new(&text, TOKEN_VARIABLE)?, None),
-            _ => (Token::from_file(&data_dir.join("token"))?, Some(data_dir.join("token"))),
+        let (token, token_file) = match chosen_token()? {
+            Some(token) => (token, None),
+            None => (Token::from_file(&data_dir.join(TOKEN_FILE))?, Some(data_dir.join(TOKEN_FILE))),
         };
-        let mut retention = RetentionWish { at_least: ams.retention_days, ..RetentionWish::default() };
-        settings.retention.iter().for_each(|&(kind, days)| retention.exactly[kind] = Some(days));
-        let store = open_store(common, lock, &folder.join(TABLES), retention).await?;
-
         let scheme = if settings.tls_cert.is_some() { "https" } else { "http" };
-        let url = Url::parse(&format!("{scheme}://{}/", reachable(listener.address())))?;
-        let control = (Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Vec::new(), None).await?, Token::random());
-        let state = ServerState {
-            url: url.clone(),
-            archive: common.archive_or_default()?,
-            cluster: cluster.clone(),
-            control_address: control.0.address(),
-            control_token: control.1.reveal_encoded(),
+        let (url, peer_token) =
+            (Url::parse(&format!("{scheme}://{}/", reachable(listener.address())))?, Token::random());
+
+        let (cluster, store, control) = match recording {
+            None => viewing::open(common).await.map(|(cluster, store)| (cluster, store, None))?,
+            Some(((cluster, folder), lock)) => {
+                let retention = RetentionWish { at_least: ams.retention_days, ..settings.retention.wish() };
+                let store = open_store(common, lock, &folder.join(TABLES), retention).await?;
+                store.join(member(common, scheme, listener.address(), &peer_token), Box::<HttpLink>::default()).await?;
+                let control = open_control(common, &url, &cluster).await?;
+                (cluster, store, Some(control))
+            }
         };
-        state.save(&data_dir)?;
-        let collector = Collector::new(store, ams.rules);
-        let site = Site { collector, cluster, own_host: common.hostname().into(), token, negotiator };
+        let store = Arc::new(store);
+        let site = Site {
+            sql: sql::Engine::new(store.clone(), ams.rules.clone(), cluster.clone()),
+            sql_limits: settings.sql_limits.or_default(),
+            collector: Collector::new(store, ams.rules),
+            own_host: common.hostname().into(),
+            cluster,
+            token,
+            peer_token,
+            negotiator,
+        };
         Ok(Opened { listener, control, site, url, token_file, ignored_settings: ams.ignored })
     }
 
-    pub fn collector(&self) -> Arc<Collector> {
-        self.collector.clone()
+    /// Under a service manager the output is a log, so only `up` and a terminal are shown the token.
+    fn start(Opened { listener, control, site, url, token_file, ignored_settings }: Opened, is_up: bool) -> Self {
+        if !ignored_settings.is_empty() {
+            tracing::info!("these settings of ams-site.xml are ignored: {}", ignored_settings.join(", "));
+        }
+        let store = &site.collector.store;
+        if store.is_view() {
+            say(&format!("Reading {}; {}", store.location(), viewing::last_upload(store.last_upload_ms())));
+        } else {
+            let Retention { raw, minutes, hours, days, .. } = store.retention();
+            let place = store.location();
+            tracing::info!(
+                "recording metrics in {place}; days kept: raw {raw}, minutes {minutes}, hours {hours}, days {days}"
+            );
+        }
+        say(&match token_file {
+            Some(_) if is_up || std::io::stdout().is_terminal() => {
+                format!("Open {url}?token={}", site.token.reveal_encoded())
+            }
+            Some(file) => format!("Open {url} with ?token= and the token in {}", file.display()),
+            None => format!("Open {url} with ?token= and the value of {TOKEN_VARIABLE}"),
+        });
+        let (collector, site, stop) = (site.collector.clone(), Arc::new(site), CancellationToken::new());
+        let mut serving = JoinSet::new();
+        serving.spawn(web::serve(listener, site.clone(), stop.clone().cancelled_owned()));
+        if let Some((control, token)) = control {
+            serving.spawn(web::serve_control(control, token, site, stop.clone().cancelled_owned()));
+        }
+        let store = collector.store.clone();
+        Self { collector, stop, serving, routine: tokio::spawn(async move { store.run().await }) }
     }
 
-    /// True if every acknowledged point is in the archive.
-    pub async fn stop(self, deadline: Instant) -> bool {
+    fn collector(&self) -> Box<dyn monitor::Collector> {
+        Box::new(InProcess(self.collector.clone()))
+    }
+
+    async fn stop(self, deadline: Instant) -> bool {
         self.stop.cancel();
         timeout(GRACE, self.serving.join_all()).await.ok();
         self.routine.abort();
@@ -101,35 +154,39 @@ impl Server {
     }
 }
 
-impl Opened {
-    /// Under a service manager the output is a log, so only `up` and a terminal are shown the token.
-    pub fn start(self, is_up: bool) -> Server {
-        let Self { listener, control: (control, control_token), site, url, token_file, ignored_settings } = self;
-        if !ignored_settings.is_empty() {
-            tracing::info!("these settings of ams-site.xml are ignored: {}", ignored_settings.join(", "));
-        }
-        let Retention { raw, minutes, hours, days, .. } = site.collector.store.retention();
-        tracing::info!(
-            "recording metrics in {}; days kept: raw {raw}, minutes {minutes}, hours {hours}, days {days}",
-            site.collector.store.location()
-        );
-        say(&match token_file {
-            Some(_) if is_up || std::io::stdout().is_terminal() => {
-                format!("Open {url}?token={}", site.token.reveal_encoded())
-            }
-            Some(file) => format!("Open {url} with ?token= and the token in {}", file.display()),
-            None => format!("Open {url} with ?token= and the value of {TOKEN_VARIABLE}"),
-        });
-        let (collector, site, stop) = (site.collector.clone(), Arc::new(site), CancellationToken::new());
-        let mut serving = JoinSet::new();
-        serving.spawn(web::serve(listener, site.clone(), stop.clone().cancelled_owned()));
-        serving.spawn(web::serve_control(control, control_token, site, stop.clone().cancelled_owned()));
-        let routine = tokio::spawn({
-            let collector = collector.clone();
-            async move { collector.store.run().await }
-        });
-        Server { collector, stop, serving, routine }
+#[async_trait]
+impl monitor::Collector for InProcess {
+    async fn send(&self, series: &[Series]) -> Result<(), SendError> {
+        self.0.accept(ams::write_post(series).into()).await.map(drop).map_err(|error| SendError(error.to_string()))
     }
+}
+
+/// The one in the environment.
+pub fn chosen_token() -> anyhow::Result<Option<Token>> {
+    let text = std::env::var(TOKEN_VARIABLE).ok().filter(|text| !text.is_empty());
+    Ok(text.map(|text| Token::new(&text, TOKEN_VARIABLE)).transpose()?)
+}
+
+/// The port for commands on this data directory, which they find in its state.
+async fn open_control(common: &Common, url: &Url, cluster: &str) -> anyhow::Result<(Listener, Token)> {
+    let (listener, token) = (Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Vec::new(), None).await?, Token::random());
+    let state = ServerState {
+        url: url.clone(),
+        archive: common.archive_or_default()?,
+        cluster: cluster.to_owned(),
+        control_address: listener.address(),
+        control_token: token.reveal_encoded(),
+    };
+    state.save(&common.data_dir()?)?;
+    Ok((listener, token))
+}
+
+/// A host's name may lead to another of its addresses than the one that is listened on, but a certificate needs it.
+fn member(common: &Common, scheme: &str, address: SocketAddr, token: &Token) -> Member {
+    let goes_by_name = address.ip().is_unspecified() || scheme == "https";
+    let name = if goes_by_name || common.has_hostname() { common.hostname() } else { address.ip().to_string() };
+    let authority = if goes_by_name { format!("{name}:{}", address.port()) } else { address.to_string() };
+    Member { name, url: format!("{scheme}://{authority}"), token: token.reveal_encoded() }
 }
 
 /// Upkeep rewrites files, so tables that have a KMS key keep it where none is given.

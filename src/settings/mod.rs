@@ -3,6 +3,7 @@
 #![expect(clippy::doc_markdown, reason = "these comments are the text of --help")]
 
 mod layers;
+mod metrics;
 mod values;
 
 use std::net::SocketAddr;
@@ -14,6 +15,7 @@ use anyhow::{Context, bail};
 use archive::{Access, Location};
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
+pub use metrics::{Format, ImportAms, Reading, RetentionChanges, Sql, SqlLimits, Uuid};
 use url::Url;
 pub use values::{Choice, address};
 use web::IpNet;
@@ -70,6 +72,12 @@ pub enum Command {
     },
     /// List and search YARN's applications, of all clusters in the archive
     Apps(Apps),
+    /// Run a query on a cluster's metrics, or open a prompt
+    Sql(Sql),
+    /// Turn an id of AMS into names, or names into ids
+    Uuid(Uuid),
+    /// Copy all that a running AMS holds into the archive. It is safe to stop and to repeat
+    ImportAms(ImportAms),
     /// Flush, merge, roll up and expire metrics now. A running server does this unasked
     Compact(Compact),
 }
@@ -125,9 +133,13 @@ pub struct Server {
     /// Take the address, filters, patterns and limits of an AMS collector from its ams-site.xml
     #[arg(long, value_name = "FILE", value_parser = values::path)]
     pub ams_site: Option<PathBuf>,
-    /// Set what the archive keeps, such as raw=30d. The kinds are raw, minutes, hours, days and containers
-    #[arg(long, value_name = "KIND=TIME", value_delimiter = ',', value_parser = values::retention)]
-    pub retention: Vec<(usize, u16)>,
+    #[command(flatten)]
+    pub retention: RetentionChanges,
+    /// Show the archive and change nothing in it. Read access is enough
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub read_only: bool,
+    #[command(flatten)]
+    pub sql_limits: SqlLimits,
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, value_name = "FILE", value_parser = values::path)]
     pub tls_cert: Option<PathBuf>,
@@ -287,6 +299,11 @@ impl Common {
 
     pub fn hostname(&self) -> String {
         self.hostname.clone().unwrap_or_else(crate::node::full_name)
+    }
+
+    /// Whether the user has named this host.
+    pub fn has_hostname(&self) -> bool {
+        self.hostname.is_some()
     }
 
     pub fn access(&self) -> anyhow::Result<Access> {

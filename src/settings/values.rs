@@ -48,6 +48,19 @@ pub fn collector(text: &str) -> Result<Choice<Url>, String> {
     choice(text, |text| http_url(text, COLLECTOR_PORT))
 }
 
+pub fn server(text: &str) -> Result<Url, String> {
+    http_url(text.trim(), COLLECTOR_PORT)
+}
+
+/// A query may start with a comment, which a mistyped flag must not pass for.
+pub fn query(text: &str) -> Result<String, String> {
+    if text.starts_with('-') && !text.contains('\n') {
+        Err("there is no such option; see --help".into())
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
 pub fn daemon(text: &str) -> Result<Choice<(String, Url)>, String> {
     choice(text, |text| {
         let parse = || {

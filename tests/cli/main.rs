@@ -5,10 +5,12 @@ mod ams;
 mod bad_input;
 mod doctor;
 mod durability;
+mod import;
 mod operation;
 mod page;
 mod settings;
 mod slow_daemon;
+mod sql;
 #[path = "../suite/mod.rs"]
 mod suite;
 
@@ -20,6 +22,21 @@ fn the_suite_passes_from_disk_to_disk() -> Result<()> {
     let howdah = suite::machine()?;
     suite::check_storage(&archive::Access::default(), &howdah.path("storage").display().to_string())?;
     suite::check_mirroring(&howdah, &mut LocalDir(howdah.path("source")), &mut LocalDir(howdah.path("copy")))
+}
+
+#[test]
+fn three_collectors_share_a_directory() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let (archive, aside) = (dir.path().join("archive"), dir.path().join("aside"));
+    suite::check_scale_out(&suite::machine, &archive.display().to_string(), &mut |is_reachable| {
+        if is_reachable {
+            std::fs::remove_file(&archive)?;
+            Ok(std::fs::rename(&aside, &archive)?)
+        } else {
+            std::fs::rename(&archive, &aside)?;
+            Ok(std::fs::write(&archive, "in the way")?)
+        }
+    })
 }
 
 /// A POST body with one series of the test machine.

@@ -8,9 +8,11 @@ mod doctor;
 mod emr;
 mod hdfs_faults;
 mod kerberos;
+mod open_tables;
 mod places;
 mod s3_faults;
 mod secured_collector;
+mod shared_archive;
 mod spark_job;
 #[path = "../suite/mod.rs"]
 mod suite;

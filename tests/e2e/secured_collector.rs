@@ -55,6 +55,10 @@ fn clients_need_a_ticket_once_and_discovery_needs_none() -> Result<()> {
         keytab.display()
     ))?;
     wait_for("the agent's samples", || Ok(curl("/hosts", &["--cookie", cookie])?.contains(Howdah::HOST)))?;
+    let import = format!("import-ams https://localhost:{port} --rate 1000 --archive copy --cluster c");
+    howdah.refuses(&import, &["cannot read the AMS"])?;
+    howdah.run(&format!("{import} --principal agent --keytab {}", keytab.display()))?;
+    assert_eq!(howdah.rows("--archive copy", "SELECT DISTINCT host FROM points")?[0]["host"], Howdah::HOST);
     assert!(howdah.run("status")?.contains("clock skew") && howdah.run("compact")?.contains("merged"));
     Ok(())
 }

@@ -2,6 +2,7 @@
 //! end-to-end tests over all the other pairs.
 
 mod mirroring;
+mod scale_out;
 mod storage;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use anyhow::Result;
 pub use mirroring::check_mirroring;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+pub use scale_out::check_scale_out;
 pub use storage::check_storage;
 use xtask::Howdah;
 

@@ -109,15 +109,27 @@ impl Hdfs {
         if options.is_highly_available {
             run(Command::new("cp").args(["-r", "nn0", "nn1"]).current_dir(hdfs.dir.path()))?;
         }
-        for index in 0..hdfs.namenodes.len() {
-            let log = hdfs.dir.path().join(format!("nn{index}.log"));
-            hdfs.namenodes[index].daemon = Some(Daemon::start(&mut hdfs.namenode_command(index), &log)?);
-        }
-        hdfs.start_datanode()?;
-        if options.is_highly_available {
-            hdfs.activate(0)?;
-        }
+        hdfs.restart()?;
         Ok(hdfs)
+    }
+
+    /// Kills the NameNodes and the DataNode.
+    pub fn kill(&mut self) {
+        self.namenodes.iter_mut().for_each(|namenode| namenode.daemon = None);
+        self.kill_datanode();
+    }
+
+    /// Starts the NameNodes and the DataNode on the data that they have.
+    pub fn restart(&mut self) -> Result<()> {
+        for index in 0..self.namenodes.len() {
+            let log = self.dir.path().join(format!("nn{index}.log"));
+            self.namenodes[index].daemon = Some(Daemon::start(&mut self.namenode_command(index), &log)?);
+        }
+        self.start_datanode()?;
+        if self.namenodes.len() > 1 {
+            self.activate(0)?;
+        }
+        Ok(())
     }
 
     /// The value for `HADOOP_CONF_DIR`.

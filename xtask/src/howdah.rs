@@ -100,8 +100,19 @@ impl Howdah {
 
     /// Runs a command to its end, whatever that is.
     pub fn attempt(&self, words: &str) -> Result<Outcome> {
+        Self::finish(&mut self.command(words))
+    }
+
+    /// The rows of `sql` with these flags.
+    pub fn rows(&self, flags: &str, query: &str) -> Result<Value> {
+        let outcome = Self::finish(self.command(&format!("sql --format json {flags}")).arg(query))?;
+        ensure!(outcome.code == Some(0), "{query}: {outcome:?}");
+        Ok(serde_json::from_str(&outcome.stdout)?)
+    }
+
+    /// Runs one of [`Self::command`] to its end.
+    pub fn finish(command: &mut Command) -> Result<Outcome> {
         let [stdout, stderr] = [NamedTempFile::new()?, NamedTempFile::new()?];
-        let mut command = self.command(words);
         let mut daemon = Daemon::spawn(command.stdout(stdout.reopen()?).stderr(stderr.reopen()?), stderr.path())?;
         Ok(Outcome { code: daemon.wait()?.code(), stdout: std::fs::read_to_string(stdout)?, stderr: daemon.output() })
     }

@@ -77,6 +77,13 @@ impl Spark {
         self.start_job(&[&on_yarn[..], &on_loopback, settings].concat(), Some(hdfs.conf_dir()))
     }
 
+    /// Runs a Python script through `spark-submit`, with Delta Lake on the class path, and returns its output.
+    pub fn run_with_delta(&self, script: &Path) -> Result<String> {
+        let mut submit = Command::new(self.home.join("bin/spark-submit"));
+        submit.args(["--master", "local[2]", "--jars"]).arg(self.tools.jars("delta")).arg(script);
+        run(submit.envs(self.environment()).current_dir(self.dir.path()))
+    }
+
     /// Starts a master and a worker, and returns them with the master's URL.
     pub fn start_standalone(&self) -> Result<([Daemon; 2], String)> {
         let port = free_port()?;

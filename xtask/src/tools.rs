@@ -27,7 +27,7 @@ impl Tools {
         let lock = fs::File::create(tools.dir.join("lock"))?;
         lock.lock()?;
 
-        for name in ["hadoop", "yarn", "hbase", "hive"] {
+        for name in ["hadoop", "yarn", "hbase", "hive", "delta"] {
             let pom = own_file(&format!("{name}/pom.xml"));
             tools.once(name, &fs::read_to_string(&pom)?, |dir| {
                 let output = format!("-DoutputDirectory={}", dir.display());

@@ -13,10 +13,11 @@ mod site;
 
 pub use containers::read_containers;
 pub use json::parse_json;
-pub use listings::{hosts_reply, instances_reply, metadata_reply, summary_reply, uuid_reply};
+pub use listings::{Served, hosts_reply, instances_reply, metadata_reply, served_metrics, summary_reply, uuid_reply};
+pub use lookup::LIVE_HOSTS;
 pub use parameters::Parameters;
 pub use post::{FIRST_TIME_IN_MS, Post, Rejection, read_post, write_post};
-pub use query::{Plan, Query};
+pub use query::{Kept, Plan, Query, stamp_offset_ms};
 pub use reply::{Failure, post_reply};
 pub use rules::Rules;
 pub use site::Site;

@@ -13,6 +13,16 @@ use crate::reply::to_json;
 use crate::rules::last_line;
 use crate::{Failure, Parameters, Rules};
 
+/// A metric as AMS would list it.
+pub struct Served {
+    /// The names that clients use.
+    pub metric: Metric,
+    /// Its id and details.
+    pub metadata: Metadata,
+    /// For one that no sender reports: the cluster series that stands for it, and whose hosts count there.
+    pub origin: Option<(Metric, Name)>,
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct MetadataEntry {
@@ -38,7 +48,8 @@ pub fn metadata_reply(directory: &Directory, rules: &Rules, parameters: &Paramet
     let includes_all = parameters.flag("includeAll").unwrap_or(true);
     let mut by_app = BTreeMap::<Name, Vec<MetadataEntry>>::new();
     for app in lookup::apps(directory, parameters.defined("appId"))? {
-        for (metric, Metadata { uuid, start_ms, details }) in metrics_of(directory, rules, &app)? {
+        for Served { metric, metadata: Metadata { uuid, start_ms, details }, .. } in metrics_of(directory, rules, &app)
+        {
             let is_whitelisted = details.treatment != Treatment::Filtered;
             if (includes_all || is_whitelisted) && wanted.as_ref().is_none_or(|wanted| wanted.is_match(&metric.name)) {
                 by_app.entry(metric.app).or_default().push(MetadataEntry {
@@ -87,10 +98,10 @@ pub fn uuid_reply(directory: &Directory, rules: &Rules, parameters: &Parameters)
     let required = |name| parameters.get(name).ok_or_else(|| Failure::BadRequest(format!("{name} is missing")));
     let (name, apps) = (required("metricName")?, lookup::apps(directory, Some(required("appId")?))?);
     let instance = parameters.defined("instanceId").or(rules.default_instance.as_deref()).unwrap_or_default();
-    let metrics = apps.first().map(|app| metrics_of(directory, rules, app)).transpose()?.unwrap_or_default();
-    let metric = metrics.iter().find(|(metric, _)| *metric.name == *name && *metric.instance == *instance);
+    let metrics = apps.first().map(|app| metrics_of(directory, rules, app)).unwrap_or_default();
+    let metric = metrics.iter().find(|Served { metric, .. }| *metric.name == *name && *metric.instance == *instance);
     let host = parameters.defined("hostname").map_or(Some(&[][..]), |name| Some(&directory.hosts.get(name)?.uuid.0));
-    Ok(metric.zip(host).map(|((_, metadata), host)| [&metadata.uuid.0, host].concat()))
+    Ok(metric.zip(host).map(|(served, host)| [&served.metadata.uuid.0, host].concat()))
 }
 
 /// For `GET /metrics/summary`. howdah has no aggregator checkpoints, like AMS without its HA controller.
@@ -101,20 +112,31 @@ pub fn summary_reply(directory: &Directory, now_ms: i64) -> Vec<u8> {
     to_json(&json!({ "timestamp": now_ms, "metadata": counts.collect::<BTreeMap<_, _>>(), "aggregation": {} }))
 }
 
+/// Every metric that the API serves, app by app.
+pub fn served_metrics(directory: &Directory, rules: &Rules) -> Vec<Served> {
+    directory.apps().flat_map(|app| metrics_of(directory, rules, app)).collect()
+}
+
 /// Those that were reported, and then those that are derived.
-fn metrics_of(directory: &Directory, rules: &Rules, app: &Name) -> Result<Vec<(Metric, Metadata)>, Failure> {
-    let mut all: Vec<_> =
-        directory.metrics_from(app, "").map(|(metric, metadata)| (metric.clone(), metadata.clone())).collect();
-    let stored = all.iter().filter(|(_, metadata)| metadata.details.treatment != Treatment::Filtered);
-    let Some(start_ms) = stored.map(|(_, metadata)| metadata.start_ms).min() else { return Ok(all) };
-    let of_hosts = lookup::host_metrics_of(directory, rules, app, &Matcher::new("%")?).into_iter();
+fn metrics_of(directory: &Directory, rules: &Rules, app: &Name) -> Vec<Served> {
+    let reported = |(metric, metadata): (&Metric, &Metadata)| Served {
+        metric: metric.clone(),
+        metadata: metadata.clone(),
+        origin: None,
+    };
+    let mut all: Vec<_> = directory.metrics_from(app, "").map(reported).collect();
+    let stored = all.iter().filter(|served| served.metadata.details.treatment != Treatment::Filtered);
+    let Some(start_ms) = stored.map(|served| served.metadata.start_ms).min() else { return all };
     let of_hosts =
-        of_hosts.map(|(metric, metadata)| (Metric { app: app.clone(), ..metric.clone() }, metadata.details.clone()));
-    let live_hosts =
-        (!lookup::is_reported(directory, app, LIVE_HOSTS)).then(|| (Metric::new(app, LIVE_HOSTS), Details::default()));
-    all.extend(of_hosts.chain(live_hosts).filter_map(|(metric, details)| {
+        lookup::host_metrics_of(directory, rules, app, &Matcher::any()).into_iter().map(|(metric, metadata)| {
+            (Metric { app: app.clone(), ..metric.clone() }, metadata.details.clone(), (metric.clone(), app.clone()))
+        });
+    let live_hosts = (!lookup::is_reported(directory, app, LIVE_HOSTS)).then(|| {
+        (Metric::new(app, LIVE_HOSTS), Details::default(), (Metric::presence(app, &Name::default()), Name::default()))
+    });
+    all.extend(of_hosts.chain(live_hosts).filter_map(|(metric, details, origin)| {
         let uuid = metric.uuid_choices().next()?;
-        Some((metric, Metadata { uuid, start_ms, details }))
+        Some(Served { metric, metadata: Metadata { uuid, start_ms, details }, origin: Some(origin) })
     }));
-    Ok(all)
+    all
 }

@@ -6,7 +6,7 @@ use series::{Directory, HOST_APP, Metadata, Metric, Name};
 use crate::{Failure, Rules};
 
 /// The metric that counts an app's hosts.
-pub(crate) const LIVE_HOSTS: &str = "live_hosts";
+pub const LIVE_HOSTS: &str = "live_hosts";
 
 /// A name, or a pattern of SQL's `LIKE`: `%` is any run, `_` any character, and `\` escapes.
 pub(crate) struct Matcher {
@@ -19,6 +19,10 @@ impl Matcher {
     /// A name without `%` is literal.
     pub fn new(text: &str) -> Result<Self, Failure> {
         if text.contains('%') { Self::like(text, false) } else { Ok(Self::literal(text)) }
+    }
+
+    pub fn any() -> Self {
+        Self { prefix: String::new(), pattern: Regex::new("").ok() }
     }
 
     pub fn literal(name: &str) -> Self {

@@ -72,7 +72,7 @@ impl Http {
     }
 
     /// The text of a reply of 200 that is no longer than `max_len`.
-    pub(crate) async fn get(&self, url: &Url, timeout: Duration, max_len: usize) -> Result<String, HttpError> {
+    pub async fn get(&self, url: &Url, timeout: Duration, max_len: usize) -> Result<String, HttpError> {
         let (mut reply, mut body) = (
             self.send(Method::GET, url, |request| request.header(ACCEPT, "application/json").timeout(timeout)).await?,
             Vec::new(),

@@ -36,4 +36,10 @@ impl Container {
         ("pmem95Pct", "memory_p95_mb"),
         ("pmem99Pct", "memory_p99_mb"),
     ];
+
+    /// Leaves the last report of each container, in the order of their ids.
+    pub fn keep_last(reports: &mut Vec<Self>) {
+        reports.sort_by(|a, b| (&a.id, b.received_ms).cmp(&(&b.id, a.received_ms)));
+        reports.dedup_by(|a, b| a.id == b.id);
+    }
 }

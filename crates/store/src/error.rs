@@ -20,6 +20,12 @@ pub enum Error {
     Busy,
     #[error("the answer has more than {0} points; ask for a shorter time or fewer series")]
     TooManyPoints(usize),
+    #[error("this server only reads its archive; send points to a collector")]
+    ReadOnly,
+    #[error("the collector {url} {cause}")]
+    Peer { url: String, cause: String },
+    #[error("nobody waits for the answer any more")]
+    Abandoned,
 }
 
 impl Error {

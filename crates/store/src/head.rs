@@ -56,15 +56,16 @@ impl Head {
 
     /// Copies of the wanted series, in lists that are each in order.
     pub fn select(&self, filter: &Filter) -> Vec<Vec<Series>> {
-        let mut found = Vec::new();
-        for (app, name) in filter.names() {
+        let named = filter.names().flat_map(|(app, name)| {
             let instances = self.by_metric.range(Metric::new(app, name)..);
-            for (metric, hosts) in instances.take_while(|(metric, _)| metric.app == *app && metric.name == *name) {
-                found.extend(sorted(hosts).filter(|(host, _)| filter.wants_host(host)).map(|(host, points)| {
-                    let wanted = points.iter().filter(|point| filter.time_ms.contains(&point.time_ms));
-                    Series { metric: metric.clone(), host: host.clone(), points: wanted.copied().collect() }
-                }));
-            }
+            instances.take_while(move |(metric, _)| metric.app == *app && metric.name == *name)
+        });
+        let (all, mut found) = (filter.wants_all_metrics().then_some(&self.by_metric), Vec::new());
+        for (metric, hosts) in named.chain(all.into_iter().flatten()) {
+            found.extend(sorted(hosts).filter(|(host, _)| filter.wants_host(host)).map(|(host, points)| {
+                let wanted = points.iter().filter(|point| filter.time_ms.contains(&point.time_ms));
+                Series { metric: metric.clone(), host: host.clone(), points: wanted.copied().collect() }
+            }));
         }
         found.retain(|series| !series.points.is_empty());
         let hours = self.hours.iter().filter(|(hour_ms, _)| **hour_ms >= Step::Hour.floor(filter.time_ms.start));

@@ -20,7 +20,11 @@ pub(crate) type Files = Vec<Arc<SeriesFile>>;
 pub(crate) struct Archived {
     pub hours: BTreeMap<i64, Files>,
     pub rollups: BTreeMap<(Level, i64), Files>,
+    /// Rows that came from AMS. They are never built again.
+    pub imported: BTreeMap<Level, Files>,
     pub terms: Terms,
+    /// That of the table of points.
+    pub version: u64,
 }
 
 /// The archive's tables, and what this collector has yet to commit.
@@ -40,6 +44,10 @@ pub(crate) struct Piece {
 }
 
 impl Archived {
+    pub fn files(&self) -> impl Iterator<Item = &Arc<SeriesFile>> {
+        self.hours.values().chain(self.rollups.values()).chain(self.imported.values()).flatten()
+    }
+
     pub fn weight(&self, hour_ms: i64) -> Weight {
         self.hours.get(&hour_ms).into_iter().flatten().map(|file| file.weight).fold(Weight::default(), Add::add)
     }
@@ -59,6 +67,12 @@ impl Archived {
 }
 
 impl Holdings {
+    pub fn add_pending(&mut self, hour_ms: i64, weight: Weight, file: Option<Arc<SeriesFile>>) {
+        let pending = self.pending.entry(hour_ms).or_default();
+        pending.0 = pending.0 + weight;
+        pending.1.extend(file);
+    }
+
     /// The fewest pieces that cover `time_ms` at `level`, in time order.
     pub fn pieces(&self, level: Level, time_ms: &Range<i64>) -> Vec<Piece> {
         let mut pieces = BTreeMap::<i64, Piece>::new();

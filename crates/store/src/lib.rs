@@ -4,12 +4,16 @@
 //! Parquet to a local outbox, uploaded and committed. Only then is the WAL trimmed.
 
 mod catalog;
+mod containers;
+mod copies;
 mod error;
 mod files;
 mod head;
 mod holdings;
+mod importing;
 mod layout;
 mod outbox;
+mod peers;
 mod reading;
 mod records;
 mod routine;
@@ -26,5 +30,9 @@ mod wal;
 mod tests;
 
 pub use error::Error;
+pub use files::Effort;
+pub use layout::Level;
+pub use peers::{Link, Member};
+pub use reading::{Scan, Sought};
 pub use store::{Backlog, DataDir, Store};
 pub use upkeep::{Tended, Tending};

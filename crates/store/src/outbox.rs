@@ -1,6 +1,6 @@
-//! Parquet files on local disk that wait for their upload, and answer queries meanwhile.
+//! Parquet files on local disk: those that wait for their upload, and copies of recent ones.
 //!
-//! The WAL keeps their points until the commit, so the outbox needs no sync and starts empty.
+//! The WAL or the archive has their points too, so the outbox needs no sync and starts empty.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 use archive::{Access, Location, Storage, disk};
 use parquet::errors::ParquetError;
 use series::Step;
+use tempfile::TempPath;
 
 use crate::Error;
 use crate::files::{Encoded, FileWriter, Row, SeriesFile, Weight};
@@ -23,11 +24,10 @@ pub(crate) struct Outbox {
     storage: Arc<dyn Storage>,
 }
 
-/// Removed from disk when the last query that reads it has ended.
+/// One hour's share of a flush.
 pub(crate) struct Parcel {
     pub hour_ms: i64,
     pub file: Arc<SeriesFile>,
-    path: PathBuf,
 }
 
 impl Outbox {
@@ -44,14 +44,21 @@ impl Outbox {
         let mut parcels = Vec::new();
         for (hour_ms, weight, encoded) in encode(head).map_err(|error| Error::table(self.dir.display(), &error))? {
             let listed = DataFile::new(weight.path(&layout::hour_dir(hour_ms), FLUSHED), &encoded);
-            let name = listed.path.replace('/', "-");
-            let parcel =
-                Parcel { hour_ms, path: self.dir.join(&name), file: SeriesFile::new(&self.storage, name, listed) };
-            let written = disk::private_file().open(&parcel.path).and_then(|mut file| file.write_all(&encoded.bytes));
-            written.map_err(|cause| archive::Error::io(format_args!("write {}", parcel.path.display()), &cause))?;
-            parcels.push(parcel);
+            parcels.push(Parcel { hour_ms, file: self.keep(listed, &encoded.bytes)? });
         }
         Ok(parcels)
+    }
+
+    /// The file stays on disk until the last query that reads it has ended. Blocks.
+    pub fn keep(&self, listed: DataFile, bytes: &[u8]) -> Result<Arc<SeriesFile>, Error> {
+        let name = DataFile::fresh_path("", "");
+        let write = || {
+            let path = TempPath::try_from_path(self.dir.join(&name))?;
+            disk::private_file().open(&path)?.write_all(bytes).map(|()| path)
+        };
+        let path =
+            write().map_err(|cause| archive::Error::io(format_args!("write in {}", self.dir.display()), &cause))?;
+        Ok(SeriesFile::new(&self.storage, name, listed, Some(path.into())))
     }
 }
 
@@ -72,11 +79,4 @@ fn encode(head: &Head) -> Result<Vec<(i64, Weight, Encoded)>, ParquetError> {
         files.extend(writer.finish()?.map(|encoded| (hour_ms, weight, encoded)));
     }
     Ok(files)
-}
-
-impl Drop for Parcel {
-    fn drop(&mut self) {
-        // Whatever stays is removed at the next start.
-        std::fs::remove_file(&self.path).ok();
-    }
 }

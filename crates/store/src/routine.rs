@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::layout::{FLUSHED, hour_dir};
+use crate::peers::Peers;
 use crate::stages::Batch;
 use crate::table::DataFile;
 use crate::upkeep::Upkeep;
@@ -19,6 +20,7 @@ use crate::{Error, Store, Tended, Tending, records};
 /// Leaves time for the upload within the promised minute.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(50);
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+const FOLLOWING_INTERVAL: Duration = Duration::from_secs(10);
 const UPKEEP_INTERVAL: Duration = Duration::from_mins(1);
 /// A failure that lasts would otherwise cost a whole merge every minute.
 const UPKEEP_RETRY_INTERVAL: Duration = Duration::from_mins(10);
@@ -27,32 +29,41 @@ const SWEEP_INTERVAL: Duration = Duration::from_hours(1);
 impl Store {
     /// Returns once every point that was acknowledged before the call is committed to the archive.
     pub async fn flush(&self) -> Result<(), Error> {
-        self.wal.seal().await?;
-        self.pack().await?;
+        self.seal_and_pack().await?;
         self.upload().await
     }
 
     /// Refuses further points and flushes. With nothing to flush it does not need the archive.
     pub async fn close(&self) -> Result<(), Error> {
-        self.wal.close().await?;
+        let Ok(recorder) = self.recorder() else { return Ok(()) };
+        recorder.wal.close().await?;
         self.pack().await?;
-        if self.shared.read().packed.is_empty() { Ok(()) } else { self.upload().await }
+        if !self.shared.read().packed.is_empty() {
+            self.upload().await?;
+        }
+        self.leave().await;
+        Ok(())
     }
 
     /// Merges, rolls up, expires and sweeps what is in the archive.
     pub async fn tend(&self, tending: Tending, now_ms: i64) -> Result<Tended, Error> {
+        self.recorder()?;
         self.round_of_upkeep(tending, now_ms, true).await
     }
 
     /// Flushes and tends about every minute, for ever. While the archive is away, batches wait on disk.
+    /// A view only follows what others commit.
     pub async fn run(&self) -> Infallible {
+        let Ok(recorder) = self.recorder() else { return self.follow().await };
+        let outbox = recorder.outbox.lock().await.clone();
+        self.tables.lock().await.copy_recent_files_to(outbox);
         let packed = Notify::new();
         let packer = async {
             let mut due = Instant::now();
             loop {
                 timeout_at(due + FLUSH_INTERVAL, self.shared.head_is_full.notified()).await.ok();
                 due = Instant::now();
-                persist(|| async { self.wal.seal().await.and(self.pack().await) }).await;
+                persist(|| self.seal_and_pack()).await;
                 packed.notify_one();
             }
         };
@@ -66,11 +77,33 @@ impl Store {
             never = packer => never,
             never = uploader => never,
             never = self.keep_tending() => never,
+            never = self.keep_in_touch() => never,
         }
     }
 
+    /// Picks up what others have committed.
+    pub async fn refresh(&self) -> Result<(), Error> {
+        Box::pin(self.tables.lock().await.refresh(&self.shared)).await
+    }
+
+    async fn follow(&self) -> Infallible {
+        let mut has_failed = false;
+        loop {
+            sleep(FOLLOWING_INTERVAL).await;
+            let outcome = self.refresh().await;
+            if let Some(error) = outcome.as_ref().err().filter(|_| !has_failed) {
+                tracing::warn!("{error}; newer points are not shown meanwhile");
+            }
+            has_failed = outcome.is_err();
+        }
+    }
+
+    async fn seal_and_pack(&self) -> Result<(), Error> {
+        self.recorder()?.wal.seal().await.and(self.pack().await)
+    }
+
     pub(crate) async fn pack(&self) -> Result<(), Error> {
-        let outbox = self.outbox.lock().await;
+        let outbox = self.recorder()?.outbox.lock().await;
         loop {
             let Some((sealed, head)) = self.shared.read().frozen.front().cloned() else { return Ok(()) };
             let outbox = outbox.clone();
@@ -95,6 +128,10 @@ impl Store {
         let (mut pause, mut next_sweep) = (UPKEEP_INTERVAL, Instant::now());
         loop {
             sleep(pause).await;
+            if !self.shared.peers.get().is_none_or(Peers::is_first) {
+                *self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner) = None;
+                continue;
+            }
             let sweeps = Instant::now() >= next_sweep;
             if sweeps {
                 next_sweep = Instant::now() + SWEEP_INTERVAL;

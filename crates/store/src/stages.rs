@@ -1,7 +1,7 @@
 //! The stages that a point passes through, under one lock, so that a query finds it in one of them.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use bytes::Bytes;
 use series::Report;
@@ -12,11 +12,14 @@ use crate::files::Footers;
 use crate::head::Head;
 use crate::holdings::Archived;
 use crate::outbox::Parcel;
+use crate::peers::Peers;
 use crate::table::DataFile;
 use crate::wal::{Applier, Record, Sealed};
 
 /// A head of this size is sealed without waiting for its minute to end.
 pub(crate) const FULL_HEAD_SIZE: usize = 256 * 1024 * 1024;
+/// Other collectors catch up with the archive about as often as this one flushes.
+const KEPT_DELIVERIES: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Shared {
@@ -24,6 +27,7 @@ pub(crate) struct Shared {
     pub catalog: RwLock<Catalog>,
     pub footers: Footers,
     pub head_is_full: Notify,
+    pub peers: OnceLock<Peers>,
 }
 
 #[derive(Default)]
@@ -33,6 +37,10 @@ pub(crate) struct Stages {
     pub frozen: VecDeque<(Arc<Sealed>, Arc<Head>)>,
     /// In the outbox, oldest first.
     pub packed: VecDeque<Arc<Batch>>,
+    /// The last few that were committed, each with a version of the table that has it. Oldest first.
+    pub delivered: VecDeque<(u64, Arc<Batch>)>,
+    /// This version of the table has all of this collector's points that are in no stage above.
+    pub settled_version: u64,
     pub archived: Arc<Archived>,
 }
 
@@ -65,6 +73,19 @@ impl Shared {
 impl Stages {
     pub fn heads(&self) -> impl Iterator<Item = &Head> {
         self.frozen.iter().map(|(_, head)| &**head).chain([&self.head])
+    }
+
+    /// Those that `version` of the table may lack.
+    pub fn batches_after(&self, version: u64) -> impl Iterator<Item = &Arc<Batch>> {
+        self.delivered.iter().filter(move |(has_it, _)| *has_it > version).map(|(_, batch)| batch).chain(&self.packed)
+    }
+
+    /// The oldest packed batch is in the archive, as queries see it.
+    pub fn deliver(&mut self) {
+        self.delivered.extend(self.packed.pop_front().map(|batch| (self.archived.version, batch)));
+        if self.delivered.len() > KEPT_DELIVERIES {
+            self.settled_version = self.delivered.pop_front().map_or(0, |(version, _)| version);
+        }
     }
 }
 

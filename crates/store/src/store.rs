@@ -10,14 +10,17 @@ use serde::{Deserialize, Serialize};
 use series::{Container, Directory, Report, Retention, RetentionWish, Selection, Series, Step, Treatment};
 use tokio::sync::{Mutex, Semaphore};
 
+use crate::files::Effort;
 use crate::head::Head;
 use crate::outbox::Outbox;
+use crate::peers::Peers;
 use crate::reading::{LatestValues, range};
 use crate::stages::{FULL_HEAD_SIZE, Shared};
+use crate::table::Mode;
 use crate::tables::Tables;
 use crate::terms::Terms;
 use crate::wal::{self, Applier, Record};
-use crate::{Error, upkeep};
+use crate::{Error, Level, Scan, Sought, upkeep};
 
 const LOCK: &str = "collector";
 const MAX_MEMORY: usize = 2 * FULL_HEAD_SIZE;
@@ -29,20 +32,26 @@ const PARALLEL_QUERIES: usize = 4;
 pub struct Store {
     location: Location,
     pub(crate) shared: Arc<Shared>,
-    pub(crate) wal: wal::Writer,
-    pub(crate) outbox: Mutex<Arc<Outbox>>,
+    /// `None` in a view.
+    recorder: Option<Recorder>,
     pub(crate) tables: Mutex<Tables>,
     pub(crate) tending: Mutex<()>,
     pub(crate) upkeep_failure: std::sync::Mutex<Option<String>>,
     latest: Arc<LatestValues>,
     queries: Arc<Semaphore>,
-    _lock: Lock,
+}
+
+/// What a store keeps in its data directory.
+pub(crate) struct Recorder {
+    pub wal: wal::Writer,
+    pub outbox: Mutex<Arc<Outbox>>,
+    pub data_dir: DataDir,
 }
 
 /// A data directory that no other store uses.
 pub struct DataDir {
-    lock: Lock,
-    path: PathBuf,
+    _lock: Lock,
+    pub(crate) path: PathBuf,
 }
 
 /// Work that the store has yet to do.
@@ -54,45 +63,39 @@ pub struct Backlog {
     pub unrolled_hours: usize,
     /// Why the last round of upkeep failed.
     pub upkeep_failure: Option<String>,
+    /// Other collectors of the archive that do not answer. Their last points wait for their next start.
+    pub silent_collectors: Vec<String>,
 }
 
 impl Store {
     /// Claims `data_dir` for one store.
     pub fn lock(data_dir: &Path) -> Result<DataDir, Error> {
-        Ok(DataDir { lock: Lock::acquire(data_dir, LOCK, "collect metrics")?, path: data_dir.to_owned() })
+        Ok(DataDir { _lock: Lock::acquire(data_dir, LOCK, "collect metrics")?, path: data_dir.to_owned() })
     }
 
     /// Opens the tables in `storage`, creating those that are missing, and replays the WAL.
     /// The archive remembers what `retention` changes, and the `kms_key` that `storage` uses.
     pub async fn open(
-        DataDir { lock, path }: DataDir,
+        data_dir: DataDir,
         storage: Arc<dyn Storage>,
         retention: RetentionWish,
         kms_key: Option<String>,
     ) -> Result<Self, Error> {
-        let (location, wal_dir) = (storage.location().clone(), wal_dir(&path));
-        wal::bind(&wal_dir, &location)?;
+        let wal_dir = wal_dir(&data_dir.path);
+        wal::bind(&wal_dir, storage.location())?;
         let wished = |terms: Terms| Terms {
             retention: terms.retention.with(retention),
             kms_key: kms_key.clone().or(terms.kms_key),
             ..terms
         };
         Terms::update(&*storage, wished).await?;
-        let shared = Arc::<Shared>::default();
-        let tables = Box::pin(Tables::open(storage, &shared)).await?;
+        let mut store = Self::on(storage, Mode::Record).await?;
         let segments = wal::segments(&wal_dir)?;
-        let store = Self {
-            location,
-            wal: wal::Writer::start(&wal_dir, segments.last().copied().unwrap_or(0), shared.clone())?,
-            shared,
-            outbox: Mutex::new(Arc::new(Outbox::empty(path.join("outbox"))?)),
-            tables: Mutex::new(tables),
-            tending: Mutex::default(),
-            upkeep_failure: std::sync::Mutex::default(),
-            latest: Arc::default(),
-            queries: Arc::new(Semaphore::new(PARALLEL_QUERIES)),
-            _lock: lock,
-        };
+        store.recorder = Some(Recorder {
+            wal: wal::Writer::start(&wal_dir, segments.last().copied().unwrap_or(0), store.shared.clone())?,
+            outbox: Mutex::new(Arc::new(Outbox::empty(data_dir.path.join("outbox"))?)),
+            data_dir,
+        });
         // One at a time, so that a long outage's backlog never has to fit in memory.
         for segment in segments {
             let (sealed, records) = wal::replay(&wal_dir, segment)?;
@@ -101,6 +104,30 @@ impl Store {
             store.pack().await?;
         }
         Ok(store)
+    }
+
+    /// Opens the tables in `storage` to read them. It writes nothing, there or on this machine.
+    pub async fn view(storage: Arc<dyn Storage>) -> Result<Self, Error> {
+        Self::on(storage, Mode::View).await
+    }
+
+    async fn on(storage: Arc<dyn Storage>, mode: Mode) -> Result<Self, Error> {
+        let shared = Arc::<Shared>::default();
+        Ok(Self {
+            location: storage.location().clone(),
+            tables: Mutex::new(Box::pin(Tables::open(storage, mode, &shared)).await?),
+            shared,
+            recorder: None,
+            tending: Mutex::default(),
+            upkeep_failure: std::sync::Mutex::default(),
+            latest: Arc::default(),
+            queries: Arc::new(Semaphore::new(PARALLEL_QUERIES)),
+        })
+    }
+
+    /// Whether it was opened with [`Self::view`].
+    pub fn is_view(&self) -> bool {
+        self.recorder.is_none()
     }
 
     /// Whether a store was ever opened on `storage`.
@@ -128,9 +155,15 @@ impl Store {
         &self.location
     }
 
+    /// The storage that the tables are in.
+    pub async fn storage(&self) -> Arc<dyn Storage> {
+        self.tables.lock().await.storage.clone()
+    }
+
     /// Returns once the points are synced to the WAL. From then on queries find them. Of a filtered
     /// metric only the name is kept. Points must not be older than [`Self::horizon_ms`].
     pub async fn append(&self, mut reports: Vec<Report>) -> Result<(), Error> {
+        self.recorder()?;
         reports.retain(|report| !report.series.points.is_empty());
         let filtered: Vec<Report> =
             reports.extract_if(.., |report| report.details.treatment == Treatment::Filtered).collect();
@@ -147,16 +180,39 @@ impl Store {
 
     /// The selected series that have points, with the points in time order.
     pub async fn select(&self, selection: Selection, now_ms: i64) -> Result<Vec<Series>, Error> {
-        let (shared, latest, turn) =
-            (self.shared.clone(), self.latest.clone(), self.queries.clone().acquire_owned().await);
-        let answer = blocking(move || {
-            let _turn = turn;
-            Ok(match &selection.time_ms {
-                Some(time_ms) => range::select(&shared, &selection, time_ms, now_ms),
-                None => latest.select(&shared, &selection, now_ms),
-            })
-        });
-        answer.await.map_err(|cause| archive::Error::io("read metrics", &cause))?
+        let (latest, turn) = (self.latest.clone(), self.queries.clone().acquire_owned().await);
+        self.read(move |shared| {
+            let _turn = &turn;
+            match &selection.time_ms {
+                Some(time_ms) => range::select(shared, &selection, time_ms, now_ms),
+                None => latest.select(shared, &selection, now_ms),
+            }
+        })
+        .await
+    }
+
+    /// The rows at a level as they are now, to be read in parts. What that takes is added to `effort`.
+    pub async fn scan(&self, sought: Sought, effort: Arc<Effort>, now_ms: i64) -> Result<Scan, Error> {
+        self.read(move |shared| Scan::new(shared, &sought, effort.clone(), now_ms)).await
+    }
+
+    /// Runs `read` where it may block, and once more if a collector has gone or moved on meanwhile.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl Fn(&Arc<Shared>) -> Result<T, Error> + Send + Sync + 'static,
+    ) -> Result<T, Error> {
+        let read = Arc::new(read);
+        let attempt = async || {
+            let (read, shared) = (read.clone(), self.shared.clone());
+            blocking(move || Ok(read(&shared))).await.map_err(|cause| archive::Error::io("read metrics", &cause))?
+        };
+        match attempt().await {
+            Err(Error::Peer { .. }) => {
+                self.catch_up().await;
+                attempt().await
+            }
+            outcome => outcome,
+        }
     }
 
     /// Looks at the names. Appends wait meanwhile.
@@ -167,6 +223,17 @@ impl Store {
     /// The oldest time that is kept at `step`.
     pub fn horizon_ms(&self, step: Step, now_ms: i64) -> i64 {
         self.shared.read().archived.terms.horizon_ms(step, now_ms)
+    }
+
+    /// Before this time only coarser levels have rows, which came from AMS. Zero if there is no such time.
+    pub fn coarser_until_ms(&self, level: Level) -> i64 {
+        self.shared.read().archived.coarser_until_ms(level)
+    }
+
+    /// When points last reached the archive, in Unix milliseconds.
+    pub fn last_upload_ms(&self) -> Option<i64> {
+        let archived = self.shared.read().archived.clone();
+        archived.hours.values().chain(archived.imported.values()).flatten().map(|file| file.uploaded_ms()).max()
     }
 
     /// As the archive has it.
@@ -192,7 +259,12 @@ impl Store {
             unflushed_batches,
             unrolled_hours: upkeep::unrolled_hours(&archived, now_ms),
             upkeep_failure: self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            silent_collectors: self.shared.peers.get().map(Peers::silent_urls).unwrap_or_default(),
         }
+    }
+
+    pub(crate) fn recorder(&self) -> Result<&Recorder, Error> {
+        self.recorder.as_ref().ok_or(Error::ReadOnly)
     }
 
     async fn record(&self, record: Record) -> Result<(), Error> {
@@ -203,7 +275,7 @@ impl Store {
             }
         };
         tokio::time::timeout(PATIENCE_FOR_ROOM, room).await.map_err(|_| Error::Busy)?;
-        self.wal.append(record).await
+        self.recorder()?.wal.append(record).await
     }
 }
 

@@ -10,11 +10,12 @@ use crate::catalog::CatalogTables;
 use crate::files::{self, SeriesFile};
 use crate::holdings::Archived;
 use crate::layout::{Level, period_of};
+use crate::outbox::Outbox;
 use crate::stages::Shared;
-use crate::table::Table;
+use crate::table::{Mode, Table};
 use crate::terms::Terms;
 use crate::wal::Marker;
-use crate::{Error, records};
+use crate::{Error, copies, records};
 
 pub(crate) struct Tables {
     pub storage: Arc<dyn Storage>,
@@ -24,22 +25,25 @@ pub(crate) struct Tables {
     names: CatalogTables,
     /// The last batch whose commit was begun.
     pub attempted: Option<Marker>,
+    /// Set while recent files are copied to local disk.
+    outbox: Option<Arc<Outbox>>,
     /// What queries see.
     published: Option<([Option<u64>; 2], Terms)>,
 }
 
 impl Tables {
-    /// Creates those that are missing.
-    pub async fn open(storage: Arc<dyn Storage>, shared: &Shared) -> Result<Self, Error> {
-        let points = Table::open(&storage, "points", &files::schema::<Point>(&DataType::Utf8), &["hour"]).await?;
+    pub async fn open(storage: Arc<dyn Storage>, mode: Mode, shared: &Shared) -> Result<Self, Error> {
+        let points = Table::open(&storage, mode, "points", &files::schema::<Point>(&DataType::Utf8), &["hour"]).await?;
         let (buckets, reports) = (files::schema::<Bucket>(&DataType::Utf8), records::schema::<Container>()?);
         let (rollups, containers, names) = tokio::try_join!(
-            Box::pin(Table::open(&storage, "rollups", &buckets, &["level", "hour"])),
-            Box::pin(Table::open(&storage, "containers", &reports, &["hour"])),
-            Box::pin(CatalogTables::open(&storage, &shared.catalog)),
+            Box::pin(Table::open(&storage, mode, "rollups", &buckets, &["level", "hour"])),
+            Box::pin(Table::open(&storage, mode, "containers", &reports, &["hour"])),
+            Box::pin(CatalogTables::open(&storage, mode, &shared.catalog)),
         )?;
-        let mut tables = Self { storage, points, rollups, containers, names, attempted: None, published: None };
+        let mut tables =
+            Self { storage, points, rollups, containers, names, attempted: None, outbox: None, published: None };
         tables.publish(shared).await?;
+        shared.write().settled_version = tables.points.version().unwrap_or_default();
         Ok(tables)
     }
 
@@ -53,6 +57,11 @@ impl Tables {
         self.publish(shared).await
     }
 
+    /// From the next refresh on.
+    pub fn copy_recent_files_to(&mut self, outbox: Arc<Outbox>) {
+        (self.outbox, self.published) = (Some(outbox), None);
+    }
+
     /// Copies of all tables.
     pub fn swept(&self) -> Vec<Table> {
         [&self.points, &self.rollups, &self.containers].into_iter().chain(self.names.tables()).cloned().collect()
@@ -64,15 +73,27 @@ impl Tables {
         if self.published == state {
             return Ok(());
         }
-        let mut archived = Archived { terms, ..Archived::default() };
-        for file in self.points.files()? {
-            let hour = archived.hours.entry(period_of(&file).unwrap_or_default()).or_default();
-            hour.push(SeriesFile::new(&self.storage, self.points.directory.key_of(&file), file));
+        let mut files = Vec::new();
+        for table in [&self.points, &self.rollups] {
+            let open = |file| SeriesFile::new(&self.storage, table.directory.key_of(&file), file, None);
+            files.extend(table.files()?.into_iter().map(open));
         }
-        for file in self.rollups.files()? {
-            if let Some(period) = Level::of(&file).zip(period_of(&file)) {
-                let file = SeriesFile::new(&self.storage, self.rollups.directory.key_of(&file), file);
-                archived.rollups.entry(period).or_default().push(file);
+        if let Some(outbox) = &self.outbox
+            && !copies::localize(&mut files, outbox, shared).await
+        {
+            // If the archive has just gone, the last picture is the one that can still be read.
+            Terms::load(&*self.storage).await?;
+        }
+        let mut archived =
+            Archived { terms, version: self.points.version().unwrap_or_default(), ..Archived::default() };
+        for file in files {
+            let period_ms = period_of(&file.listed).unwrap_or_default();
+            if let Some(level) = Level::of(&file.listed) {
+                archived.rollups.entry((level, period_ms)).or_default().push(file);
+            } else if let Some(level) = Level::of_imported(&file.listed) {
+                archived.imported.entry(level).or_default().push(file);
+            } else if file.listed.partition("level").is_none() {
+                archived.hours.entry(period_ms).or_default().push(file);
             }
         }
         shared.write().archived = Arc::new(archived);

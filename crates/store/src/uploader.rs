@@ -38,7 +38,7 @@ impl Tables {
             }
             self.refresh(shared).await?;
             batch.sealed.trim()?;
-            shared.write().packed.pop_front();
+            shared.write().deliver();
         }
         Ok(())
     }

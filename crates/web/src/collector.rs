@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ams::{Failure, Parameters, Query, Rejection, Rules};
+use ams::{Failure, Kept, Parameters, Query, Rejection, Rules};
 use axum::body::Bytes;
 use chrono::Utc;
-use series::{MAX_POINTS, Selection, Step};
-use store::Store;
+use series::{Directory, MAX_POINTS, Selection, Step};
+use store::{Level, Store};
 
 use crate::intake::Intake;
 
@@ -16,14 +16,14 @@ const QUICK_BODY_LEN: usize = 256 * 1024;
 /// One cluster's metrics, as AMS's clients see them.
 pub struct Collector {
     /// The points.
-    pub store: Store,
+    pub store: Arc<Store>,
     pub(crate) rules: Rules,
     intake: Mutex<Intake>,
 }
 
 impl Collector {
     /// With nothing counted yet.
-    pub fn new(store: Store, rules: Rules) -> Arc<Self> {
+    pub fn new(store: Arc<Store>, rules: Rules) -> Arc<Self> {
         Arc::new(Self { store, rules, intake: Mutex::default() })
     }
 
@@ -52,8 +52,11 @@ impl Collector {
 
     pub(crate) async fn answer(&self, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
         let (query, now_ms) = (Query::parse(parameters, &self.rules)?, Utc::now().timestamp_millis());
-        let plan =
-            self.store.directory(|names| query.plan(names, &self.rules, |step| self.store.horizon_ms(step, now_ms)))?;
+        let kept = |step, is_cluster| Kept {
+            horizon_ms: self.store.horizon_ms(step, now_ms),
+            coarser_until_ms: self.store.coarser_until_ms(Level { is_cluster, step }),
+        };
+        let plan = self.names(|names| query.plan(names, &self.rules, kept)).await?;
         let (mut found, mut max_points) = (Vec::new(), MAX_POINTS);
         for selection in plan.selections() {
             let series =
@@ -63,6 +66,12 @@ impl Collector {
         }
         let is_quick = (MAX_POINTS - max_points) * 25 < QUICK_BODY_LEN;
         Ok(if is_quick { plan.reply(found) } else { tokio::task::block_in_place(|| plan.reply(found)) })
+    }
+
+    /// Looks at the names that any collector of the archive has been sent.
+    pub(crate) async fn names<T>(&self, look: impl FnOnce(&Directory) -> T) -> T {
+        self.store.catch_up().await;
+        self.store.directory(look)
     }
 
     pub(crate) fn intake(&self) -> MutexGuard<'_, Intake> {
@@ -75,7 +84,8 @@ pub(crate) fn failure(error: store::Error) -> Failure {
         store::Error::TooManyPoints(_) => {
             Failure::TooManyPoints(format!("the answer has more than {MAX_POINTS} points"))
         }
-        store::Error::Busy => Failure::Other(503, error.to_string()),
+        store::Error::Busy | store::Error::Peer { .. } => Failure::Other(503, error.to_string()),
+        store::Error::ReadOnly => Failure::Other(403, error.to_string()),
         other => Failure::Other(500, other.to_string()),
     }
 }

@@ -8,6 +8,8 @@ mod intake;
 mod listen;
 mod negotiate;
 mod page;
+mod peers;
+mod queries;
 mod timeline;
 mod tls;
 mod token;
@@ -22,6 +24,8 @@ pub use intake::{Clock, Intake, Problem};
 pub use ipnet::IpNet;
 pub use listen::{Listener, StartError};
 pub use negotiate::Negotiator;
+pub use peers::HttpLink;
+pub use queries::{SQL_PATH, SqlRequest};
 use series::Name;
 pub use tls::Tls;
 pub use token::Token;
@@ -36,6 +40,12 @@ pub struct Site {
     pub own_host: Name,
     /// Admits to the page.
     pub token: Token,
+    /// Admits the archive's other collectors.
+    pub peer_token: Token,
+    /// Answers SQL.
+    pub sql: sql::Engine,
+    /// A request may only lower them.
+    pub sql_limits: sql::Limits,
     /// Set where the AMS API needs Kerberos.
     pub negotiator: Option<Arc<Negotiator>>,
 }
@@ -61,9 +71,13 @@ pub async fn serve(
         .route("/-/flush", post(timeline::flush))
         .layer(middleware::from_fn_with_state(gate.clone(), access::require_allowed_address));
     // Whatever is not listed above needs the token, unknown paths included.
-    let by_token =
-        page::routes().fallback(page::not_found).layer(middleware::from_fn_with_state(gate, access::require_token));
-    listener.serve(Router::new().merge(by_address).merge(by_token).with_state(site), stop).await
+    let by_token = page::routes()
+        .merge(queries::routes())
+        .fallback(page::not_found)
+        .layer(middleware::from_fn_with_state(gate, access::require_token));
+    let peer_gate = Arc::new(access::Gate::new(&listener, site.peer_token.clone()));
+    let by_peer_token = peers::routes().route_layer(middleware::from_fn_with_state(peer_gate, access::require_token));
+    listener.serve(Router::new().merge(by_address).merge(by_peer_token).merge(by_token).with_state(site), stop).await
 }
 
 /// Serves howdah's own commands to holders of `token`, until `stop` ends.
@@ -74,5 +88,5 @@ pub async fn serve_control(
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> std::io::Result<()> {
     let gate = middleware::from_fn_with_state(Arc::new(access::Gate::new(&listener, token)), access::require_token);
-    listener.serve(control::routes().layer(gate).with_state(site), stop).await
+    listener.serve(control::routes().merge(queries::routes()).layer(gate).with_state(site), stop).await
 }

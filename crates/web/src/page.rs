@@ -39,6 +39,7 @@ struct HostPage<'a> {
     /// As the user gave it, or empty for "latest".
     end: &'a str,
     period: String,
+    last_upload: Option<String>,
     charts: Vec<Chart>,
     reloads: bool,
     nonce: String,
@@ -61,6 +62,7 @@ async fn host_page(State(site): State<Arc<Site>>, Query(view): Query<View>) -> R
     let bad_request = |message: &str| (StatusCode::BAD_REQUEST, format!("{message}\n"));
     let failed = |error: &dyn std::error::Error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n"));
     let store = &site.collector.store;
+    store.catch_up().await;
     let hosts: Vec<Name> = store.directory(|names| {
         names.hosts.iter().filter(|(_, host)| host.has_run(HOST_APP)).map(|(name, _)| name.clone()).collect()
     });
@@ -94,6 +96,7 @@ async fn host_page(State(site): State<Arc<Site>>, Query(view): Query<View>) -> R
     let page = HostPage {
         cluster: &site.cluster,
         period: format!("{} to {} UTC", clock(time_ms.start), clock(end_ms)),
+        last_upload: store.last_upload_ms().map(|time| clock(time).to_string()),
         charts: HOST_CHARTS.iter().map(|chart| chart.draw(&series, &time_ms)).collect(),
         reloads: end_ms > now_ms
             && end.is_empty()

@@ -42,7 +42,7 @@ pub(crate) fn routes() -> Router<Arc<Site>> {
         ("/metrics", get(points).post(accept)),
         // A host aggregator sends the raw points too, and those are rolled up here.
         ("/metrics/aggregated", post(async |_: Posted| json_reply(ams::post_reply(&[])))),
-        ("/metrics/hosts", get(async |site: Shared| json_reply(site.collector.store.directory(ams::hosts_reply)))),
+        ("/metrics/hosts", get(async |site: Shared| json_reply(site.collector.names(ams::hosts_reply).await))),
         ("/metrics/instance", get(instances)),
         ("/metrics/metadata", get(metadata)),
         ("/metrics/summary", get(summary)),
@@ -81,36 +81,40 @@ async fn points(site: Shared, Asked(parameters): Asked) -> Reply {
 }
 
 async fn metadata(site: Shared, Asked(parameters): Asked) -> Reply {
-    Ok(json_reply(
-        site.collector.store.directory(|names| ams::metadata_reply(names, &site.collector.rules, &parameters))?,
-    ))
+    Ok(json_reply(site.collector.names(|names| ams::metadata_reply(names, &site.collector.rules, &parameters)).await?))
 }
 
 async fn instances(site: Shared, Asked(parameters): Asked) -> Reply {
-    Ok(json_reply(
-        site.collector.store.directory(|names| ams::instances_reply(names, &site.collector.rules, &parameters))?,
-    ))
+    Ok(json_reply(site.collector.names(|names| ams::instances_reply(names, &site.collector.rules, &parameters)).await?))
 }
 
 async fn uuid(site: Shared, Asked(parameters): Asked) -> Reply {
-    let uuid = site.collector.store.directory(|names| ams::uuid_reply(names, &site.collector.rules, &parameters))?;
+    let uuid = site.collector.names(|names| ams::uuid_reply(names, &site.collector.rules, &parameters)).await?;
     Ok(uuid.map_or_else(|| StatusCode::NO_CONTENT.into_response(), json_reply))
 }
 
 async fn summary(site: Shared) -> Response {
-    json_reply(site.collector.store.directory(|names| ams::summary_reply(names, Utc::now().timestamp_millis())))
+    json_reply(site.collector.names(|names| ams::summary_reply(names, Utc::now().timestamp_millis())).await)
 }
 
-/// A sink posts to the name that it is given here. The one that it has just used is sure to
-/// resolve, and to match the certificate.
+/// A sink posts to a name that it is given here. For a lone collector, the one that it has just
+/// used is sure to resolve, and to match the certificate.
 async fn live_nodes(site: Shared, headers: HeaderMap) -> Response {
+    let mut names = site.collector.store.collectors().await;
+    if !names.is_empty() {
+        names.sort();
+        return Json(names).into_response();
+    }
     let used = headers.get(HOST).and_then(|value| Authority::try_from(value.as_bytes()).ok());
     Json([used.as_ref().map_or(&*site.own_host, Authority::host)]).into_response()
 }
 
 pub(crate) async fn flush(site: Shared, _: Posted) -> Reply {
     let store = &site.collector.store;
-    store.flush().await.map_err(failure)?;
+    store.flush_all().await.map_err(|error| match error {
+        store::Error::Peer { .. } => Failure::Other(503, format!("{error}; it may hold points, so start it again")),
+        other => failure(other),
+    })?;
     Ok(Json(json!({ "archive": store.location().to_string() })).into_response())
 }
 

@@ -42,6 +42,11 @@ impl Token {
         Self::new(&text.map_err(|cause| archive::Error::io(format_args!("use {file}"), &cause))?, &file)
     }
 
+    /// The secret, for an `Authorization` header.
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
     /// The secret, safe inside a link or a cookie.
     pub fn reveal_encoded(&self) -> String {
         utf8_percent_encode(&self.0, NON_ALPHANUMERIC).to_string()

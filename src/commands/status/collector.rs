@@ -36,6 +36,12 @@ pub(super) fn notes(ServerReport { intake, backlog }: &ServerReport, now_ms: i64
             format!("{} flushes wait for the archive; the server's log says why", backlog.unflushed_batches),
         );
     }
+    for url in &backlog.silent_collectors {
+        note(
+            Level::Warning,
+            format!("the collector {url} does not answer; points that it has not flushed wait for its next start"),
+        );
+    }
     if let Some(cause) = &backlog.upkeep_failure {
         note(
             Level::Warning,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::Figure;
+use super::{Figure, cpu_seconds};
 use crate::{Howdah, Running, Tools, http};
 
 const HOSTS: usize = 1000;
@@ -44,7 +44,7 @@ pub(super) fn thousand_hosts(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     for minute in 0..PRELOADED_MINUTES {
         send_minute(&server, hour_ms + minute * MINUTE_MS, None)?;
     }
-    let (loaded_in, cpu_before, start) = (loading.elapsed(), cpu_seconds(&server)?, Instant::now());
+    let (loaded_in, cpu_before, start) = (loading.elapsed(), cpu_seconds(&server.daemon)?, Instant::now());
 
     let (is_rolled, mut delays_s) = (AtomicBool::new(false), Vec::new());
     let mut watch = std::thread::scope(|threads| {
@@ -59,7 +59,7 @@ pub(super) fn thousand_hosts(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         }
         watcher.join().map_err(|_| anyhow!("the watcher panicked"))?
     })?;
-    let cores = (cpu_seconds(&server)? - cpu_before) / start.elapsed().as_secs_f64();
+    let cores = (cpu_seconds(&server.daemon)? - cpu_before) / start.elapsed().as_secs_f64();
 
     let totals = ask(&server, &format!("{CONSTANT}._sum&precision=seconds"), hour_ms)?;
     let totals = totals["metrics"][0]["metrics"].as_object().context("no cluster series")?;
@@ -137,12 +137,6 @@ fn ask(server: &Running, rest: &str, hour_ms: u64) -> Result<Value> {
         &[],
     )?
     .json()
-}
-
-fn cpu_seconds(server: &Running) -> Result<f64> {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", server.daemon.id()))?;
-    let user_and_system = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-    Ok(user_and_system.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
 }
 
 impl Template {

@@ -1,7 +1,9 @@
 //! Benchmarks of the release binary. Each prints its figures beside their targets.
 
+mod agent;
 mod collector;
 mod shipping;
+mod sql;
 
 use std::path::Path;
 
@@ -11,11 +13,13 @@ use crate::{Daemon, Tools};
 
 type Benchmark = fn(&Tools, &Path) -> Result<Vec<Figure>>;
 
-const ALL: [(&str, Benchmark); 4] = [
+const ALL: [(&str, Benchmark); 6] = [
     ("lag", shipping::lag),
     ("append", shipping::append),
     ("large-log", shipping::large_log),
     ("thousand-hosts", collector::thousand_hosts),
+    ("agent", agent::through_an_outage),
+    ("billion", sql::billion),
 ];
 
 /// A measurement, and the bound that it should stay under.
@@ -61,4 +65,10 @@ impl Figure {
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
         Ok(Self::new("peak resident memory", kib.context("no VmHWM")?.parse::<f64>()? * 1024.0 / 1e6, "MB"))
     }
+}
+
+fn cpu_seconds(daemon: &Daemon) -> Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", daemon.id()))?;
+    let user_and_system = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+    Ok(user_and_system.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
 }

@@ -7,7 +7,7 @@ mod precision;
 
 use std::ops::Range;
 
-pub use plan::Plan;
+pub use plan::{Kept, Plan, stamp_offset_ms};
 use precision::Precision;
 use series::{LAST_TIME_MS, Statistic};
 

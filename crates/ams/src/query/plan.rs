@@ -19,6 +19,15 @@ pub struct Plan {
     pub(super) time_ms: Option<Range<i64>>,
 }
 
+/// How far back the rows of one step reach, in Unix milliseconds.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Kept {
+    /// By their retention.
+    pub horizon_ms: i64,
+    /// Before this, only coarser steps have rows.
+    pub coarser_until_ms: i64,
+}
+
 /// What the metrics of one selection share.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Reading {
@@ -41,12 +50,12 @@ struct Finder<'a> {
 }
 
 impl Query {
-    /// `horizon_ms` gives the oldest time that is kept at a step.
+    /// `kept` is asked about a step, and whether it is a cluster's.
     pub fn plan(
         &self,
         directory: &Directory,
         rules: &Rules,
-        horizon_ms: impl Fn(Step) -> i64,
+        kept: impl Fn(Step, bool) -> Kept,
     ) -> Result<Plan, Failure> {
         let apps = lookup::apps(directory, self.app.as_deref())?;
         let is_known = |name: &str| apps.iter().any(|app| lookup::is_reported(directory, app, name));
@@ -66,7 +75,11 @@ impl Query {
         let precision = match (&self.time_ms, finder.demand(&items, &hosts, top)) {
             (Some(time_ms), demand) => {
                 let is_all_host = finder.found.values().flatten().all(|metric| *metric.app == *HOST_APP);
-                let is_kept = |step| time_ms.start >= horizon_ms(step) || step == Step::Minute && is_all_host;
+                let is_kept = |step| {
+                    let Kept { horizon_ms, coarser_until_ms } = kept(step, self.hosts.is_empty());
+                    time_ms.start >= coarser_until_ms
+                        && (time_ms.start >= horizon_ms || step == Step::Minute && is_all_host)
+                };
                 self.precision.map_or_else(|| Ok(demand.choose(rules, is_kept)), |asked| demand.check(asked, rules))?
             }
             (None, _) => Precision::Seconds,
@@ -137,7 +150,7 @@ impl Query {
 }
 
 /// How long after its start a row is stamped. A range tests the stamp.
-pub(super) fn stamp_offset_ms(step: Step) -> i64 {
+pub fn stamp_offset_ms(step: Step) -> i64 {
     match step {
         Step::Raw | Step::Minute => 0,
         Step::Slice => step.ms(),

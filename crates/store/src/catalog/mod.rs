@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use registry::Registry;
 use rows::{HostRow, MetricRow};
-use series::{Details, Directory, Host, Metadata, Metric, Name, Report, Treatment};
+use series::{Details, Directory, Host, Metadata, Metric, Name, Point, Report, Treatment};
 pub(crate) use tables::CatalogTables;
 
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub(crate) struct Catalog {
     host_uuids: Registry<Name>,
     /// Host, app and instance.
     unsaved_hosts: HashSet<(Name, Name, Name)>,
+    /// The reports that have brought a name since the start, each cut to one point.
+    news: Vec<Report>,
 }
 
 impl Catalog {
@@ -28,9 +30,14 @@ impl Catalog {
         &self.directory
     }
 
+    pub fn news(&self) -> &[Report] {
+        &self.news
+    }
+
+    /// A report with no host makes just its metric known.
     pub fn observe(&mut self, Report { series, details }: &Report) {
         let Some(start_ms) = series.points.iter().map(|point| point.time_ms).min() else { return };
-        let metric = &series.metric;
+        let (metric, mut is_news) = (&series.metric, false);
         if let Some(known) = self.directory.metrics.get_mut(metric) {
             // A sender that does not state a type or units leaves them as they are.
             let [kind, units] = [(&details.kind, &known.details.kind), (&details.units, &known.details.units)]
@@ -43,12 +50,18 @@ impl Catalog {
         } else if let Some(uuid) = self.metric_uuids.claim(metric) {
             self.directory.metrics.insert(metric.clone(), Metadata { uuid, start_ms, details: details.clone() });
             self.unsaved_metrics.insert(metric.clone());
+            is_news = true;
         }
         let app = (metric.app.clone(), metric.instance.clone());
         let is_known = self.directory.hosts.get(&series.host).is_some_and(|host| host.apps.contains(&app));
-        if !is_known && details.treatment != Treatment::Filtered {
+        if !is_known && !series.host.is_empty() && details.treatment != Treatment::Filtered {
             self.unsaved_hosts.insert((series.host.clone(), app.0.clone(), app.1.clone()));
             self.add_host(&series.host, app);
+            is_news = true;
+        }
+        if is_news {
+            let first = Point { time_ms: start_ms, value: 0.0 };
+            self.news.push(Report { series: series.with(vec![first]), details: details.clone() });
         }
     }
 

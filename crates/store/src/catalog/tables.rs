@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::Catalog;
 use super::rows::{HostRow, MetricRow, NameRow};
-use crate::table::{DataFile, Table};
+use crate::table::{DataFile, Mode, Table};
 use crate::{Error, records};
 
 const PARALLEL_READS: usize = 16;
@@ -31,8 +31,9 @@ struct NameTable<R> {
 }
 
 impl CatalogTables {
-    pub async fn open(storage: &Arc<dyn Storage>, catalog: &RwLock<Catalog>) -> Result<Self, Error> {
-        Ok(Self { metrics: NameTable::open(storage, catalog).await?, hosts: NameTable::open(storage, catalog).await? })
+    pub async fn open(storage: &Arc<dyn Storage>, mode: Mode, catalog: &RwLock<Catalog>) -> Result<Self, Error> {
+        let metrics = NameTable::open(storage, mode, catalog).await?;
+        Ok(Self { metrics, hosts: NameTable::open(storage, mode, catalog).await? })
     }
 
     /// Reads what other collectors have added, and commits what is new here.
@@ -47,8 +48,8 @@ impl CatalogTables {
 }
 
 impl<R: NameRow> NameTable<R> {
-    async fn open(storage: &Arc<dyn Storage>, catalog: &RwLock<Catalog>) -> Result<Self, Error> {
-        let table = Table::open(storage, R::TABLE, &*records::schema::<R>()?, &[]).await?;
+    async fn open(storage: &Arc<dyn Storage>, mode: Mode, catalog: &RwLock<Catalog>) -> Result<Self, Error> {
+        let table = Table::open(storage, mode, R::TABLE, &*records::schema::<R>()?, &[]).await?;
         let mut opened = Self { table, loaded_files: HashSet::new(), row: PhantomData };
         opened.load_new_files(catalog).await?;
         Ok(opened)

@@ -3,12 +3,16 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{Int32Array, RecordBatch, StringArray};
 use bytes::{Buf, Bytes};
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector,
+};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
@@ -31,6 +35,16 @@ pub(crate) struct Fetched {
     filter: Filter,
     groups: VecDeque<usize>,
     first_group: Option<Window>,
+    effort: Arc<Effort>,
+}
+
+/// How much some reads have had to look at.
+#[derive(Debug, Default)]
+pub struct Effort {
+    /// Parquet files that were opened.
+    pub files: AtomicUsize,
+    /// Rows whose values were decoded.
+    pub rows: AtomicUsize,
 }
 
 /// Blocks, on the archive too.
@@ -43,22 +57,32 @@ pub(super) struct FileCursor<R> {
 }
 
 struct Batch<R> {
-    names: [(Int32Array, StringArray); 4],
+    names: Names,
     rows: Vec<R>,
 }
 
+/// The first four columns of some rows.
+struct Names([(Int32Array, StringArray); 4]);
+
 /// A part of a file.
+#[derive(Clone)]
 struct Window {
     start: u64,
     bytes: Bytes,
 }
 
 impl Fetched {
-    pub async fn new<R: Row>(file: Arc<SeriesFile>, filter: Filter, footers: &Footers) -> Result<Self, Error> {
+    pub async fn new<R: Row>(
+        file: Arc<SeriesFile>,
+        filter: Filter,
+        footers: &Footers,
+        effort: Arc<Effort>,
+    ) -> Result<Self, Error> {
+        effort.files.fetch_add(1, Ordering::Relaxed);
         let footer = footers.of::<R>(&file).await?;
         let groups = footer.metadata.metadata().row_groups().iter().enumerate();
         let groups = groups.filter(|(_, group)| may_hold(group, &filter)).map(|(index, _)| index).collect();
-        let mut fetched = Self { file, footer, filter, groups, first_group: None };
+        let mut fetched = Self { file, footer, filter, groups, first_group: None, effort };
         if let Some(index) = fetched.groups.front() {
             fetched.first_group = Some(fetched.fetch(*index).await?);
         }
@@ -90,9 +114,32 @@ impl Fetched {
     fn next_group(&mut self) -> Result<Option<ParquetRecordBatchReader>, Error> {
         let Some(index) = self.groups.pop_front() else { return Ok(None) };
         let window = self.first_group.take().map_or_else(|| Handle::current().block_on(self.fetch(index)), Ok)?;
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(window, self.footer.metadata.clone());
-        let reader = builder.with_row_groups(vec![index]).with_batch_size(BATCH_ROWS).build();
+        let builder = || {
+            let builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(window.clone(), self.footer.metadata.clone());
+            builder.with_row_groups(vec![index]).with_batch_size(BATCH_ROWS)
+        };
+        let reader = if self.filter.wants_all_names() {
+            builder().build()
+        } else {
+            self.wanted_rows(builder()).and_then(|rows| builder().with_row_selection(rows).build())
+        };
         reader.map(Some).map_err(|error| self.file.failed(&error))
+    }
+
+    /// Names take next to no room, and tell which pages of times and values need not be unpacked.
+    fn wanted_rows(&self, builder: ParquetRecordBatchReaderBuilder<Window>) -> Result<RowSelection, ParquetError> {
+        let (names_only, mut runs) =
+            (ProjectionMask::leaves(builder.parquet_schema(), 0..NAME_COLUMNS.len()), Vec::new());
+        for batch in builder.with_projection(names_only).build()? {
+            let (batch, mut run) = (batch?, 0..0);
+            let names = Names::new(&batch).ok_or_else(foreign)?;
+            while run.end < batch.num_rows() {
+                run = names.run_from(run.end);
+                runs.push(RowSelector { row_count: run.len(), skip: !self.filter.wants(names.at(run.start)) });
+            }
+        }
+        Ok(runs.into())
     }
 }
 
@@ -107,14 +154,13 @@ impl<R: Row> FileCursor<R> {
     fn advance(&mut self) -> Result<(), Error> {
         loop {
             if let Some(batch) = self.batch.as_ref().filter(|batch| self.run.end < batch.rows.len()) {
-                self.run = batch.run_from(self.run.end);
-                let ([app, name, _, host], filter) = (batch.names(self.run.start), &self.fetched.filter);
-                if filter.wants_host(host) && filter.wants_metric(app, name) {
-                    return Ok(());
-                }
+                self.run = batch.names.run_from(self.run.end);
+                return Ok(());
             } else if let Some(batch) = self.batches.as_mut().and_then(Iterator::next) {
                 let file = &self.fetched.file;
-                let batch = Batch::new(&batch.map_err(|error| file.failed(&error))?);
+                let batch = batch.map_err(|error| file.failed(&error))?;
+                self.fetched.effort.rows.fetch_add(batch.num_rows(), Ordering::Relaxed);
+                let batch = Names::new(&batch).zip(R::decode(&batch)).map(|(names, rows)| Batch { names, rows });
                 (self.batch, self.run) = (Some(batch.ok_or_else(|| file.failed(&foreign()))?), 0..0);
             } else {
                 (self.batches, self.batch) = (self.fetched.next_group()?, None);
@@ -128,7 +174,7 @@ impl<R: Row> FileCursor<R> {
 
 impl<R: Row> Cursor<R> for FileCursor<R> {
     fn names(&self) -> Option<[&str; 4]> {
-        Some(self.batch.as_ref()?.names(self.run.start))
+        Some(self.batch.as_ref()?.names.at(self.run.start))
     }
 
     fn take(&mut self, rows: &mut Vec<R>) -> Result<(), Error> {
@@ -137,22 +183,22 @@ impl<R: Row> Cursor<R> for FileCursor<R> {
     }
 }
 
-impl<R: Row> Batch<R> {
+impl Names {
     fn new(batch: &RecordBatch) -> Option<Self> {
         let [app, metric, instance, host] = NAME_COLUMNS.map(|name| {
             let column = batch.column_by_name(name)?.as_dictionary_opt::<Int32Type>()?;
             Some((column.keys().clone(), column.values().as_string_opt::<i32>()?.clone()))
         });
-        Some(Self { names: [app?, metric?, instance?, host?], rows: R::decode(batch)? })
+        Some(Self([app?, metric?, instance?, host?]))
     }
 
-    fn names(&self, row: usize) -> [&str; 4] {
-        self.names.each_ref().map(|(keys, texts)| texts.value(keys.value(row).unsigned_abs() as usize))
+    fn at(&self, row: usize) -> [&str; 4] {
+        self.0.each_ref().map(|(keys, texts)| texts.value(keys.value(row).unsigned_abs() as usize))
     }
 
     fn run_from(&self, start: usize) -> Range<usize> {
         // The host changes most often, which keeps the other searches short.
-        let end = self.names.iter().rev().fold(self.rows.len(), |end, (keys, _)| {
+        let end = self.0.iter().rev().fold(self.0[0].0.len(), |end, (keys, _)| {
             let keys = &keys.values()[start..end];
             keys.iter().position(|key| *key != keys[0]).map_or(end, |len| start + len)
         });

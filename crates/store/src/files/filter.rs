@@ -1,13 +1,15 @@
 //! Which rows a read wants.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::Bound::{Included, Unbounded};
+use std::ops::{Bound, Range};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use series::{Metric, Name};
 
 /// Instances are not told apart, since a cluster's series may cover them all.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Filter {
     /// Metric names by app. `None` for all.
     names: Option<Arc<BTreeMap<Name, BTreeSet<Name>>>>,
@@ -36,6 +38,10 @@ impl Filter {
         Self { names: Some(names.into()), hosts: hosts.map(Arc::new), time_ms }
     }
 
+    pub fn of_hosts(hosts: Option<BTreeSet<Name>>, time_ms: Range<i64>) -> Self {
+        Self { names: None, hosts: hosts.map(Arc::new), time_ms }
+    }
+
     pub fn during(&self, time_ms: Range<i64>) -> Self {
         Self { time_ms, ..self.clone() }
     }
@@ -44,6 +50,18 @@ impl Filter {
     pub fn names(&self) -> impl Iterator<Item = (&Name, &Name)> {
         let by_app = self.names.iter().flat_map(|names| names.iter());
         by_app.flat_map(|(app, names)| names.iter().map(move |name| (app, name)))
+    }
+
+    pub fn wants_all_metrics(&self) -> bool {
+        self.names.is_none()
+    }
+
+    pub(super) fn wants_all_names(&self) -> bool {
+        self.names.is_none() && self.hosts.is_none()
+    }
+
+    pub(super) fn wants(&self, [app, name, _, host]: [&str; 4]) -> bool {
+        self.wants_host(host) && self.wants_metric(app, name)
     }
 
     pub fn wants_metric(&self, app: &str, name: &str) -> bool {
@@ -55,16 +73,22 @@ impl Filter {
     }
 
     pub(super) fn may_want_rows(&self, apps: Span, names: Span, hosts: Span) -> bool {
-        let wants_name = |(app, name): (&Name, &Name)| covers(apps, app) && covers(names, name);
-        (self.names.is_none() || self.names().any(wants_name))
-            && self.hosts.as_ref().is_none_or(|wanted| wanted.iter().any(|host| covers(hosts, host)))
+        let wants_name = |by_app: &Arc<BTreeMap<Name, _>>| {
+            by_app.range::<str, _>(bounds(apps)).any(|(_, wanted)| meets(wanted, names))
+        };
+        self.names.as_ref().is_none_or(wants_name) && self.hosts.as_ref().is_none_or(|wanted| meets(wanted, hosts))
     }
 
     pub(super) fn may_want_presence(&self, apps: Span) -> bool {
-        self.names.as_ref().is_none_or(|names| names.get("").into_iter().flatten().any(|app| covers(apps, app)))
+        self.names.as_ref().is_none_or(|names| names.get("").is_some_and(|wanted| meets(wanted, apps)))
     }
 }
 
-fn covers(span: Span, name: &str) -> bool {
-    span.is_none_or(|(min, max)| (min..=max).contains(&name.as_bytes()))
+fn meets(wanted: &BTreeSet<Name>, span: Span) -> bool {
+    wanted.range::<str, _>(bounds(span)).next().is_some()
+}
+
+fn bounds(span: Span<'_>) -> (Bound<&str>, Bound<&str>) {
+    let texts = span.and_then(|(min, max)| str::from_utf8(min).ok().zip(str::from_utf8(max).ok()));
+    texts.filter(|(min, max)| min <= max).map_or((Unbounded, Unbounded), |(min, max)| (Included(min), Included(max)))
 }

@@ -8,6 +8,7 @@ mod row;
 mod series_file;
 mod writer;
 
+pub use cursor::Effort;
 pub(crate) use cursor::Fetched;
 pub(crate) use filter::Filter;
 pub(crate) use merge::Merge;

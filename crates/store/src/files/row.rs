@@ -96,6 +96,8 @@ impl Row for Bucket {
 
     fn tidy(rows: &mut Vec<Self>) {
         rows.sort_by_key(|row| row.start_ms);
+        // An import that is repeated brings some rows again.
+        rows.dedup_by_key(|row| row.start_ms);
     }
 }
 

@@ -15,9 +15,12 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use series::{Metric, Name, REACH_MS, Step};
 
+use tempfile::TempPath;
+
 use super::filter::Span;
 use super::{Filter, Row, schema};
 use crate::Error;
+use crate::layout::MERGED;
 use crate::table::DataFile;
 
 /// Up to this length one request for all of a file beats several for parts of it.
@@ -34,11 +37,13 @@ pub(crate) struct SeriesFile {
     pub id: u64,
     pub weight: Weight,
     stats: Option<Stats>,
+    /// Set if it is read from the outbox, which it leaves with its last reader.
+    local: Option<Arc<TempPath>>,
 }
 
 /// How many points were ever flushed to an hour. Merging files adds their weights, even where it
 /// drops repeats, so an hour's weight changes only when new points come. It ends a file's name.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Weight {
     /// For a roll-up: the basis that it was built on.
     pub all: u64,
@@ -75,12 +80,27 @@ pub(super) struct Footer {
 struct BySize;
 
 impl SeriesFile {
-    pub fn new(storage: &Arc<dyn Storage>, key: String, listed: DataFile) -> Arc<Self> {
+    pub fn new(storage: &Arc<dyn Storage>, key: String, listed: DataFile, local: Option<Arc<TempPath>>) -> Arc<Self> {
         let stats = listed.stats.as_ref().and_then(|json| serde_json::from_str(json).ok());
         // Another program's file counts as news, and is refused when it is read.
         let weight = Weight::parse(&listed.path).unwrap_or(Weight { all: listed.len, ..Weight::default() });
         let id = crc_fast::crc64_nvme(listed.path.as_bytes());
-        Arc::new(Self { storage: storage.clone(), key, listed, id, weight, stats })
+        Arc::new(Self { storage: storage.clone(), key, listed, id, weight, stats, local })
+    }
+
+    /// The same local file, as its table now lists it.
+    pub fn local_copy(&self, listed: &DataFile) -> Option<Arc<Self>> {
+        Some(Self::new(&self.storage, self.key.clone(), listed.clone(), Some(self.local.clone()?)))
+    }
+
+    /// When the last of its points reached the archive. A merged file has that in its name.
+    pub fn uploaded_ms(&self) -> i64 {
+        let named = || self.listed.name().strip_prefix(MERGED)?.split_once('_')?.0.parse().ok();
+        named().unwrap_or(self.listed.written_ms)
+    }
+
+    pub fn first_ms(&self) -> Option<i64> {
+        self.stats.as_ref().map(|stats| stats.min_values.time.timestamp_millis())
     }
 
     pub fn last_ms(&self) -> Option<i64> {

@@ -10,13 +10,15 @@ use series::{LAST_TIME_MS, Metric, Name, Point, REACH_MS, Scope, Selection, Seri
 
 use super::{Reader, range};
 use crate::Error;
-use crate::files::Filter;
+use crate::files::{Filter, SeriesFile};
 use crate::holdings::Piece;
 use crate::layout::Level;
 use crate::stages::Shared;
 
 /// A cluster's newest slices may be held back, so this much before them is searched.
 const SEARCHED_MS: i64 = 3 * Step::FiveMinutes.ms();
+/// Older files are read only for series that have been silent for this long.
+const RECENT_MS: i64 = Step::Hour.ms();
 
 /// By instance and host.
 type Newest = BTreeMap<(Name, Name), Point>;
@@ -42,9 +44,17 @@ impl LatestValues {
         };
         let filter = Filter::new(selection.metrics.iter().chain(&members), hosts.cloned(), horizon_ms..LAST_TIME_MS);
         let reader = Reader::new(shared, &filter, now_ms)?;
-        let mut by_name = self.of_files(&reader, &filter)?;
-        for series in reader.recent.iter().flatten() {
-            note(by_name.entry(name_of(&series.metric)).or_default(), series, series.points.iter().copied());
+        let since = |since_ms| {
+            let mut by_name = self.of_files(&reader, &filter, since_ms)?;
+            for series in reader.recent.iter().flatten() {
+                note(by_name.entry(name_of(&series.metric)).or_default(), series, series.points.iter().copied());
+            }
+            Ok::<_, Error>(by_name)
+        };
+        let mut by_name = since(now_ms - RECENT_MS)?;
+        let is_recent = |metric| is_recent(shared, &by_name, metric, hosts, now_ms);
+        if !selection.metrics.iter().chain(&members).all(is_recent) {
+            by_name = since(i64::MIN)?;
         }
 
         let mut found = Vec::new();
@@ -75,10 +85,12 @@ impl LatestValues {
         if found.len() > selection.max_points { Err(Error::TooManyPoints(selection.max_points)) } else { Ok(found) }
     }
 
-    fn of_files(&self, reader: &Reader, filter: &Filter) -> Result<HashMap<Metric, Newest>, Error> {
+    fn of_files(&self, reader: &Reader, filter: &Filter, since_ms: i64) -> Result<HashMap<Metric, Newest>, Error> {
         let names: Vec<Metric> = filter.names().map(|(app, name)| Metric::new(app, name)).collect();
-        let mut files = BTreeMap::new();
-        for Piece { step, files: listed, .. } in reader.holdings.pieces(Level::host(Step::Day), &filter.time_ms) {
+        let (mut files, mut due) = (BTreeMap::new(), BTreeSet::new());
+        for Piece { step, time_ms, files: listed } in reader.holdings.pieces(Level::host(Step::Day), &filter.time_ms) {
+            let last_ms = |file: &SeriesFile| file.last_ms().filter(|_| step == Step::Raw).unwrap_or(time_ms.end);
+            due.extend(listed.iter().filter(|file| last_ms(file) >= since_ms).map(|file| file.id));
             files.extend(listed.into_iter().map(|file| (file.id, (step, file))));
         }
         let mut unread = Vec::new();
@@ -86,7 +98,7 @@ impl LatestValues {
             let mut all = self.lock();
             let remembered = &mut all.entry(name.clone()).or_default().files;
             remembered.retain(|id| files.contains_key(id));
-            unread.extend(files.keys().filter(|id| !remembered.contains(id)).map(|id| (*id, name)));
+            unread.extend(due.iter().filter(|id| !remembered.contains(id)).map(|id| (*id, name)));
         }
 
         let (ids, lacking): (BTreeSet<u64>, BTreeSet<&Metric>) = unread.into_iter().unzip();
@@ -134,6 +146,28 @@ impl LatestValues {
     fn lock(&self) -> MutexGuard<'_, HashMap<Metric, Remembered>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Whether each series that is asked for, or with no `hosts` any, has a point that older files cannot beat.
+fn is_recent(
+    shared: &Shared,
+    by_name: &HashMap<Metric, Newest>,
+    metric: &Metric,
+    hosts: Option<&BTreeSet<Name>>,
+    now_ms: i64,
+) -> bool {
+    let Some(newest) = by_name.get(&name_of(metric)) else { return false };
+    let is_recent = |point: &Point| (now_ms - RECENT_MS..=now_ms + Step::Minute.ms()).contains(&point.time_ms);
+    let Some(hosts) = hosts else {
+        let counts = |instance: &Name| metric.instance.is_empty() || *instance == metric.instance;
+        return newest.iter().any(|((instance, _), point)| counts(instance) && is_recent(point));
+    };
+    let (catalog, app) = (shared.read_catalog(), (metric.app.clone(), metric.instance.clone()));
+    let runs_app = |host: &&Name| catalog.directory().hosts.get(*host).is_some_and(|host| host.apps.contains(&app));
+    hosts
+        .iter()
+        .filter(runs_app)
+        .all(|host| newest.get(&(metric.instance.clone(), host.clone())).is_some_and(is_recent))
 }
 
 /// Where a cluster's newest slice may lie, given its hosts' newest times, with the best guess last.

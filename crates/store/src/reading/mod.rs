@@ -1,35 +1,39 @@
 //! Answering a selection from roll-ups where they are up to date, and from raw points elsewhere.
 
 mod answer;
+mod imported;
 mod latest;
 pub(crate) mod range;
+mod scan;
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 pub(crate) use latest::LatestValues;
+pub use scan::{Scan, Sought};
 use series::{Bucket, Combiner, MAX_POINTS, Point, REACH_MS, Series, Step, Treatment, stretch_means};
 use tokio::runtime::Handle;
 
 use crate::Error;
-use crate::files::{Fetched, Filter, Merge, Row};
+use crate::files::{Effort, Fetched, Filter, Merge, Row};
 use crate::head::Head;
-use crate::holdings::{Holdings, Piece};
-use crate::stages::{Batch, Shared};
+use crate::holdings::{Archived, Holdings, Piece};
+use crate::peers::Unseen;
+use crate::stages::{Shared, Stages};
 
 const PARALLEL_FILES: usize = 16;
 const PARALLEL_PIECES: usize = 8;
+/// For a selection: the most points that are copied from one collector's memory.
+const MAX_RECENT_POINTS: usize = 2 * MAX_POINTS;
 
 /// The store at one moment. All of it blocks.
 pub(crate) struct Reader {
     pub shared: Arc<Shared>,
     pub holdings: Holdings,
-    /// The wanted series of the heads.
+    /// The wanted series of the heads and of other collectors.
     recent: Vec<Vec<Series>>,
-    /// Keeps the outbox's files on disk.
-    _packed: VecDeque<Arc<Batch>>,
+    effort: Arc<Effort>,
     pub now_ms: i64,
 }
 
@@ -44,30 +48,81 @@ pub(crate) struct Opened<'a> {
 }
 
 impl Reader {
-    /// Sees every acknowledged point that `filter` wants.
+    /// Sees every point that `filter` wants and that a live collector has acknowledged.
     pub fn new(shared: &Arc<Shared>, filter: &Filter, now_ms: i64) -> Result<Self, Error> {
-        let stages = shared.read();
-        let mut holdings = Holdings { archived: stages.archived.clone(), ..Holdings::default() };
-        let parcels = stages.packed.iter().flat_map(|batch| &batch.parcels);
-        let in_outbox = parcels.map(|parcel| (parcel.hour_ms, parcel.file.weight, Some(parcel.file.clone())));
-        let in_heads = stages.heads().flat_map(Head::weights).map(|(hour_ms, weight)| (hour_ms, weight, None));
-        for (hour_ms, weight, file) in in_outbox.chain(in_heads) {
-            let pending = holdings.pending.entry(hour_ms).or_default();
-            pending.0 = pending.0 + weight;
-            pending.1.extend(file);
-        }
+        Self::within_limit(shared, filter, MAX_RECENT_POINTS, now_ms)
+    }
+
+    fn within_limit(shared: &Arc<Shared>, filter: &Filter, max_recent: usize, now_ms: i64) -> Result<Self, Error> {
         let filter = filter.during(widened(&filter.time_ms, REACH_MS));
-        let recent: Vec<Vec<Series>> = stages.heads().flat_map(|head| head.select(&filter)).collect();
-        if recent.iter().flatten().map(|series| series.points.len()).sum::<usize>() > 2 * MAX_POINTS {
-            return Err(Error::TooManyPoints(MAX_POINTS));
+        let mut reader = {
+            let stages = shared.read();
+            let mut reader = Self::of(shared, stages.archived.clone(), now_ms);
+            reader.add_stages(&stages, &filter, stages.archived.version, max_recent)?;
+            reader
+        };
+        if let Some(peers) = shared.peers.get() {
+            let asking = peers.unseen_points(&filter, reader.holdings.archived.version, max_recent);
+            for Unseen { weights, lists } in Handle::current().block_on(asking)? {
+                weights.into_iter().for_each(|(hour_ms, weight)| reader.holdings.add_pending(hour_ms, weight, None));
+                reader.recent.extend(lists);
+            }
         }
-        Ok(Self { shared: shared.clone(), holdings, recent, _packed: stages.packed.clone(), now_ms })
+        Ok(reader)
     }
 
     /// Sees what is committed, and nothing else.
     pub fn of_archive(shared: &Arc<Shared>, now_ms: i64) -> Self {
-        let holdings = Holdings { archived: shared.read().archived.clone(), ..Holdings::default() };
-        Self { shared: shared.clone(), holdings, recent: Vec::new(), _packed: VecDeque::new(), now_ms }
+        Self::of(shared, shared.read().archived.clone(), now_ms)
+    }
+
+    /// This collector's wanted points that `version` of the table may lack. `None` if it is too old to tell.
+    pub fn unseen(
+        shared: &Arc<Shared>,
+        filter: &Filter,
+        version: u64,
+        max_points: usize,
+    ) -> Result<Option<Unseen>, Error> {
+        let mut reader = Self::of(shared, Arc::default(), 0);
+        {
+            let stages = shared.read();
+            if version < stages.settled_version {
+                return Ok(None);
+            }
+            reader.add_stages(&stages, filter, version, max_points)?;
+        }
+        let (mut lists, mut count) = (Vec::new(), 0);
+        reader.read(reader.holdings.raw_pieces(&filter.time_ms), filter, 0, |piece| {
+            let (mut merge, mut list) = (piece.points()?, Vec::new());
+            while let Some(series) = merge.next()? {
+                count += series.points.len();
+                if count > max_points {
+                    return Err(Error::TooManyPoints(max_points));
+                }
+                list.push(series);
+            }
+            lists.push(list);
+            Ok(())
+        })?;
+        let weights = reader.holdings.pending.iter().map(|(hour_ms, (weight, _))| (*hour_ms, *weight)).collect();
+        Ok(Some(Unseen { weights, lists }))
+    }
+
+    fn of(shared: &Arc<Shared>, archived: Arc<Archived>, now_ms: i64) -> Self {
+        let holdings = Holdings { archived, ..Holdings::default() };
+        Self { shared: shared.clone(), holdings, recent: Vec::new(), effort: Arc::default(), now_ms }
+    }
+
+    fn add_stages(&mut self, stages: &Stages, filter: &Filter, version: u64, max_recent: usize) -> Result<(), Error> {
+        for parcel in stages.batches_after(version).flat_map(|batch| &batch.parcels) {
+            self.holdings.add_pending(parcel.hour_ms, parcel.file.weight, Some(parcel.file.clone()));
+        }
+        for (hour_ms, weight) in stages.heads().flat_map(Head::weights) {
+            self.holdings.add_pending(hour_ms, weight, None);
+        }
+        self.recent = stages.heads().flat_map(|head| head.select(filter)).collect();
+        let count: usize = self.recent.iter().flatten().map(|series| series.points.len()).sum();
+        if count > max_recent { Err(Error::TooManyPoints(max_recent)) } else { Ok(()) }
     }
 
     /// Opens `pieces` in order, several ahead. Raw points are read `margin_ms` beyond their piece.
@@ -82,8 +137,10 @@ impl Reader {
             let time_ms = time_ms.start.max(filter.time_ms.start)..time_ms.end.min(filter.time_ms.end);
             let filter = filter.during(widened(&time_ms, if step == Step::Raw { margin_ms } else { 0 }));
             let fetch = async |file| match step {
-                Step::Raw => Fetched::new::<Point>(file, filter.clone(), &self.shared.footers).await,
-                _ => Fetched::new::<Bucket>(file, filter.clone(), &self.shared.footers).await,
+                Step::Raw => {
+                    Fetched::new::<Point>(file, filter.clone(), &self.shared.footers, self.effort.clone()).await
+                }
+                _ => Fetched::new::<Bucket>(file, filter.clone(), &self.shared.footers, self.effort.clone()).await,
             };
             let wanted = files.into_iter().filter(|file| file.may_hold(&filter));
             let files = futures::stream::iter(wanted).map(fetch).buffered(PARALLEL_FILES).try_collect().await?;

@@ -44,7 +44,10 @@ pub(crate) fn select(
             Step::Raw => {
                 reader.host_points(selection, &filter, |metric| if is_lasting(metric) { 0 } else { horizon_ms })?
             }
-            _ => reader.summaries(selection, Level::host(*step), &filter)?,
+            _ => {
+                let level = Level::host(*step);
+                reader.with_imported(reader.summaries(selection, level, &filter)?, selection, level, &filter)?
+            }
         };
         if let Some(change) = selection.change {
             found.iter_mut().for_each(|series| series.points = change.apply(&mut None, &series.points));
@@ -54,10 +57,11 @@ pub(crate) fn select(
     let members = (!hosts_of.is_empty()).then(|| Metric::presence(hosts_of, &Name::default()));
     let filter = Filter::new(metrics.iter().chain(&members), None, start..end);
     let reader = Reader::new(shared, &filter, now_ms)?;
-    match selection.change {
-        Some(change) => reader.cluster_changes(selection, change, &filter),
-        None => reader.summaries(selection, Level::cluster(*step), &filter),
-    }
+    let found = match selection.change {
+        Some(change) => reader.cluster_changes(selection, change, &filter)?,
+        None => reader.summaries(selection, Level::cluster(*step), &filter)?,
+    };
+    reader.with_imported(found, selection, Level::cluster(*step), &filter)
 }
 
 impl Reader {
@@ -97,7 +101,7 @@ impl Reader {
     }
 
     /// Visits each series' buckets at `level` in time order. A day that is not rolled up comes as its hours.
-    fn each_summary(
+    pub(super) fn each_summary(
         &self,
         level: Level,
         filter: &Filter,

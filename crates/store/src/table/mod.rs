@@ -38,13 +38,21 @@ pub(crate) struct Table {
     refreshed_ms: i64,
 }
 
+/// Whether a table that is missing is created.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Record,
+    View,
+}
+
 #[derive(Debug)]
 struct StoppedClock(i64);
 
 impl Table {
-    /// Opens the table called `name`, and creates it if there is none. `schema` is that of its files.
+    /// Opens the table called `name`. `schema` is that of its files.
     pub async fn open(
         storage: &Arc<dyn Storage>,
+        mode: Mode,
         name: &'static str,
         schema: &Schema,
         partitions: &[&str],
@@ -61,7 +69,7 @@ impl Table {
         );
 
         let is_absent = async || Ok::<_, Error>(storage.list(&format!("{name}/_delta_log"), "").await?.is_empty());
-        if is_absent().await? {
+        if mode == Mode::Record && is_absent().await? {
             let partition_fields = partitions.iter().map(|name| Arc::new(Field::new(*name, DataType::Utf8, false)));
             let schema = Schema::new(schema.fields().iter().cloned().chain(partition_fields).collect::<Vec<_>>());
             let columns: StructType = (&schema).try_into_kernel().map_err(|error| Error::table(&place, &error))?;

@@ -41,7 +41,12 @@ impl Upkeep<'_> {
         let rollups = archived.rollups.iter().filter(|((level, start_ms), _)| {
             *start_ms < sealed_ms.min(archived.terms.horizon_ms(level.step, self.now_ms))
         });
-        let rollups: Vec<DataFile> = rollups.flat_map(|(_, files)| files).map(|file| file.listed.clone()).collect();
+        let imported = archived.imported.iter().flat_map(|(level, files)| {
+            let horizon_ms = archived.terms.retention.horizon_ms(level.step, self.now_ms);
+            files.iter().filter(move |file| file.last_ms().is_some_and(|last_ms| last_ms < horizon_ms))
+        });
+        let rollups: Vec<DataFile> =
+            rollups.flat_map(|(_, files)| files).chain(imported).map(|file| file.listed.clone()).collect();
         let count = remove(&mut tables.points, &points).await? + remove(&mut tables.rollups, &rollups).await?;
         if count > 0 {
             tables.refresh(self.shared).await?;

@@ -11,7 +11,7 @@ use super::output::{Job, Output};
 use super::{Tending, Upkeep};
 use crate::files::{Filter, Weight};
 use crate::holdings::{Archived, Files, Piece};
-use crate::layout::{FLUSHED, Level, hour_dir, period_of};
+use crate::layout::{FLUSHED, Level, MERGED, hour_dir, period_of};
 use crate::reading::{Reader, within};
 use crate::table::{DataFile, Directory};
 use crate::{Error, records};
@@ -77,10 +77,9 @@ impl Upkeep<'_> {
             for file in &inputs {
                 reports.extend(directory.records(file).await?);
             }
-            reports.sort_by(|a, b| (&a.id, b.received_ms).cmp(&(&b.id, a.received_ms)));
-            reports.dedup_by(|a, b| a.id == b.id);
+            Container::keep_last(&mut reports);
             let encoded = records::encode(&reports)?;
-            let file = DataFile::new(DataFile::fresh_path(&format!("{}/merged-", hour_dir(hour_ms)), ""), &encoded);
+            let file = DataFile::new(DataFile::fresh_path(&format!("{}/{MERGED}-", hour_dir(hour_ms)), ""), &encoded);
             let merged = [directory.upload(file, encoded.bytes).await?];
             let replaced = |live: &[DataFile]| inputs.iter().all(|file| live.contains(file)).then(|| inputs.clone());
             count +=
@@ -130,7 +129,9 @@ pub(super) fn is_merged(files: &Files) -> bool {
 
 fn merge(reader: &Reader, job: &Job, hour_ms: i64, files: Files) -> Result<Vec<DataFile>, Error> {
     let weight = files.iter().fold(Weight::default(), |sum, file| sum + file.weight);
-    let mut output = Output::new(job, hour_dir(hour_ms), &format!("merged{:08x}", rand::random::<u32>()), weight);
+    let uploaded_ms = files.iter().map(|file| file.uploaded_ms()).max().unwrap_or_default();
+    let kind = format!("{MERGED}{uploaded_ms}_{:08x}", rand::random::<u32>());
+    let mut output = Output::new(job, hour_dir(hour_ms), &kind, weight);
     let hour = hour_ms..hour_ms + Step::Hour.ms();
     reader.read(vec![Piece { step: Step::Raw, time_ms: hour.clone(), files }], &Filter::all(hour), 0, |piece| {
         let (mut merge, mut was_host) = (piece.points()?, false);

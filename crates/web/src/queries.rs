@@ -1,0 +1,57 @@
+//! SQL over HTTP.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ams::Failure;
+use axum::extract::State;
+use axum::routing::post;
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use sql::{Answer, Limits};
+
+use crate::Site;
+use crate::timeline::Refusal;
+
+/// Takes a POST of a query's text, or of an [`SqlRequest`] as JSON.
+pub const SQL_PATH: &str = "/api/sql";
+
+/// A query, and what its sender expects.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct SqlRequest {
+    /// Its text.
+    pub query: String,
+    /// If it is given, the server must be this cluster's.
+    pub cluster: Option<String>,
+    /// Lowers the server's limit.
+    pub time_limit_ms: Option<u64>,
+    /// Likewise, in bytes.
+    pub memory_limit: Option<usize>,
+}
+
+pub(crate) fn routes() -> Router<Arc<Site>> {
+    Router::new().route(SQL_PATH, post(answer))
+}
+
+async fn answer(State(site): State<Arc<Site>>, body: String) -> Result<Json<Answer>, Refusal> {
+    let request: SqlRequest = if body.trim_start().starts_with('{') {
+        serde_json::from_str(&body)
+            .map_err(|cause| Failure::BadRequest(format!("the body is not a request: {cause}")))?
+    } else {
+        SqlRequest { query: body, ..SqlRequest::default() }
+    };
+    if let Some(asked) = request.cluster.filter(|asked| *asked != site.cluster) {
+        return Err(
+            Failure::BadRequest(format!("this server has the cluster {}, and not {asked}", site.cluster)).into()
+        );
+    }
+    let Limits { time, memory } = site.sql_limits;
+    let limits = Limits {
+        time: request.time_limit_ms.map_or(time, |asked| time.min(Duration::from_millis(asked))),
+        memory: request.memory_limit.map_or(memory, |asked| memory.min(asked)),
+    };
+    site.sql.run(&request.query, limits).await.map(Json).map_err(|error| match error {
+        sql::Error::Store(_) | sql::Error::Crashed(_) => Failure::Other(500, error.to_string()).into(),
+        _ => Failure::BadRequest(error.to_string()).into(),
+    })
+}

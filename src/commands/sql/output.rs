@@ -1,0 +1,79 @@
+//! Rows as a table, as CSV or as JSON.
+
+use std::io::{self, BufWriter, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde_json::Value;
+use sql::Answer;
+
+use crate::settings::Format;
+use crate::terminal::inert;
+
+/// A closed pipe is the reader's choice, and no error.
+pub fn print(answer: &Answer, format: Format) -> anyhow::Result<()> {
+    let mut output = BufWriter::new(io::stdout().lock());
+    let written = match format {
+        Format::Table => writeln!(output, "{}", table(answer)),
+        Format::Csv => write_csv(&mut output, answer),
+        Format::Json => write_json(&mut output, answer),
+    };
+    match written.and_then(|()| output.flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => anyhow::bail!("cannot write the rows: {cause}"),
+        _ => Ok(()),
+    }
+}
+
+fn table(Answer { columns, rows, .. }: &Answer) -> Table {
+    let mut table = Table::new();
+    table.load_preset(presets::ASCII_FULL_CONDENSED).set_header(columns.iter().map(|name| inert(name)));
+    table.add_rows(rows.iter().map(|row| row.iter().map(|value| text(value, inert))));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        if rows.iter().any(|row| row[index].is_number()) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table
+}
+
+fn write_csv(output: &mut impl Write, Answer { columns, rows, .. }: &Answer) -> io::Result<()> {
+    let records = rows.iter().map(|row| row.iter().map(|value| text(value, no_formula)).collect::<Vec<_>>());
+    let mut csv = csv::Writer::from_writer(output);
+    for record in [columns.iter().map(|name| no_formula(name)).collect()].into_iter().chain(records) {
+        csv.write_record(record).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(cause) => cause,
+            other => io::Error::other(format!("{other:?}")),
+        })?;
+    }
+    csv.flush()
+}
+
+/// An object on each line, with its fields in the order of the columns.
+fn write_json(output: &mut impl Write, Answer { columns, rows, .. }: &Answer) -> io::Result<()> {
+    let names: Vec<Value> = columns.iter().cloned().map(Value::from).collect();
+    write!(output, "[")?;
+    for (index, row) in rows.iter().enumerate() {
+        let fields: Vec<String> = names.iter().zip(row).map(|(name, value)| format!("{name}:{value}")).collect();
+        write!(output, "{}{{{}}}", if index == 0 { "" } else { ",\n " }, fields.join(","))?;
+    }
+    writeln!(output, "]")
+}
+
+fn text(value: &Value, defuse: fn(&str) -> String) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => defuse(text),
+        other => other.to_string(),
+    }
+}
+
+/// Names come from senders, and a spreadsheet runs a cell that starts like a formula. With some
+/// regional settings it starts a new cell at a semicolon or a tab, and a new row inside quotes.
+fn no_formula(text: &str) -> String {
+    let defuse = |cell: &str| {
+        let is_formula =
+            cell.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(['=', '+', '-', '@']);
+        format!("{}{cell}", if is_formula { "'" } else { "" })
+    };
+    let defused: String = text.split_inclusive([';', '\t', '\r', '\n']).map(defuse).collect();
+    if defused.starts_with(['\t', '\r']) { format!("'{defused}") } else { defused }
+}

@@ -1,0 +1,78 @@
+//! howdah, a flight recorder for Hadoop and Spark clusters. This crate is flags and wiring.
+
+mod ams_site;
+mod applications;
+mod checklist;
+mod commands;
+mod control;
+mod daemons;
+mod logging;
+mod memory;
+mod node;
+mod settings;
+mod shipping;
+mod signals;
+mod sources;
+mod state;
+mod terminal;
+mod viewing;
+
+use std::convert::Infallible;
+use std::process::ExitCode;
+
+use commands::server::Server;
+use settings::{Cli, Command};
+
+/// Nagios reads 1 and 2 as verdicts, so `status` says "unknown" when it cannot give one.
+const UNKNOWN: u8 = 3;
+
+/// The program with all its commands.
+pub fn full() -> ExitCode {
+    main(async |cli| match &cli.command {
+        Command::Up { .. } | Command::Serve { .. } => Box::pin(commands::daemon::run::<Server>(cli)).await,
+        Command::Sql(sql) => Box::pin(commands::sql::run(&cli.common, sql)).await,
+        Command::Uuid(uuid) => Box::pin(commands::uuid::run(&cli.common, uuid)).await,
+        Command::Compact(compact) => Box::pin(commands::compact::run(&cli.common, compact)).await,
+        Command::ImportAms(import) => Box::pin(commands::import::run(&cli.common, import)).await,
+        _ => run_on_a_node(cli).await,
+    })
+}
+
+/// The commands that need no tables. The linker leaves out what they never call, which is most of the code.
+pub fn slim() -> ExitCode {
+    main(run_on_a_node)
+}
+
+async fn run_on_a_node(cli: &Cli) -> anyhow::Result<ExitCode> {
+    match &cli.command {
+        Command::Agent { .. } => Box::pin(commands::daemon::run::<Infallible>(cli)).await,
+        Command::Push(push) => Box::pin(commands::push::run(&cli.common, push)).await,
+        Command::Verify(verify) => Box::pin(commands::verify::run(&cli.common, verify)).await,
+        Command::Status(status) => commands::status::run(&cli.common, status).await,
+        Command::Doctor { collectors, agent } => Box::pin(commands::doctor::run(&cli.common, collectors, agent)).await,
+        Command::Apps(apps) => Box::pin(commands::apps::run(&cli.common, apps)).await,
+        _ => anyhow::bail!("howdah-slim has only agent, push, verify, status, doctor and apps; run howdah"),
+    }
+}
+
+fn main(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> ExitCode {
+    run(command).unwrap_or_else(|error| {
+        terminal::complain(&error.to_string());
+        if Cli::is_status() { UNKNOWN.into() } else { ExitCode::FAILURE }
+    })
+}
+
+fn run(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> anyhow::Result<ExitCode> {
+    let cli = Cli::load()?;
+    logging::start(&cli.common)?;
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        memory::return_large_buffers();
+        memory::release_start_up_pages();
+    }
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command(&cli));
+    // A read that hangs in the kernel must not keep the process from ending.
+    runtime.shutdown_background();
+    outcome
+}

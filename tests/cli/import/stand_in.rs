@@ -1,0 +1,149 @@
+//! An AMS with fixed rows, which refuses and cuts as the real one does.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+/// A stored row. Its host is empty in a cluster's table.
+#[derive(Clone)]
+pub struct Row {
+    pub app: &'static str,
+    pub metric: &'static str,
+    pub host: &'static str,
+    pub precision: &'static str,
+    pub time_ms: i64,
+    /// In a raw row: its points' offsets and values. In any other: its mean, sum, minimum and maximum.
+    pub values: Vec<(i64, Value)>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub rows: Vec<Row>,
+    pub limit: usize,
+    pub requests: usize,
+    pub cut_answers: usize,
+    /// A request that names it gets a 500.
+    pub broken_metric: Option<&'static str>,
+    /// After this many requests, connections are closed at once.
+    pub lifetime: Option<usize>,
+}
+
+pub struct StandIn {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl StandIn {
+    /// Its thread ends with the test process.
+    pub fn start(rows: Vec<Row>, limit: usize) -> Result<Self> {
+        let (listener, state) =
+            (TcpListener::bind("127.0.0.1:0")?, Arc::new(Mutex::new(State { rows, limit, ..State::default() })));
+        let (url, served) =
+            (format!("http://{}", listener.local_addr()?), Self { url: String::new(), state: state.clone() });
+        std::thread::spawn(move || {
+            listener.incoming().flatten().for_each(|client| drop(served.state().serve(&client)));
+        });
+        Ok(Self { url, state })
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn serve(&mut self, mut client: &TcpStream) -> Result<()> {
+        let head: Vec<String> =
+            BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        self.requests += 1;
+        anyhow::ensure!(self.lifetime.is_none_or(|lifetime| self.requests <= lifetime), "it is gone");
+        let url = url::Url::parse(&format!("http://ams{}", head[0].split(' ').nth(1).context("no path")?))?;
+        let (status, body) = match url.path().trim_start_matches("/ws/v1/timeline/metrics") {
+            "/metadata" => (200, self.metadata()),
+            "/hosts" => (200, self.hosts()),
+            _ => self.query(&url.query_pairs().into_owned().collect())?,
+        };
+        let body = body.to_string();
+        Ok(client.write_all(
+            format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}", body.len())
+                .as_bytes(),
+        )?)
+    }
+
+    fn metadata(&self) -> Value {
+        let mut by_app = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for Row { app, metric, .. } in &self.rows {
+            let uuid = (!metric.starts_with("topology")).then_some("AAAAAAAAAAAAAAAAAAAAAQ==");
+            by_app.entry(app).or_default().entry(metric).or_insert_with(
+                || json!({ "metricname": metric, "uuid": uuid, "type": "GAUGE", "seriesStartTime": 1 }),
+            );
+        }
+        by_app.into_iter().map(|(app, entries)| (*app, entries.into_values().collect::<Value>())).collect()
+    }
+
+    fn hosts(&self) -> Value {
+        let mut hosts = BTreeMap::<_, std::collections::BTreeSet<_>>::new();
+        for row in self.rows.iter().filter(|row| !row.host.is_empty()) {
+            hosts.entry(row.host).or_default().insert(row.app);
+        }
+        json!(hosts)
+    }
+
+    /// The limit holds against the estimate, which takes a raw row for a minute, and then silently against the rows.
+    fn query(&mut self, parameters: &BTreeMap<String, String>) -> Result<(u16, Value)> {
+        let text = |name: &str| parameters.get(name).map_or("", String::as_str);
+        let (time_ms, precision) = (text("startTime").parse::<i64>()?..text("endTime").parse()?, text("precision"));
+        let items: Vec<_> =
+            text("metricNames").split(',').map(|item| item.split_once("._").unwrap_or((item, ""))).collect();
+        let (mut names, hosts): (Vec<_>, Vec<_>) =
+            (items.iter().map(|(name, _)| *name).collect(), text("hostname").split(',').collect());
+        names.dedup();
+        let step_s = match precision {
+            "seconds" if hosts == [""] => 30,
+            "seconds" => 60,
+            "minutes" => 300,
+            "hours" => 3600,
+            _ => 86_400,
+        };
+        if usize::try_from((time_ms.end - time_ms.start) / 1000 / step_s)? * names.len() * hosts.len() > self.limit {
+            return Ok((400, json!({ "exception": "PrecisionLimitExceededException" })));
+        }
+        if self.broken_metric.is_some_and(|broken| names.contains(&broken)) {
+            return Ok((500, json!({ "exception": "WebApplicationException" })));
+        }
+        let is_asked = |row: &&Row| {
+            time_ms.contains(&row.time_ms)
+                && (row.precision, row.app) == (precision, text("appId"))
+                && hosts.contains(&row.host)
+                && names.iter().any(|name| is_like(row.metric, name))
+        };
+        let rows: Vec<&Row> = self.rows.iter().filter(is_asked).collect();
+        self.cut_answers += usize::from(rows.len() > self.limit);
+        let mut entries = BTreeMap::<_, Value>::new();
+        for row in rows.into_iter().take(self.limit) {
+            for (_, function) in items.iter().filter(|(name, _)| is_like(row.metric, name)) {
+                let name =
+                    if function.is_empty() { row.metric.to_owned() } else { format!("{}._{function}", row.metric) };
+                let key = (name.clone(), row.host, (text("grouped") == "false").then_some(row.time_ms));
+                let host = Some(row.host).filter(|host| !host.is_empty());
+                let entry = entries
+                    .entry(key)
+                    .or_insert_with(|| json!({ "metricname": name, "appid": row.app, "hostname": host }));
+                let figure = ["avg", "sum", "min", "max"].iter().position(|known| known == function);
+                for (offset_ms, value) in figure.map_or(&row.values[..], |figure| &row.values[figure..=figure]) {
+                    entry["metrics"][(row.time_ms + offset_ms).to_string()] = value.clone();
+                }
+            }
+        }
+        Ok((200, json!({ "metrics": entries.into_values().collect::<Value>() })))
+    }
+}
+
+fn is_like(name: &str, pattern: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('%') else { return name == pattern };
+    name.strip_prefix(start).is_some_and(|tail| (0..=tail.len()).any(|skipped| is_like(&tail[skipped..], rest)))
+}

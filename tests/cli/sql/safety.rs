@@ -1,0 +1,115 @@
+//! What a query cannot do, and what its output cannot do.
+
+use std::fs::File;
+
+use anyhow::Result;
+use xtask::{Howdah, http};
+
+use super::Cluster;
+use crate::suite::{files_in, machine};
+
+#[test]
+fn a_query_only_reads_and_stays_within_its_limits() -> Result<()> {
+    let cluster = Cluster::start()?;
+    cluster.howdah.write("secret.csv", "a\n1\n")?;
+    let (chain, endless) = (format!("SELECT 1{}", "+1".repeat(6000)), "generate_series(1, 1000000000000)");
+    for (flags, query, expected) in [
+        ("", "INSERT INTO points SELECT * FROM points", "read-only"),
+        ("", "DROP TABLE points", "read-only"),
+        ("", "EXPLAIN ANALYZE COPY points TO 'out.csv'", "read-only"),
+        ("", "CREATE EXTERNAL TABLE t (a INT) STORED AS TEXTFILE LOCATION 'secret.csv'", "read-only"),
+        ("", "SET datafusion.runtime.memory_limit = '9G'", "read-only"),
+        ("", "SELECT * INTO t FROM points", "not supported"),
+        ("", "SELECT * FROM 'secret.csv'", "not found"),
+        ("", "SELECT 1; SELECT 2", "one query at a time"),
+        ("", "SELECT repeat('x', 2000000000)", "Invalid function"),
+        ("", "SELECT nothing FROM points", "No field named nothing"),
+        ("", &chain, "10,000 words"),
+        ("--sql-time-limit 200ms", &format!("SELECT sum(value % 7) FROM {endless}"), "--sql-time-limit"),
+        ("--sql-memory-limit 5MB", &format!("SELECT * FROM {endless}"), "more than 5 MB"),
+        (
+            "--sql-memory-limit 5MB",
+            &format!("SELECT count(DISTINCT value % 99999989) FROM {endless}"),
+            "more than 5 MB",
+        ),
+        ("--cluster other --server URL", "SELECT 1", "has the cluster local"),
+    ] {
+        let outcome = cluster.attempt(&flags.replace("URL", &cluster.server.url), query)?;
+        let is_refused = outcome.code == Some(1) && outcome.stdout.is_empty() && outcome.stderr.lines().count() == 1;
+        assert!(is_refused && outcome.stderr.contains(expected), "{query:.80}: {outcome:?}");
+    }
+    assert!(!cluster.howdah.path("out.csv").exists());
+    cluster.check(&[(&format!("SELECT 1{} AS n", "+1".repeat(300)), "301"), ("SELECT count(*) FROM points", "8")])?;
+
+    assert_eq!(http::post(&format!("{}/api/sql", cluster.server.url), "SELECT 1")?.status, 401);
+    assert_eq!(
+        http::send("POST", &format!("{}/-/peer", cluster.server.url), &[("Authorization", "Bearer secret")], b"")?
+            .status,
+        401
+    );
+    let (mut other, command) = (machine()?, format!("sql --server {} !tables", cluster.server.url));
+    other.refuses(&command, &["needs a token", "HOWDAH_TOKEN"])?;
+    other.set("HOWDAH_TOKEN", "wrong");
+    other.refuses(&command, &["refuses the token"])
+}
+
+#[test]
+fn names_stay_text_in_every_format() -> Result<()> {
+    let cluster = Cluster::start()?;
+    for name in ["=1+1", " @x", "a;-b", "q,\"\u{1b}[2J"] {
+        cluster.post(["odd", name, "h", ""], &[(1, -2.0)])?;
+    }
+    let query = "SELECT metric AS \"+m\", value FROM points WHERE app = 'odd' ORDER BY 1";
+    assert_eq!(
+        cluster.attempt("--format CSV", query)?.stdout,
+        "'+m,value\n' @x,-2.0\n'=1+1,-2.0\na;'-b,-2.0\n\"q,\"\"\u{1b}[2J\",-2.0\n"
+    );
+    assert_eq!(cluster.howdah.rows("", query)?[1], serde_json::json!({ "+m": "=1+1", "value": -2.0 }));
+    let table = cluster.attempt("", query)?.stdout;
+    assert!(table.contains("| =1+1 ") && !table.contains('\u{1b}'), "{table}");
+    Ok(())
+}
+
+#[test]
+fn a_script_runs_until_its_first_error() -> Result<()> {
+    let cluster = Cluster::start()?;
+    for (script, output, code) in [
+        (
+            "\u{feff}-- first;\r\nSELECT\r\n ';' AS a;;\r\n\r\n!describe instance_host_metadata\r\nselect 2 as b -- end",
+            "a\n;\nCOLUMN_NAME,TYPE_NAME\nINSTANCE_ID,VARCHAR\nHOSTNAME,VARCHAR\nb\n2\n",
+            0,
+        ),
+        ("SELECT 1 AS a; SELECT x; SELECT 3;", "a\n1\n", 1),
+    ] {
+        cluster.howdah.write("script.sql", script)?;
+        let outcome = Howdah::finish(
+            cluster.howdah.command("sql --format csv").stdin(File::open(cluster.howdah.path("script.sql"))?),
+        )?;
+        assert_eq!((&*outcome.stdout, outcome.code), (output, Some(code)), "{outcome:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_viewer_changes_nothing_and_follows_the_archive() -> Result<()> {
+    let (cluster, laptop) = (Cluster::start()?, machine()?);
+    let archive = cluster.howdah.path("data/archive");
+    let flags = format!("--archive {}", archive.display());
+    let viewer = laptop.serve(&format!("serve --read-only {flags}"))?;
+    assert!(viewer.daemon.output().contains("no point has been uploaded"));
+    cluster.howdah.run("compact")?;
+    drop(cluster.server);
+    let before = files_in(&archive)?;
+
+    let through_viewer = format!("--server {}", viewer.url);
+    xtask::wait_for("the flushed points", || {
+        Ok(laptop.rows(&through_viewer, "SELECT count(*) AS n FROM points")?[0]["n"] == 8)
+    })?;
+    assert_eq!(http::post(&viewer.metrics_url(), &crate::series("app", "m", &[(crate::now_ms(), 1.0)]))?.status, 403);
+    assert!(laptop.attempt(&format!("sql {flags} !tables"))?.stderr.contains("cluster local, last upload 20"));
+    laptop
+        .refuses(&format!("sql {flags} --cluster other !tables"), &["no metrics of the cluster other, but of local"])?;
+    laptop.refuses("serve --read-only --archive nowhere", &["holds no metrics"])?;
+    assert!(files_in(&archive)? == before && !laptop.path("nowhere").exists());
+    Ok(())
+}
