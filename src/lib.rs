@@ -6,6 +6,7 @@ mod checklist;
 mod commands;
 mod control;
 mod daemons;
+mod lag;
 mod logging;
 mod memory;
 mod node;

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use url::Url;
 
+use crate::lag::ShippingLag;
 use crate::settings::{Agent, Common};
 use crate::state::{SamplerState, StateFile};
 use crate::terminal::complain;
@@ -70,6 +71,10 @@ impl Sampling {
         tasks.spawn({
             let outbox = outbox.clone();
             async move { monitor::sample_host(sampler, sample_interval, &outbox).await }
+        });
+        tasks.spawn({
+            let (outbox, lag) = (outbox.clone(), Box::new(ShippingLag(notes.data_dir.clone())));
+            async move { monitor::sample_host(lag, sample_interval * ShippingLag::RARER, &outbox).await }
         });
         tasks.spawn({
             let (outbox, notes) = (outbox.clone(), notes.clone());

@@ -87,6 +87,12 @@ impl Health {
     pub fn is_complete(&self) -> bool {
         self.behind_count == 0 && matches!(self.condition, Condition::Shipping | Condition::Empty | Condition::Missing)
     }
+
+    /// The age of the oldest byte that may be missing from the archive.
+    pub fn lag(&self, now: DateTime<Utc>) -> Duration {
+        let unseen = (now - self.listed_at).to_std().unwrap_or_default();
+        self.behind.iter().map(|behind| behind.lag(now)).fold(unseen, Duration::max)
+    }
 }
 
 impl Behind {

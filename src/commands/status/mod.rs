@@ -182,9 +182,7 @@ fn judge(health: Health, is_running: bool, is_duty: bool, now: DateTime<Utc>) ->
         Condition::Empty | Condition::Missing => (Level::Ok, "waiting"),
         Condition::Shipping => (Level::Ok, "shipping"),
     };
-    let unseen =
-        if state == "finished" { Duration::ZERO } else { (now - health.listed_at).to_std().unwrap_or_default() };
-    let lag = health.behind.iter().map(|behind| behind.lag(now)).fold(unseen, Duration::max);
+    let lag = if state == "finished" { Duration::ZERO } else { health.lag(now) };
     SourceReport { status, state, lag_seconds: lag.as_secs(), health }
 }
 
