@@ -1,5 +1,6 @@
 //! `import-ams`: copy history out of a running AMS.
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use store::Store;
 use super::exit_code;
 use super::server::{TABLES, open_store};
 use crate::settings::{Common, ImportAms};
+use crate::signals::Signals;
 use crate::terminal::{complain, count, remark, say};
 
 /// Between lines of progress, where there is no terminal for a bar.
@@ -20,11 +22,19 @@ const LINE_INTERVAL: Duration = Duration::from_secs(30);
 const LISTED_FAILURES: usize = 10;
 
 pub async fn run(common: &Common, settings: &ImportAms) -> anyhow::Result<ExitCode> {
-    let (tables, access) = (common.cluster()?.1.join(TABLES), common.access()?);
-    let ams = Ams::connect(settings.url.clone(), Http::new(access.hadoop_identity.clone())?, settings.rate).await?;
+    let mut signals = Signals::listen()?;
     // What a stop loses here, the next run asks for again.
     let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
-    let store = open_store(common, Store::lock(scratch.path())?, &tables, settings.retention.wish()).await?;
+    tokio::select! {
+        code = import(common, settings, scratch.path()) => code,
+        () = signals.stop() => anyhow::bail!("the import is stopped; run it again to go on"),
+    }
+}
+
+async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow::Result<ExitCode> {
+    let (tables, access) = (common.cluster()?.1.join(TABLES), common.access()?);
+    let ams = Ams::connect(settings.url.clone(), Http::new(access.hadoop_identity.clone())?, settings.rate).await?;
+    let store = open_store(common, Store::lock(scratch)?, &tables, settings.retention.wish()).await?;
     let mut import = Import::new(ams, &store).await?;
 
     let mut tallies = Vec::new();

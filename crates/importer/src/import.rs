@@ -17,7 +17,7 @@ use crate::{Ams, Error, Precision};
 const MAX_PENDING_ROWS: usize = 2_000_000;
 /// Early commits show that it works. Later ones are rarer, since each adds files.
 const COMMIT_INTERVALS: Range<Duration> = Duration::from_secs(2)..Duration::from_mins(5);
-/// After this many in a row, it is AMS that fails and not a metric.
+/// After this many in a row, an error is no longer tried again, since the pauses would add up to days.
 const MAX_FAILURES: usize = 10;
 /// How late a sink's post or an aggregator may be.
 const SETTLING_MS: i64 = 15 * Step::Minute.ms();
@@ -107,10 +107,13 @@ impl<'a> Import<'a> {
     ) -> Result<(), Error> {
         let (groups, step) = (self.inventory.groups(precision), precision.row_step());
         tally.metrics = groups.iter().map(|group| group.metrics.len()).sum();
-        let time_ms = self.time_to_ask(precision, &groups).await?;
+        let plain: Vec<&Group> = groups.iter().filter(|group| !group.is_transient()).collect();
+        let plain_ms = self.time_to_ask(precision, &plain).await?;
         let settled_ms = step.floor(self.now_ms - SETTLING_MS - 2 * step.ms());
         let (mut interval, mut last_commit) = (COMMIT_INTERVALS.start, Instant::now());
-        for Group { metrics, hosts } in &groups {
+        for group @ Group { metrics, hosts } in &groups {
+            // AMS keeps these in a table of their own, for longer.
+            let time_ms = if group.is_transient() { self.kept_ms(precision)..plain_ms.end } else { plain_ms.clone() };
             let resumptions =
                 metrics.iter().map(|listed| self.progress.resumption_ms(precision, &listed.metric, time_ms.start));
             let resumption_ms = resumptions.min().flatten();
@@ -137,24 +140,30 @@ impl<'a> Import<'a> {
         Ok(())
     }
 
-    /// AMS does not tell how long it keeps a table. If one of its oldest series has a row beyond the
-    /// usual time, all is asked for that the archive can keep, and a little more to see whether that is all.
-    async fn time_to_ask(&mut self, precision: Precision, groups: &[Group]) -> Result<Range<i64>, Error> {
-        let step = precision.row_step();
-        let margin_ms = step.ms().max(Step::Hour.ms());
-        let end_ms = step.ceil(self.now_ms + SETTLING_MS);
-        let kept_ms = self.store.horizon_ms(precision.level.step, self.now_ms) - 24 * margin_ms;
-        let usual_ms = self.now_ms - precision.usual_days * Step::Day.ms() - 2 * margin_ms;
+    /// All that the archive can keep, and a little more to see whether that is all.
+    fn kept_ms(&self, precision: Precision) -> i64 {
+        let kept_ms = self.store.horizon_ms(precision.level.step, self.now_ms) - 24 * precision.margin_ms();
         // AMS takes an earlier time for one in seconds.
-        let [kept_ms, usual_ms] =
-            [kept_ms, usual_ms.max(kept_ms)].map(|time| step.ceil(time.max(ams::FIRST_TIME_IN_MS)));
+        precision.row_step().ceil(kept_ms.max(ams::FIRST_TIME_IN_MS))
+    }
+
+    /// AMS does not tell how long it keeps a table. It is longer than usual if any series has a row just
+    /// beyond the usual time, or one of the oldest has a row anywhere beyond it.
+    async fn time_to_ask(&mut self, precision: Precision, groups: &[&Group]) -> Result<Range<i64>, Error> {
+        let (step, margin_ms, kept_ms) = (precision.row_step(), precision.margin_ms(), self.kept_ms(precision));
+        let end_ms = step.ceil(self.now_ms + SETTLING_MS);
+        let usual_ms = step.ceil(self.now_ms - precision.usual_days * Step::Day.ms() - 2 * margin_ms).max(kept_ms);
         let beyond = |metrics, hosts| Piece { precision, metrics, hosts, time_ms: kept_ms..usual_ms };
         let rows: usize = groups.iter().map(|group| beyond(&group.metrics, &group.hosts).rows()).sum();
         if rows <= FEW_REQUESTS * self.line.limit {
             return Ok(kept_ms..end_ms);
         }
         let witnesses = witnesses(groups);
-        let mut pieces: Vec<Piece> = witnesses.iter().map(|group| beyond(&group.metrics, &group.hosts)).collect();
+        let just_beyond = groups
+            .iter()
+            .map(|group| Piece { time_ms: usual_ms - margin_ms..usual_ms, ..beyond(&group.metrics, &group.hosts) });
+        let mut pieces: Vec<Piece> =
+            just_beyond.chain(witnesses.iter().map(|group| beyond(&group.metrics, &group.hosts))).collect();
         while let Some(piece) = pieces.pop() {
             match piece.halves().filter(|_| !piece.fits(self.line.limit)) {
                 Some(halves) => pieces.extend(halves),
@@ -179,6 +188,7 @@ impl<'a> Import<'a> {
             if piece.metrics.iter().all(|listed| outcome.failures.contains_key(&listed.metric)) {
                 continue;
             }
+            let retries = retries && self.failures_in_a_row < MAX_FAILURES;
             let answer =
                 if piece.fits(self.line.limit) { self.line.ask(&piece, retries).await } else { Err(Miss::TooLarge) };
             let cause = match (answer, piece.halves()) {
@@ -202,9 +212,6 @@ impl<'a> Import<'a> {
                 (Err(Miss::TooLarge), None) => "AMS refuses or may cut even one step of it".to_owned(),
             };
             self.failures_in_a_row += 1;
-            if self.failures_in_a_row > MAX_FAILURES {
-                return Err(Error::Ams { url: self.line.url().to_string(), cause });
-            }
             outcome.failures.insert(&piece.metrics[0].metric, cause);
         }
         Ok(outcome)
@@ -257,7 +264,7 @@ impl<'a> Import<'a> {
 }
 
 /// The oldest metric of a few apps, each on three of its hosts.
-fn witnesses(groups: &[Group]) -> Vec<Group> {
+fn witnesses(groups: &[&Group]) -> Vec<Group> {
     let mut all: Vec<_> =
         groups.iter().flat_map(|group| group.metrics.iter().map(|listed| (listed, &group.hosts))).collect();
     all.sort_by_key(|(listed, hosts)| (std::cmp::Reverse(hosts.len()), listed.start_ms));

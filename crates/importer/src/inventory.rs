@@ -37,7 +37,7 @@ pub(crate) struct Inventory {
     apps_by_host: BTreeMap<Name, Vec<Name>>,
 }
 
-/// Metrics of one app and instance, and the hosts that have run the app.
+/// Metrics of one app, instance and table, and the hosts that have run the app.
 pub(crate) struct Group {
     pub metrics: Vec<Listed>,
     /// Empty for the cluster.
@@ -68,7 +68,7 @@ impl Inventory {
 
     pub fn groups(&self, precision: Precision) -> Vec<Group> {
         let is_cluster = precision.level.is_cluster;
-        let mut by_owner = BTreeMap::<(Name, Name), BTreeMap<&Name, Listed>>::new();
+        let mut by_owner = BTreeMap::<(Name, Name, bool), BTreeMap<&Name, Listed>>::new();
         for listed @ Listed { metric, details, .. } in self.metrics.values() {
             if details.treatment == Treatment::Transient && !precision.is_raw() {
                 continue;
@@ -76,11 +76,12 @@ impl Inventory {
             // With one cluster, AMS drops the instance from a cluster's rows.
             for instance in [metric.instance.clone()].into_iter().chain(is_cluster.then(Name::default)) {
                 let twin = Listed { metric: Metric { instance: instance.clone(), ..metric.clone() }, ..listed.clone() };
-                by_owner.entry((metric.app.clone(), instance)).or_default().entry(&metric.name).or_insert(twin);
+                let owner = (metric.app.clone(), instance, details.treatment == Treatment::Transient);
+                by_owner.entry(owner).or_default().entry(&metric.name).or_insert(twin);
             }
         }
         let mut groups = Vec::new();
-        for ((app, _), metrics) in by_owner {
+        for ((app, ..), metrics) in by_owner {
             let hosts = if is_cluster { Vec::new() } else { self.hosts_of(&app) };
             let (plain, odd): (Vec<_>, Vec<_>) = metrics.into_values().partition(|listed| listed.pattern().is_none());
             let lists = plain.chunks(MAX_GROUP_LEN).chain(odd.chunks(1));
@@ -111,6 +112,12 @@ impl Inventory {
         let is_known = self.apps_by_host.values().any(runs);
         let hosts = self.apps_by_host.iter().filter(|(host, apps)| !host.is_empty() && (!is_known || runs(apps)));
         hosts.map(|(host, _)| host.clone()).collect()
+    }
+}
+
+impl Group {
+    pub fn is_transient(&self) -> bool {
+        self.metrics.iter().any(|listed| listed.details.treatment == Treatment::Transient)
     }
 }
 

@@ -66,6 +66,11 @@ impl Precision {
         self.level.step == Step::Raw
     }
 
+    /// Room for AMS's own inexactness about a time.
+    fn margin_ms(self) -> i64 {
+        self.row_step().ms().max(Step::Hour.ms())
+    }
+
     /// The stretch of one stored row. A raw row is one post, which AMS takes for a minute.
     fn row_step(self) -> Step {
         if self.is_raw() { Step::Minute } else { self.level.step }

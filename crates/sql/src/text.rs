@@ -30,7 +30,10 @@ pub(crate) struct Spellings {
 /// The first whole statement of `text` and the rest. A command such as `!tables` ends with its
 /// line, and any other statement with a semicolon.
 pub fn split_statement(text: &str) -> Option<(&str, &str)> {
-    let text = text.trim_start();
+    let mut text = text.trim_start();
+    while let Some((_, rest)) = text.strip_prefix("--").and_then(|comment| comment.split_once('\n')) {
+        text = rest.trim_start();
+    }
     if text.starts_with('!') {
         return text.split_once('\n');
     }
@@ -129,7 +132,7 @@ mod tests {
             ("select 1; select 2;\n", Some(("select 1;", " select 2;\n"))),
             ("select ';é', \"a;\" -- b;\n /* ; */ ;x", Some(("select ';é', \"a;\" -- b;\n /* ; */ ;", "x"))),
             ("select 'open;\n", None),
-            ("\n !tables\r\nselect", Some(("!tables\r", "select"))),
+            ("-- list;\n !tables\r\nselect", Some(("!tables\r", "select"))),
         ] {
             assert_eq!(split_statement(text), expected);
         }

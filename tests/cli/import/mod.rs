@@ -129,6 +129,20 @@ fn every_precision_comes_whole_and_a_second_run_adds_nothing() -> Result<()> {
 }
 
 #[test]
+fn rows_beyond_the_usual_time_come_among_many_series() -> Result<()> {
+    let now_ms = crate::now_ms();
+    let name = |number: i32| &*format!("m{number:03}").leak();
+    let recent: Vec<Row> = (0..100).map(|number| raw_row("HOST", name(number), now_ms - HOUR_MS, json!(2))).collect();
+    let transient = vec![raw_row("nimbus", "topology.x", now_ms - 6 * DAY_MS, json!(2))];
+    let kept_longer = [53, 150].map(|half_hours| raw_row("HOST", "m099", now_ms - half_hours * HOUR_MS / 2, json!(2)));
+    for old in [transient, kept_longer.into()] {
+        let outcome = import(&machine()?, &StandIn::start([&recent[..], &old].concat(), 5760)?, "")?;
+        assert!(outcome.stdout.contains(&format!("came: {} rows", 200 + 2 * old.len())), "{outcome:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn an_imported_row_holds_over_one_that_is_computed() -> Result<()> {
     let (hour_ms, howdah) = (today_ms() - 2 * HOUR_MS, machine()?);
     let raw = [hour_ms, hour_ms + HOUR_MS].map(|time_ms| raw_row("HOST", "m", time_ms, json!(1.5)));

@@ -66,6 +66,10 @@ fn ids_are_bytes_that_meet_text_as_hex() -> Result<()> {
         (&host("UUID IN (SELECT host_uuid(UUID) FROM METRIC_RECORD_UUID WHERE APP_ID = 'datanode')"), "dev1"),
     ])?;
     assert!(cluster.attempt("", &host("UUID = 'dev1'"))?.stderr.contains("'dev1' is not an id in hex"));
+    let joined = "SELECT 1 FROM HOSTED_APPS_METADATA_UUID JOIN (SELECT '6ED2F093' AS uuid) t USING (uuid)";
+    for query in [&host("UUID IN (SELECT '6ED2F093')"), joined] {
+        assert!(cluster.attempt("", query)?.stderr.contains("put unhex() around the text"), "{query}");
+    }
     Ok(())
 }
 

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction};
@@ -29,6 +30,7 @@ impl AnalyzerRule for Comparisons {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         plan.transform_up_with_subqueries(|plan| {
             let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+            refuse_bytes_of_text(&plan, &schema)?;
             let has_condition = matches!(plan, LogicalPlan::Join(_) | LogicalPlan::Filter(_));
             plan.map_expressions(|expr| {
                 let name = names.save(&expr);
@@ -109,6 +111,28 @@ impl Comparisons {
     fn call(&self, kind: Kind, argument: Expr) -> Expr {
         kind.function(&self.source).call(vec![argument])
     }
+}
+
+/// `USING` and `IN (SELECT ...)` take columns as they are, so an id would silently match no text.
+fn refuse_bytes_of_text(plan: &LogicalPlan, schema: &DFSchema) -> Result<()> {
+    let check = |a: DataType, b: DataType| {
+        if is_binary(&a) && is_text(&b) || is_text(&a) && is_binary(&b) {
+            return plan_err!("USING and IN (SELECT ...) do not compare an id with text; put unhex() around the text");
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    if let LogicalPlan::Join(join) = plan {
+        for (left, right) in &join.on {
+            check(left.get_type(join.left.schema())?, right.get_type(join.right.schema())?)?;
+        }
+    }
+    let check_list = |expr: &Expr| match expr {
+        Expr::InSubquery(list) if let Ok(kind) = list.expr.get_type(schema) => {
+            check(kind, list.subquery.subquery.schema().field(0).data_type().clone())
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    plan.apply_expressions(|expr| expr.apply(check_list)).map(drop)
 }
 
 /// For `GET_BYTE(a, n) = GET_BYTE(b, n)`: a key that ignores the order of the sides, the sides, and `n`.

@@ -15,7 +15,8 @@ const DIR: &str = "collectors";
 const FORMAT_VERSION: u32 = 1;
 /// Whether a collector lives is found by asking it. A heartbeat only says that it is worth asking.
 pub(super) const BEAT_INTERVAL: Duration = Duration::from_mins(10);
-const FORGOTTEN_AFTER: Duration = Duration::from_mins(30);
+/// Half an hour after the beat that was due.
+const FORGOTTEN_AFTER: Duration = Duration::from_mins(40);
 const DELETED_AFTER: Duration = Duration::from_hours(24);
 
 /// How to reach a collector.
