@@ -41,6 +41,8 @@ pub fn full() -> ExitCode {
 
 /// The commands that need no tables. The linker leaves out what they never call, which is most of the code.
 pub fn slim() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    memory::share_one_heap();
     main(run_on_a_node)
 }
 
@@ -69,7 +71,7 @@ fn run(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> anyhow::R
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
         memory::return_large_buffers();
-        memory::release_start_up_pages();
+        memory::release_idle_code();
     }
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command(&cli));

@@ -12,8 +12,14 @@ pub fn return_large_buffers() {
     unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 256 * 1024) };
 }
 
-/// The loader's relocations and the parsing of settings touch megabytes of the binary that are never needed again.
-pub fn release_start_up_pages() {
+/// Each thread's own heap keeps its own slack. An agent's threads are too idle to wait for each other.
+pub fn share_one_heap() {
+    // SAFETY: it takes two numbers.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+}
+
+/// Loading, starting and rare work touch megabytes of the binary that are not needed again for long.
+pub fn release_idle_code() {
     unsafe extern "C" fn release(object: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
         // SAFETY: glibc passes a valid object. A segment that was never writable equals its file,
         // so a page that is used again comes back as it was.

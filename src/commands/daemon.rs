@@ -37,6 +37,8 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
 
     let looking_interval = cli.command.agent().map_or(Duration::from_hours(24), Agent::looking_interval);
     loop {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        crate::memory::release_idle_code();
         match (timeout(looking_interval, signals.next()).await, &mut shipping) {
             (Ok(Request::Stop), _) => break,
             (Ok(Request::Reload), Some(shipping)) => shipping.reload(cli).await,

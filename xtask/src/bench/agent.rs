@@ -17,8 +17,10 @@ const SAMPLED: [(&str, &str); 3] =
 /// The agent has its default settings, so it also looks for logs to ship.
 pub(super) fn through_an_outage(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     let hdfs = Hdfs::start(tools, &HdfsOptions::default())?;
-    let (collector, mut node, port) =
-        (Howdah::new(binary)?, Howdah::new(binary.with_file_name("howdah-slim"))?, free_port()?);
+    let collector = Howdah::new(binary)?;
+    let slim = collector.path("howdah-slim");
+    copy_out_of_cache(&binary.with_file_name("howdah-slim"), &slim)?;
+    let (mut node, port) = (Howdah::new(slim)?, free_port()?);
     let serve = format!("serve --listen 127.0.0.1:{port}");
     let mut server = collector.serve(&serve)?;
     node.set("HADOOP_CONF_DIR", hdfs.conf_dir());
@@ -56,4 +58,12 @@ pub(super) fn through_an_outage(tools: &Tools, binary: &Path) -> Result<Vec<Figu
         Figure { what: "peak resident memory, the spool's delivery included", ..Figure::peak_memory(&agent)? }
             .under(20.0),
     ])
+}
+
+/// As after a boot. Of a file that was just written, Linux caches and maps megabytes at a time, used or not.
+fn copy_out_of_cache(from: &Path, to: &Path) -> Result<()> {
+    std::fs::copy(from, to)?;
+    let file = std::fs::File::open(to)?;
+    file.sync_all()?;
+    Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?)
 }
