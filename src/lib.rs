@@ -34,6 +34,7 @@ pub fn full() -> ExitCode {
         Command::Sql(sql) => Box::pin(commands::sql::run(&cli.common, sql)).await,
         Command::Uuid(uuid) => Box::pin(commands::uuid::run(&cli.common, uuid)).await,
         Command::Compact(compact) => Box::pin(commands::compact::run(&cli.common, compact)).await,
+        Command::Demo(demo) => Box::pin(commands::demo::run(demo)).await,
         Command::ImportAms(import) => Box::pin(commands::import::run(&cli.common, import)).await,
         _ => run_on_a_node(cli).await,
     })

@@ -13,7 +13,7 @@ use shipper::Route;
 use url::Url;
 
 use crate::applications::Applications;
-use crate::commands::server::TABLES;
+use web::TABLES;
 
 const FORMAT_VERSION: u32 = 1;
 

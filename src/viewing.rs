@@ -1,38 +1,73 @@
-//! Opening a cluster's metrics with nothing but read access to its archive.
+//! Opening an archive with nothing but read access to it.
+
+use std::sync::Arc;
 
 use anyhow::bail;
-use archive::Location;
+use archive::{Access, Location};
 use chrono::DateTime;
+use history::{History, Settings};
 use store::Store;
+use web::TABLES;
 
-use crate::commands::server::TABLES;
 use crate::settings::Common;
 
-/// The cluster's name and its metrics. Reading mixes nothing, so an archive's only cluster need not be named.
-pub async fn open(common: &Common) -> anyhow::Result<(String, Store)> {
-    open_in(common, &common.archive_or_default()?, common.cluster().ok().map(|(name, _)| name)).await
-}
+/// A cluster's folder has at least one of these.
+const CONTENTS: [&str; 4] = [TABLES, "sparklogs", "ytslogs", "yarn"];
+const HISTORY_DIR: &str = "history";
 
-pub async fn open_in(common: &Common, archive: &Location, cluster: Option<String>) -> anyhow::Result<(String, Store)> {
-    let access = common.access()?;
-    let tables = |cluster: &str| access.storage(&archive.join(cluster).join(TABLES));
-    if let Some(cluster) = cluster.clone()
-        && Store::exists_in(&*tables(&cluster)?).await?
+/// The cluster that is `asked` for, or else all. Reading mixes nothing, so none need be named.
+pub async fn clusters(access: &Access, archive: &Location, asked: Option<&str>) -> anyhow::Result<Vec<String>> {
+    let is_cluster = async |name: &str| {
+        anyhow::Ok(
+            access
+                .storage(&archive.join(name))?
+                .folders()
+                .await?
+                .iter()
+                .any(|folder| CONTENTS.contains(&folder.as_str())),
+        )
+    };
+    if let Some(asked) = asked
+        && is_cluster(asked).await?
     {
-        return Ok((cluster.clone(), Store::view(tables(&cluster)?).await?));
+        return Ok(vec![asked.to_owned()]);
     }
-    let mut clusters = Vec::new();
+    let mut found = Vec::new();
     for folder in access.storage(archive)?.folders().await? {
-        if Store::exists_in(&*tables(&folder)?).await? {
-            clusters.push(folder);
+        // Two show that it is an archive of several, and each look is a request.
+        if found.len() > 1 || is_cluster(&folder).await? {
+            found.push(folder);
         }
     }
-    match (&clusters[..], cluster) {
-        ([], _) => bail!("{archive} holds no metrics; give the --archive that a server has recorded to"),
-        ([only], None) => Ok((only.clone(), Store::view(tables(only)?).await?)),
-        (_, None) => bail!("{archive} holds several clusters; choose one with --cluster: {}", clusters.join(", ")),
-        (_, Some(asked)) => bail!("{archive} holds no metrics of the cluster {asked}, but of {}", clusters.join(", ")),
+    match asked {
+        Some(asked) if !found.is_empty() => bail!("{archive} holds no cluster {asked}, but {}", found.join(", ")),
+        _ => Ok(found),
     }
+}
+
+pub fn holds_nothing(archive: &Location) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{archive} holds no cluster; give the --archive that was recorded to, or read event logs with serve --history"
+    )
+}
+
+/// `None` if the cluster has only logs.
+pub async fn store(access: &Access, archive: &Location, cluster: &str) -> anyhow::Result<Option<Store>> {
+    let storage = access.storage(&archive.join(cluster).join(TABLES))?;
+    Ok(if Store::exists_in(&*storage).await? { Some(Store::view(storage).await?) } else { None })
+}
+
+/// Its indexes are kept in the data directory, if there is one.
+pub fn history(
+    common: &Common,
+    archive: Location,
+    cluster: Option<String>,
+    directories: Vec<Location>,
+    recorder: Option<Access>,
+) -> anyhow::Result<Arc<History>> {
+    let (cache_dir, is_recording) = (common.data_dir().ok().map(|dir| dir.join(HISTORY_DIR)), recorder.is_some());
+    let access = recorder.map_or_else(|| common.access(), Ok)?;
+    Ok(History::new(Settings { archive, access, cluster, is_recording, directories, cache_dir }))
 }
 
 pub fn last_upload(time_ms: Option<i64>) -> String {

@@ -69,17 +69,8 @@ pub async fn run(common: &Common, settings: &Apps) -> anyhow::Result<ExitCode> {
 fn has_words(cluster: &str, summary: &Summary, words: &[String]) -> bool {
     let Summary { id, user, name, queue, application_type, diagnostics, .. } = summary;
     let text =
-        [cluster, id, user, name, queue, application_type, status(summary), diagnostics].join("\n").to_lowercase();
+        [cluster, id, user, name, queue, application_type, summary.status(), diagnostics].join("\n").to_lowercase();
     words.iter().all(|word| text.contains(word))
-}
-
-/// To YARN, an application that reports its own failure is "finished".
-fn status(summary: &Summary) -> &str {
-    if summary.state == "FINISHED" && summary.final_status != "UNDEFINED" {
-        &summary.final_status
-    } else {
-        &summary.state
-    }
 }
 
 fn print(found: &[(&str, Application)], total: usize) {
@@ -117,7 +108,7 @@ fn row(cluster: &str, summary: &Summary) -> [String; 11] {
             .unwrap_or_default()
             .format("%Y-%m-%d %H:%M:%S")
             .to_string(),
-        status(summary).to_owned(),
+        summary.status().to_owned(),
         summary.user.clone(),
         summary.queue.clone(),
         span(summary.started_time, summary.launch_time),

@@ -10,10 +10,11 @@ use series::RetentionWish;
 use store::{Store, Tended, Tending};
 
 use super::exit_code;
-use super::server::{TABLES, open_store};
+use super::server::open_store;
 use crate::settings::{Common, Compact};
 use crate::state::{ServerState, StateFile};
 use crate::terminal::{complain, count, say};
+use web::TABLES;
 
 pub async fn run(common: &Common, settings: &Compact) -> anyhow::Result<ExitCode> {
     let data_dir = common.data_dir()?;

@@ -21,7 +21,7 @@ pub trait Serving: Sized {
     async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Self::Opened>;
     fn start(opened: Self::Opened, is_up: bool) -> Self;
     /// For samples of the same process.
-    fn collector(&self) -> Box<dyn monitor::Collector>;
+    fn collector(&self) -> Option<Box<dyn monitor::Collector>>;
     /// True if every acknowledged point is in the archive.
     async fn stop(self, deadline: Instant) -> bool;
 }
@@ -73,8 +73,8 @@ async fn start<S: Serving>(cli: &Cli) -> anyhow::Result<(Option<S>, Option<LogSh
     };
     let shipping = LogShipping::start(common, agent).await?;
     let server = opened.map(|opened| S::start(opened, true));
-    let target = match (&cli.command, &server) {
-        (_, Some(server)) => Target::InProcess(server.collector()),
+    let target = match (&cli.command, server.as_ref().and_then(S::collector)) {
+        (_, Some(collector)) => Target::InProcess(collector),
         (Command::Agent { collectors, .. }, None) => collectors.named().map_or(Target::Default, Target::Named),
         _ => Target::Default,
     };
@@ -92,7 +92,7 @@ impl Serving for Infallible {
         opened
     }
 
-    fn collector(&self) -> Box<dyn monitor::Collector> {
+    fn collector(&self) -> Option<Box<dyn monitor::Collector>> {
         match *self {}
     }
 

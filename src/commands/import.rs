@@ -10,9 +10,10 @@ use importer::{Ams, Import, Tally};
 use indicatif::{ProgressBar, ProgressStyle};
 use monitor::Http;
 use store::Store;
+use web::TABLES;
 
 use super::exit_code;
-use super::server::{TABLES, open_store};
+use super::server::open_store;
 use crate::settings::{Common, ImportAms};
 use crate::signals::Signals;
 use crate::terminal::{complain, count, remark, say};

@@ -3,6 +3,7 @@
 pub mod apps;
 pub mod compact;
 pub mod daemon;
+pub mod demo;
 pub mod doctor;
 pub mod import;
 mod log_shipping;

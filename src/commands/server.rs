@@ -12,11 +12,12 @@ use async_trait::async_trait;
 use monitor::SendError;
 use series::{Retention, RetentionWish, Series};
 use store::{DataDir, Member, Store};
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use url::Url;
-use web::{Collector, HttpLink, Listener, Negotiator, Site, Tls, Token};
+use web::{Collector, HttpLink, Listener, Negotiator, Site, TABLES, Tls, Token, Views};
 
 use super::daemon::Serving;
 use crate::ams_site::AmsSite;
@@ -25,13 +26,12 @@ use crate::state::{ServerState, StateFile};
 use crate::terminal::{complain, say};
 use crate::viewing;
 
-/// Below a cluster's folder.
-pub const TABLES: &str = "metrics";
 const DEFAULT_ADDRESS: &str = "127.0.0.1:6188";
 pub const TOKEN_FILE: &str = "token";
 pub const TOKEN_VARIABLE: &str = "HOWDAH_TOKEN";
 /// For requests that are under way at a stop.
 const GRACE: Duration = Duration::from_secs(5);
+const PARALLEL_SORTS: usize = 3;
 
 /// Ready to serve.
 pub struct Opened {
@@ -46,13 +46,22 @@ pub struct Opened {
 }
 
 pub struct Server {
-    collector: Arc<Collector>,
+    collector: Option<Arc<Collector>>,
     stop: CancellationToken,
     serving: JoinSet<std::io::Result<()>>,
-    routine: JoinHandle<std::convert::Infallible>,
+    routines: JoinSet<std::convert::Infallible>,
 }
 
 struct InProcess(Arc<Collector>);
+
+impl Opened {
+    /// Takes a POST of metrics before any request is served.
+    pub async fn accept(&self, body: Vec<u8>) -> anyhow::Result<()> {
+        let collector = self.site.collector.as_ref().ok_or_else(|| anyhow!("this server records nothing"))?;
+        collector.accept(body.into()).await?;
+        Ok(collector.store.flush().await?)
+    }
+}
 
 impl Serving for Server {
     type Opened = Opened;
@@ -68,6 +77,7 @@ impl Serving for Server {
             "--retention would change the archive; drop it or --read-only"
         );
         let recording = if settings.read_only { None } else { Some((common.cluster()?, Store::lock(&data_dir)?)) };
+        settings.history.iter().try_for_each(check_directory)?;
         let listener = listen(settings, &ams).await?;
         let (token, token_file) = match chosen_token()? {
             Some(token) => (token, None),
@@ -77,23 +87,27 @@ impl Serving for Server {
         let (url, peer_token) =
             (Url::parse(&format!("{scheme}://{}/", reachable(listener.address())))?, Token::random());
 
-        let (cluster, store, control) = match recording {
-            None => viewing::open(common).await.map(|(cluster, store)| (cluster, store, None))?,
+        let (cluster, store, control, recorder) = match recording {
+            None => view(common, settings).await.map(|(cluster, store)| (cluster, store, None, None))?,
             Some(((cluster, folder), lock)) => {
                 let retention = RetentionWish { at_least: ams.retention_days, ..settings.retention.wish() };
                 let store = open_store(common, lock, &folder.join(TABLES), retention).await?;
                 store.join(member(common, scheme, listener.address(), &peer_token), Box::<HttpLink>::default()).await?;
                 let control = open_control(common, &url, &cluster).await?;
-                (cluster, store, Some(control))
+                (Some(cluster), Some(store), Some(control), Some(access_to(common, &folder.join(TABLES)).await?))
             }
         };
-        let store = Arc::new(store);
+        let history =
+            viewing::history(common, common.archive_or_default()?, cluster, settings.history.clone(), recorder)?;
         let site = Site {
-            sql: sql::Engine::new(store.clone(), ams.rules.clone(), cluster.clone()),
+            sql: sql::Engine::new(history.clone(), ams.rules.clone()),
             sql_limits: settings.sql_limits.or_default(),
-            collector: Collector::new(store, ams.rules),
+            collector: store.map(|store| Collector::new(Arc::new(store), ams.rules)),
+            views: Views::default(),
+            history,
+            gives_raw_logs: settings.raw_logs,
+            sorting: Arc::new(Semaphore::new(PARALLEL_SORTS)),
             own_host: common.hostname().into(),
-            cluster,
             token,
             peer_token,
             negotiator,
@@ -106,15 +120,17 @@ impl Serving for Server {
         if !ignored_settings.is_empty() {
             tracing::info!("these settings of ams-site.xml are ignored: {}", ignored_settings.join(", "));
         }
-        let store = &site.collector.store;
-        if store.is_view() {
-            say(&format!("Reading {}; {}", store.location(), viewing::last_upload(store.last_upload_ms())));
-        } else {
-            let Retention { raw, minutes, hours, days, .. } = store.retention();
-            let place = store.location();
-            tracing::info!(
-                "recording metrics in {place}; days kept: raw {raw}, minutes {minutes}, hours {hours}, days {days}"
-            );
+        match site.collector.as_ref().map(|collector| &collector.store) {
+            None => say(&format!("Reading {}", site.history.settings().archive)),
+            Some(store) if store.is_view() => {
+                say(&format!("Reading {}; {}", store.location(), viewing::last_upload(store.last_upload_ms())));
+            }
+            Some(store) => {
+                let (Retention { raw, minutes, hours, days, .. }, place) = (store.retention(), store.location());
+                tracing::info!(
+                    "recording metrics in {place}; days kept: raw {raw}, minutes {minutes}, hours {hours}, days {days}"
+                );
+            }
         }
         say(&match token_file {
             Some(_) if is_up || std::io::stdout().is_terminal() => {
@@ -124,24 +140,27 @@ impl Serving for Server {
             None => format!("Open {url} with ?token= and the value of {TOKEN_VARIABLE}"),
         });
         let (collector, site, stop) = (site.collector.clone(), Arc::new(site), CancellationToken::new());
-        let mut serving = JoinSet::new();
+        let (mut serving, mut routines) = (JoinSet::new(), JoinSet::new());
+        routines.spawn(site.history.clone().run());
         serving.spawn(web::serve(listener, site.clone(), stop.clone().cancelled_owned()));
         if let Some((control, token)) = control {
             serving.spawn(web::serve_control(control, token, site, stop.clone().cancelled_owned()));
         }
-        let store = collector.store.clone();
-        Self { collector, stop, serving, routine: tokio::spawn(async move { store.run().await }) }
+        if let Some(store) = collector.as_ref().map(|collector| collector.store.clone()) {
+            routines.spawn(async move { store.run().await });
+        }
+        Self { collector, stop, serving, routines }
     }
 
-    fn collector(&self) -> Box<dyn monitor::Collector> {
-        Box::new(InProcess(self.collector.clone()))
+    fn collector(&self) -> Option<Box<dyn monitor::Collector>> {
+        Some(Box::new(InProcess(self.collector.clone()?)))
     }
 
-    async fn stop(self, deadline: Instant) -> bool {
+    async fn stop(mut self, deadline: Instant) -> bool {
         self.stop.cancel();
         timeout(GRACE, self.serving.join_all()).await.ok();
-        self.routine.abort();
-        let store = &self.collector.store;
+        self.routines.abort_all();
+        let Some(store) = self.collector.as_ref().map(|collector| &collector.store) else { return true };
         let cause = match timeout_at(deadline, store.close()).await {
             Ok(Ok(())) => return true,
             Ok(Err(error)) => error.to_string(),
@@ -159,6 +178,27 @@ impl monitor::Collector for InProcess {
     async fn send(&self, series: &[Series]) -> Result<(), SendError> {
         self.0.accept(ams::write_post(series).into()).await.map(drop).map_err(|error| SendError(error.to_string()))
     }
+}
+
+/// A viewer's own cluster and its metrics. It has none if the archive has several and none is named.
+async fn view(common: &Common, settings: &settings::Server) -> anyhow::Result<(Option<String>, Option<Store>)> {
+    let (archive, access, named) =
+        (common.archive_or_default()?, common.access()?, common.cluster().ok().map(|(name, _)| name));
+    match &viewing::clusters(&access, &archive, named.as_deref()).await?[..] {
+        [only] => Ok((Some(only.clone()), viewing::store(&access, &archive, only).await?)),
+        _ if !settings.history.is_empty() => Ok((named.or_else(|| Some("local".into())), None)),
+        [] => Err(viewing::holds_nothing(&archive)),
+        _ => Ok((None, None)),
+    }
+}
+
+/// Elsewhere a directory may appear only with its first log.
+fn check_directory(directory: &Location) -> anyhow::Result<()> {
+    if let Location::Local(path) = directory {
+        path.read_dir()
+            .map_err(|cause| archive::Error::io(format_args!("read the --history directory {directory}"), &cause))?;
+    }
+    Ok(())
 }
 
 /// The one in the environment.
@@ -189,20 +229,24 @@ fn member(common: &Common, scheme: &str, address: SocketAddr, token: &Token) -> 
     Member { name, url: format!("{scheme}://{authority}"), token: token.reveal_encoded() }
 }
 
-/// Upkeep rewrites files, so tables that have a KMS key keep it where none is given.
 pub async fn open_store(
     common: &Common,
     lock: DataDir,
     tables: &Location,
     retention: RetentionWish,
 ) -> anyhow::Result<Store> {
+    let access = access_to(common, tables).await?;
+    Ok(Store::open(lock, access.storage(tables)?, retention, access.kms_key).await?)
+}
+
+/// Upkeep rewrites files, so a cluster whose tables have a KMS key keeps it where none is given.
+async fn access_to(common: &Common, tables: &Location) -> anyhow::Result<Access> {
     let access = common.access()?;
     let kms_key = match access.kms_key.clone() {
         None => Store::kms_key_of(&*access.storage(tables)?).await?,
         given => given,
     };
-    let storage = Access { kms_key: kms_key.clone(), ..access }.storage(tables)?;
-    Ok(Store::open(lock, storage, retention, kms_key).await?)
+    Ok(Access { kms_key, ..access })
 }
 
 async fn listen(settings: &settings::Server, ams: &ams::Site) -> anyhow::Result<Listener> {

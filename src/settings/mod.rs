@@ -37,6 +37,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand, Clone)]
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub enum Command {
     /// Run `serve` and `agent` in one process. With no options, record this host
     Up {
@@ -72,7 +73,7 @@ pub enum Command {
     },
     /// List and search YARN's applications, of all clusters in the archive
     Apps(Apps),
-    /// Run a query on a cluster's metrics, or open a prompt
+    /// Run a query on a cluster's metrics and applications, or open a prompt
     Sql(Sql),
     /// Turn an id of AMS into names, or names into ids
     Uuid(Uuid),
@@ -80,6 +81,15 @@ pub enum Command {
     ImportAms(ImportAms),
     /// Flush, merge, roll up and expire metrics now. A running server does this unasked
     Compact(Compact),
+    /// Open a bundled recording of a real slow job
+    Demo(Demo),
+}
+
+#[derive(Args, Clone)]
+pub struct Demo {
+    /// An address on loopback. Port 0 takes any that is free
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = values::address)]
+    pub listen: SocketAddr,
 }
 
 #[derive(Args, Clone, PartialEq)]
@@ -135,6 +145,12 @@ pub struct Server {
     pub ams_site: Option<PathBuf>,
     #[command(flatten)]
     pub retention: RetentionChanges,
+    /// Also read this directory of Spark event logs, as applications of this cluster. Repeat it for each
+    #[arg(long, value_name = "URL")]
+    pub history: Vec<Location>,
+    /// Let holders of the token download event logs and shipped logs, with any secrets in them
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub raw_logs: bool,
     /// Show the archive and change nothing in it. Read access is enough
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub read_only: bool,

@@ -5,6 +5,7 @@ mod ams;
 mod bad_input;
 mod doctor;
 mod durability;
+mod history;
 mod import;
 mod operation;
 mod page;

@@ -21,7 +21,7 @@ fn up_needs_no_settings_and_prints_a_link_to_this_hosts_charts() -> Result<()> {
     assert!(cookie.contains("HttpOnly"), "{cookie}");
 
     let page = || http::get(&up.url, &[("Cookie", cookie.split(';').next().unwrap_or_default())]);
-    xtask::wait_for("three charts", || Ok(page()?.text.matches("Plotly.newPlot").count() == 3))?;
+    xtask::wait_for("the charts", || Ok(page()?.text.matches("<path").count() >= 12))?;
     assert!(up.daemon.stop()?.success());
     assert!(
         howdah.path(".local/state/howdah/archive/local/metrics/points/_delta_log/00000000000000000001.json").exists()
@@ -34,7 +34,7 @@ fn the_page_gives_401_without_the_token() -> Result<()> {
     let howdah = machine()?;
     let server = howdah.serve("serve")?;
     let token = std::fs::read_to_string(howdah.path("data/token"))?.trim().to_owned();
-    for path in ["/", "/assets/plotly.js", "/unknown", "/?token=wrong", "/?token="] {
+    for path in ["/", "/assets/howdah.js", "/unknown", "/?token=wrong", "/?token="] {
         for headers in [&[][..], &[("Authorization", "Bearer wrong")], &[("Authorization", "Bearer ")]] {
             assert_eq!(http::get(&format!("{}{path}", server.url), headers)?.status, 401, "{path}");
         }
@@ -61,7 +61,7 @@ fn a_hosts_name_stays_text() -> Result<()> {
         .replace(xtask::Howdah::HOST, "<script>x</script>");
     http::post(&server.metrics_url(), &body)?.json()?;
     let page = http::get(&server.url, &[("Authorization", "Bearer my;token")])?.text;
-    assert!(page.contains("user 7.00 %") && page.contains("to 2023-11-14 22:13:20 UTC"), "{page}");
+    assert!(page.contains(">7 %<") && page.contains("to 2023-11-14 22:13:20 UTC"), "{page}");
     assert!(!page.contains("<script>x") && !server.daemon.output().contains("my;token"));
     Ok(())
 }

@@ -18,6 +18,18 @@ fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -
     }
     let mut agent = node.start("agent --cluster prod --interval 1s")?;
 
+    // This one takes the whole node, so the job has to wait.
+    let apps = format!("{}/ws/v1/cluster/apps", yarn.url);
+    let submit = |name: &str, queue: &str, command: &str, memory: u32| {
+        let id = http::post(&format!("{apps}/new-application?user.name=etl"), "")?.json()?["application-id"].take();
+        let mut submission =
+            json!({"application-id": id, "application-name": name, "queue": queue, "max-app-attempts": 1});
+        submission["am-container-spec"] = json!({"commands": {"command": command}});
+        submission["resource"] = json!({"memory": memory, "vCores": 1});
+        assert_eq!(http::post(&format!("{apps}?user.name=etl"), &submission.to_string())?.status, 202);
+        anyhow::Ok(id.as_str().unwrap_or_default().to_owned())
+    };
+    let hog_id = submit("hog", "default", "sleep 42", 8192)?;
     let mut job = spark.submit_to_yarn(&hdfs, &["spark.yarn.queue=batch"])?;
     let job_id = job.id.clone();
     wait_for("the running job", || Ok(laptop.attempt("apps running")?.stdout.contains(&job_id)))?;
@@ -27,23 +39,19 @@ fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -
 
     node.write("data/switch", "off")?;
     wait_for("the pause", || Ok(node.status()?["sources"][0]["state"] == "off"))?;
-    let apps = format!("{}/ws/v1/cluster/apps", yarn.url);
-    let id = http::post(&format!("{apps}/new-application?user.name=etl"), "")?.json()?["application-id"].take();
-    let submission = json!({"application-id": id, "application-name": "night\u{1b}[2J", "queue": "typo",
-"am-container-spec": {"commands": {"command": "true"}}, "resource": {"memory": 1024, "vCores": 1}});
-    assert_eq!(http::post(&format!("{apps}?user.name=etl"), &submission.to_string())?.status, 202);
+    let refused_id = submit("night\u{1b}[2J", "typo", "true", 1024)?;
     assert!(node.attempt("verify --wait 0s")?.stdout.contains("the archive lacks 1 application of YARN"));
     node.write("data/switch", "on")?;
-    assert!(node.run("verify")?.contains("YARN: 2 applications"));
+    assert!(node.run("verify")?.contains("YARN: 3 applications"));
     assert!(agent.stop()?.success());
     drop((yarn, hdfs));
 
-    let failed = laptop.run("apps failed ETL")?;
+    let failed = laptop.run("apps failed ETL night")?;
     assert!(
         failed.contains("unknown queue: typo") && !failed.contains(&job_id) && !failed.contains('\x1b'),
         "{failed}"
     );
-    assert!(laptop.run("apps --limit 1")?.contains("and 1 application older"));
+    assert!(laptop.run("apps --limit 1")?.contains("and 2 applications older"));
     let found: Value = serde_json::from_str(&laptop.run("apps --json spark batch")?)?;
     let report = &found[0]["application"];
     assert_eq!((&found[0]["cluster"], &report["id"]), (&json!("prod"), &json!(job_id)));
@@ -51,5 +59,25 @@ fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -
         report["vcoreSeconds"].as_i64() > Some(0) && report["launchTime"].as_i64() >= report["startedTime"].as_i64(),
         "{report}"
     );
+
+    laptop.set("HOWDAH_TOKEN", "secret");
+    let viewer = laptop.serve("serve --read-only")?;
+    let page = |id: &str| {
+        anyhow::Ok(
+            http::get(
+                &format!("{}/clusters/prod/applications/{id}", viewer.url),
+                &[("Authorization", "Bearer secret")],
+            )?
+            .text,
+        )
+    };
+    let of_job = page(&job_id)?;
+    assert!(
+        ["<span>finished", "Queue wait", "before YARN launched it", "Longest stages"]
+            .iter()
+            .all(|text| of_job.contains(text)),
+        "{of_job}"
+    );
+    assert!(page(&refused_id)?.contains("unknown queue: typo") && !page(&hog_id)?.contains("Queue wait"));
     Ok(())
 }

@@ -7,6 +7,7 @@ mod daemons;
 mod doctor;
 mod emr;
 mod hdfs_faults;
+mod history;
 mod kerberos;
 mod open_tables;
 mod places;

@@ -54,6 +54,7 @@ fn read_access_to_the_bucket_shows_all_up_to_the_last_upload() -> Result<()> {
 
     let page = http::get(&viewer.url, &[("Authorization", "Bearer secret")])?.text;
     for shown in [page, viewer.daemon.output(), laptop.attempt(&format!("sql {archive} !tables"))?.stderr] {
+        let shown = shown.replace("Last upload</dt><dd>", "last upload ");
         let time = shown.split_once("last upload ").and_then(|(_, rest)| rest.get(..19)).unwrap_or_default();
         let time = chrono::NaiveDateTime::parse_from_str(time, "%Y-%m-%d %H:%M:%S")?.and_utc();
         assert!((before.timestamp()..=chrono::Utc::now().timestamp()).contains(&time.timestamp()), "{shown}");

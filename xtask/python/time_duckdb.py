@@ -13,7 +13,7 @@ def main() -> None:
     duckdb.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     duckdb.read_parquet(DeltaTable(table).file_uris()).create_view("points")
     start = time.perf_counter()
-    rows = duckdb.sql(query).fetchall()
+    rows = duckdb.execute(query).fetchall()
     print(json.dumps({"seconds": time.perf_counter() - start, "rows": rows}))
 
 

@@ -3,6 +3,8 @@
 //! Each server stops when its value is dropped.
 
 pub mod bench;
+pub mod demo;
+mod event_log;
 mod hbase;
 mod hdfs;
 mod hive;
@@ -16,6 +18,7 @@ mod spark;
 mod tools;
 mod yarn;
 
+pub use event_log::EventLog;
 pub use hbase::HBase;
 pub use hdfs::{Hdfs, HdfsClient, HdfsOptions};
 pub use hive::Hive;

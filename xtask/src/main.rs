@@ -1,29 +1,36 @@
 //! `cargo xtask`: the project's chores.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use xtask::{Hdfs, HdfsOptions, Minio, Spark, Tools, Yarn};
+use xtask::{Hdfs, HdfsOptions, Howdah, Minio, Spark, Tools, Yarn};
 
 const USAGE: &str = "usage: cargo xtask TASK
   cluster       start HDFS, YARN, MinIO and Spark on loopback, until Ctrl-C
   e2e [FILTER]  run the end-to-end tests against them
   bench [NAME]  measure the release binary
+  demo          record the slow job of `howdah demo` anew
+  screenshot    take the README's picture of it
   lint          check the format and lints of all code";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let outcome = match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
+    perform(&arguments).inspect_err(|error| eprintln!("{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn perform(arguments: &[String]) -> Result<()> {
+    match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("cluster", [])) => cluster(),
         Some(("e2e", filters)) => e2e(filters),
-        Some(("bench", names)) => bench(names),
+        Some(("bench", names)) => xtask::bench::run(&release()?, names),
+        Some(("demo", [])) => xtask::demo::record(&release()?),
+        Some(("screenshot", [])) => screenshot(),
         Some(("lint", [])) => lint(),
         _ => Err(anyhow::anyhow!(USAGE)),
-    };
-    outcome.inspect_err(|error| eprintln!("{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    }
 }
 
 fn cluster() -> Result<()> {
@@ -34,7 +41,7 @@ fn cluster() -> Result<()> {
     let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
     let yarn = Yarn::start(&hdfs)?;
     let spark = Spark::new(&tools, &hdfs)?;
-    let (standalone, master) = spark.start_standalone()?;
+    let (standalone, master) = spark.start_standalone(&["localhost"])?;
     let (history_server, history_url) = spark.start_history_server(&format!("{}{}", hdfs.url, Spark::LOG_DIR))?;
 
     println!("# HDFS    {}, with its page at {}", hdfs.url, hdfs.web_url());
@@ -69,12 +76,20 @@ fn e2e(filters: &[String]) -> Result<()> {
     )
 }
 
-fn bench(names: &[String]) -> Result<()> {
+fn screenshot() -> Result<()> {
+    Tools::require_chromium()?;
+    let (howdah, shots) = (Howdah::new(release()?)?, tempfile::tempdir()?);
+    xtask::demo::drive(&Tools::install()?, &howdah, shots.path())?.stop()?;
+    Ok(std::fs::copy(shots.path().join("application.png"), "docs/application.png").map(drop)?)
+}
+
+/// Builds the release binary, and returns its path.
+fn release() -> Result<PathBuf> {
     follow(&mut cargo("build --release"))?;
     let metadata: serde_json::Value =
         serde_json::from_str(&xtask::run(&mut cargo("metadata --no-deps --format-version 1"))?)?;
     let target = Path::new(metadata["target_directory"].as_str().unwrap_or_default());
-    xtask::bench::run(&target.join("release/howdah"), names)
+    Ok(target.join("release/howdah"))
 }
 
 fn lint() -> Result<()> {
@@ -89,6 +104,9 @@ fn lint() -> Result<()> {
     {
         follow(Command::new(tools.python(program)).args(arguments.split(' ')).current_dir("xtask/python"))?;
     }
+    follow(tools.conda("bin/biome").args(["ci", "--error-on-warnings"]).current_dir("crates/web/assets"))?;
+    let tsc = tools.conda("lib/node_modules/typescript/bin/tsc");
+    follow(tools.conda("bin/node").arg(tsc.get_program()).args(["--project", "crates/web/assets/jsconfig.json"]))?;
     follow(tools.conda("bin/shellcheck").arg(".ci/run"))
 }
 

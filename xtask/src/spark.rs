@@ -1,5 +1,6 @@
 //! Spark from the `pyspark` package: jobs, a standalone master and worker, and the History Server.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -30,14 +31,22 @@ impl Spark {
 
     /// Its applications log to [`Self::LOG_DIR`] of `hdfs`, which this creates.
     pub fn new(tools: &Tools, hdfs: &Hdfs) -> Result<Self> {
+        hdfs.client()?.call("mkdirs", &[Self::LOG_DIR])?;
+        Self::with_log_url(tools, &format!("{}{}", hdfs.url, Self::LOG_DIR))
+    }
+
+    /// Its applications log to a local directory, which this creates.
+    pub fn logging_to(tools: &Tools, dir: &Path) -> Result<Self> {
+        std::fs::create_dir_all(dir)?;
+        Self::with_log_url(tools, &format!("file://{}", dir.display()))
+    }
+
+    fn with_log_url(tools: &Tools, url: &str) -> Result<Self> {
         let home = run(Command::new(tools.python("python")).arg(tools.python("find_spark_home.py")))?;
         let spark = Self { tools: tools.clone(), home: home.trim().into(), dir: tempfile::tempdir()? };
-        hdfs.client()?.call("mkdirs", &[Self::LOG_DIR])?;
         let defaults = format!(
-            "spark.eventLog.enabled true\nspark.eventLog.dir {}{}\nspark.driver.host 127.0.0.1\nspark.ui.enabled false\n\
-             spark.master.rest.enabled false\nspark.sql.shuffle.partitions 4\nspark.ui.showConsoleProgress false\n",
-            hdfs.url,
-            Self::LOG_DIR
+            "spark.eventLog.enabled true\nspark.eventLog.dir {url}\nspark.driver.host 127.0.0.1\nspark.ui.enabled false\n\
+             spark.master.rest.enabled false\nspark.sql.shuffle.partitions 4\nspark.ui.showConsoleProgress false\n"
         );
         std::fs::write(spark.dir.path().join("spark-defaults.conf"), defaults)?;
         Ok(spark)
@@ -84,17 +93,42 @@ impl Spark {
         run(submit.envs(self.environment()).current_dir(self.dir.path()))
     }
 
-    /// Starts a master and a worker, and returns them with the master's URL.
-    pub fn start_standalone(&self) -> Result<([Daemon; 2], String)> {
+    /// Runs scenarios of `python/spark_scenarios.py`, and returns the application id of each.
+    pub fn run_scenarios(&self, master: &str, names: &[&str]) -> Result<BTreeMap<String, String>> {
+        let mut script = self.tools.script("spark_scenarios.py");
+        script
+            .arg(master)
+            .args(names)
+            .envs(self.environment())
+            .env("SPARK_USER", "hadoop")
+            .current_dir(self.dir.path());
+        Ok(run(&mut script)?
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(name, id)| (name.into(), id.into()))
+            .collect())
+    }
+
+    /// Starts a worker on each of `hosts`, which are names for loopback, and a master. Returns them with the master's URL.
+    pub fn start_standalone(&self, hosts: &[&str]) -> Result<(Vec<Daemon>, String)> {
         let port = free_port()?;
-        let (url, on_loopback) = (format!("spark://127.0.0.1:{port}"), ["--host", "127.0.0.1", "--webui-port", "0"]);
-        let mut master =
-            self.daemon("master.Master", |command| command.args(on_loopback).args(["--port", &port.to_string()]))?;
+        let (url, on_host) = (format!("spark://127.0.0.1:{port}"), |host| ["--webui-port", "0", "--host", host]);
+        let mut master = self.daemon("master.Master", |command| {
+            command.args(on_host("127.0.0.1")).args(["--port", &port.to_string()])
+        })?;
         master.wait_for_port(port)?;
-        let mut worker =
-            self.daemon("worker.Worker", |command| command.args(on_loopback).args(["--work-dir", "work", &url]))?;
-        worker.wait_for("the worker", |worker| Ok(worker.output().contains("Successfully registered")))?;
-        Ok(([worker, master], url))
+        let mut daemons = Vec::new();
+        for host in hosts {
+            let size = ["--cores", "16", "--memory", "4g", "--work-dir", "work", &url];
+            daemons.push(self.daemon("worker.Worker", |command| {
+                command.env("SPARK_LOCAL_HOSTNAME", host).env("SPARK_LOCAL_IP", host).args(on_host(host)).args(size)
+            })?);
+        }
+        for worker in &mut daemons {
+            worker.wait_for("the worker", |worker| Ok(worker.output().contains("Successfully registered")))?;
+        }
+        daemons.push(master);
+        Ok((daemons, url))
     }
 
     /// Starts a stock History Server on `log_dir`, a URL, and returns it with its address.
@@ -115,7 +149,7 @@ impl Spark {
     fn daemon(&self, class: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Result<Daemon> {
         let mut command = Command::new(self.home.join("bin/spark-class"));
         command.arg(format!("org.apache.spark.deploy.{class}")).envs(self.environment()).current_dir(self.dir.path());
-        Daemon::start(adjust(&mut command), &self.dir.path().join(format!("{class}.log")))
+        Daemon::start(adjust(&mut command), &self.dir.path().join(format!("{class}-{}.log", free_port()?)))
     }
 }
 

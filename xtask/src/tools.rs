@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{is_root, run};
 
-const CONDA_PACKAGES: [&str; 5] = ["curl", "krb5", "minio-server", "openssl", "shellcheck"];
+const CONDA_PACKAGES: [&str; 7] =
+    ["biome=2.4", "curl", "krb5", "minio-server", "openssl", "shellcheck", "typescript=5.9"];
 
 /// Where the programs are.
 #[derive(Clone)]

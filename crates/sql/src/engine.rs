@@ -14,6 +14,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
+use history::History;
 use store::Store;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
@@ -29,11 +30,10 @@ const STACK_LEN: usize = 256 * 1024 * 1024;
 /// Each makes any amount of text from a number, which no memory limit would see in time.
 const UNBOUNDED_FUNCTIONS: [&str; 3] = ["lpad", "repeat", "rpad"];
 
-/// Answers queries about one cluster.
+/// Answers queries, each about one cluster.
 pub struct Engine {
-    store: Arc<Store>,
+    history: Arc<History>,
     rules: Rules,
-    cluster: String,
     turns: Arc<Semaphore>,
 }
 
@@ -57,22 +57,34 @@ impl Default for Limits {
 
 impl Engine {
     /// `rules` tell which metrics AMS would derive.
-    pub fn new(store: Arc<Store>, rules: Rules, cluster: String) -> Self {
-        Self { store, rules, cluster, turns: Arc::new(Semaphore::new(PARALLEL_QUERIES)) }
+    pub fn new(history: Arc<History>, rules: Rules) -> Self {
+        Self { history, rules, turns: Arc::new(Semaphore::new(PARALLEL_QUERIES)) }
     }
 
     /// Runs one `SELECT`, `EXPLAIN`, `!tables` or `!describe`. Dropping the future stops it.
-    pub async fn run(&self, query: &str, limits: Limits) -> Result<Answer, Error> {
-        tokio::time::timeout(limits.time, self.run_in_turn(query, limits.memory))
+    /// `store` has the cluster's metrics, if it has any.
+    pub async fn run(
+        &self,
+        cluster: &str,
+        store: Option<Arc<Store>>,
+        query: &str,
+        limits: Limits,
+    ) -> Result<Answer, Error> {
+        tokio::time::timeout(limits.time, self.run_in_turn(cluster, store, query, limits.memory))
             .await
             .map_err(|_| Error::Time(limits.time))?
     }
 
-    async fn run_in_turn(&self, query: &str, memory_limit: usize) -> Result<Answer, Error> {
+    async fn run_in_turn(
+        &self,
+        cluster: &str,
+        store: Option<Arc<Store>>,
+        query: &str,
+        memory_limit: usize,
+    ) -> Result<Answer, Error> {
         let turn = self.turns.clone().acquire_owned().await;
-        self.store.catch_up().await;
-        let source = Arc::new(Source::new(self.store.clone(), &self.rules, self.cluster.clone(), memory_limit));
-        for url in self.store.backlog(source.now_ms).silent_collectors {
+        let source = Arc::new(Source::new(store.clone(), self.history.clone(), &self.rules, cluster, memory_limit));
+        for url in store.iter().flat_map(|store| store.backlog(source.now_ms).silent_collectors) {
             source
                 .notice(format!("the collector {url} does not answer, so points that it has not flushed are missing"));
         }
@@ -90,7 +102,7 @@ impl Engine {
             notices: source.notices(),
             files_read: source.effort.files.load(Ordering::Relaxed),
             rows_read: source.effort.rows.load(Ordering::Relaxed),
-            last_upload_ms: self.store.last_upload_ms(),
+            last_upload_ms: store.and_then(|store| store.last_upload_ms()),
             ..answer
         })
     }

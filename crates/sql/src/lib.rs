@@ -1,4 +1,4 @@
-//! Read-only SQL over one cluster's metrics: AMS's tables and `points`. The only crate that uses DataFusion.
+//! Read-only SQL over one cluster: AMS's tables, `points` and its applications. The only crate that uses DataFusion.
 
 mod answer;
 mod engine;

@@ -5,13 +5,16 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ams::{Rules, Served};
+use datafusion::common::{Result, plan_datafusion_err};
+use history::History;
 use series::{Host, Name};
 use store::{Effort, Store};
 use tokio::runtime::Handle;
 
 /// The names are those at the query's start, so that all its tables agree on them.
 pub(crate) struct Source {
-    pub store: Arc<Store>,
+    store: Option<Arc<Store>>,
+    pub history: Arc<History>,
     pub cluster: String,
     pub metrics: Vec<Served>,
     pub hosts: BTreeMap<Name, Host>,
@@ -24,12 +27,21 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub fn new(store: Arc<Store>, rules: &Rules, cluster: String, memory_limit: usize) -> Self {
-        let (metrics, hosts) = store.directory(|names| (ams::served_metrics(names, rules), names.hosts.clone()));
+    pub fn new(
+        store: Option<Arc<Store>>,
+        history: Arc<History>,
+        rules: &Rules,
+        cluster: &str,
+        memory_limit: usize,
+    ) -> Self {
+        let names =
+            |store: &Arc<Store>| store.directory(|names| (ams::served_metrics(names, rules), names.hosts.clone()));
+        let (metrics, hosts) = store.as_ref().map(names).unwrap_or_default();
         let (now_ms, io) = (chrono::Utc::now().timestamp_millis(), Handle::current());
         Self {
             store,
-            cluster,
+            history,
+            cluster: cluster.to_owned(),
             metrics,
             hosts,
             now_ms,
@@ -38,6 +50,10 @@ impl Source {
             io,
             notices: Mutex::default(),
         }
+    }
+
+    pub fn store(&self) -> Result<Arc<Store>> {
+        self.store.clone().ok_or_else(|| plan_datafusion_err!("the cluster {} has recorded no metrics", self.cluster))
     }
 
     /// Tells the user, once.

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use chrono::Utc;
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use store::{Backlog, Tended, Tending};
 
 use crate::collector::failure;
-use crate::timeline::{self, Refusal};
+use crate::timeline::{self, Refusal, Shared};
 use crate::{Intake, Site};
 
 /// The reply to `GET /-/status`.
@@ -30,12 +29,12 @@ pub(crate) fn routes() -> Router<Arc<Site>> {
         .route("/-/compact", post(compact))
 }
 
-async fn status(State(site): State<Arc<Site>>) -> Json<ServerReport> {
+async fn status(site: Shared) -> Json<ServerReport> {
     let intake = site.collector.intake().clone();
     Json(ServerReport { intake, backlog: site.collector.store.backlog(Utc::now().timestamp_millis()) })
 }
 
-async fn compact(State(site): State<Arc<Site>>) -> Result<Json<Tended>, Refusal> {
+async fn compact(site: Shared) -> Result<Json<Tended>, Refusal> {
     let store = &site.collector.store;
     store.flush().await.map_err(failure)?;
     Ok(Json(store.tend(Tending::Everything, Utc::now().timestamp_millis()).await.map_err(failure)?))

@@ -1,15 +1,16 @@
 //! Routes, access rules and the page.
 
 mod access;
-mod charts;
+mod clusters;
 mod collector;
 mod control;
 mod intake;
 mod listen;
 mod negotiate;
-mod page;
+mod pages;
 mod peers;
 mod queries;
+mod spark_api;
 mod timeline;
 mod tls;
 mod token;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+pub use clusters::{TABLES, Views};
 pub use collector::Collector;
 pub use control::ServerReport;
 pub use intake::{Clock, Intake, Problem};
@@ -32,10 +34,16 @@ pub use token::Token;
 
 /// What the routes share.
 pub struct Site {
-    /// The cluster's metrics.
-    pub collector: Arc<Collector>,
-    /// The cluster's name.
-    pub cluster: String,
+    /// The metrics of the server's own cluster. A viewer may have none.
+    pub collector: Option<Arc<Collector>>,
+    /// The metrics of the others.
+    pub views: Views,
+    /// The applications of all.
+    pub history: Arc<history::History>,
+    /// Whether logs may be downloaded as they are, secrets included.
+    pub gives_raw_logs: bool,
+    /// Bounds the memory of requests that sort an application's tasks.
+    pub sorting: Arc<tokio::sync::Semaphore>,
     /// The host that the page opens on, if it has metrics.
     pub own_host: Name,
     /// Admits to the page.
@@ -71,9 +79,9 @@ pub async fn serve(
         .route("/-/flush", post(timeline::flush))
         .layer(middleware::from_fn_with_state(gate.clone(), access::require_allowed_address));
     // Whatever is not listed above needs the token, unknown paths included.
-    let by_token = page::routes()
+    let by_token = pages::routes()
         .merge(queries::routes())
-        .fallback(page::not_found)
+        .merge(spark_api::routes())
         .layer(middleware::from_fn_with_state(gate, access::require_token));
     let peer_gate = Arc::new(access::Gate::new(&listener, site.peer_token.clone()));
     let by_peer_token = peers::routes().route_layer(middleware::from_fn_with_state(peer_gate, access::require_token));

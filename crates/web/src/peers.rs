@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::routing::post;
 use reqwest::Client;
 use reqwest::redirect::Policy;
 use store::{Link, Member};
 
 use crate::Site;
-use crate::timeline::MAX_BODY_LEN;
+use crate::timeline::{MAX_BODY_LEN, Shared};
 
 const PATH: &str = "/-/peer";
 
@@ -24,7 +24,7 @@ pub struct HttpLink {
 }
 
 pub(crate) fn routes() -> Router<Arc<Site>> {
-    let answer = async |site: State<Arc<Site>>, request: Bytes| site.collector.store.answer_peer(&request).await;
+    let answer = async |site: Shared, request: Bytes| site.collector.store.answer_peer(&request).await;
     Router::new().route(PATH, post(answer).layer(DefaultBodyLimit::max(MAX_BODY_LEN)))
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use sql::{Answer, Limits};
 
 use crate::Site;
+use crate::spark_api::status_of;
 use crate::timeline::Refusal;
 
 /// Takes a POST of a query's text, or of an [`SqlRequest`] as JSON.
@@ -21,7 +22,7 @@ pub const SQL_PATH: &str = "/api/sql";
 pub struct SqlRequest {
     /// Its text.
     pub query: String,
-    /// If it is given, the server must be this cluster's.
+    /// Any of the archive. The default is the server's own.
     pub cluster: Option<String>,
     /// Lowers the server's limit.
     pub time_limit_ms: Option<u64>,
@@ -40,17 +41,15 @@ async fn answer(State(site): State<Arc<Site>>, body: String) -> Result<Json<Answ
     } else {
         SqlRequest { query: body, ..SqlRequest::default() }
     };
-    if let Some(asked) = request.cluster.filter(|asked| *asked != site.cluster) {
-        return Err(
-            Failure::BadRequest(format!("this server has the cluster {}, and not {asked}", site.cluster)).into()
-        );
-    }
+    let refuse = |error: history::Error| Failure::Other(status_of(&error).as_u16(), error.to_string());
+    let cluster = site.cluster(request.cluster.as_deref()).map_err(refuse)?;
+    let store = site.store_of(cluster).await.map_err(refuse)?;
     let Limits { time, memory } = site.sql_limits;
     let limits = Limits {
         time: request.time_limit_ms.map_or(time, |asked| time.min(Duration::from_millis(asked))),
         memory: request.memory_limit.map_or(memory, |asked| memory.min(asked)),
     };
-    site.sql.run(&request.query, limits).await.map(Json).map_err(|error| match error {
+    site.sql.run(cluster, store, &request.query, limits).await.map(Json).map_err(|error| match error {
         sql::Error::Store(_) | sql::Error::Crashed(_) => Failure::Other(500, error.to_string()).into(),
         _ => Failure::BadRequest(error.to_string()).into(),
     })

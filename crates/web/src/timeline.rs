@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ams::{BASE_PATH, Failure, Parameters};
 use axum::body::{Body, Bytes};
-use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
@@ -17,8 +17,10 @@ use chrono::Utc;
 use futures::StreamExt;
 use serde_json::json;
 
-use crate::Site;
+use series::Name;
+
 use crate::collector::failure;
+use crate::{Collector, Site};
 
 pub(crate) const MAX_BODY_LEN: usize = 64 * 1024 * 1024;
 const DISCARDING_TIME: Duration = Duration::from_secs(10);
@@ -29,10 +31,15 @@ pub(crate) struct Refusal(pub Failure);
 /// The query string, with the instance that the path may name.
 struct Asked(Parameters);
 
+/// What the routes of a collector need. A viewer of several clusters refuses them.
+pub(crate) struct Shared {
+    pub collector: Arc<Collector>,
+    own_host: Name,
+}
+
 /// The body of a POST.
 pub(crate) struct Posted(Bytes);
 
-type Shared = State<Arc<Site>>;
 type Reply = Result<Response, Refusal>;
 
 pub(crate) fn routes() -> Router<Arc<Site>> {
@@ -132,6 +139,16 @@ impl<S: Send + Sync> FromRequestParts<S> for Asked {
     }
 }
 
+impl FromRequestParts<Arc<Site>> for Shared {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(_: &mut Parts, site: &Arc<Site>) -> Result<Self, Refusal> {
+        let cause = "this server has no metrics of its own; start it with the --cluster of one that has them";
+        let collector = site.collector.clone().ok_or_else(|| Failure::Other(404, cause.into()))?;
+        Ok(Self { collector, own_host: site.own_host.clone() })
+    }
+}
+
 impl FromRequest<Arc<Site>> for Posted {
     type Rejection = Refusal;
 
@@ -144,7 +161,9 @@ impl FromRequest<Arc<Site>> for Posted {
             Ok(_) => Failure::Other(415, "a POST needs the header Content-Type: application/json".into()),
             Err(failure) => failure,
         };
-        site.collector.intake().refuse_request(&failure, Utc::now().timestamp_millis());
+        site.collector
+            .iter()
+            .for_each(|collector| collector.intake().refuse_request(&failure, Utc::now().timestamp_millis()));
         Err(failure.into())
     }
 }

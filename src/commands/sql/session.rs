@@ -28,7 +28,7 @@ pub struct Session {
 
 enum Backend {
     Server { client: Client, url: Url, token: String, cluster: Option<String> },
-    Archive { engine: Box<Engine>, store: Arc<Store>, opened: std::time::Instant },
+    Archive { engine: Box<Engine>, cluster: String, store: Option<Arc<Store>>, opened: std::time::Instant },
 }
 
 impl Session {
@@ -44,11 +44,11 @@ impl Session {
     /// Notices go to standard error.
     pub async fn ask(&self, query: &str) -> anyhow::Result<Answer> {
         let answer = match &self.backend {
-            Backend::Archive { engine, store, opened } => {
-                if opened.elapsed() > Duration::from_secs(1) {
+            Backend::Archive { engine, cluster, store, opened } => {
+                if let Some(store) = store.as_ref().filter(|_| opened.elapsed() > Duration::from_secs(1)) {
                     store.refresh().await?;
                 }
-                engine.run(query, self.limits.or_default()).await?
+                engine.run(cluster, store.clone(), query, self.limits.or_default()).await?
             }
             Backend::Server { client, url, token, cluster } => {
                 let request = SqlRequest {
@@ -76,10 +76,10 @@ impl Backend {
         let data_dir = common.data_dir().ok();
         let state = data_dir.as_ref().map(|dir| ServerState::load(dir)).transpose()?.flatten();
         let state = state.filter(|state| common.archive.as_ref().is_none_or(|archive| *archive == state.archive));
-        let (cluster, store) = match data_dir.zip(state) {
-            None => viewing::open(common).await?,
+        let (archive, named) = match data_dir.zip(state) {
+            None => (common.archive_or_default()?, common.cluster().ok().map(|(name, _)| name)),
             Some((_, state)) if common.cluster.as_ref().is_some_and(|cluster| *cluster != state.cluster) => {
-                viewing::open_in(common, &state.archive, common.cluster.clone()).await?
+                (state.archive, common.cluster.clone())
             }
             Some((data_dir, state)) if Store::is_running(&data_dir) => {
                 return Self::server(format!("http://{}", state.control_address).parse()?, state.control_token, None);
@@ -91,13 +91,23 @@ impl Backend {
                         data_dir.display()
                     ));
                 }
-                viewing::open_in(common, &state.archive, Some(state.cluster)).await?
+                (state.archive, Some(state.cluster))
             }
         };
-        remark(&format!("cluster {cluster}, {}", viewing::last_upload(store.last_upload_ms())));
-        let store = Arc::new(store);
-        let engine = Engine::new(store.clone(), ams::Rules::default(), cluster).into();
-        Ok(Self::Archive { engine, store, opened: std::time::Instant::now() })
+        let access = common.access()?;
+        let cluster = match &viewing::clusters(&access, &archive, named.as_deref()).await?[..] {
+            [] => return Err(viewing::holds_nothing(&archive)),
+            [only] => only.clone(),
+            several => bail!("{archive} holds several clusters; choose one with --cluster: {}", several.join(", ")),
+        };
+        let store = viewing::store(&access, &archive, &cluster).await?.map(Arc::new);
+        remark(&format!(
+            "cluster {cluster}, {}",
+            viewing::last_upload(store.as_ref().and_then(|store| store.last_upload_ms()))
+        ));
+        let history = viewing::history(common, archive, Some(cluster.clone()), Vec::new(), None)?;
+        let engine = Engine::new(history, ams::Rules::default()).into();
+        Ok(Self::Archive { engine, cluster, store, opened: std::time::Instant::now() })
     }
 }
 

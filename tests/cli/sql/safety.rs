@@ -32,7 +32,7 @@ fn a_query_only_reads_and_stays_within_its_limits() -> Result<()> {
             &format!("SELECT count(DISTINCT value % 99999989) FROM {endless}"),
             "more than 5 MB",
         ),
-        ("--cluster other --server URL", "SELECT 1", "has the cluster local"),
+        ("--cluster other --server URL", "SELECT 1", "has no cluster other"),
     ] {
         let outcome = cluster.attempt(&flags.replace("URL", &cluster.server.url), query)?;
         let is_refused = outcome.code == Some(1) && outcome.stdout.is_empty() && outcome.stderr.lines().count() == 1;
@@ -107,9 +107,8 @@ fn a_viewer_changes_nothing_and_follows_the_archive() -> Result<()> {
     })?;
     assert_eq!(http::post(&viewer.metrics_url(), &crate::series("app", "m", &[(crate::now_ms(), 1.0)]))?.status, 403);
     assert!(laptop.attempt(&format!("sql {flags} !tables"))?.stderr.contains("cluster local, last upload 20"));
-    laptop
-        .refuses(&format!("sql {flags} --cluster other !tables"), &["no metrics of the cluster other, but of local"])?;
-    laptop.refuses("serve --read-only --archive nowhere", &["holds no metrics"])?;
+    laptop.refuses(&format!("sql {flags} --cluster other !tables"), &["holds no cluster other, but local"])?;
+    laptop.refuses("serve --read-only --archive nowhere", &["holds no cluster"])?;
     assert!(files_in(&archive)? == before && !laptop.path("nowhere").exists());
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod collector;
+mod history;
 mod shipping;
 mod sql;
 
@@ -13,13 +14,17 @@ use crate::{Daemon, Tools};
 
 type Benchmark = fn(&Tools, &Path) -> Result<Vec<Figure>>;
 
-const ALL: [(&str, Benchmark); 6] = [
+const ALL: [(&str, Benchmark); 10] = [
     ("lag", shipping::lag),
     ("append", shipping::append),
     ("large-log", shipping::large_log),
     ("thousand-hosts", collector::thousand_hosts),
     ("agent", agent::through_an_outage),
     ("billion", sql::billion),
+    ("first-open", history::first_open),
+    ("million-tasks", history::million_tasks),
+    ("many-applications", history::many_applications),
+    ("dashboards", history::dashboards),
 ];
 
 /// A measurement, and the bound that it should stay under.
@@ -71,4 +76,9 @@ fn cpu_seconds(daemon: &Daemon) -> Result<f64> {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", daemon.id()))?;
     let user_and_system = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
     Ok(user_and_system.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }

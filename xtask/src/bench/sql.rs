@@ -7,7 +7,7 @@ use std::time::{Instant, UNIX_EPOCH};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::Figure;
+use super::{Figure, median};
 use crate::{Howdah, Running, Tools, http, run};
 
 const HOSTS: u64 = 116;
@@ -162,9 +162,4 @@ fn compare(ours: &[Value], theirs: &Value) -> Result<()> {
         ensure!(is_same, "howdah has {row}, and DuckDB {other}");
     }
     Ok(())
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

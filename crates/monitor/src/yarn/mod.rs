@@ -11,7 +11,7 @@ use archive::{Error, ErrorKind, Storage};
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-pub use shelf::{Application, Summary, read_all};
+pub use shelf::{Application, Summary, read, read_all};
 use tokio::time::Instant;
 
 use crate::{Http, HttpError};

@@ -20,7 +20,7 @@ pub struct Application {
 }
 
 /// Times are Unix milliseconds, and 0 until they have come.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Summary {
     /// Such as `application_1700000000000_0001`.
@@ -67,6 +67,11 @@ impl Application {
 }
 
 impl Summary {
+    /// Its state, or its own verdict: to YARN, an application that reports its failure is "finished".
+    pub fn status(&self) -> &str {
+        if self.state == "FINISHED" && self.final_status != "UNDEFINED" { &self.final_status } else { &self.state }
+    }
+
     /// Whether its state is final.
     pub fn has_ended(&self) -> bool {
         matches!(&*self.state, "FINISHED" | "FAILED" | "KILLED")
@@ -113,7 +118,8 @@ pub(super) async fn store(storage: &dyn Storage, applications: Vec<Application>)
     Ok(())
 }
 
-async fn read(storage: &dyn Storage, key: &str) -> Result<(Option<Version>, Vec<Application>), Error> {
+/// The applications of one object, and its version.
+pub async fn read(storage: &dyn Storage, key: &str) -> Result<(Option<Version>, Vec<Application>), Error> {
     let (object, bytes) = match storage.read(key, 0..u64::MAX).await {
         Err(error) if error.kind == ErrorKind::NotFound => return Ok((None, Vec::new())),
         read => read?,

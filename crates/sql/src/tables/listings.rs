@@ -79,10 +79,11 @@ impl TableProvider for ListingTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut reports = Vec::new();
         if self.listing == Listing::Containers {
-            let source = self.source.clone();
-            let reading = self.source.io.spawn(async move {
-                source.store.containers(source.memory_limit / CONTAINER_SIZE, source.now_ms).await
-            });
+            let (source, store) = (self.source.clone(), self.source.store()?);
+            let reading = self
+                .source
+                .io
+                .spawn(async move { store.containers(source.memory_limit / CONTAINER_SIZE, source.now_ms).await });
             reports = reading.await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?.map_err(external)?;
         }
         let columns = self.listing.columns(&self.source.metrics, &self.source.hosts, &reports);

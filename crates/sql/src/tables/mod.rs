@@ -1,6 +1,7 @@
 //! The tables, by the names that users know.
 
 mod columns;
+mod history;
 mod listings;
 mod pruning;
 mod rows;
@@ -16,6 +17,7 @@ use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 use store::Level;
 
+use self::history::{HistoryTable, Subject};
 pub(crate) use self::series::{Kind, SeriesTable};
 use crate::source::Source;
 use crate::{Answer, Error};
@@ -27,10 +29,16 @@ pub(crate) const UTC: &str = "+00:00";
 enum Table {
     Series(Kind),
     Listing(Listing),
+    History(Subject),
 }
 
-const TABLES: [(&str, Table, &str); 14] = [
+const TABLES: [(&str, Table, &str); 19] = [
     ("points", Table::Series(Kind::Points), "every point, once"),
+    ("applications", Table::History(Subject::Applications), "each application of Spark, Tez or YARN"),
+    ("jobs", Table::History(Subject::Jobs), "each Spark job"),
+    ("stages", Table::History(Subject::Stages), "each attempt of a stage"),
+    ("tasks", Table::History(Subject::Tasks), "each attempt of a task"),
+    ("executors", Table::History(Subject::Executors), "each executor, and the driver"),
     ("METRIC_RECORD_UUID", Table::Series(Kind::Minutes), "a host's points in each clock minute"),
     ("METRIC_RECORD_MINUTE_UUID", rollups(Level::host(Step::FiveMinutes)), "a host's 5 minutes"),
     ("METRIC_RECORD_HOURLY_UUID", rollups(Level::host(Step::Hour)), "a host's hours"),
@@ -55,6 +63,7 @@ pub(crate) fn register(session: &SessionContext, source: &Arc<Source>) -> Result
         let provider: Arc<dyn TableProvider> = match table {
             Table::Series(kind) => Arc::new(SeriesTable { kind, source: source.clone() }),
             Table::Listing(listing) => Arc::new(ListingTable { listing, source: source.clone() }),
+            Table::History(subject) => Arc::new(HistoryTable { subject, source: source.clone() }),
         };
         session.register_table(name, provider)?;
     }
@@ -86,9 +95,10 @@ pub(crate) fn describe(name: &str) -> Result<Answer, Error> {
     Ok(Answer::of_texts(["COLUMN_NAME", "TYPE_NAME"], columns))
 }
 
-/// AMS's columns are in upper case. None shares its name with one of `points`.
+/// AMS's columns are in upper case. None shares its name with one of another table.
 pub(crate) fn spelling(column: &str) -> String {
-    let is_of_ams = TABLES[1..].iter().any(|(_, table, _)| table.schema().column_with_name(column).is_some());
+    let mut of_ams = TABLES.iter().filter(|(name, ..)| name.starts_with(char::is_uppercase));
+    let is_of_ams = of_ams.any(|(_, table, _)| table.schema().column_with_name(column).is_some());
     if is_of_ams { column.to_uppercase() } else { column.to_owned() }
 }
 
@@ -97,6 +107,7 @@ impl Table {
         match self {
             Self::Series(kind) => columns::schema(&kind.columns()),
             Self::Listing(listing) => listing.schema(),
+            Self::History(subject) => subject.schema(),
         }
     }
 }

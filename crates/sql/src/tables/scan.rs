@@ -57,8 +57,9 @@ impl SeriesScan {
             },
             max_recent_points: source.memory_limit / size_of::<Point>() / 4,
         };
+        let store = source.store()?;
         let opening =
-            table.source.io.spawn(async move { source.store.scan(sought, source.effort.clone(), source.now_ms).await });
+            table.source.io.spawn(async move { store.scan(sought, source.effort.clone(), source.now_ms).await });
         let scan = opening.await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?.map_err(external)?;
         let partitions = scan.parts().clamp(1, max_partitions);
         let properties = PlanProperties::new(

@@ -1,0 +1,231 @@
+//! The list of applications, kept up to date on demand. Nothing is listed or read while nobody asks,
+//! but for a slow round that keeps a recording cluster's catalogs in the archive.
+
+mod listing;
+mod shelf;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use archive::{Access, ErrorKind, Location};
+use futures::StreamExt;
+use futures::stream::iter;
+pub use listing::{Attempt, Listed, Listing, Problem, Status};
+use shelf::{Kind, Shelf};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use crate::indexes::Indexes;
+use crate::{Error, Opened};
+
+/// Of the catalogs and indexes. It is a part of their paths, so that versions never meet.
+const FORMAT: &str = "1";
+const PARALLEL_LISTINGS: usize = 16;
+const PARALLEL_READS: usize = 32;
+/// A listing that takes longer is not waited for, and is repeated only after [`PAUSE_FACTOR`] times as long.
+const QUICK_LISTING: Duration = Duration::from_secs(1);
+const PAUSE_FACTOR: u32 = 10;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+const SAVING_INTERVAL: Duration = Duration::from_mins(1);
+const ROUND_INTERVAL: Duration = Duration::from_mins(10);
+/// A round pauses this long for each request of its listing, so their rate does not grow with the history.
+const PAUSE_PER_REQUEST: Duration = Duration::from_mins(3);
+
+/// Where applications are looked for.
+pub struct Settings {
+    /// All its clusters are covered.
+    pub archive: Location,
+    /// How to reach it.
+    pub access: Access,
+    /// The server's own, which `directories` belong to. It is covered even if the archive's root cannot be listed.
+    pub cluster: Option<String>,
+    /// Whether this process may write that cluster's catalogs.
+    pub is_recording: bool,
+    /// More directories of Spark event logs.
+    pub directories: Vec<Location>,
+    /// For local copies of catalogs and indexes.
+    pub cache_dir: Option<PathBuf>,
+}
+
+/// The applications of an archive.
+pub struct History {
+    settings: Settings,
+    shelves: tokio::sync::Mutex<BTreeMap<String, Shelf>>,
+    listing: watch::Sender<Arc<Listing>>,
+    /// When the last whole look began, and how long its listing took.
+    last_look: Mutex<Option<(Instant, Duration)>>,
+    indexes: Indexes,
+}
+
+impl History {
+    /// Reads nothing yet.
+    pub fn new(mut settings: Settings) -> Arc<Self> {
+        settings.cache_dir = settings.cache_dir.map(|dir| dir.join(FORMAT));
+        let indexes = Indexes::new(settings.cache_dir.clone());
+        Arc::new(Self {
+            settings,
+            shelves: tokio::sync::Mutex::default(),
+            listing: watch::Sender::default(),
+            last_look: Mutex::default(),
+            indexes,
+        })
+    }
+
+    /// Where it looks.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// As far as it has got, with no request.
+    pub fn known(&self) -> Arc<Listing> {
+        self.listing.borrow().clone()
+    }
+
+    /// Every application as of now, or as of a short while ago where listing them is slow.
+    pub async fn list(self: &Arc<Self>) -> Arc<Listing> {
+        let last_look = *self.last_look.lock().unwrap_or_else(PoisonError::into_inner);
+        match last_look {
+            Some((began, cost)) if cost > QUICK_LISTING => {
+                if began.elapsed() > cost * PAUSE_FACTOR {
+                    self.look();
+                }
+            }
+            _ => _ = self.look().await,
+        }
+        self.known()
+    }
+
+    /// Looks again if it is not known, or not with that attempt. With no `cluster`, the server's own comes first.
+    pub async fn find(
+        self: &Arc<Self>,
+        cluster: Option<&str>,
+        id: &str,
+        attempt: Option<&str>,
+    ) -> Result<Arc<Listed>, Error> {
+        let find = || self.known().find(cluster, self.settings.cluster.as_deref(), id);
+        let is_whole = |listed: &Arc<Listed>| !listed.attempts.is_empty() && listed.attempt(attempt).is_ok();
+        let (mut changes, mut look) = (self.listing.subscribe(), None);
+        while !find().as_ref().is_ok_and(is_whole) {
+            // Of an application with no event log, a slow listing is not waited for.
+            if look.is_none() && find().is_ok() {
+                self.list().await;
+                break;
+            }
+            tokio::select! {
+                _ = look.get_or_insert_with(|| self.look()) => break,
+                _ = changes.changed() => {}
+            }
+        }
+        find().map_err(|error| self.known().failure.clone().map_or(error, Error::Storage))
+    }
+
+    /// Reads what is new in the attempt's log. That goes on if the caller gives up.
+    pub async fn open(self: &Arc<Self>, attempt: &Attempt) -> Result<Opened, Error> {
+        let (history, attempt) = (self.clone(), attempt.clone());
+        tokio::spawn(async move { history.indexes.open(&attempt.storage, attempt.log()).await }).await?
+    }
+
+    /// A viewer gets its list ready. A recorder keeps its cluster's catalogs, so that viewers start from them.
+    pub async fn run(self: Arc<Self>) -> Infallible {
+        if !self.settings.is_recording {
+            self.look();
+            return std::future::pending().await;
+        }
+        let mut pause = ROUND_INTERVAL;
+        loop {
+            tokio::time::sleep(pause).await;
+            let mut shelves = self.shelves.lock().await;
+            self.refresh(&mut shelves, Vec::from_iter(self.settings.cluster.clone()), None).await;
+            let requests: usize =
+                shelves.values().filter(|shelf| shelf.is_published()).map(Shelf::listing_requests).sum();
+            pause = ROUND_INTERVAL.max(PAUSE_PER_REQUEST * requests as u32);
+        }
+    }
+
+    /// Ends after a look that began after this call. Callers that wait together share one.
+    fn look(self: &Arc<Self>) -> JoinHandle<()> {
+        let (history, asked) = (self.clone(), Instant::now());
+        tokio::spawn(async move {
+            let mut shelves = history.shelves.lock().await;
+            let last_look = || history.last_look.lock().unwrap_or_else(PoisonError::into_inner);
+            if last_look().is_some_and(|(began, _)| began > asked) {
+                return;
+            }
+            let (began, Settings { archive, access, cluster, .. }) = (Instant::now(), &history.settings);
+            let folders = async { access.storage(archive)?.folders().await }.await;
+            let mut clusters = folders.clone().unwrap_or_default();
+            clusters.retain(|folder| !folder.starts_with('.') && Some(folder) != cluster.as_ref());
+            clusters.extend(cluster.clone());
+            // A role may be limited to its own cluster.
+            let failure = folders.err().filter(|error| error.kind != ErrorKind::Denied);
+            let cost = began.elapsed() + history.refresh(&mut shelves, clusters, failure).await;
+            *last_look() = Some((began, cost));
+        })
+    }
+
+    /// Returns how long the listing took.
+    async fn refresh(
+        &self,
+        shelves: &mut BTreeMap<String, Shelf>,
+        clusters: Vec<String>,
+        failure: Option<archive::Error>,
+    ) -> Duration {
+        let Settings { archive, cluster: own, directories, .. } = &self.settings;
+        let mut places = Vec::new();
+        for cluster in &clusters {
+            places.extend(Kind::ALL.map(|kind| (cluster, kind, archive.join(cluster).join(kind.folder()), true)));
+        }
+        places.extend(
+            directories.iter().filter_map(|directory| Some((own.as_ref()?, Kind::Spark, directory.clone(), false))),
+        );
+        for (cluster, kind, location, is_in_archive) in places {
+            shelves
+                .entry(location.to_string())
+                .or_insert_with(|| Shelf::new(&self.settings, cluster, kind, location, is_in_archive));
+        }
+
+        let loads: Vec<_> =
+            shelves.values_mut().filter(|shelf| clusters.contains(&shelf.cluster)).map(Shelf::load).collect();
+        iter(loads).buffer_unordered(PARALLEL_LISTINGS).count().await;
+        let (began, wanted) = (Instant::now(), shelves.values_mut().filter(|shelf| clusters.contains(&shelf.cluster)));
+        let listings: Vec<_> = wanted.map(Shelf::list).collect();
+        let mut unread: Vec<_> = iter(listings).buffer_unordered(PARALLEL_LISTINGS).concat().await;
+        let (cost, mut pending) = (began.elapsed(), unread.len());
+
+        unread.sort_by_key(|unread| std::cmp::Reverse(unread.log.modified_ms));
+        let mut entries = iter(unread).map(shelf::Unread::read).buffer_unordered(PARALLEL_READS);
+        let (mut shown, mut saved) = (began, Instant::now());
+        while let Some((shelf, entry)) = entries.next().await {
+            shelves.get_mut(&shelf).into_iter().zip([entry]).for_each(|(shelf, entry)| shelf.put(entry));
+            pending -= 1;
+            if shown.elapsed() > PROGRESS_INTERVAL {
+                self.show(shelves, pending, failure.as_ref());
+                shown = Instant::now();
+            }
+            if saved.elapsed() > SAVING_INTERVAL {
+                save(shelves).await;
+                saved = Instant::now();
+            }
+        }
+        self.show(shelves, 0, failure.as_ref());
+        save(shelves).await;
+        cost
+    }
+
+    fn show(&self, shelves: &mut BTreeMap<String, Shelf>, pending: usize, failure: Option<&archive::Error>) {
+        let has_changed = shelves.values_mut().map(Shelf::take_news).filter(|is_news| *is_news).count() > 0;
+        let before = Some(self.known()).filter(|_| !has_changed);
+        let listing =
+            tokio::task::block_in_place(|| Listing::new(shelves.values(), before.as_deref(), pending, failure));
+        self.listing.send_replace(Arc::new(listing));
+    }
+}
+
+async fn save(shelves: &mut BTreeMap<String, Shelf>) {
+    for shelf in shelves.values_mut() {
+        shelf.save().await;
+    }
+}

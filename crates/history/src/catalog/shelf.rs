@@ -1,0 +1,257 @@
+//! One directory of logs, and what each of them tells. That catalog is kept on local disk and in the
+//! archive's `apps/`, so that a log is read for the list only once.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use archive::disk::{self, Existing, blocking};
+use archive::{Expect, Location, Storage};
+use monitor::yarn;
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+
+use super::{FORMAT, Settings};
+use crate::indexes::{cache_name, packer};
+use crate::log::Log;
+use crate::tez::{self, Timeline};
+use crate::{Error, Summary, Text};
+
+/// As on S3.
+const LISTING_PAGE_LEN: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Spark,
+    Timeline,
+    Yarn,
+}
+
+pub(super) struct Shelf {
+    pub cluster: String,
+    pub location: Location,
+    pub storage: Result<Arc<dyn Storage>, archive::Error>,
+    /// By the log's name.
+    pub entries: BTreeMap<String, Arc<Entry>>,
+    /// Why the last listing failed.
+    pub failure: Option<archive::Error>,
+    kind: Kind,
+    local_file: Option<PathBuf>,
+    /// The cluster's `apps/`.
+    shared: Option<Arc<dyn Storage>>,
+    may_publish: bool,
+    state: Freshness,
+    objects: usize,
+}
+
+#[derive(Default)]
+struct Freshness {
+    is_loaded: bool,
+    is_shown: bool,
+    is_saved: bool,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub log: Log,
+    pub digest: Digest,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Digest {
+    Spark(Summary),
+    Timeline(Timeline),
+    Yarn(Vec<yarn::Summary>),
+    /// Until the log changes.
+    Unreadable(String),
+    /// It is tried again at each look.
+    Unreachable(String),
+}
+
+/// A log that is new or has changed.
+pub(super) struct Unread {
+    pub log: Log,
+    kind: Kind,
+    storage: Arc<dyn Storage>,
+    shelf: String,
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::Spark, Self::Timeline, Self::Yarn];
+
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Spark => "sparklogs",
+            Self::Timeline => "ytslogs",
+            Self::Yarn => yarn::FOLDER,
+        }
+    }
+}
+
+impl Shelf {
+    pub fn new(settings: &Settings, cluster: &str, kind: Kind, location: Location, is_in_archive: bool) -> Self {
+        let shared = is_in_archive.then(|| settings.access.storage(&settings.archive.join(cluster).join("apps")).ok());
+        Self {
+            cluster: cluster.to_owned(),
+            storage: settings.access.storage(&location),
+            entries: BTreeMap::new(),
+            failure: None,
+            kind,
+            local_file: settings
+                .cache_dir
+                .as_ref()
+                .map(|dir| dir.join(cache_name(&location)).with_extension("catalog")),
+            shared: shared.flatten(),
+            may_publish: is_in_archive && settings.is_recording && Some(cluster) == settings.cluster.as_deref(),
+            state: Freshness { is_saved: true, ..Freshness::default() },
+            objects: 0,
+            location,
+        }
+    }
+
+    pub fn is_published(&self) -> bool {
+        self.may_publish
+    }
+
+    pub fn listing_requests(&self) -> usize {
+        self.objects / LISTING_PAGE_LEN + 1
+    }
+
+    /// Starts from the local catalog. One that is missing or damaged only costs time.
+    pub async fn load(&mut self) {
+        if let Some(file) = self.local_file.clone().filter(|_| !self.state.is_loaded && self.entries.is_empty()) {
+            self.entries = blocking(move || decode(&std::fs::read(file)?)).await.unwrap_or_default();
+        }
+    }
+
+    /// Drops what is gone, and returns what must be read.
+    pub async fn list(&mut self) -> Vec<Unread> {
+        let listed =
+            async { Ok::<_, archive::Error>((self.storage.clone()?, self.storage.clone()?.list("", "").await?)) };
+        let (storage, objects) = match listed.await {
+            Ok(listed) => listed,
+            Err(error) => {
+                self.failure = Some(error);
+                return Vec::new();
+            }
+        };
+        (self.failure, self.objects) = (None, objects.len());
+        let logs = match self.kind {
+            Kind::Spark => Log::group(objects),
+            Kind::Timeline => tez::group(&objects),
+            Kind::Yarn => {
+                objects.iter().filter(|object| object.key.starts_with("application_")).map(Log::single).collect()
+            }
+        };
+        let (mut before, mut unread) = (std::mem::take(&mut self.entries), Vec::new());
+        for log in logs {
+            let log = log.measured(&*storage).await;
+            self.entries.extend(before.remove_entry(&log.name));
+            if !self.adopt(self.entries.get(&log.name).cloned(), &log) {
+                unread.push(log);
+            }
+        }
+        if !before.is_empty() {
+            self.state = Freshness { is_loaded: self.state.is_loaded, ..Freshness::default() };
+        }
+        if !std::mem::replace(&mut self.state.is_loaded, true) && !unread.is_empty() {
+            let shared = self.read_shared().await.unwrap_or_default();
+            unread.retain(|log| !self.adopt(shared.get(&log.name).cloned(), log));
+        }
+        unread
+            .into_iter()
+            .map(|log| Unread { log, kind: self.kind, storage: storage.clone(), shelf: self.location.to_string() })
+            .collect()
+    }
+
+    /// Keeps `known` if it was read from the same files as `log` has.
+    fn adopt(&mut self, known: Option<Arc<Entry>>, log: &Log) -> bool {
+        let is_valid =
+            |known: &Arc<Entry>| known.log.files == log.files && !matches!(known.digest, Digest::Unreachable(_));
+        let Some(known) = known.filter(is_valid) else { return false };
+        if self.entries.get(&log.name).is_none_or(|held| held.log != *log || held.digest != known.digest) {
+            self.put(Entry { log: log.clone(), digest: known.digest.clone() });
+        }
+        true
+    }
+
+    pub fn put(&mut self, entry: Entry) {
+        let known = self.entries.get(&entry.log.name);
+        // What was read before is better than nothing, and it is still out of date at the next look.
+        if known.is_some_and(|known| **known == entry || matches!(entry.digest, Digest::Unreachable(_))) {
+            return;
+        }
+        (self.state.is_shown, self.state.is_saved) = (false, false);
+        self.entries.insert(entry.log.name.clone(), Arc::new(entry));
+    }
+
+    /// Whether it has changed since the last call.
+    pub fn take_news(&mut self) -> bool {
+        !std::mem::replace(&mut self.state.is_shown, true)
+    }
+
+    /// A failure only costs the next reader time.
+    pub async fn save(&mut self) {
+        if std::mem::replace(&mut self.state.is_saved, true) {
+            return;
+        }
+        let (entries, file): (Vec<_>, _) = (self.entries.values().cloned().collect(), self.local_file.clone());
+        let saving = async {
+            let bytes = blocking(move || {
+                let mut packed = BufWriter::new(packer(Vec::new())?);
+                serde_json::to_writer(&mut packed, &entries)?;
+                let bytes = packed.into_inner()?.finish()?;
+                file.map(|file| disk::publish_bytes(&file, &bytes, Existing::Replace).ok());
+                Ok(bytes)
+            });
+            let bytes = bytes.await.map_err(|cause| archive::Error::io("encode a catalog", &cause))?;
+            match self.shared.as_ref().filter(|_| self.may_publish) {
+                Some(shared) => shared.put(&self.shared_key(), Expect::Anything, bytes.into()).await.map(drop),
+                None => Ok(()),
+            }
+        };
+        saving.await.unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
+
+    async fn read_shared(&self) -> Option<BTreeMap<String, Arc<Entry>>> {
+        let (_, bytes) = self.shared.as_ref()?.read(&self.shared_key(), 0..u64::MAX).await.ok()?;
+        blocking(move || decode(&bytes)).await.ok()
+    }
+
+    fn shared_key(&self) -> String {
+        format!("{FORMAT}/{}.json.zst", self.kind.folder())
+    }
+}
+
+impl Unread {
+    /// With the name of its shelf.
+    pub async fn read(self) -> (String, Entry) {
+        let (storage, log) = (self.storage.clone(), self.log.clone());
+        let digest = match self.kind {
+            Kind::Spark => spawn_blocking(move || Summary::read(&storage, &log).map(Digest::Spark)).await,
+            Kind::Timeline => spawn_blocking(move || Timeline::read(&storage, &log).map(Digest::Timeline)).await,
+            Kind::Yarn => Ok(read_records(&*storage, &log).await),
+        };
+        let digest = digest.map_err(Error::from).flatten().unwrap_or_else(|error| match error {
+            Error::Storage(error) => Digest::Unreachable(error.to_string()),
+            other => Digest::Unreadable(other.to_string()),
+        });
+        (self.shelf, Entry { log: self.log, digest })
+    }
+}
+
+async fn read_records(storage: &dyn Storage, log: &Log) -> Result<Digest, Error> {
+    let mask = |application: yarn::Application| {
+        let summary = application.summary;
+        let [name, diagnostics] = [&summary.name, &summary.diagnostics].map(|text| Text::new(text.clone()).to_string());
+        yarn::Summary { name, diagnostics, ..summary }
+    };
+    Ok(Digest::Yarn(yarn::read(storage, &log.name).await?.1.into_iter().map(mask).collect()))
+}
+
+fn decode(bytes: &[u8]) -> io::Result<BTreeMap<String, Arc<Entry>>> {
+    let entries: Vec<Arc<Entry>> = serde_json::from_slice(&zstd::decode_all(bytes)?)?;
+    Ok(entries.into_iter().map(|entry| (entry.log.name.clone(), entry)).collect())
+}

@@ -1,0 +1,54 @@
+//! Applications: Spark's event logs, Tez's timeline files and YARN's records, as one list. An event
+//! log is replayed into an [`Application`], which the history API, the page and SQL all read.
+
+pub mod api;
+mod catalog;
+mod events;
+mod figures;
+pub mod findings;
+mod hosts;
+mod index;
+mod indexes;
+mod log;
+mod model;
+mod plans;
+mod secrets;
+mod tez;
+pub mod units;
+
+#[cfg(test)]
+mod tests;
+
+pub use catalog::{Attempt, History, Listed, Listing, Problem, Settings, Status};
+pub use figures::{Figure, Figures};
+pub use hosts::{HostMatch, match_host};
+pub use indexes::Opened;
+pub use model::{
+    Application, Counts, Execution, Executor, Job, JobStatus, Share, Stage, StageStatus, Summary, Task, TaskStatus,
+};
+pub use plans::{Graph, Node};
+pub use secrets::Text;
+pub use tez::Dag;
+
+/// Why there is no answer. Each message is one line.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// No such application, or no such part of it.
+    #[error("{0}")]
+    Unknown(String),
+    /// The question is wrong.
+    #[error("{0}")]
+    BadRequest(String),
+    /// A file's content is at fault, so another attempt would not help.
+    #[error("{0}")]
+    Unreadable(String),
+    /// A file cannot be reached.
+    #[error(transparent)]
+    Storage(#[from] archive::Error),
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(cause: tokio::task::JoinError) -> Self {
+        Self::Unreadable(format!("reading it has failed: {cause}"))
+    }
+}

@@ -1,0 +1,62 @@
+//! Amounts as people read them.
+
+use chrono::DateTime;
+
+/// Such as `850 ms`, `12.3 s`, `4 min 05 s` or `2 h 10 min`.
+pub fn duration(ms: i64) -> String {
+    let seconds = ms / 1000;
+    match ms {
+        ..1000 => format!("{ms} ms"),
+        1000..59_950 => format!("{:.1} s", ms as f64 / 1000.0),
+        59_950..3_600_000 => format!("{} min {:02} s", seconds.max(60) / 60, seconds.max(60) % 60),
+        _ => format!("{} h {:02} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+/// Such as `1.5 GiB`.
+pub fn size(bytes: i64) -> String {
+    bytesize::ByteSize(bytes.max(0).cast_unsigned()).to_string()
+}
+
+/// Such as `1,234,567`.
+pub fn number(value: impl Into<i128>) -> String {
+    let mut text = value.into().to_string();
+    let first = usize::from(text.starts_with('-'));
+    (first + 1..text.len().saturating_sub(2)).rev().step_by(3).for_each(|at| text.insert(at, ','));
+    text
+}
+
+/// Such as `1 task` or `1,200 tasks`.
+pub fn count(amount: usize, noun: &str) -> String {
+    format!("{} {noun}{}", number(amount as u64), if amount == 1 { "" } else { "s" })
+}
+
+/// In UTC, such as `2026-01-31 23:59:59`.
+pub fn time(time_ms: i64) -> String {
+    DateTime::from_timestamp_millis(time_ms).unwrap_or_default().format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn digits_come_in_threes(value: i64, shift in 0..64) {
+            let text = number(value >> shift);
+            prop_assert_eq!(text.replace(',', "").parse::<i64>()?, value >> shift);
+            let lens: Vec<usize> = text.trim_start_matches('-').split(',').map(str::len).collect();
+            prop_assert!((1..=3).contains(&lens[0]) && lens[1..].iter().all(|len| *len == 3), "{}", text);
+        }
+    }
+
+    #[test]
+    fn a_duration_takes_the_unit_that_suits_it() {
+        assert_eq!(
+            [999, 1000, 59_960, 245_000, 7_800_000].map(duration),
+            ["999 ms", "1.0 s", "1 min 00 s", "4 min 05 s", "2 h 10 min"]
+        );
+    }
+}

@@ -1,0 +1,126 @@
+//! The pages. Each handler describes a [`Page`], and one template turns that into HTML, so every text is escaped in one place.
+
+mod address;
+mod application;
+mod applications;
+mod chart;
+mod cluster;
+mod explorer;
+mod load;
+mod logs;
+mod query;
+mod timeline;
+mod view;
+mod window;
+
+use std::sync::Arc;
+
+use address::Address;
+use askama::Template;
+use axum::Router;
+use axum::extract::State;
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::{StatusCode, Uri};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use history::Error;
+use view::{Block, Link, Page};
+
+use crate::Site;
+use crate::spark_api::status_of;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; form-action 'self'; \
+    base-uri 'none'; frame-ancestors 'none'";
+const STYLE: &str = include_str!("../../assets/howdah.css");
+const SCRIPT: &str = include_str!("../../assets/howdah.js");
+
+/// Any other path comes here too, and gets a page that says so.
+pub(crate) fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route("/assets/howdah.css", get(([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
+        .route("/assets/howdah.js", get(([(CONTENT_TYPE, "text/javascript; charset=utf-8")], SCRIPT)))
+        .fallback(get(respond))
+}
+
+async fn respond(State(site): State<Arc<Site>>, uri: Uri) -> Response {
+    let address = Address::of(&uri);
+    let headers = [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (CACHE_CONTROL, "no-store"),
+        (REFERRER_POLICY, "no-referrer"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    let page = match address.parts()[..] {
+        ["clusters", cluster, "logs", ref key @ ..] if site.gives_raw_logs => {
+            match logs::content(&site, cluster, key).await {
+                Ok(content) => return (headers, content).into_response(),
+                Err(error) => Err(error),
+            }
+        }
+        _ => page(&site, &address).await,
+    };
+    let (status, mut page) =
+        page.map_or_else(|error| (status_of(&error), error_page(&error)), |page| (StatusCode::OK, page));
+    page.menu = menu(&site, &address);
+    match page.render() {
+        Ok(html) => (status, headers, Html(html)).into_response(),
+        Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string()).into_response(),
+    }
+}
+
+async fn page(site: &Site, address: &Address) -> Result<Page, Error> {
+    match address.parts()[..] {
+        [] => {
+            let listing = applications::listing(site).await;
+            let is_empty = listing.applications.is_empty() && listing.problems.is_empty() && listing.pending == Some(0);
+            match site.cluster(None).ok().filter(|_| is_empty && site.collector.is_some()) {
+                Some(cluster) => cluster::host(site, cluster, None, address).await,
+                None => applications::page(&listing, &address.at(["applications"])),
+            }
+        }
+        ["applications"] => applications::page(&*applications::listing(site).await, address),
+        ["clusters"] => Ok(cluster::list(&*applications::listing(site).await)),
+        ["clusters", cluster] => cluster::overview(site, cluster, address).await,
+        ["clusters", cluster, "hosts", host] => cluster::host(site, cluster, Some(host), address).await,
+        ["clusters", cluster, "metrics"] => explorer::page(site, cluster, address).await,
+        ["clusters", cluster, "sql"] => query::page(site, cluster, address).await,
+        ["clusters", cluster, "applications", id, ref rest @ ..] => {
+            application::page(site, cluster, id, rest, address).await
+        }
+        ["clusters", _, "logs", ..] => Err(Error::Unknown(crate::spark_api::RAW_LOGS_ARE_OFF.into())),
+        _ => Err(Error::Unknown("There is no such page.".into())),
+    }
+}
+
+/// The last three are of the cluster in view, or else of the server's own.
+fn menu(site: &Site, address: &Address) -> Vec<Link> {
+    let parts = address.parts();
+    let (cluster, section) = match parts[..] {
+        ["clusters", cluster, ref rest @ ..] => (Some(cluster), rest.first().copied().unwrap_or("hosts")),
+        _ => (site.cluster(None).ok(), parts.first().copied().unwrap_or_default()),
+    };
+    let mut items = vec![
+        ("Applications", "applications", Address::new(["applications"])),
+        ("Clusters", "clusters", Address::new(["clusters"])),
+    ];
+    if let Some(cluster) = cluster {
+        let base = Address::new(["clusters", cluster]);
+        items.extend([
+            ("Hosts", "hosts", base.clone()),
+            ("Metrics", "metrics", base.join(["metrics"])),
+            ("SQL", "sql", base.join(["sql"])),
+        ]);
+    }
+    items.into_iter().map(|(text, name, address)| Link::new(text, &address).current_if(name == section)).collect()
+}
+
+fn error_page(error: &Error) -> Page {
+    let title = if let Error::Unknown(_) = error { "Not found" } else { "This cannot be shown" };
+    Page::new(title).section("", [Block::Warning(error.to_string())])
+}
+
+fn now_ms() -> i64 {
+    chrono::Utc::now().timestamp_millis()
+}
