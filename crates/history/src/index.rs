@@ -22,6 +22,7 @@ pub(crate) struct Index {
     pub application: Application,
     /// As they were when the last pass began.
     files: Vec<File>,
+    was_closed: bool,
     is_pass_complete: bool,
     /// The length and checksum of the log's first bytes.
     fingerprint: (u64, u64),
@@ -44,7 +45,7 @@ impl Index {
             *self = Self::default();
         }
         self.fingerprint = (start.len() as u64, crc_fast::crc64_nvme(&start));
-        (self.files, self.is_pass_complete) = (log.files.clone(), false);
+        (self.files, self.was_closed, self.is_pass_complete) = (log.files.clone(), !log.is_open, false);
         self.application.findings = OnceLock::new();
         loop {
             let file = &log.files[self.part];
@@ -65,7 +66,11 @@ impl Index {
         }
     }
 
+    /// A closed log that changes has been mended or replaced.
     fn has_only_grown(&self, log: &Log) -> bool {
+        if self.was_closed {
+            return self.files == log.files;
+        }
         self.files.iter().enumerate().all(|(part, old)| {
             log.files.get(part).is_some_and(|new| {
                 let is_rewritten = new.len == old.len && new.key == old.key && new.version != old.version;

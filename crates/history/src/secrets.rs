@@ -39,6 +39,10 @@ impl Text {
     fn masked(text: String, rule: &Regex) -> Self {
         let mask = |found: &Captures| {
             let kept = found.iter().skip(1).flatten().next().map_or("", |kept| kept.as_str());
+            // Spark's own mask, of which a match may lack the last bracket.
+            if found[0][kept.len()..].trim_end_matches(')') == MASK.trim_end_matches(')') {
+                return found[0].to_owned();
+            }
             format!("{kept}{MASK}{}", if kept.starts_with("://") { "@" } else { "" })
         };
         match rule.replace_all(&text, mask) {
@@ -53,17 +57,17 @@ fn assignments(quote: &str) -> Regex {
     let word =
         "(?i-u:(?:secret|passw(?:or)?d|passphrase|pwd|token|(?:access|account|api)[._-]?key|signature)(?:[._-]?key)?)";
     let key = format!(r"{word}(?:\.[A-Za-z0-9_.-]+)?");
-    let assigned = format!("{key}(?:'|{quote})? *[=:] *");
-    regex(
-        &[
-            format!(r#"({assigned}'|(?i-u:password)'? +')[^'"\\]+"#),
-            format!(r#"({assigned}{quote})[^"\\]+"#),
-            format!(r#"({key}=|[?&]sig=)[^\s'"\\,;&)*][^\s'"\\,;&)]*"#),
-            format!(r#"(--[a-z.-]*{word} +)[^\s'"\\]+"#),
-            r#"(://[^/\s:@"\\]+:)[^/\s@"\\]+@"#.to_owned(),
-        ]
-        .join("|"),
-    )
+    let flag = format!(r#"(?:^|[\s"])--?[A-Za-z._-]*{word} +"#);
+    let before_quote = format!("(?:{key}(?:'|{quote})? *(?:[=:]|[-=]>) *|(?i-u:password)(?:'|{quote})? +|{flag})");
+    let before_word = format!("{key} *(?:[-=]>|=) *|(?i-u:passw(?:or)?d|secret): +|[?&]sig=");
+    let alternatives = [
+        format!(r#"({before_quote}')(?:[^'"\\]|\\[^'"])+"#),
+        format!(r#"({before_quote}{quote})(?:[^"\\]|\\[^"])+"#),
+        format!(r#"({before_word})[^\s'"\\,;&)=][^\s'"\\,;&)]*"#),
+        format!(r#"({flag})[^\s'"\\-][^\s'"\\]*"#),
+        r#"(://[^/\s:@"\\]*:)[^/\s"\\]+@"#.to_owned(),
+    ];
+    regex(&alternatives.join("|"))
 }
 
 fn regex(pattern: &str) -> Regex {
@@ -130,10 +134,17 @@ mod tests {
             r#"{"api_key": "§", "b": 1}"#,
             "postgres://me:§@db:5432/x",
             "https://h/f?sv=1&sig=§",
+            "redis://:§@h:6379",
+            "run --token '§' --db_pwd § -password \"§\"",
+            "password: § and secret = § and Map(password -> §)",
+            "OPTIONS (PASSWORD \"§\")",
         ] {
             let masked = Text::new(shape.replace('§', "hunter2"));
             assert_eq!(*masked, shape.replace('§', MASK));
             assert_eq!(Text::new(masked.to_string()), masked);
+        }
+        for odd in ["mysql://u:p@hunter2@h/x", r"password='a\hunter2'", "password=*hunter2"] {
+            assert!(!Text::new(odd.to_owned()).contains("hunter2"), "{odd}");
         }
         for harmless in ["(token#12 = abc)", "struct<password:string>", "Unexpected token: x", "spark://Worker@h:1"] {
             assert_eq!(&*Text::new(harmless.to_owned()), harmless);

@@ -55,10 +55,6 @@ async fn answer(site: &Site, path: Vec<String>, query: api::Query) -> Result<Res
         },
         _ => return Err(Error::Unknown("the history API has no such path".into())),
     };
-    if rest.is_empty() {
-        // These answers come from the list, and a client may be waiting for the application's end.
-        site.history.list().await;
-    }
     let listed = site.history.find(query.get("cluster"), id, attempt_id).await?;
     let attempt = listed.attempt(attempt_id)?;
     match (rest, attempt_id) {
@@ -67,7 +63,7 @@ async fn answer(site: &Site, path: Vec<String>, query: api::Query) -> Result<Res
         ([only], None) if only == "logs" => logs(site, &listed, &listed.attempts).await,
         ([only], Some(_)) if only == "logs" => logs(site, &listed, std::slice::from_ref(attempt)).await,
         _ => {
-            let (opened, rest) = (site.history.open(attempt).await?, rest.to_vec());
+            let (opened, rest) = (site.history.open(&listed, attempt).await?, rest.to_vec());
             stream(site, opened, move |opened| {
                 api::answer(opened, &rest.iter().map(String::as_str).collect::<Vec<_>>(), &query)
             })

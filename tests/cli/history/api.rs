@@ -27,6 +27,9 @@ fn a_log_is_found_as_it_arrives_and_followed_as_it_grows() -> Result<()> {
         (site.ids("")?, &site.api("/app-1")?["attempts"][0]["completed"]),
         (vec!["app-1".to_owned()], &json!(true))
     );
+    // The cleaner takes the source, once that is shipped.
+    std::fs::rename(site.howdah.path("more/app-1"), site.howdah.path(LOGS).join("app-1"))?;
+    assert_eq!(site.api("/app-1/jobs")?[0]["numCompletedTasks"], 4);
     assert_eq!(http::get(&format!("{}/api/v1/applications", site.server.url), &[])?.status, 401);
     site.howdah.refuses("serve --data other --history typo", &["--history directory", "typo"])
 }
@@ -125,6 +128,12 @@ fn a_lost_or_damaged_index_is_made_again() -> Result<()> {
     std::fs::remove_dir_all(&cache)?;
     let site = site.restart("serve")?;
     assert_eq!(site.api("/app-1/stages/0/0")?, stage);
+    // A longer copy with the same beginning is mended, and has not grown.
+    let whole = std::fs::read_to_string(site.howdah.path(LOGS).join("app-1"))?;
+    for (text, jobs) in [(whole.replace("JobStart", "Other"), 0), (whole, 1)] {
+        site.add("app-1", text)?;
+        assert_eq!(site.api("/app-1/jobs")?.as_array().map(Vec::len), Some(jobs));
+    }
     // Another run takes its place.
     site.add("app-1", log("app-1", 2, 60).end())?;
     assert_eq!(site.api("/app-1/stages/0/0")?["numCompleteTasks"], 60);

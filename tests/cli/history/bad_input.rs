@@ -67,6 +67,7 @@ fn a_log_with_no_end_has_ended_abnormally_at_its_last_event() -> Result<()> {
     ] {
         let record = json!({ "id": "application_1_0001", "state": state, "finalStatus": "SUCCEEDED", "startedTime": 1, "finishedTime": ended_ms });
         site.howdah.write("data/archive/local/yarn/application_1_0000.json", yarn_record(&record))?;
+        site.page("/clusters/local/applications/application_1_0001", &[&format!("<span>{expected}")])?;
         site.page("/?q=application_1", &[&format!("<span>{expected}")])?;
     }
     Ok(())

@@ -178,10 +178,13 @@ fn walk(path: &Path, dir: &str, after: &str, objects: &mut Vec<Object>) -> io::R
     for entry in unless_missing(path.read_dir())?.into_iter().flatten() {
         let entry = entry?;
         let key = key_in(dir, &entry.file_name().to_string_lossy());
-        if entry.file_type()?.is_dir() {
+        let kind = entry.file_type()?;
+        // A read follows a link, so the listing must describe the same file.
+        let metadata = || if kind.is_symlink() { entry.path().metadata() } else { entry.metadata() };
+        if kind.is_dir() {
             walk(&entry.path(), &key, after, objects)?;
         } else if key.as_str() > after
-            && let Some(metadata) = unless_missing(entry.metadata())?
+            && let Some(metadata) = unless_missing(metadata())?
         {
             objects.push(describe(key, &metadata));
         }

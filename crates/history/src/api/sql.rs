@@ -1,12 +1,10 @@
 //! SQL executions.
 
-use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::{Query, Reply, date, list, object, one, unknown};
 use crate::{Application, Error, Execution, Graph, JobStatus, Node};
 
-/// Made only when it is written, since a plan may be large.
 struct View<'a> {
     application: &'a Application,
     execution: &'a Execution,
@@ -21,21 +19,21 @@ pub(super) fn answer<'a>(application: &'a Application, path: &[&str], query: &Qu
         [] => {
             let len = usize::try_from(query.parsed("length", -1_i64)?).ok().filter(|len| *len > 0);
             let page = application.executions.values().skip(query.parsed("offset", 0)?).take(len.unwrap_or(usize::MAX));
-            Ok(list(page.map(view)))
+            Ok(list(page.map(move |execution| view(execution).json())))
         }
         [id] if let Some(execution) = id.parse().ok().and_then(|id| application.executions.get(&id)) => {
-            Ok(one(view(execution).json()?))
+            Ok(one(view(execution).json()))
         }
         _ => Err(unknown("query execution id", &path.join("/"))),
     }
 }
 
 impl View<'_> {
-    fn json(&self) -> Result<Value, Error> {
+    fn json(&self) -> Value {
         let Self { application, execution, .. } = *self;
-        let graph = if self.has_graph { Graph::of(application, execution)? } else { Graph::default() };
+        let graph = if self.has_graph { Graph::of(application, execution) } else { Graph::default() };
         let jobs = |status| execution.jobs_with(application, status).collect::<Vec<_>>();
-        Ok(object(json!({
+        object(json!({
             "id": execution.id,
             "status": execution.status(application),
             "description": execution.description,
@@ -51,7 +49,7 @@ impl View<'_> {
             "errorMessage": execution.error,
             "rootExecutionId": execution.root,
             "modifiedConfigs": execution.settings,
-        })))
+        }))
     }
 }
 
@@ -60,10 +58,4 @@ fn node((id, node): (usize, &Node)) -> Value {
     object(
         json!({ "nodeId": id, "nodeName": node.name, "wholeStageCodegenId": node.codegen, "metrics": metrics, "desc": node.description }),
     )
-}
-
-impl Serialize for View<'_> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        self.json().map_err(S::Error::custom)?.serialize(to)
-    }
 }

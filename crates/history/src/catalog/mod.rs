@@ -1,6 +1,7 @@
 //! The list of applications, kept up to date on demand. Nothing is listed or read while nobody asks,
 //! but for a slow round that keeps a recording cluster's catalogs in the archive.
 
+mod listed;
 mod listing;
 mod shelf;
 
@@ -13,7 +14,8 @@ use std::time::{Duration, Instant};
 use archive::{Access, ErrorKind, Location};
 use futures::StreamExt;
 use futures::stream::iter;
-pub use listing::{Attempt, Listed, Listing, Problem, Status};
+pub use listed::{Attempt, Listed, Status};
+pub use listing::{Listing, Problem};
 use shelf::{Kind, Shelf};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -25,8 +27,8 @@ use crate::{Error, Opened};
 const FORMAT: &str = "1";
 const PARALLEL_LISTINGS: usize = 16;
 const PARALLEL_READS: usize = 32;
-/// A listing that takes longer is not waited for, and is repeated only after [`PAUSE_FACTOR`] times as long.
-const QUICK_LISTING: Duration = Duration::from_secs(1);
+/// A listing of more requests serves for [`PAUSE_FACTOR`] times as long as it took.
+const FEW_REQUESTS: usize = 20;
 const PAUSE_FACTOR: u32 = 10;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 const SAVING_INTERVAL: Duration = Duration::from_mins(1);
@@ -55,7 +57,7 @@ pub struct History {
     settings: Settings,
     shelves: tokio::sync::Mutex<BTreeMap<String, Shelf>>,
     listing: watch::Sender<Arc<Listing>>,
-    /// When the last whole look began, and how long its listing took.
+    /// When the last whole look began, and for how long it serves.
     last_look: Mutex<Option<(Instant, Duration)>>,
     indexes: Indexes,
 }
@@ -84,21 +86,16 @@ impl History {
         self.listing.borrow().clone()
     }
 
-    /// Every application as of now, or as of a short while ago where listing them is slow.
+    /// Every application as of now, or of a short while ago in a large archive.
     pub async fn list(self: &Arc<Self>) -> Arc<Listing> {
         let last_look = *self.last_look.lock().unwrap_or_else(PoisonError::into_inner);
-        match last_look {
-            Some((began, cost)) if cost > QUICK_LISTING => {
-                if began.elapsed() > cost * PAUSE_FACTOR {
-                    self.look();
-                }
-            }
-            _ => _ = self.look().await,
+        if last_look.is_none_or(|(began, lifetime)| began.elapsed() >= lifetime) {
+            self.look().await.ok();
         }
         self.known()
     }
 
-    /// Looks again if it is not known, or not with that attempt. With no `cluster`, the server's own comes first.
+    /// Looks again unless it has long ended. With no `cluster`, the server's own comes first.
     pub async fn find(
         self: &Arc<Self>,
         cluster: Option<&str>,
@@ -106,24 +103,38 @@ impl History {
         attempt: Option<&str>,
     ) -> Result<Arc<Listed>, Error> {
         let find = || self.known().find(cluster, self.settings.cluster.as_deref(), id);
-        let is_whole = |listed: &Arc<Listed>| !listed.attempts.is_empty() && listed.attempt(attempt).is_ok();
-        let (mut changes, mut look) = (self.listing.subscribe(), None);
-        while !find().as_ref().is_ok_and(is_whole) {
-            // Of an application with no event log, a slow listing is not waited for.
-            if look.is_none() && find().is_ok() {
-                self.list().await;
-                break;
-            }
-            tokio::select! {
-                _ = look.get_or_insert_with(|| self.look()) => break,
-                _ = changes.changed() => {}
+        let has_attempt = |listed: &Arc<Listed>| attempt.is_none() || listed.attempt(attempt).is_ok();
+        match find().ok().filter(has_attempt) {
+            Some(listed) if listed.is_settled(self.known().time_ms) => return Ok(listed),
+            Some(_) => _ = self.list().await,
+            None => {
+                // A first look at a large archive takes long, and shows the newest applications first.
+                let (mut changes, mut look) = (self.listing.subscribe(), self.look());
+                while !find().is_ok_and(|listed| !listed.attempts.is_empty() && has_attempt(&listed)) {
+                    tokio::select! {
+                        _ = &mut look => break,
+                        _ = changes.changed() => {}
+                    }
+                }
             }
         }
         find().map_err(|error| self.known().failure.clone().map_or(error, Error::Storage))
     }
 
     /// Reads what is new in the attempt's log. That goes on if the caller gives up.
-    pub async fn open(self: &Arc<Self>, attempt: &Attempt) -> Result<Opened, Error> {
+    pub async fn open(self: &Arc<Self>, listed: &Listed, attempt: &Attempt) -> Result<Opened, Error> {
+        match self.open_copy(attempt).await {
+            // Spark's cleaner may have taken this copy and left another.
+            Err(Error::Unknown(_)) => {
+                self.look().await?;
+                let again = self.known().find(Some(&listed.cluster), None, &listed.id)?;
+                self.open_copy(again.attempt(attempt.summary.attempt.as_deref())?).await
+            }
+            opened => opened,
+        }
+    }
+
+    async fn open_copy(self: &Arc<Self>, attempt: &Attempt) -> Result<Opened, Error> {
         let (history, attempt) = (self.clone(), attempt.clone());
         tokio::spawn(async move { history.indexes.open(&attempt.storage, attempt.log()).await }).await?
     }
@@ -162,7 +173,8 @@ impl History {
             // A role may be limited to its own cluster.
             let failure = folders.err().filter(|error| error.kind != ErrorKind::Denied);
             let cost = began.elapsed() + history.refresh(&mut shelves, clusters, failure).await;
-            *last_look() = Some((began, cost));
+            let is_large = shelves.values().map(Shelf::listing_requests).sum::<usize>() > FEW_REQUESTS;
+            *last_look() = Some((began, if is_large { began.elapsed() + cost * PAUSE_FACTOR } else { Duration::ZERO }));
         })
     }
 

@@ -2,12 +2,12 @@
 //! archive's `apps/`, so that a log is read for the list only once.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter};
+use std::io::{self, BufReader, BufWriter};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use archive::disk::{self, Existing, blocking};
-use archive::{Expect, Location, Storage};
+use archive::{ErrorKind, Expect, Location, Storage};
 use monitor::yarn;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
@@ -54,16 +54,16 @@ struct Freshness {
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
-    pub log: Log,
+    pub log: Arc<Log>,
     pub digest: Digest,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Digest {
-    Spark(Summary),
-    Timeline(Timeline),
-    Yarn(Vec<yarn::Summary>),
+    Spark(Arc<Summary>),
+    Timeline(Arc<Timeline>),
+    Yarn(Vec<Arc<yarn::Summary>>),
     /// Until the log changes.
     Unreadable(String),
     /// It is tried again at each look.
@@ -76,6 +76,17 @@ pub(super) struct Unread {
     kind: Kind,
     storage: Arc<dyn Storage>,
     shelf: String,
+}
+
+impl Digest {
+    /// What could not be read.
+    pub fn flaw(&self) -> Option<&String> {
+        match self {
+            Self::Unreadable(cause) | Self::Unreachable(cause) => Some(cause),
+            Self::Timeline(timeline) => timeline.flaw.as_ref(),
+            Self::Spark(_) | Self::Yarn(_) => None,
+        }
+    }
 }
 
 impl Kind {
@@ -171,8 +182,11 @@ impl Shelf {
         let is_valid =
             |known: &Arc<Entry>| known.log.files == log.files && !matches!(known.digest, Digest::Unreachable(_));
         let Some(known) = known.filter(is_valid) else { return false };
-        if self.entries.get(&log.name).is_none_or(|held| held.log != *log || held.digest != known.digest) {
-            self.put(Entry { log: log.clone(), digest: known.digest.clone() });
+        if self.entries.get(&log.name).is_none_or(|held| *held.log != *log || held.digest != known.digest) {
+            self.put(Entry {
+                log: if *known.log == *log { known.log.clone() } else { Arc::new(log.clone()) },
+                digest: known.digest.clone(),
+            });
         }
         true
     }
@@ -230,15 +244,17 @@ impl Unread {
     pub async fn read(self) -> (String, Entry) {
         let (storage, log) = (self.storage.clone(), self.log.clone());
         let digest = match self.kind {
-            Kind::Spark => spawn_blocking(move || Summary::read(&storage, &log).map(Digest::Spark)).await,
-            Kind::Timeline => spawn_blocking(move || Timeline::read(&storage, &log).map(Digest::Timeline)).await,
+            Kind::Spark => spawn_blocking(move || Summary::read(&storage, &log).map(Arc::new).map(Digest::Spark)).await,
+            Kind::Timeline => {
+                spawn_blocking(move || Timeline::read(&storage, &log).map(Arc::new).map(Digest::Timeline)).await
+            }
             Kind::Yarn => Ok(read_records(&*storage, &log).await),
         };
         let digest = digest.map_err(Error::from).flatten().unwrap_or_else(|error| match error {
             Error::Storage(error) => Digest::Unreachable(error.to_string()),
             other => Digest::Unreadable(other.to_string()),
         });
-        (self.shelf, Entry { log: self.log, digest })
+        (self.shelf, Entry { log: Arc::new(self.log), digest })
     }
 }
 
@@ -246,12 +262,15 @@ async fn read_records(storage: &dyn Storage, log: &Log) -> Result<Digest, Error>
     let mask = |application: yarn::Application| {
         let summary = application.summary;
         let [name, diagnostics] = [&summary.name, &summary.diagnostics].map(|text| Text::new(text.clone()).to_string());
-        yarn::Summary { name, diagnostics, ..summary }
+        Arc::new(yarn::Summary { name, diagnostics, ..summary })
     };
-    Ok(Digest::Yarn(yarn::read(storage, &log.name).await?.1.into_iter().map(mask).collect()))
+    match yarn::read(storage, &log.name).await {
+        Err(error) if error.kind == ErrorKind::Refused => Err(Error::Unreadable(error.to_string())),
+        read => Ok(Digest::Yarn(read?.1.into_iter().map(mask).collect())),
+    }
 }
 
 fn decode(bytes: &[u8]) -> io::Result<BTreeMap<String, Arc<Entry>>> {
-    let entries: Vec<Arc<Entry>> = serde_json::from_slice(&zstd::decode_all(bytes)?)?;
+    let entries: Vec<Arc<Entry>> = serde_json::from_reader(BufReader::new(zstd::Decoder::new(bytes)?))?;
     Ok(entries.into_iter().map(|entry| (entry.log.name.clone(), entry)).collect())
 }

@@ -68,6 +68,7 @@ impl Log {
             log.files.push(File { key: object.key.clone(), len: object.len, version: object.version.0.clone() });
             log.modified_ms = log.modified_ms.max(modified_ms(object));
         }
+        log.files.shrink_to_fit();
         log
     }
 
@@ -120,6 +121,11 @@ impl Log {
             (last.len, last.version) = (object.len, object.version.0);
         }
         self
+    }
+
+    /// Its URL, if it lies in `directory`.
+    pub fn place(&self, directory: &Location) -> String {
+        directory.join(if let [only] = &self.files[..] { &only.key } else { &self.name }).to_string()
     }
 
     pub fn len(&self) -> u64 {

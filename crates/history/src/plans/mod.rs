@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{Application, Error, Execution};
+use crate::{Application, Execution};
 
 const CODEGEN: &str = "WholeStageCodegen";
 /// Each level is scanned once for each above it.
@@ -24,6 +24,7 @@ pub struct Graph {
 }
 
 /// An operator, or a group of them that was compiled together.
+#[derive(Default)]
 pub struct Node {
     /// Such as `HashAggregate`.
     pub name: String,
@@ -65,10 +66,17 @@ struct Tree<'a> {
 }
 
 impl Graph {
-    /// Of the execution's last plan.
-    pub fn of(application: &Application, execution: &Execution) -> Result<Self, Error> {
-        let unreadable = |cause| Error::Unreadable(format!("the plan of SQL execution {} {cause}", execution.id));
-        let tree = Tree::parse(&execution.plan_json).map_err(unreadable)?;
+    /// Of the execution's last plan. One that cannot be read has a single node, which says so.
+    pub fn of(application: &Application, execution: &Execution) -> Self {
+        let tree = match Tree::parse(&execution.plan_json) {
+            Ok(tree) => tree,
+            Err(cause) => {
+                return Self {
+                    nodes: vec![Node { name: format!("This plan {cause}"), ..Node::default() }],
+                    edges: Vec::new(),
+                };
+            }
+        };
         let (mut graph, sources) = tree.graph();
         let metrics = || sources.iter().flat_map(|source| &tree.operators[*source].metrics);
         let values = values::of(
@@ -81,7 +89,7 @@ impl Graph {
                 |metric: &Metric| Some((metric.name.trim().to_owned(), values.get(&metric.accumulator_id)?.clone()));
             node.metrics = tree.operators[*source].metrics.iter().filter_map(valued).collect();
         }
-        Ok(graph)
+        graph
     }
 }
 

@@ -10,8 +10,10 @@ const SPREAD: &str = "(min, med, max (stageId: taskId))";
 
 #[derive(Default)]
 struct Values {
-    /// One for each planned task of the stages that have reported it, and the driver's.
+    /// Those of tasks, and the driver's.
     all: Vec<i64>,
+    /// The other planned tasks of the stages that have reported it. Spark counts each as a zero.
+    zeros: usize,
     /// The largest value, and its stage and task. `None` if it is the driver's.
     largest: Option<(i64, (i32, i32), u64)>,
 }
@@ -27,7 +29,7 @@ pub(super) fn of(application: &Application, execution: &Execution, kinds: BTreeM
     let (kinds, mut texts) = (Vec::from_iter(kinds), HashMap::new());
     for kinds in kinds.chunks((4 * MAX_SORTED / most_tasks).max(1)) {
         let mut found: HashMap<u64, Values> = kinds.iter().map(|(id, _)| (*id, Values::default())).collect();
-        stages.iter().for_each(|(tasks, stage)| add_stage(&mut found, stage, (*tasks as usize).min(MAX_SORTED)));
+        stages.iter().for_each(|(tasks, stage)| add_stage(&mut found, stage, *tasks as usize));
         for (id, value) in &execution.driver_updates {
             if let Some(values) = found.get_mut(id) {
                 values.all.push(*value);
@@ -44,21 +46,26 @@ pub(super) fn of(application: &Application, execution: &Execution, kinds: BTreeM
 
 /// A task that has succeeded is not overwritten by another attempt of it.
 fn add_stage(found: &mut HashMap<u64, Values>, stage: &Stage, tasks: usize) {
-    let (mut starts, mut succeeded) = (HashMap::new(), HashSet::new());
+    let (mut starts, mut succeeded, mut places) = (HashMap::new(), HashSet::new(), HashMap::new());
     for updates in stage.sql_updates() {
         if updates.index as usize >= tasks || succeeded.contains(&updates.index) {
             continue;
         }
+        let next = places.len();
+        let place = *places.entry(updates.index).or_insert(next);
         for (id, value) in updates.values {
             let Some(values) = found.get_mut(&id) else { continue };
-            let start = *starts.entry(id).or_insert(values.all.len());
-            values.all.resize(start + tasks, 0);
-            values.all[start + updates.index as usize] = value;
+            let at = *starts.entry(id).or_insert(values.all.len()) + place;
+            values.all.resize(values.all.len().max(at + 1), 0);
+            values.all[at] = value;
             if values.largest.is_none_or(|(largest, ..)| value > largest) {
                 values.largest = Some((value, stage.key(), updates.task));
             }
         }
         succeeded.extend(updates.has_succeeded.then_some(updates.index));
+    }
+    for (id, start) in starts {
+        found.get_mut(&id).into_iter().for_each(|values| values.zeros += tasks - (values.all.len() - start));
     }
 }
 
@@ -75,11 +82,17 @@ impl Values {
         };
         self.all.retain(|value| *value >= least);
         self.all.sort_unstable();
-        let [min, .., max] = self.all[..] else { return word(self.all.first().copied().unwrap_or(0)) };
+        let zeros = if least == 0 { self.zeros } else { 0 };
+        let (len, at) = (zeros + self.all.len(), |rank: usize| {
+            rank.checked_sub(zeros).and_then(|at| self.all.get(at)).copied().unwrap_or(0)
+        });
+        if len <= 1 {
+            return word(at(0));
+        }
         let place = self
             .largest
             .map_or("driver".to_owned(), |(_, (stage, attempt), task)| format!("stage {stage}.{attempt}: task {task}"));
-        let spread = format!("({}, {}, {} ({place}))", word(min), word(self.all[self.all.len() / 2]), word(max));
+        let spread = format!("({}, {}, {} ({place}))", word(at(0)), word(at(len / 2)), word(at(len - 1)));
         if kind == "average" {
             format!("{SPREAD}:\n{spread}")
         } else {

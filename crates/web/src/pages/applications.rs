@@ -12,7 +12,7 @@ use super::{Address, now_ms};
 use crate::Site;
 
 /// After this, the page shows what has been read so far.
-const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(2);
 const DAY_MS: i64 = 86_400_000;
 const LISTED_PROBLEMS: usize = 100;
 const OLD_LISTING_MS: i64 = 10_000;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, StringViewArray, TimestampMillisecondArray};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use history::{Application, Counts, Executor, Figure, Figures, Job, Listed, Stage, Task};
-use series::Name;
+use series::{LAST_TIME_MS, Name};
 
 use self::Column::{Flag, Number, Text, Time};
 use super::Subject;
@@ -133,7 +133,12 @@ impl Column {
         match self {
             Text(text) => Arc::new(rows.iter().map(text).collect::<StringViewArray>()),
             Number(number) => Arc::new(rows.iter().map(number).collect::<Int64Array>()),
-            Time(time) => Arc::new(rows.iter().map(time).collect::<TimestampMillisecondArray>().with_timezone(UTC)),
+            Time(time) => Arc::new(
+                rows.iter()
+                    .map(|row| time(row).filter(|ms| (0..=LAST_TIME_MS).contains(ms)))
+                    .collect::<TimestampMillisecondArray>()
+                    .with_timezone(UTC),
+            ),
             Flag(flag) => Arc::new(rows.iter().map(flag).collect::<BooleanArray>()),
         }
     }

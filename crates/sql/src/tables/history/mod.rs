@@ -128,7 +128,7 @@ impl Scan {
 
     async fn send_attempt(&self, listed: &Listed, attempt: &Attempt, out: &Sender<Result<RecordBatch>>) -> Result<()> {
         let opened =
-            self.source.history.open(attempt).await.map_err(|error| DataFusionError::External(error.into()))?;
+            self.source.history.open(listed, attempt).await.map_err(|error| DataFusionError::External(error.into()))?;
         opened.flaws().iter().take(1).for_each(|flaw| self.source.notice(format!("{}: {flaw}", listed.id)));
         let (application, known): (_, Vec<Name>) = (&*opened, self.source.hosts.keys().cloned().collect());
         let recorded = |host| {

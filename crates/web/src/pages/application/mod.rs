@@ -54,7 +54,7 @@ pub(super) async fn page(
     let all = site.history.find(Some(cluster), id, address.get("attempt")).await?;
     let opened = match all.attempt(address.get("attempt")) {
         Err(_) if all.attempts.is_empty() => None,
-        attempt => Some(site.history.open(attempt?).await?),
+        attempt => Some(site.history.open(&all, attempt?).await?),
     };
     let listed = opened.as_ref().map_or_else(|| (*all).clone(), |opened| all.as_opened(opened));
     let base = address_of(&listed).with("attempt", address.get("attempt").unwrap_or_default());

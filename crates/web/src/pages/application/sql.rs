@@ -27,14 +27,8 @@ pub(super) fn one(context: &Context, application: &Application, id: &str, page: 
         table(context, application, [execution].into_iter()),
         Block::Code(format!("{:.MAX_SHOWN$}", &*execution.description)),
     ];
-    let plan = match Graph::of(application, execution) {
-        Ok(graph) => Block::table(
-            &["Operator", "Metrics: total (min, median, max, and where the max was)"],
-            graph.nodes.iter().map(row),
-            "",
-        ),
-        Err(error) => Block::Warning(error.to_string()),
-    };
+    let headings = ["Operator", "Metrics: total (min, median, max, and where the max was)"];
+    let plan = Block::table(&headings, Graph::of(application, execution).nodes.iter().map(row), "It has no plan.");
     let text = &execution.plan_text[..execution.plan_text.floor_char_boundary(MAX_TEXT_LEN)];
     let cut = (text.len() < execution.plan_text.len())
         .then(|| Block::Note("This is its first megabyte. The API has all of it.".into()));
