@@ -55,7 +55,7 @@ fn each_fault_is_found_and_the_healthy_job_has_none(up: &Running, ids: &Ids) -> 
         ("faulty", "Lost executors", "It lost 1 executor"),
         ("faulty", "Tiny tasks", "1,200 tasks"),
         ("idle", "Idle executors", "which is 0 %"),
-        ("crowded", "Saturated host", "threads wanted"),
+        ("crowded", "Saturated host", "threads competing"),
     ] {
         let found = findings(name)?;
         assert!(

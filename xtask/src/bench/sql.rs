@@ -60,9 +60,7 @@ pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         Figure::new("the server's first query", first_s * 1000.0, "ms"),
         Figure::new("`sql --archive`, from its start to its end", command_s * 1000.0, "ms"),
     ]);
-    for (query, what, target) in
-        [(BY_METRIC, "all points, grouped by metric", Some(1.5)), (BY_HOUR, "all points, grouped by hour", None)]
-    {
+    for (query, what) in [(BY_METRIC, "all points, grouped by metric"), (BY_HOUR, "all points, grouped by hour")] {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for _ in 0..3 {
             let (seconds, rows) = ask(&server, query)?;
@@ -78,7 +76,7 @@ pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         figures.extend([
             Figure::new(what, ours, "s"),
             Figure::new("DuckDB", theirs, "s"),
-            Figure { target, ..Figure::new("ratio", ours / theirs, "") },
+            Figure::new("ratio", ours / theirs, "").under(1.5),
         ]);
     }
     figures.push(Figure::peak_memory(&server.daemon)?);

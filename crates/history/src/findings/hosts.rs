@@ -36,7 +36,7 @@ const RULES: [Rule; 3] = [
         metrics: ["cpu_idle", "proc_run", "cpu_num"],
         is_short: |[idle, runnable, cpus]| idle <= 10.0 && runnable >= 3.0 * cpus + 4.0,
         describe: |[idle, runnable, cpus]| {
-            format!("its CPUs were {:.0} % busy, and {runnable:.0} threads wanted {cpus:.0} of them", 100.0 - idle)
+            format!("its {cpus:.0} CPUs were {:.0} % busy, with {runnable:.0} threads competing for them", 100.0 - idle)
         },
         advice: "See what else ran on this host. Give YARN no more cores than the host has, and limit the threads that each task starts.",
     },

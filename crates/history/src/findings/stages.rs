@@ -76,7 +76,7 @@ impl Case<'_> {
         let figures = &self.stage.figures;
         let (spilled, read) = (figures[Figure::DiskSpilled], figures.bytes_read());
         let evidence = format!(
-            "Tasks ran out of memory and wrote {} to disk, which had taken {} in memory.",
+            "Tasks lacked memory and wrote {} to disk, which had taken {} in memory.",
             size(spilled),
             size(figures[Figure::MemorySpilled]),
         );

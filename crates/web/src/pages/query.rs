@@ -4,7 +4,7 @@ use history::{Error, units};
 use serde_json::Value;
 
 use super::Address;
-use super::view::{Block, Cell, Field, Form, Link, Page};
+use super::view::{Block, Cell, Field, Form, Link, Page, Table};
 use crate::Site;
 
 const MAX_ROWS: usize = 1000;
@@ -49,11 +49,8 @@ pub(super) async fn page(site: &Site, cluster: &str, address: &Address) -> Resul
         .iter()
         .enumerate()
         .map(|(column, name)| if is_numeric(column) { Cell::number(name) } else { Cell::text(name) });
-    let table = Block::headed(
-        headings.collect(),
-        answer.rows.iter().take(MAX_ROWS).map(|row| row.iter().map(cell).collect()),
-        "No row matches.",
-    );
+    let rows = answer.rows.iter().take(MAX_ROWS).map(|row| row.iter().map(cell).collect());
+    let table = Block::Table(Table { headings: headings.collect(), rows: rows.collect() });
     let cut =
         (answer.rows.len() > MAX_ROWS).then(|| "The first 1,000 are shown. howdah sql gives them all.".to_owned());
     Ok(page.section(

@@ -113,8 +113,14 @@ impl Block {
         Self::headed(headings.iter().map(heading).collect(), rows, if_empty)
     }
 
-    pub fn headed(headings: Vec<Cell>, rows: impl IntoIterator<Item = Vec<Cell>>, if_empty: &str) -> Self {
-        let rows = Vec::from_iter(rows);
+    /// Columns with nothing in them are left out, so that the others fit.
+    pub fn headed(mut headings: Vec<Cell>, rows: impl IntoIterator<Item = Vec<Cell>>, if_empty: &str) -> Self {
+        let mut rows = Vec::from_iter(rows);
+        for column in (0..headings.len()).rev() {
+            if rows.iter().all(|row| row[column].text.is_empty()) {
+                rows.iter_mut().chain([&mut headings]).for_each(|row| _ = row.remove(column));
+            }
+        }
         if rows.is_empty() { Self::Note(if_empty.to_owned()) } else { Self::Table(Table { headings, rows }) }
     }
 }

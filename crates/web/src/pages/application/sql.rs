@@ -23,10 +23,8 @@ pub(super) fn all(context: &Context, application: &Application, page: Page) -> P
 pub(super) fn one(context: &Context, application: &Application, id: &str, page: Page) -> Result<Page, Error> {
     let execution = id.parse().ok().and_then(|id| application.executions.get(&id));
     let execution = execution.ok_or_else(|| Error::Unknown(format!("The application has no SQL execution {id}.")))?;
-    let about = [
-        table(context, application, [execution].into_iter()),
-        Block::Code(format!("{:.MAX_SHOWN$}", &*execution.description)),
-    ];
+    let whole = Cell::long(&execution.description).more.map(|text| Block::Code(format!("{text:.MAX_SHOWN$}")));
+    let about = [table(context, application, [execution].into_iter())].into_iter().chain(whole);
     let headings = ["Operator", "Metrics: total (min, median, max, and where the max was)"];
     let plan = Block::table(&headings, Graph::of(application, execution).nodes.iter().map(row), "It has no plan.");
     let text = &execution.plan_text[..execution.plan_text.floor_char_boundary(MAX_TEXT_LEN)];
