@@ -78,7 +78,7 @@ def faulty(spark: SparkSession) -> None:
     with contextlib.suppress(PySparkException, Py4JJavaError):
         step(spark, "Fail", "SELECT if(id = 3, raise_error('bad <b>row</b>'), id) FROM range(0, 4, 1, 4)")
     skew_and_spill(spark, 3_000_000)
-    step(spark, "Collect garbage", "SELECT reflect('java.lang.System', 'gc') FROM range(0, 60, 1, 2)")
+    step(spark, "Collect garbage", "SELECT reflect('java.lang.System', 'gc') FROM range(0, 130, 1, 2)")
     tiny_tasks(spark, 1200)
 
     def uneven(_: TaskContext) -> None:

@@ -92,7 +92,15 @@ fn compare(path: &str, ours: &Value, theirs: &Value, is_unfinished: bool, differ
         _ if STORAGE.iter().any(|key| path.ends_with(key))
             && ours.as_i64() < theirs.as_i64()
             && ours.as_i64() > Some(0) => {}
+        (Value::String(our), Value::String(their)) if is_tie(our, their) => {}
         _ if ours == theirs => {}
         _ => differences.push(format!("{path}: {:.200} against {:.200}", ours.to_string(), theirs.to_string())),
     }
+}
+
+/// Where two stages share a SQL metric's largest value, Spark names the one that its hash table has first.
+fn is_tie(ours: &str, theirs: &str) -> bool {
+    let [ours, theirs] = [ours, theirs].map(|text| text.rsplit_once(": task ")?.0.rsplit_once(" (stage "));
+    ours.zip(theirs)
+        .is_some_and(|((our_figures, our_stage), (figures, stage))| our_figures == figures && our_stage != stage)
 }
