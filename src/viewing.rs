@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use archive::{Access, Location};
-use chrono::DateTime;
 use history::{History, Settings};
 use store::Store;
 use web::TABLES;
@@ -71,8 +70,8 @@ pub fn history(
 }
 
 pub fn last_upload(time_ms: Option<i64>) -> String {
-    match time_ms.and_then(DateTime::from_timestamp_millis) {
-        Some(time) => format!("last upload {} UTC", time.format("%Y-%m-%d %H:%M:%S")),
+    match time_ms {
+        Some(time) => format!("last upload {} UTC", history::units::time(time)),
         None => "no point has been uploaded".to_owned(),
     }
 }

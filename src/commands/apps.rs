@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use chrono::DateTime;
 use monitor::yarn::{self, Application, Summary};
 
 use crate::settings::{Apps, Common};
@@ -104,10 +103,7 @@ fn row(cluster: &str, summary: &Summary) -> [String; 11] {
     [
         cluster.to_owned(),
         summary.id.clone(),
-        DateTime::from_timestamp_millis(summary.started_time)
-            .unwrap_or_default()
-            .format("%Y-%m-%d %H:%M:%S")
-            .to_string(),
+        history::units::time(summary.started_time),
         summary.status().to_owned(),
         summary.user.clone(),
         summary.queue.clone(),

@@ -64,7 +64,7 @@ async fn tend(
     // This data directory's WAL belongs to its own cluster alone.
     let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
     let lock = Store::lock(if own.is_some() { data_dir } else { scratch.path() })?;
-    let store = open_store(common, lock, tables, RetentionWish::default()).await?;
+    let (store, _) = open_store(common, lock, tables, RetentionWish::default()).await?;
     store.flush().await?;
     Ok(Some(store.tend(Tending::Everything, Utc::now().timestamp_millis()).await?))
 }

@@ -35,7 +35,7 @@ pub async fn run(common: &Common, settings: &ImportAms) -> anyhow::Result<ExitCo
 async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow::Result<ExitCode> {
     let (tables, access) = (common.cluster()?.1.join(TABLES), common.access()?);
     let ams = Ams::connect(settings.url.clone(), Http::new(access.hadoop_identity.clone())?, settings.rate).await?;
-    let store = open_store(common, Store::lock(scratch)?, &tables, settings.retention.wish()).await?;
+    let (store, _) = open_store(common, Store::lock(scratch)?, &tables, settings.retention.wish()).await?;
     let mut import = Import::new(ams, &store).await?;
 
     let mut tallies = Vec::new();

@@ -91,10 +91,10 @@ impl Serving for Server {
             None => view(common, settings).await.map(|(cluster, store)| (cluster, store, None, None))?,
             Some(((cluster, folder), lock)) => {
                 let retention = RetentionWish { at_least: ams.retention_days, ..settings.retention.wish() };
-                let store = open_store(common, lock, &folder.join(TABLES), retention).await?;
+                let (store, access) = open_store(common, lock, &folder.join(TABLES), retention).await?;
                 store.join(member(common, scheme, listener.address(), &peer_token), Box::<HttpLink>::default()).await?;
                 let control = open_control(common, &url, &cluster).await?;
-                (Some(cluster), Some(store), Some(control), Some(access_to(common, &folder.join(TABLES)).await?))
+                (Some(cluster), Some(store), Some(control), Some(access))
             }
         };
         let history =
@@ -229,24 +229,20 @@ fn member(common: &Common, scheme: &str, address: SocketAddr, token: &Token) -> 
     Member { name, url: format!("{scheme}://{authority}"), token: token.reveal_encoded() }
 }
 
+/// Upkeep rewrites files, so a cluster whose tables have a KMS key keeps it where none is given. The access has that key.
 pub async fn open_store(
     common: &Common,
     lock: DataDir,
     tables: &Location,
     retention: RetentionWish,
-) -> anyhow::Result<Store> {
-    let access = access_to(common, tables).await?;
-    Ok(Store::open(lock, access.storage(tables)?, retention, access.kms_key).await?)
-}
-
-/// Upkeep rewrites files, so a cluster whose tables have a KMS key keeps it where none is given.
-async fn access_to(common: &Common, tables: &Location) -> anyhow::Result<Access> {
+) -> anyhow::Result<(Store, Access)> {
     let access = common.access()?;
     let kms_key = match access.kms_key.clone() {
         None => Store::kms_key_of(&*access.storage(tables)?).await?,
         given => given,
     };
-    Ok(Access { kms_key, ..access })
+    let access = Access { kms_key: kms_key.clone(), ..access };
+    Ok((Store::open(lock, access.storage(tables)?, retention, kms_key).await?, access))
 }
 
 async fn listen(settings: &settings::Server, ams: &ams::Site) -> anyhow::Result<Listener> {

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::log::{Log, Source, modified_ms};
+use crate::log::{Log, Source};
 use crate::{Error, Text};
 
 /// One DAG of a Tez application. Times are Unix milliseconds.
@@ -88,7 +88,7 @@ pub(crate) fn group(objects: &[Object]) -> Vec<Log> {
     let log = |objects: &[Object]| {
         let summaries = objects.iter().filter(|object| object.key.contains("/summarylog-"));
         Log {
-            modified_ms: objects.iter().map(modified_ms).max().unwrap_or(0),
+            modified_ms: objects.iter().map(Object::modified_ms).max().unwrap_or(0),
             ..Log::of(application(&objects[0]), summaries)
         }
     };

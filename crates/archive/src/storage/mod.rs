@@ -141,6 +141,13 @@ impl Body for Bytes {
     }
 }
 
+impl Object {
+    /// When it was last written, in Unix milliseconds.
+    pub fn modified_ms(&self) -> i64 {
+        self.modified.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64)
+    }
+}
+
 impl Write<'_> {
     fn is_append(&self) -> bool {
         self.base.is_some_and(|base| base.key == self.key)

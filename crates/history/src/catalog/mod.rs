@@ -211,7 +211,9 @@ impl History {
         let mut entries = iter(unread).map(shelf::Unread::read).buffer_unordered(PARALLEL_READS);
         let (mut shown, mut saved) = (began, Instant::now());
         while let Some((shelf, entry)) = entries.next().await {
-            shelves.get_mut(&shelf).into_iter().zip([entry]).for_each(|(shelf, entry)| shelf.put(entry));
+            if let Some(shelf) = shelves.get_mut(&shelf) {
+                shelf.put(entry);
+            }
             pending -= 1;
             if shown.elapsed() > PROGRESS_INTERVAL {
                 self.show(shelves, pending, failure.as_ref());

@@ -139,8 +139,10 @@ impl Shelf {
 
     /// Drops what is gone, and returns what must be read.
     pub async fn list(&mut self) -> Vec<Unread> {
-        let listed =
-            async { Ok::<_, archive::Error>((self.storage.clone()?, self.storage.clone()?.list("", "").await?)) };
+        let listed = async {
+            let storage = self.storage.clone()?;
+            storage.list("", "").await.map(|objects| (storage, objects))
+        };
         let (storage, objects) = match listed.await {
             Ok(listed) => listed,
             Err(error) => {

@@ -4,7 +4,6 @@ mod codec;
 mod lines;
 
 use std::collections::BTreeMap;
-use std::time::UNIX_EPOCH;
 
 use archive::{Location, Object, Storage};
 pub(crate) use lines::{Lines, Place, Source};
@@ -66,7 +65,7 @@ impl Log {
         let mut log = Self { name, ..Self::default() };
         for object in objects {
             log.files.push(File { key: object.key.clone(), len: object.len, version: object.version.0.clone() });
-            log.modified_ms = log.modified_ms.max(modified_ms(object));
+            log.modified_ms = log.modified_ms.max(object.modified_ms());
         }
         log.files.shrink_to_fit();
         log
@@ -138,10 +137,6 @@ impl File {
     pub fn name(&self) -> &str {
         split(self.key.strip_suffix(IN_PROGRESS).unwrap_or(&self.key)).1
     }
-}
-
-pub(crate) fn modified_ms(object: &Object) -> i64 {
-    object.modified.duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64)
 }
 
 fn split(key: &str) -> (&str, &str) {

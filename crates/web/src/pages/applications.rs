@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use chrono::NaiveDate;
 use history::{Error, Listed, Listing, Status, units};
+use series::Step;
 
 use super::view::{Block, Cell, Field, Form, Page, Pager};
 use super::{Address, now_ms};
@@ -13,7 +14,6 @@ use crate::Site;
 
 /// After this, the page shows what has been read so far.
 const PATIENCE: Duration = Duration::from_secs(2);
-const DAY_MS: i64 = 86_400_000;
 const LISTED_PROBLEMS: usize = 100;
 const OLD_LISTING_MS: i64 = 10_000;
 
@@ -32,7 +32,8 @@ pub(super) fn page(listing: &Listing, address: &Address) -> Result<Page, Error> 
         let day = day.map_err(|_| Error::BadRequest(format!("{key} must be a day like 2026-01-31.")))?;
         Ok::<_, Error>(day.map(|day| day.and_time(chrono::NaiveTime::MIN).and_utc().timestamp_millis()))
     };
-    let started = day_ms("since")?.unwrap_or(i64::MIN)..day_ms("until")?.map_or(i64::MAX, |day_ms| day_ms + DAY_MS);
+    let started =
+        day_ms("since")?.unwrap_or(i64::MIN)..day_ms("until")?.map_or(i64::MAX, |day_ms| day_ms + Step::Day.ms());
     let is_wanted = |listed: &&Listed| {
         let exact = [("cluster", &*listed.cluster), ("type", listed.kind()), ("status", listed.status(now_ms).name())];
         exact.iter().all(|(key, value)| address.get(key).is_none_or(|asked| asked.eq_ignore_ascii_case(value)))

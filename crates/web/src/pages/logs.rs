@@ -1,7 +1,6 @@
 //! The daemon and container logs that agents have shipped.
 
 use std::collections::BTreeSet;
-use std::time::UNIX_EPOCH;
 
 use archive::{ErrorKind, Object};
 use axum::body::Body;
@@ -38,11 +37,8 @@ pub(super) async fn of(
     }
     let listings: Vec<_> = folders.iter().map(|folder| storage.list(folder, "")).collect();
     let mut files: Vec<Object> = futures::stream::iter(listings).buffered(PARALLEL_LISTINGS).try_concat().await?;
-    let (is_own, modified_ms) = (
-        |file: &Object| file.key.contains(&listed.id),
-        |file: &Object| file.modified.duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64),
-    );
-    files.retain(|file| is_own(file) || !file.key.contains("/application_") && modified_ms(file) >= listed.start_ms());
+    let is_own = |file: &Object| file.key.contains(&listed.id);
+    files.retain(|file| is_own(file) || !file.key.contains("/application_") && file.modified_ms() >= listed.start_ms());
     files.retain(|file| address.get("q").is_none_or(|part| file.key.contains(part)));
     files.sort_by_key(|file| !is_own(file));
 
@@ -51,7 +47,7 @@ pub(super) async fn of(
         let name = Cell { class: "long", ..Cell::text(&file.key) };
         vec![
             if site.gives_raw_logs { name.to(&base.join(file.key.split('/'))) } else { name },
-            Cell::time(Some(modified_ms(file))),
+            Cell::time(Some(file.modified_ms())),
             Cell::size(file.len.cast_signed()),
         ]
     };
