@@ -19,6 +19,7 @@ use store::Store;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
+use crate::memory::{BoundGrowth, Meter};
 use crate::source::Source;
 use crate::summarize::Summarize;
 use crate::text::{self, Request};
@@ -27,7 +28,7 @@ use crate::{Answer, Error, ids, tables};
 const PARALLEL_QUERIES: usize = 2;
 /// A long chain of operators is a deep tree. Only what is used of this is resident.
 const STACK_LEN: usize = 256 * 1024 * 1024;
-/// Each makes any amount of text from a number, which no memory limit would see in time.
+/// Each makes any amount of text from a number.
 const UNBOUNDED_FUNCTIONS: [&str; 3] = ["lpad", "repeat", "rpad"];
 
 /// Answers queries, each about one cluster.
@@ -42,7 +43,7 @@ pub struct Engine {
 pub struct Limits {
     /// From asking to the last row.
     pub time: Duration,
-    /// In bytes, for the query's work and again for its answer.
+    /// In bytes, for all that the query holds at once, its answer included.
     pub memory: usize,
 }
 
@@ -88,16 +89,19 @@ impl Engine {
             source
                 .notice(format!("the collector {url} does not answer, so points that it has not flushed are missing"));
         }
-        let runtime =
-            Builder::new_multi_thread().worker_threads(threads()).thread_stack_size(STACK_LEN).enable_time().build();
-        let runtime = runtime.map_err(|cause| Error::Crashed(cause.to_string()))?;
-        let (query, read) = (query.to_owned(), source.clone());
+        let meter = Meter::new(memory_limit);
+        let runtime = runtime(meter.clone()).map_err(|cause| Error::Crashed(cause.to_string()))?;
+        let (query, read, counted) = (query.to_owned(), source.clone(), meter.clone());
         let task = runtime.spawn(async move {
             let _turn = turn;
-            answer(&read, &query).await
+            answer(&read, &query, counted).await
         });
         let _threads = Threads(Some(runtime));
-        let answer = task.await.map_err(|cause| Error::Crashed(cause.to_string()))??;
+        let answer = tokio::select! {
+            ended = task => Some(ended.map_err(|cause| Error::Crashed(cause.to_string()))??),
+            () = meter.passed() => None,
+        };
+        let answer = answer.filter(|_| !meter.is_passed()).ok_or(Error::Memory(memory_limit))?;
         Ok(Answer {
             notices: source.notices(),
             files_read: source.effort.files.load(Ordering::Relaxed),
@@ -108,14 +112,24 @@ impl Engine {
     }
 }
 
-async fn answer(source: &Arc<Source>, query: &str) -> Result<Answer, Error> {
+fn runtime(meter: Arc<Meter>) -> std::io::Result<Runtime> {
+    Builder::new_multi_thread()
+        .worker_threads(threads())
+        .thread_stack_size(STACK_LEN)
+        .on_thread_start(move || Meter::attach(Some(meter.clone())))
+        .on_thread_stop(|| Meter::attach(None))
+        .enable_time()
+        .build()
+}
+
+async fn answer(source: &Arc<Source>, query: &str, meter: Arc<Meter>) -> Result<Answer, Error> {
     let (statement, spellings) = match text::parse(query)? {
         Request::Tables => return Ok(tables::list()),
         Request::Describe(table) => return tables::describe(&table),
         Request::Query { statement, spellings } => (statement, spellings),
     };
     let run = async {
-        let session = session(source)?;
+        let session = session(source, meter)?;
         let plan = session.state().statement_to_plan(Statement::Statement(statement)).await?;
         SQLOptions::new()
             .with_allow_ddl(false)
@@ -129,7 +143,7 @@ async fn answer(source: &Arc<Source>, query: &str) -> Result<Answer, Error> {
     run.await.map_err(|error| Error::of(&error, source.memory_limit))
 }
 
-fn session(source: &Arc<Source>) -> DataFusionResult<SessionContext> {
+fn session(source: &Arc<Source>, meter: Arc<Meter>) -> DataFusionResult<SessionContext> {
     let no_files = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
     let runtime =
         RuntimeEnvBuilder::new().with_memory_limit(source.memory_limit, 1.0).with_disk_manager_builder(no_files);
@@ -143,6 +157,7 @@ fn session(source: &Arc<Source>) -> DataFusionResult<SessionContext> {
         .with_runtime_env(runtime.build_arc()?)
         .with_default_features()
         .with_analyzer_rules([own_rule].into_iter().chain(Analyzer::new().rules).collect())
+        .with_analyzer_rule(Arc::new(BoundGrowth(meter)))
         .with_optimizer_rule(Arc::new(Summarize));
     let session = SessionContext::new_with_state(state.build());
     UNBOUNDED_FUNCTIONS.iter().for_each(|name| session.deregister_udf(name));

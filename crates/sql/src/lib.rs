@@ -4,6 +4,7 @@ mod answer;
 mod engine;
 mod error;
 mod ids;
+mod memory;
 mod source;
 mod summarize;
 mod tables;

@@ -23,6 +23,7 @@ fn a_query_only_reads_and_stays_within_its_limits() -> Result<()> {
         ("", "SELECT * FROM 'secret.csv'", "not found"),
         ("", "SELECT 1; SELECT 2", "one query at a time"),
         ("", "SELECT repeat('x', 2000000000)", "Invalid function"),
+        ("", "SELECT string_agg(host, ',') OVER () FROM points", "takes no OVER"),
         ("", "SELECT nothing FROM points", "No field named nothing"),
         ("", &chain, "10,000 words"),
         ("--sql-time-limit 200ms", &format!("SELECT sum(value % 7) FROM {endless}"), "--sql-time-limit"),
@@ -51,6 +52,39 @@ fn a_query_only_reads_and_stays_within_its_limits() -> Result<()> {
     other.refuses(&command, &["needs a token", "HOWDAH_TOKEN"])?;
     other.set("HOWDAH_TOKEN", "wrong");
     other.refuses(&command, &["refuses the token"])
+}
+
+#[test]
+fn the_memory_limit_sees_text_and_windows() -> Result<()> {
+    let cluster = Cluster::start()?;
+    // Unchecked, each of these would take terabytes.
+    let nested = |start: &str, step: &str| (0..12).fold(start.to_owned(), |inner, _| step.replace('?', &inner));
+    let doubled = (0..40).fold("SELECT host AS t FROM points".to_owned(), |rows, level| {
+        let step = ["t || t", "concat(t, t)", "concat_ws(t, 'a', 'b', 'c')", "encode(t, 'hex')"][level % 4];
+        format!("{rows}), t{} AS (SELECT {step} AS t FROM t{level}", level + 1)
+    });
+    let (long, many) = ("x".repeat(2000), "generate_series(1, 1000000000000)");
+    for query in [
+        format!("SELECT length({})", nested("'x'", "replace(?, 'x', 'xxxxxxxxxxxxxxxx')")),
+        format!("SELECT length({}) FROM points", nested("host", "regexp_replace(?, '.', 'xxxxxxxxxxxxxxxx', 'g')")),
+        format!("WITH t0 AS ({doubled}) SELECT max(length(t)) FROM t40"),
+        format!("SELECT '{long}', value FROM {many}"),
+        format!("SELECT * FROM {many}, (SELECT string_agg(value::text, ',') FROM generate_series(1, 100000))"),
+        format!("SELECT max(share) FROM (SELECT value / sum(value) OVER () AS share FROM {many})"),
+    ] {
+        let outcome = cluster.attempt("--sql-memory-limit 10MB", &query)?;
+        assert!(outcome.code == Some(1) && outcome.stderr.contains("more than 10 MB"), "{query:.80}: {outcome:?}");
+    }
+    cluster.check(&[
+        ("SELECT replace('a.b', '.', '--') || 1 || concat_ws('/', 'x', NULL, 'y') AS t", "a--b1x/y"),
+        (
+            "SELECT count('x' || NULL), count(DISTINCT concat(app, NULL) || '') = count(DISTINCT app) FROM points",
+            "0,true",
+        ),
+        ("SELECT length(string_agg('ab', '')) FROM generate_series(1, 100000)", "200000"),
+        ("SELECT (SELECT string_agg(value::text, '' ORDER BY value) FROM generate_series(1, 3)) AS t", "123"),
+        ("SELECT to_char(DATE '2024-02-03', '%Y') || (regexp_match('ab', '(b)') IS NOT NULL) AS t", "2024true"),
+    ])
 }
 
 #[test]
