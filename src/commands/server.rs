@@ -10,6 +10,7 @@ use anyhow::{anyhow, ensure};
 use archive::{Access, Location};
 use async_trait::async_trait;
 use monitor::SendError;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use series::{Retention, RetentionWish, Series};
 use store::{DataDir, Member, Store};
 use tokio::sync::Semaphore;
@@ -78,7 +79,7 @@ impl Serving for Server {
         );
         let recording = if settings.read_only { None } else { Some((common.cluster()?, Store::lock(&data_dir)?)) };
         settings.history.iter().try_for_each(check_directory)?;
-        let listener = listen(settings, &ams).await?;
+        let listener = listen(settings, &ams)?;
         let (token, token_file) = match chosen_token()? {
             Some(token) => (token, None),
             None => (Token::from_file(&data_dir.join(TOKEN_FILE))?, Some(data_dir.join(TOKEN_FILE))),
@@ -93,7 +94,7 @@ impl Serving for Server {
                 let retention = RetentionWish { at_least: ams.retention_days, ..settings.retention.wish() };
                 let (store, access) = open_store(common, lock, &folder.join(TABLES), retention).await?;
                 store.join(member(common, scheme, listener.address(), &peer_token), Box::<HttpLink>::default()).await?;
-                let control = open_control(common, &url, &cluster).await?;
+                let control = open_control(common, &url, &cluster)?;
                 (Some(cluster), Some(store), Some(control), Some(access))
             }
         };
@@ -208,8 +209,8 @@ pub fn chosen_token() -> anyhow::Result<Option<Token>> {
 }
 
 /// The port for commands on this data directory, which they find in its state.
-async fn open_control(common: &Common, url: &Url, cluster: &str) -> anyhow::Result<(Listener, Token)> {
-    let (listener, token) = (Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Vec::new(), None).await?, Token::random());
+fn open_control(common: &Common, url: &Url, cluster: &str) -> anyhow::Result<(Listener, Token)> {
+    let (listener, token) = (Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Vec::new(), None)?, Token::random());
     let state = ServerState {
         url: url.clone(),
         archive: common.archive_or_default()?,
@@ -245,19 +246,22 @@ pub async fn open_store(
     Ok((Store::open(lock, access.storage(tables)?, retention, kms_key).await?, access))
 }
 
-async fn listen(settings: &settings::Server, ams: &ams::Site) -> anyhow::Result<Listener> {
+fn listen(settings: &settings::Server, ams: &ams::Site) -> anyhow::Result<Listener> {
     ensure!(
         settings.tls_cert.is_some() || !ams.needs_tls,
         "ams-site.xml has HTTPS_ONLY; export the collector's keystore as PEM (see docs/ambari.md), and give --tls-cert"
     );
     ensure!(settings.tls_cert.is_some() || settings.tls_key.is_none(), "--tls-key needs --tls-cert");
+    // Each sink keeps a connection, and a process starts with leave for only 1,024 files.
+    let open_files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files }).ok();
     let load = |certificate: &PathBuf| Tls::load(certificate, settings.tls_key.as_ref().unwrap_or(certificate));
     let address = match settings.listen {
         Some(address) => address,
         None => settings::address(ams.address.as_deref().unwrap_or(DEFAULT_ADDRESS))
             .map_err(|remedy| anyhow!("cannot use the address in ams-site.xml: {remedy}"))?,
     };
-    Ok(Listener::bind(address, settings.allow.clone(), settings.tls_cert.as_ref().map(load).transpose()?).await?)
+    Ok(Listener::bind(address, settings.allow.clone(), settings.tls_cert.as_ref().map(load).transpose()?)?)
 }
 
 fn negotiator(keytab: &Path) -> anyhow::Result<Arc<Negotiator>> {

@@ -1,17 +1,20 @@
 //! The body of `POST /metrics`.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use series::{Details, Metric, Name, Point, Report, Series, Step};
+use series::{Heading, Name, Point, Reports, Series, Step};
 
 use crate::{Failure, Rules};
 
 pub(crate) const MAX_NAME_LEN: usize = 2048;
+/// A sink sends a minute of points at a time.
+const USUAL_POINTS: usize = 7;
 /// A time below this is a time in seconds.
 pub const FIRST_TIME_IN_MS: i64 = 9_999_999_999;
 
@@ -19,7 +22,7 @@ pub const FIRST_TIME_IN_MS: i64 = 9_999_999_999;
 #[derive(Debug, Default, PartialEq)]
 pub struct Post {
     /// The good entries, with their good points.
-    pub reports: Vec<Report>,
+    pub reports: Reports,
     /// The bad ones. Java sinks never send a batch again, so these must not fail the others.
     pub rejections: Vec<Rejection>,
     /// Points that are too far ahead or too old.
@@ -27,7 +30,7 @@ pub struct Post {
     /// Values that say "no measurement": null, an empty string, NaN or an infinity.
     pub empty_values: usize,
     /// The time of each host's newest point, refused or not.
-    pub newest_ms: HashMap<Name, i64>,
+    pub newest_ms: BTreeMap<Name, i64>,
 }
 
 /// An entry that was skipped, or lost points.
@@ -45,30 +48,28 @@ pub struct Rejection {
 
 #[derive(Deserialize)]
 #[serde(expecting = r#"an object like {"metrics":[...]}"#)]
-struct Body<'a> {
-    #[serde(borrow)]
-    metrics: Vec<&'a RawValue>,
+struct Body<E> {
+    metrics: Vec<E>,
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object")]
+#[serde(expecting = "an object", bound(deserialize = "'de: 'a"))]
 struct Entry<'a> {
-    metricname: Option<Name>,
-    appid: Option<Name>,
-    hostname: Option<Name>,
-    instanceid: Option<Name>,
+    metricname: Option<Text<'a>>,
+    appid: Option<Text<'a>>,
+    hostname: Option<Text<'a>>,
+    instanceid: Option<Text<'a>>,
     #[serde(rename = "type")]
-    kind: Option<Name>,
-    units: Option<Name>,
-    #[serde(borrow)]
+    kind: Option<Text<'a>>,
+    units: Option<Text<'a>>,
     metrics: Option<Values<'a>>,
-    metadata: Option<Hints>,
+    metadata: Option<Hints<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Hints {
-    #[serde(rename = "skipAggregation")]
-    skip_aggregation: Option<serde_json::Value>,
+struct Hints<'a> {
+    #[serde(rename = "skipAggregation", borrow)]
+    skip_aggregation: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -77,25 +78,26 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 /// Times and values as written. A map would drop a repeated time, whose larger value must win.
 struct Values<'a>(Vec<(Text<'a>, &'a RawValue)>);
 
+/// Sorts the entries of one body.
+struct Sorter<'a> {
+    post: Post,
+    rules: &'a Rules,
+    in_time: RangeInclusive<i64>,
+    now_ms: i64,
+    /// Those of the entry at hand.
+    points: Vec<Point>,
+}
+
 /// Reads a body that came at `now_ms`. Only JSON that is malformed as a whole is an error, which names the place.
 pub fn read_post(body: &[u8], rules: &Rules, oldest_ms: i64, now_ms: i64) -> Result<Post, Failure> {
-    let (text, mut mended) = (String::from_utf8_lossy(body), String::new());
-    let body: Body = crate::parse_json(&text, &mut mended)?;
-    // Stored with a replacement character, two names could become one.
-    let is_garbled = |entry: &str| matches!(text, Cow::Owned(_)) && entry.contains(char::REPLACEMENT_CHARACTER);
-    let mut post = Post::default();
-    for (index, raw) in body.metrics.into_iter().enumerate() {
-        let entry = serde_json::from_str::<Entry>(raw.get()).map_err(|error| format!("{error} of the entry"));
-        let entry = if is_garbled(raw.get()) { Err("it is not in UTF-8".to_owned()) } else { entry };
-        let report = entry.and_then(|entry| entry.to_report(rules, &mut post.empty_values));
-        if let Err(cause) = report.and_then(|report| post.admit(report, oldest_ms, now_ms)) {
-            let fields: HashMap<Cow<str>, &RawValue> = serde_json::from_str(raw.get()).unwrap_or_default();
-            let [name, host] =
-                ["metricname", "hostname"].map(|field| serde_json::from_str(fields.get(field)?.get()).ok());
-            post.rejections.push(Rejection { index, name, host, cause });
-        }
+    let in_time = oldest_ms..=now_ms + Step::Hour.ms();
+    let mut sorter = Sorter { post: Post::default(), rules, in_time, now_ms, points: Vec::new() };
+    // One pass serves nearly every body. Only a second can tell a bad entry from the good ones around it.
+    match str::from_utf8(body).ok().and_then(|text| serde_json::from_str::<Body<Entry>>(text).ok()) {
+        Some(body) => body.metrics.iter().enumerate().for_each(|(index, entry)| sorter.take(index, entry)),
+        None => sorter.take_each_alone(body)?,
     }
-    Ok(post)
+    Ok(sorter.post)
 }
 
 /// A body that howdah and AMS both accept.
@@ -103,20 +105,57 @@ pub fn write_post(series: &[Series]) -> Vec<u8> {
     crate::reply::series_reply(series, false)
 }
 
-impl Post {
-    /// Keeps the points that are in time, and says what is wrong with the others.
-    fn admit(&mut self, mut report: Report, oldest_ms: i64, now_ms: i64) -> Result<(), String> {
-        let Series { host, points, .. } = &mut report.series;
-        if let Some(newest_ms) = points.iter().map(|point| point.time_ms).max() {
-            self.newest_ms.entry(host.clone()).and_modify(|kept| *kept = newest_ms.max(*kept)).or_insert(newest_ms);
+impl Sorter<'_> {
+    fn take_each_alone(&mut self, body: &[u8]) -> Result<(), Failure> {
+        let (text, mut mended) = (String::from_utf8_lossy(body), String::new());
+        let body: Body<&RawValue> = crate::parse_json(&text, &mut mended)?;
+        // Stored with a replacement character, two names could become one.
+        let is_garbled = |entry: &str| matches!(text, Cow::Owned(_)) && entry.contains(char::REPLACEMENT_CHARACTER);
+        for (index, raw) in body.metrics.into_iter().enumerate() {
+            let cause = match serde_json::from_str::<Entry>(raw.get()) {
+                _ if is_garbled(raw.get()) => "it is not in UTF-8".to_owned(),
+                Err(error) => format!("{error} of the entry"),
+                Ok(entry) => {
+                    self.take(index, &entry);
+                    continue;
+                }
+            };
+            let fields: HashMap<Cow<str>, &RawValue> = serde_json::from_str(raw.get()).unwrap_or_default();
+            let [name, host] =
+                ["metricname", "hostname"].map(|field| serde_json::from_str(fields.get(field)?.get()).ok());
+            self.post.rejections.push(Rejection { index, name, host, cause });
         }
-        let in_time = oldest_ms..=now_ms + Step::Hour.ms();
-        let refused: Vec<Point> = points.extract_if(.., |point| !in_time.contains(&point.time_ms)).collect();
-        self.refused_points += refused.len();
-        self.reports.push(report);
+        Ok(())
+    }
+
+    fn take(&mut self, index: usize, entry: &Entry) {
+        if let Err(cause) = self.admit(entry) {
+            let [name, host] = [&entry.metricname, &entry.hostname].map(|text| Some(Name::from(&*text.as_ref()?.0)));
+            self.post.rejections.push(Rejection { index, name, host, cause });
+        }
+    }
+
+    /// Keeps the points that are in time, and says what is wrong with the others.
+    fn admit(&mut self, entry: &Entry) -> Result<(), String> {
+        let (heading, post, points) = (entry.heading(self.rules)?, &mut self.post, &mut self.points);
+        let values = entry.metrics.as_ref().map_or(&[][..], |values| &values.0);
+        points.clear();
+        for (time, value) in values {
+            points.extend(point(&time.0, value.get())?);
+        }
+        post.empty_values += values.len() - points.len();
+        if let Some(newest_ms) = points.iter().map(|point| point.time_ms).max() {
+            match post.newest_ms.get_mut(heading.host) {
+                Some(kept) => *kept = newest_ms.max(*kept),
+                None => _ = post.newest_ms.insert(heading.host.into(), newest_ms),
+            }
+        }
+        let refused: Vec<Point> = points.extract_if(.., |point| !self.in_time.contains(&point.time_ms)).collect();
+        post.refused_points += refused.len();
+        post.reports.push(&heading, points);
         let Some(Point { time_ms, .. }) = refused.first() else { return Ok(()) };
         let cause = match time_ms {
-            _ if *time_ms > now_ms => "is more than an hour ahead; check the host's clock",
+            _ if *time_ms > self.now_ms => "is more than an hour ahead; check the host's clock",
             0..FIRST_TIME_IN_MS => "is older than the retention; times must be in milliseconds",
             _ => "is older than the retention",
         };
@@ -134,34 +173,28 @@ impl fmt::Display for Rejection {
 }
 
 impl Entry<'_> {
-    fn to_report(&self, rules: &Rules, empty_values: &mut usize) -> Result<Report, String> {
-        let optional = |field: &str, name: &Option<Name>| match name {
-            Some(name) if name.len() > MAX_NAME_LEN => Err(format!("its {field} is longer than {MAX_NAME_LEN} bytes")),
-            _ => Ok(name.clone().filter(|name| !name.is_empty())),
+    fn heading<'a>(&'a self, rules: &'a Rules) -> Result<Heading<'a>, String> {
+        let optional = |field: &str, text: &'a Option<Text>| match text.as_ref().map_or("", |text| &text.0) {
+            text if text.len() > MAX_NAME_LEN => Err(format!("its {field} is longer than {MAX_NAME_LEN} bytes")),
+            text => Ok(text),
         };
-        let required = |field, name| {
-            optional(field, name)?.ok_or_else(|| format!("it has no {field} (field names are in lower case)"))
+        let required = |field, text| match optional(field, text)? {
+            "" => Err(format!("it has no {field} (field names are in lower case)")),
+            text => Ok(text),
         };
-        let metric = Metric {
-            name: required("metricname", &self.metricname)?,
-            app: required("appid", &self.appid)?,
-            instance: optional("instanceid", &self.instanceid)?.or(rules.default_instance.clone()).unwrap_or_default(),
-        };
-        let host = required("hostname", &self.hostname)?;
-        let values = self.metrics.as_ref().map_or(&[][..], |values| &values.0);
-        let mut points = Vec::with_capacity(values.len());
-        for (time, value) in values {
-            points.extend(point(&time.0, value.get())?);
-        }
-        *empty_values += values.len() - points.len();
-        let hint = self.metadata.as_ref().and_then(|hints| hints.skip_aggregation.as_ref());
-        let details = Details {
+        let (name, app) = (required("metricname", &self.metricname)?, required("appid", &self.appid)?);
+        let instance = Some(optional("instanceid", &self.instanceid)?).filter(|instance| !instance.is_empty());
+        let hint = self.metadata.as_ref().and_then(|hints| hints.skip_aggregation);
+        Ok(Heading {
+            app,
+            name,
+            instance: instance.or(rules.default_instance.as_deref()).unwrap_or_default(),
+            host: required("hostname", &self.hostname)?,
             kind: optional("type", &self.kind)?,
             units: optional("units", &self.units)?,
-            skips_aggregation: hint.is_some_and(|hint| hint == "true" || hint == true),
-            treatment: rules.treatment(&metric),
-        };
-        Ok(Report { series: Series { metric, host, points }, details })
+            skips_aggregation: hint.is_some_and(|hint| hint.get().trim_matches('"') == "true"),
+            treatment: rules.treatment(app, name),
+        })
     }
 }
 
@@ -189,7 +222,11 @@ impl<'de: 'a, 'a> Deserialize<'de> for Values<'a> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Values<'de>, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Values)
+                let mut pairs = Vec::with_capacity(USUAL_POINTS);
+                while let Some(pair) = map.next_entry()? {
+                    pairs.push(pair);
+                }
+                Ok(Values(pairs))
             }
         }
 
@@ -200,6 +237,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Values<'a> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use series::{Details, Metric, Report};
 
     use super::*;
 
@@ -215,7 +253,7 @@ mod tests {
         let post =
             read_body(&[br#"{"metrics":[{"metricname":"caf"#, &[0xe9][..], br#""},"#, good.as_bytes(), b"]}"].concat())
                 .unwrap();
-        assert_eq!((post.reports.len(), &*post.rejections[0].cause), (1, "it is not in UTF-8"));
+        assert_eq!((post.reports.iter().count(), &*post.rejections[0].cause), (1, "it is not in UTF-8"));
     }
 
     fn entry(rest: &str) -> String {
@@ -230,14 +268,15 @@ mod tests {
     fn values_are_read_as_ams_reads_them() {
         let values = r#""metrics":{"1":1,"2":2.5E10,"3":"12.50","4":null,"5":"","6":"NaN","7":"-Infinity","8":1e999,"9":NaN,"10":-Infinity,"1":-3}"#;
         let post = read(&[entry(values)]);
-        let points: Vec<_> = post.reports[0].series.points.iter().map(|point| (point.time_ms, point.value)).collect();
+        let points: Vec<_> =
+            post.reports.to_vec()[0].series.points.iter().map(|point| (point.time_ms, point.value)).collect();
         assert_eq!((points, post.empty_values), (vec![(1, 1.0), (2, 2.5e10), (3, 12.5), (1, -3.0)], 7));
     }
 
     #[test]
     fn a_bare_nan_changes_no_name() {
         let post = read(&[entry(r#""units":"\"NaN\\","type":"NaN","metrics":{"1":NaN}"#)]);
-        let Details { kind, units, .. } = &post.reports[0].details;
+        let Details { kind, units, .. } = &post.reports.to_vec()[0].details;
         assert_eq!((kind.as_deref(), units.as_deref()), (Some("NaN"), Some("\"NaN\\")));
     }
 
@@ -251,7 +290,7 @@ mod tests {
             let post =
                 read_post(format!(r#"{{"metrics":[{entry}]}}"#).as_bytes(), &Rules::default(), oldest_ms, NOW_MS)
                     .unwrap();
-            assert_eq!((post.reports[0].series.points.len(), post.refused_points), (2, 1));
+            assert_eq!((post.reports.to_vec()[0].series.points.len(), post.refused_points), (2, 1));
             let message = post.rejections[0].to_string();
             assert!(message.starts_with("entry 0, m of h: 1 of its points") && message.contains(cause), "{message}");
         }
@@ -261,7 +300,8 @@ mod tests {
     fn an_absent_null_or_empty_instance_is_none() {
         let post = read(&[r#""metrics":{}"#, r#""instanceid":null"#, r#""instanceid":"","metadata":null"#].map(entry));
         assert!(
-            post.reports.len() == 3 && post.reports.iter().all(|report| report.series.metric == Metric::new("a", "m"))
+            post.reports.iter().count() == 3
+                && post.reports.to_vec().iter().all(|report| report.series.metric == Metric::new("a", "m"))
         );
     }
 
@@ -269,7 +309,7 @@ mod tests {
     fn details_are_kept() {
         let post = read(&[entry(r#""type":"COUNTER","units":"","metadata":{"skipAggregation":"true","x":"y"}"#)]);
         assert_eq!(
-            post.reports[0].details,
+            post.reports.to_vec()[0].details,
             Details { kind: Some("COUNTER".into()), units: None, skips_aggregation: true, ..Details::default() }
         );
     }
@@ -285,7 +325,7 @@ mod tests {
             ("7".to_owned(), "expected an object"),
         ] {
             let post = read(&[entry(r#""metrics":{"1":1}"#), bad]);
-            assert_eq!((post.reports.len(), post.rejections[0].index), (1, 1));
+            assert_eq!((post.reports.iter().count(), post.rejections[0].index), (1, 1));
             assert!(post.rejections[0].cause.contains(cause), "{:?}", post.rejections);
         }
     }
@@ -307,7 +347,7 @@ mod tests {
             let points = points.into_iter().map(|(time_ms, value)| Point { time_ms, value }).collect();
             let series = Series { metric: Metric { app, name, instance: instance.into() }, host, points };
             let post = read_body(&write_post(std::slice::from_ref(&series)))?;
-            prop_assert_eq!(post.reports, [Report { series, details: Details::default() }]);
+            prop_assert_eq!(post.reports.to_vec(), [Report { series, details: Details::default() }]);
         }
 
         #[test]

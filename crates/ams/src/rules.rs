@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use regex::{Regex, RegexSet};
-use series::{Metric, Name, Treatment};
+use series::{Name, Treatment};
 
 const DAY_S: i64 = 86_400;
 const PATTERN_MARK: &str = "._p_";
@@ -59,17 +59,17 @@ impl Default for Rules {
 }
 
 impl Rules {
-    pub(crate) fn treatment(&self, Metric { app, name, .. }: &Metric) -> Treatment {
+    pub(crate) fn treatment(&self, app: &str, name: &str) -> Treatment {
         let is_among = |apps: &[String]| apps.iter().any(|listed| listed.eq_ignore_ascii_case(app));
         let is_accepted = match () {
             () if is_among(&self.denied_apps) || self.denied_names.holds(name) => false,
-            () if **app == *OWN_HBASE_APP && !self.own_hbase_names.is_empty() => self.own_hbase_names.holds(name),
+            () if app == OWN_HBASE_APP && !self.own_hbase_names.is_empty() => self.own_hbase_names.holds(name),
             () => is_among(&self.allowed_apps) || self.allowed_names.is_empty() || self.allowed_names.holds(name),
         };
         match () {
             () if !is_accepted => Treatment::Filtered,
-            () if self.transient.is_match(name) => Treatment::Transient,
-            () if self.events.is_match(name) => Treatment::Event,
+            () if !self.transient.is_empty() && self.transient.is_match(name) => Treatment::Transient,
+            () if !self.events.is_empty() && self.events.is_match(name) => Treatment::Event,
             () => Treatment::Plain,
         }
     }

@@ -121,7 +121,7 @@ impl Unread {
 
 #[cfg(test)]
 mod tests {
-    use series::{Metric, Treatment};
+    use series::Treatment;
 
     use super::*;
 
@@ -164,7 +164,7 @@ mod tests {
             ("other", "event*s", Treatment::Event),
             ("other", "events", Treatment::Plain),
         ] {
-            assert_eq!(rules.treatment(&Metric::new(app, name)), expected, "{app} {name}");
+            assert_eq!(rules.treatment(app, name), expected, "{app} {name}");
         }
     }
 

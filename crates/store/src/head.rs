@@ -1,49 +1,96 @@
 //! What is in the WAL and in no Parquet file yet.
+//!
+//! Points stay in the block that their request brought. A metric only notes where its pieces lie, so
+//! taking a series in looks nothing up that grows with the number of series.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
-use series::{Container, Metric, Name, Point, Series, Step, merge_repeats};
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::{Equivalent, IndexMap, IndexSet};
+use series::{Container, Details, Heading, Metric, Name, Point, Report, Reports, Series, Step, merge_repeats};
 
 use crate::files::{Filter, Presence, Row, Weight};
 
-/// What a series costs in memory beside its points, roughly.
-const SERIES_OVERHEAD: usize = 100;
+/// What a metric costs in memory beside its pieces, roughly.
+const METRIC_SIZE: usize = 400;
 const CONTAINER_SIZE: usize = 450;
 
 #[derive(Default)]
 pub(crate) struct Head {
-    by_metric: BTreeMap<Metric, HashMap<Name, Vec<Point>>>,
-    /// So that a host's thousand series share one name.
-    hosts: HashSet<Name>,
-    hours: BTreeMap<i64, (Weight, Presence)>,
+    metrics: IndexMap<Metric, Kept, RandomState>,
+    /// The places in `metrics`, in the order of names.
+    order: BTreeMap<Metric, usize>,
+    hosts: IndexSet<Name, RandomState>,
+    /// Each app and instance.
+    sources: IndexSet<(Name, Name), RandomState>,
+    blocks: Vec<Box<[Point]>>,
+    hours: BTreeMap<i64, Hour>,
     pub containers: Vec<Container>,
     size: usize,
     last_ms: Option<i64>,
 }
 
+struct Kept {
+    source: usize,
+    /// As the catalog was last told.
+    details: Details,
+    start_ms: i64,
+    pieces: Vec<Piece>,
+}
+
+/// The points of one report.
+struct Piece {
+    host: u32,
+    block: u32,
+    points: Range<u32>,
+}
+
+#[derive(Default)]
+struct Hour {
+    weight: Weight,
+    /// By source and host, as in [`Presence`].
+    slices: HashMap<(usize, u32), u128>,
+}
+
+/// Hashes as a [`Metric`] does.
+#[derive(Hash)]
+struct MetricKey<'a>(&'a str, &'a str, &'a str);
+
 impl Head {
-    pub fn insert(&mut self, Series { metric, host, points }: Series) {
-        let Some(last_ms) = points.iter().map(|point| point.time_ms).max() else { return };
-        self.last_ms = self.last_ms.max(Some(last_ms));
-        let host = self.hosts.get(&host).cloned().unwrap_or_else(|| {
-            self.hosts.insert(host.clone());
-            host
-        });
-        for run in by_hour(&points) {
-            let (weight, presence) = self.hours.entry(Step::Hour.floor(run[0].time_ms)).or_default();
-            *weight = *weight + Weight::of(run.iter().map(Row::time_ms));
-            presence.note(&metric, &host, run.iter().map(Row::time_ms));
+    /// Returns the reports that may tell the catalog something new, each cut to its first point.
+    pub fn insert(&mut self, reports: Reports) -> Vec<Report> {
+        let (block, mut news) = (self.blocks.len() as u32, Vec::new());
+        for (heading, span) in reports.iter() {
+            let points = &reports.points()[span.clone()];
+            let Some(start_ms) = points.iter().map(Row::time_ms).min() else { continue };
+            let (host, place) = (self.host(heading.host), self.metric(&heading));
+            let kept = &mut self.metrics[place];
+            let mut is_news = start_ms < kept.start_ms || !heading.has(&kept.details);
+            if is_news {
+                (kept.details, kept.start_ms) = (heading.details(), start_ms.min(kept.start_ms));
+            }
+            kept.pieces.push(Piece { host, block, points: span.start as u32..span.end as u32 });
+            for run in by_hour(points) {
+                let (hour, times_ms) =
+                    (self.hours.entry(Step::Hour.floor(run[0].time_ms)).or_default(), run.iter().map(Row::time_ms));
+                hour.weight = hour.weight + Weight::of(times_ms.clone());
+                let slices = hour.slices.entry((kept.source, host)).or_default();
+                is_news |= *slices == 0;
+                *slices |= Presence::slices(times_ms);
+            }
+            news.extend(is_news.then(|| heading.with(vec![Point { time_ms: start_ms, value: 0.0 }])));
+            self.size += 2 * size_of::<Piece>() + size_of_val(points);
         }
-        let kept = self.by_metric.entry(metric).or_default().entry(host).or_default();
-        let capacity = kept.capacity();
-        kept.extend_from_slice(&points);
-        self.size +=
-            (kept.capacity() - capacity) * size_of::<Point>() + if capacity == 0 { SERIES_OVERHEAD } else { 0 };
+        self.last_ms = self.last_ms.max(reports.points().iter().map(Row::time_ms).max());
+        self.blocks.push(reports.into_points().into());
+        news
     }
 
     /// An estimate in bytes.
     pub fn size(&self) -> usize {
-        self.size + self.containers.len() * CONTAINER_SIZE
+        self.size + self.metrics.len() * METRIC_SIZE + self.containers.len() * CONTAINER_SIZE
     }
 
     pub fn last_ms(&self) -> Option<i64> {
@@ -51,47 +98,90 @@ impl Head {
     }
 
     pub fn weights(&self) -> impl Iterator<Item = (i64, Weight)> {
-        self.hours.iter().map(|(hour_ms, (weight, _))| (*hour_ms, *weight))
+        self.hours.iter().map(|(hour_ms, hour)| (*hour_ms, hour.weight))
     }
 
     /// Copies of the wanted series, in lists that are each in order.
     pub fn select(&self, filter: &Filter) -> Vec<Vec<Series>> {
         let named = filter.names().flat_map(|(app, name)| {
-            let instances = self.by_metric.range(Metric::new(app, name)..);
+            let instances = self.order.range(Metric::new(app, name)..);
             instances.take_while(move |(metric, _)| metric.app == *app && metric.name == *name)
         });
-        let (all, mut found) = (filter.wants_all_metrics().then_some(&self.by_metric), Vec::new());
-        for (metric, hosts) in named.chain(all.into_iter().flatten()) {
-            found.extend(sorted(hosts).filter(|(host, _)| filter.wants_host(host)).map(|(host, points)| {
-                let wanted = points.iter().filter(|point| filter.time_ms.contains(&point.time_ms));
-                Series { metric: metric.clone(), host: host.clone(), points: wanted.copied().collect() }
-            }));
+        let (all, mut found) = (filter.wants_all_metrics().then_some(&self.order), Vec::new());
+        for (_, place) in named.chain(all.into_iter().flatten()) {
+            let name = |host: u32| Some(&self.hosts[host as usize]).filter(|host| filter.wants_host(host));
+            for mut series in self.series(*place, name) {
+                series.points.retain(|point| filter.time_ms.contains(&point.time_ms));
+                found.extend((!series.points.is_empty()).then_some(series));
+            }
         }
-        found.retain(|series| !series.points.is_empty());
-        let hours = self.hours.iter().filter(|(hour_ms, _)| **hour_ms >= Step::Hour.floor(filter.time_ms.start));
+        let hours =
+            self.hours.range(Step::Hour.floor(filter.time_ms.start)..).filter(|_| filter.may_want_presence(None));
         let presence = hours.zip(Point::PRESENT_AT.into_iter().cycle());
-        presence.map(|((hour_ms, (_, presence)), row)| presence.series(*hour_ms, filter, row)).chain([found]).collect()
+        presence
+            .map(|((hour_ms, hour), row)| self.presence(hour).series(*hour_ms, filter, row))
+            .chain([found])
+            .collect()
     }
 
     /// Every series in the order of its names, with its points in time order and each time once.
     pub fn sorted(&self) -> impl Iterator<Item = Series> {
-        self.by_metric.iter().flat_map(|(metric, hosts)| {
-            sorted(hosts).map(|(host, points)| {
-                let mut points = points.clone();
-                merge_repeats(&mut points);
-                Series { metric: metric.clone(), host: host.clone(), points }
-            })
+        let (mut by_name, mut ranks) = (Vec::from_iter(0..self.hosts.len()), vec![0; self.hosts.len()]);
+        by_name.sort_unstable_by_key(|host| &self.hosts[*host]);
+        (0_u32..).zip(by_name).for_each(|(rank, host)| ranks[host] = rank);
+        let all = self.order.values().flat_map(move |place| self.series(*place, |host| Some(ranks[host as usize])));
+        all.map(|mut series| {
+            merge_repeats(&mut series.points);
+            series
         })
+    }
+
+    /// One metric's series, of the hosts that have a `rank` and in its order.
+    fn series<K: Ord + Copy>(&self, place: usize, rank: impl Fn(u32) -> Option<K>) -> Vec<Series> {
+        let Some((metric, kept)) = self.metrics.get_index(place) else { return Vec::new() };
+        let mut pieces: Vec<_> = kept.pieces.iter().filter_map(|piece| Some((rank(piece.host)?, piece))).collect();
+        pieces.sort_by_key(|(rank, _)| *rank);
+        let series = |pieces: &[(K, &Piece)]| {
+            let mut points = Vec::new();
+            for (_, Piece { block, points: span, .. }) in pieces {
+                points.extend_from_slice(&self.blocks[*block as usize][span.start as usize..span.end as usize]);
+            }
+            Series { metric: metric.clone(), host: self.hosts[pieces[0].1.host as usize].clone(), points }
+        };
+        pieces.chunk_by(|a, b| a.1.host == b.1.host).map(series).collect()
+    }
+
+    fn presence(&self, hour: &Hour) -> Presence {
+        let mut presence = Presence::default();
+        for ((source, host), slices) in &hour.slices {
+            let (app, instance) = &self.sources[*source];
+            presence.note(app, instance, &self.hosts[*host as usize], *slices);
+        }
+        presence
+    }
+
+    fn host(&mut self, name: &str) -> u32 {
+        self.hosts.get_index_of(name).unwrap_or_else(|| self.hosts.insert_full(name.into()).0) as u32
+    }
+
+    fn metric(&mut self, heading: &Heading) -> usize {
+        self.metrics.get_index_of(&MetricKey(heading.app, heading.name, heading.instance)).unwrap_or_else(|| {
+            let metric = heading.metric();
+            let (source, _) = self.sources.insert_full((metric.app.clone(), metric.instance.clone()));
+            self.order.insert(metric.clone(), self.metrics.len());
+            let kept = Kept { source, details: Details::default(), start_ms: i64::MAX, pieces: Vec::new() };
+            self.metrics.insert_full(metric, kept).0
+        })
+    }
+}
+
+impl Equivalent<Metric> for MetricKey<'_> {
+    fn equivalent(&self, metric: &Metric) -> bool {
+        *metric.name == *self.1 && *metric.app == *self.0 && *metric.instance == *self.2
     }
 }
 
 /// Runs of points that share their hour.
 pub(crate) fn by_hour(points: &[Point]) -> impl Iterator<Item = &[Point]> {
     points.chunk_by(|a, b| Step::Hour.floor(a.time_ms) == Step::Hour.floor(b.time_ms))
-}
-
-fn sorted(hosts: &HashMap<Name, Vec<Point>>) -> impl Iterator<Item = (&Name, &Vec<Point>)> {
-    let mut all: Vec<_> = hosts.iter().collect();
-    all.sort_unstable_by_key(|(host, _)| *host);
-    all.into_iter()
 }

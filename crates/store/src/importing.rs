@@ -2,7 +2,7 @@
 
 use series::{Bucket, Details, Name, Report, Series, Statistic, Step};
 
-use crate::files::{FileWriter, Row, Weight};
+use crate::files::{FileWriter, Packing, Row, Weight};
 use crate::holdings::Archived;
 use crate::table::DataFile;
 use crate::{Error, Level, Store};
@@ -21,7 +21,7 @@ impl Store {
         names.for_each(|report| self.shared.observe(&[report]));
 
         let encode = || {
-            let mut writer = FileWriter::new()?;
+            let mut writer = FileWriter::new(Packing::Quick)?;
             for pieces in rows.chunk_by(|(a, _), (b, _)| a.names() == b.names()) {
                 let mut buckets = pieces.iter().flat_map(|(series, _)| series.points.iter().copied()).collect();
                 Bucket::tidy(&mut buckets);

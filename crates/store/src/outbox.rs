@@ -14,7 +14,7 @@ use series::Step;
 use tempfile::TempPath;
 
 use crate::Error;
-use crate::files::{Encoded, FileWriter, Row, SeriesFile, Weight};
+use crate::files::{Encoded, FileWriter, Packing, Row, SeriesFile, Weight};
 use crate::head::{Head, by_hour};
 use crate::layout::{self, FLUSHED};
 use crate::table::DataFile;
@@ -68,7 +68,7 @@ fn encode(head: &Head) -> Result<Vec<(i64, Weight, Encoded)>, ParquetError> {
         for run in by_hour(&series.points) {
             let (weight, writer) = match hours.entry(Step::Hour.floor(run[0].time_ms)) {
                 Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => entry.insert((Weight::default(), FileWriter::new()?)),
+                Entry::Vacant(entry) => entry.insert((Weight::default(), FileWriter::new(Packing::Quick)?)),
             };
             *weight = *weight + Weight::of(run.iter().map(Row::time_ms));
             writer.push(&series, run)?;

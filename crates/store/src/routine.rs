@@ -115,7 +115,7 @@ impl Store {
                 stages.packed.push_back(batch);
                 stages.frozen.pop_front()
             };
-            // Freeing a million series takes too long to do under the lock.
+            // Freeing a full head takes too long to do under the lock.
             tokio::task::spawn_blocking(|| drop(head));
         }
     }

@@ -8,7 +8,7 @@ use series::Report;
 use tokio::sync::Notify;
 
 use crate::catalog::Catalog;
-use crate::files::Footers;
+use crate::files::FileCache;
 use crate::head::Head;
 use crate::holdings::Archived;
 use crate::outbox::Parcel;
@@ -25,7 +25,7 @@ const KEPT_DELIVERIES: usize = 8;
 pub(crate) struct Shared {
     stages: RwLock<Stages>,
     pub catalog: RwLock<Catalog>,
-    pub footers: Footers,
+    pub cache: Arc<FileCache>,
     pub head_is_full: Notify,
     pub peers: OnceLock<Peers>,
 }
@@ -65,8 +65,10 @@ impl Shared {
     }
 
     pub fn observe(&self, reports: &[Report]) {
-        let mut catalog = self.catalog.write().unwrap_or_else(PoisonError::into_inner);
-        reports.iter().for_each(|report| catalog.observe(report));
+        if !reports.is_empty() {
+            let mut catalog = self.catalog.write().unwrap_or_else(PoisonError::into_inner);
+            reports.iter().for_each(|report| catalog.observe(report));
+        }
     }
 }
 
@@ -93,9 +95,8 @@ impl Applier for Arc<Shared> {
     fn apply(&self, record: Record) {
         match record {
             Record::Points(reports) => {
-                self.observe(&reports);
-                let head = &mut self.write().head;
-                reports.into_iter().for_each(|report| head.insert(report.series));
+                let news = self.write().head.insert(reports);
+                self.observe(&news);
             }
             Record::Containers(reports) => self.write().head.containers.extend(reports),
         }

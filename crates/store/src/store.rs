@@ -7,7 +7,7 @@ use std::time::Duration;
 use archive::disk::{Lock, blocking};
 use archive::{Location, Storage};
 use serde::{Deserialize, Serialize};
-use series::{Container, Directory, Report, Retention, RetentionWish, Selection, Series, Step, Treatment};
+use series::{Container, Directory, Reports, Retention, RetentionWish, Selection, Series, Step, Treatment};
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::files::Effort;
@@ -162,15 +162,19 @@ impl Store {
 
     /// Returns once the points are synced to the WAL. From then on queries find them. Of a filtered
     /// metric only the name is kept. Points must not be older than [`Self::horizon_ms`].
-    pub async fn append(&self, mut reports: Vec<Report>) -> Result<(), Error> {
+    pub async fn append(&self, reports: impl Into<Reports>) -> Result<(), Error> {
         self.recorder()?;
-        reports.retain(|report| !report.series.points.is_empty());
-        let filtered: Vec<Report> =
-            reports.extract_if(.., |report| report.details.treatment == Treatment::Filtered).collect();
-        if !filtered.is_empty() {
-            self.shared.observe(&filtered);
+        let mut reports: Reports = reports.into();
+        if reports.iter().any(|(heading, _)| heading.treatment == Treatment::Filtered) {
+            let (mut kept, mut filtered) = (Reports::default(), Reports::default());
+            for (heading, points) in reports.iter() {
+                let list = if heading.treatment == Treatment::Filtered { &mut filtered } else { &mut kept };
+                list.push(&heading, &reports.points()[points]);
+            }
+            self.shared.observe(&filtered.to_vec());
+            reports = kept;
         }
-        if reports.is_empty() { Ok(()) } else { self.record(Record::Points(reports)).await }
+        if reports.points().is_empty() { Ok(()) } else { self.record(Record::Points(reports)).await }
     }
 
     /// Returns once the reports are synced to the WAL.

@@ -54,9 +54,9 @@ impl Intake {
     /// Returns how many points are to be stored.
     pub(crate) fn count(&mut self, post: &Post, now_ms: i64) -> usize {
         let mut passed_points = 0;
-        for report in &post.reports {
-            let is_filtered = report.details.treatment == Treatment::Filtered;
-            *if is_filtered { &mut self.filtered_points } else { &mut passed_points } += report.series.points.len();
+        for (heading, points) in post.reports.iter() {
+            let is_filtered = heading.treatment == Treatment::Filtered;
+            *if is_filtered { &mut self.filtered_points } else { &mut passed_points } += points.len();
         }
         self.refused_points += post.refused_points;
         self.empty_values += post.empty_values;

@@ -7,9 +7,12 @@ use std::path::PathBuf;
 use axum::Router;
 use axum::serve::ListenerExt;
 use ipnet::IpNet;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 
 use crate::Tls;
+
+/// After a restart, all of a cluster's sinks connect at once.
+const BACKLOG: u32 = 4096;
 
 /// Why the server cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +42,7 @@ pub struct Listener {
 
 impl Listener {
     /// Refuses an address that other machines can reach while `allowed` is empty.
-    pub async fn bind(address: SocketAddr, allowed: Vec<IpNet>, tls: Option<Tls>) -> Result<Self, StartError> {
+    pub fn bind(address: SocketAddr, allowed: Vec<IpNet>, tls: Option<Tls>) -> Result<Self, StartError> {
         if !address.ip().to_canonical().is_loopback() && allowed.is_empty() {
             return Err(StartError::Open(address));
         }
@@ -47,7 +50,7 @@ impl Listener {
             io::ErrorKind::AddrInUse => StartError::InUse(address),
             _ => StartError::Bind(address, cause),
         };
-        let socket = TcpListener::bind(address).await.map_err(failed)?;
+        let socket = listen(address).map_err(failed)?;
         Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, allowed })
     }
 
@@ -69,4 +72,11 @@ impl Listener {
             }
         }
     }
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }

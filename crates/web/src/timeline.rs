@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ams::{BASE_PATH, Failure, Parameters};
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::request::Parts;
@@ -169,7 +169,8 @@ impl FromRequest<Arc<Site>> for Posted {
 }
 
 async fn read_body(body: Body) -> Result<Bytes, Failure> {
-    let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::new());
+    let announced_len = body.size_hint().lower().min(MAX_BODY_LEN as u64) as usize;
+    let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::with_capacity(announced_len));
     while let Some(piece) = pieces.next().await {
         let piece = piece.map_err(|cause| Failure::BadRequest(format!("the body broke off: {cause}")))?;
         if bytes.len() + piece.len() > MAX_BODY_LEN {

@@ -1,7 +1,7 @@
 //! Which rows a read wants.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Included, Unbounded};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub(crate) struct Filter {
 }
 
 /// The smallest and the largest name in part of a file, where they are known.
-pub(super) type Span<'a> = Option<(&'a [u8], &'a [u8])>;
+pub(crate) type Span<'a> = Option<(&'a [u8], &'a [u8])>;
 
 impl Filter {
     pub fn all(time_ms: Range<i64>) -> Self {
@@ -56,12 +56,17 @@ impl Filter {
         self.names.is_none()
     }
 
-    pub(super) fn wants_all_names(&self) -> bool {
-        self.names.is_none() && self.hosts.is_none()
+    /// The first app and name after these that it names.
+    pub(super) fn metric_after(&self, app: &str, name: &str) -> Option<[&str; 2]> {
+        self.names.as_ref()?.range::<str, _>((Included(app), Unbounded)).find_map(|(wanted_app, names)| {
+            let start = if **wanted_app == *app { Excluded(name) } else { Unbounded };
+            Some([&**wanted_app, &**names.range::<str, _>((start, Unbounded)).next()?])
+        })
     }
 
-    pub(super) fn wants(&self, [app, name, _, host]: [&str; 4]) -> bool {
-        self.wants_host(host) && self.wants_metric(app, name)
+    /// The first host after this one that it names.
+    pub(super) fn host_after(&self, host: &str) -> Option<&str> {
+        Some(self.hosts.as_ref()?.range::<str, _>((Excluded(host), Unbounded)).next()?)
     }
 
     pub fn wants_metric(&self, app: &str, name: &str) -> bool {
@@ -79,7 +84,7 @@ impl Filter {
         self.names.as_ref().is_none_or(wants_name) && self.hosts.as_ref().is_none_or(|wanted| meets(wanted, hosts))
     }
 
-    pub(super) fn may_want_presence(&self, apps: Span) -> bool {
+    pub fn may_want_presence(&self, apps: Span) -> bool {
         self.names.as_ref().is_none_or(|names| names.get("").is_some_and(|wanted| meets(wanted, apps)))
     }
 }

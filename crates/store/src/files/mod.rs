@@ -1,18 +1,21 @@
 //! Parquet files of series, sorted by app, metric, instance, host and time.
 
+mod cache;
 mod cursor;
 mod filter;
+mod group;
 mod merge;
 mod presence;
 mod row;
 mod series_file;
 mod writer;
 
+pub(crate) use cache::FileCache;
 pub use cursor::Effort;
 pub(crate) use cursor::Fetched;
 pub(crate) use filter::Filter;
 pub(crate) use merge::Merge;
 pub(crate) use presence::Presence;
 pub(crate) use row::{Row, schema};
-pub(crate) use series_file::{Footers, SeriesFile, Weight};
-pub(crate) use writer::{Encoded, FileWriter, compressed};
+pub(crate) use series_file::{SeriesFile, Weight};
+pub(crate) use writer::{Encoded, FileWriter, Packing, compressed};

@@ -1,8 +1,7 @@
 //! When each host had points of each app. It is in a file's footer, so that counting live hosts
 //! and finding an app's hosts need not read all of the app's points.
 
-use std::collections::BTreeMap;
-
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use series::{Metric, Name, Series, Step};
 
@@ -12,16 +11,17 @@ pub(super) const FOOTER_KEY: &str = "howdah.presence";
 
 /// By app, instance and host: a bit for each slice of one hour.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Presence(BTreeMap<Name, BTreeMap<Name, BTreeMap<Name, u128>>>);
+pub(crate) struct Presence(HashMap<Name, HashMap<Name, HashMap<Name, u128>>>);
 
 impl Presence {
-    /// All `times_ms` must be in the hour.
-    pub fn note(&mut self, metric: &Metric, host: &Name, times_ms: impl Iterator<Item = i64>) {
-        let slices = times_ms.fold(0, |slices, time| slices | 1 << (time % Step::Hour.ms() / Step::Slice.ms()));
-        let instances = self.0.entry(metric.app.clone()).or_default();
-        for instance in
-            [Name::default()].into_iter().chain((!metric.instance.is_empty()).then(|| metric.instance.clone()))
-        {
+    /// The bits of some times in one hour.
+    pub fn slices(times_ms: impl Iterator<Item = i64>) -> u128 {
+        times_ms.fold(0, |slices, time| slices | 1 << (time % Step::Hour.ms() / Step::Slice.ms()))
+    }
+
+    pub fn note(&mut self, app: &Name, instance: &Name, host: &Name, slices: u128) {
+        let instances = self.0.entry(app.clone()).or_default();
+        for instance in [instance.clone()].into_iter().chain((!instance.is_empty()).then(Name::default)) {
             *instances.entry(instance).or_default().entry(host.clone()).or_default() |= slices;
         }
     }
@@ -38,6 +38,7 @@ impl Presence {
                 }));
             }
         }
+        all.sort_unstable_by(|a, b| a.names().cmp(&b.names()));
         all
     }
 }

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
-use arrow_array::{ArrayRef, ArrowPrimitiveType, Float64Array, Int64Array, RecordBatch, TimestampMicrosecondArray};
+use arrow_array::{ArrayRef, Float64Array, Int64Array, TimestampMicrosecondArray};
 use arrow_schema::{DataType, Field, Schema};
 use series::{Bucket, Point, merge_repeats};
 
@@ -12,17 +10,24 @@ pub(super) const NAME_COLUMNS: [&str; 4] = ["app", "metric", "instance", "host"]
 
 /// What follows the names in a row.
 pub(crate) trait Row: Copy + Send + Sync + 'static {
-    /// A query decodes whole row groups, and each group adds to the footer.
+    /// A query fetches whole row groups, and each group adds to the footer.
     const ROW_GROUP_LEN: usize;
     /// The point that shows a host's presence, in files whose footer holds that.
     const PRESENT_AT: Option<fn(i64) -> Self>;
 
     fn time_ms(&self) -> i64;
     fn encode(rows: &[Self]) -> Vec<(&'static str, ArrayRef)>;
-    /// `None` if a column is missing or of another type.
-    fn decode(batch: &RecordBatch) -> Option<Vec<Self>>;
+    /// Adds the `len` rows of `columns` to `rows`. `None` if these are not its columns.
+    fn decode(columns: &Columns, len: usize, rows: &mut Vec<Self>) -> Option<()>;
     /// Puts the rows of one series from several files in time order, with each time once.
     fn tidy(rows: &mut Vec<Self>);
+}
+
+/// The values of some rows: one column after the other, in the order of the file.
+#[derive(Default)]
+pub(crate) struct Columns {
+    pub longs: Vec<i64>,
+    pub doubles: Vec<f64>,
 }
 
 /// The columns in a file, with the names as `text`. A table adds its partition columns.
@@ -44,10 +49,10 @@ impl Row for Point {
         vec![("time", times(rows, |row| row.time_ms)), ("value", doubles(rows, |row| row.value))]
     }
 
-    fn decode(batch: &RecordBatch) -> Option<Vec<Self>> {
-        let (times, values) =
-            (column::<TimestampMicrosecondType>(batch, "time")?, column::<Float64Type>(batch, "value")?);
-        Some(times.iter().zip(values).map(|(time, &value)| Self { time_ms: time / 1000, value }).collect())
+    fn decode(columns: &Columns, len: usize, rows: &mut Vec<Self>) -> Option<()> {
+        let ([times], [values]) = (split(&columns.longs, len)?, split(&columns.doubles, len)?);
+        rows.extend(times.iter().zip(values).map(|(time, &value)| Self { time_ms: time / 1000, value }));
+        Some(())
     }
 
     fn tidy(rows: &mut Vec<Self>) {
@@ -77,11 +82,9 @@ impl Row for Bucket {
         ]
     }
 
-    fn decode(batch: &RecordBatch) -> Option<Vec<Self>> {
-        let (double, count) = (|name| column::<Float64Type>(batch, name), |name| column::<Int64Type>(batch, name));
-        let time = |name| column::<TimestampMicrosecondType>(batch, name);
-        let [sum, min, max, last_value] = [double("sum")?, double("min")?, double("max")?, double("last_value")?];
-        let [start, last_time, count, slices] = [time("time")?, time("last_time")?, count("count")?, count("slices")?];
+    fn decode(columns: &Columns, len: usize, rows: &mut Vec<Self>) -> Option<()> {
+        let [start, count, slices, last_time] = split(&columns.longs, len)?;
+        let [sum, min, max, last_value] = split(&columns.doubles, len)?;
         let bucket = |row: usize| Self {
             start_ms: start[row] / 1000,
             sum: sum[row],
@@ -91,7 +94,8 @@ impl Row for Bucket {
             slices: slices[row],
             last: Point { time_ms: last_time[row] / 1000, value: last_value[row] },
         };
-        Some((0..batch.num_rows()).map(bucket).collect())
+        rows.extend((0..len).map(bucket));
+        Some(())
     }
 
     fn tidy(rows: &mut Vec<Self>) {
@@ -112,6 +116,6 @@ fn doubles<R>(rows: &[R], value: impl Fn(&R) -> f64) -> ArrayRef {
     Arc::new(Float64Array::from_iter_values(rows.iter().map(value)))
 }
 
-fn column<'a, T: ArrowPrimitiveType>(batch: &'a RecordBatch, name: &str) -> Option<&'a [T::Native]> {
-    Some(batch.column_by_name(name)?.as_primitive_opt::<T>()?.values())
+fn split<T, const N: usize>(values: &[T], len: usize) -> Option<[&[T]; N]> {
+    (values.len() == N * len).then(|| std::array::from_fn(|column| &values[column * len..][..len]))
 }

@@ -1,4 +1,4 @@
-//! A file as its table lists it, and a cache of footers.
+//! A file as its table lists it, and its footer.
 
 use std::ops::{Add, Range};
 use std::sync::Arc;
@@ -10,8 +10,6 @@ use chrono::{DateTime, Utc};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaDataReader;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use series::{Metric, Name, REACH_MS, Step};
 
@@ -26,7 +24,6 @@ use crate::table::DataFile;
 /// Up to this length one request for all of a file beats several for parts of it.
 const READ_WHOLE_LEN: u64 = 1024 * 1024;
 const FOOTER_GUESS_LEN: u64 = 256 * 1024;
-const CACHE_SIZE: u64 = 128 * 1024 * 1024;
 
 /// A file of points or roll-ups, in the archive or in the outbox.
 pub(crate) struct SeriesFile {
@@ -68,16 +65,10 @@ pub(super) struct Bound {
     time: DateTime<Utc>,
 }
 
-/// The footers of recently read files, and small files whole.
-pub(crate) struct Footers(Cache<u64, Arc<Footer>, BySize>);
-
 pub(super) struct Footer {
     pub metadata: ArrowReaderMetadata,
     pub whole_file: Option<Bytes>,
 }
-
-#[derive(Clone)]
-struct BySize;
 
 impl SeriesFile {
     pub fn new(storage: &Arc<dyn Storage>, key: String, listed: DataFile, local: Option<Arc<TempPath>>) -> Arc<Self> {
@@ -132,7 +123,7 @@ impl SeriesFile {
         self.stats.as_ref().map(|stats| (stats.min_values.app.as_bytes(), stats.max_values.app.as_bytes()))
     }
 
-    async fn read_footer<R: Row>(&self) -> Result<Footer, Error> {
+    pub(super) async fn read_footer<R: Row>(&self) -> Result<Footer, Error> {
         let len = self.listed.len;
         let mut tail_len = if len <= READ_WHOLE_LEN { len } else { FOOTER_GUESS_LEN };
         loop {
@@ -200,28 +191,5 @@ impl Bound {
     pub fn of(metric: &Metric, time_ms: i64) -> Self {
         let time = DateTime::from_timestamp_millis(time_ms).unwrap_or_default();
         Self { app: metric.app.clone(), metric: metric.name.clone(), time }
-    }
-}
-
-impl Default for Footers {
-    fn default() -> Self {
-        Self(Cache::with_weighter(1024, CACHE_SIZE, BySize))
-    }
-}
-
-impl Footers {
-    pub(super) async fn of<R: Row>(&self, file: &SeriesFile) -> Result<Arc<Footer>, Error> {
-        if let Some(footer) = self.0.get(&file.id) {
-            return Ok(footer);
-        }
-        let footer = Arc::new(file.read_footer::<R>().await?);
-        self.0.insert(file.id, footer.clone());
-        Ok(footer)
-    }
-}
-
-impl Weighter<u64, Arc<Footer>> for BySize {
-    fn weight(&self, _: &u64, footer: &Arc<Footer>) -> u64 {
-        (footer.metadata.metadata().memory_size() + footer.whole_file.as_ref().map_or(0, Bytes::len)) as u64
     }
 }

@@ -7,6 +7,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::Result;
 use parquet::file::metadata::KeyValue;
@@ -18,6 +19,19 @@ use super::row::{NAME_COLUMNS, Row, schema};
 use super::series_file::{Bound, Stats};
 
 const BATCH_ROWS: usize = 8192;
+const TIGHT_LEVEL: i32 = 9;
+/// A query unpacks whole pages, and the larger a page is, the more of it repeats.
+const QUICK_PAGE_ROWS: usize = 2048;
+const TIGHT_VALUE_PAGE_LEN: usize = 256 * 1024;
+
+/// What matters about a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Packing {
+    /// The time to write and read it, since a query opens dozens of its kind.
+    Quick,
+    /// Its size, since such files are most of the table.
+    Tight,
+}
 
 pub(crate) fn compressed() -> WriterPropertiesBuilder {
     WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()))
@@ -41,11 +55,19 @@ pub(crate) struct Encoded {
 }
 
 impl<R: Row> FileWriter<R> {
-    pub fn new() -> Result<Self> {
+    pub fn new(packing: Packing) -> Result<Self> {
         let schema = Arc::new(schema::<R>(&DataType::Utf8));
         let mut properties = compressed()
             .set_max_row_group_row_count(Some(R::ROW_GROUP_LEN))
-            .set_statistics_enabled(EnabledStatistics::Chunk);
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true);
+        properties = match packing {
+            Packing::Quick => properties.set_data_page_row_count_limit(QUICK_PAGE_ROWS),
+            Packing::Tight => properties
+                .set_compression(Compression::ZSTD(ZstdLevel::try_new(TIGHT_LEVEL)?))
+                .set_data_page_row_count_limit(R::ROW_GROUP_LEN)
+                .set_column_data_page_size_limit("value".into(), TIGHT_VALUE_PAGE_LEN),
+        };
         for field in &schema.fields()[NAME_COLUMNS.len()..] {
             properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
             if *field.data_type() != DataType::Float64 {
@@ -53,8 +75,10 @@ impl<R: Row> FileWriter<R> {
                     properties.set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED);
             }
         }
+        // Parquet's own schema says all that a reader needs.
+        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         Ok(Self {
-            parquet: ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?,
+            parquet: ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)?,
             schema,
             names: NAME_COLUMNS.map(|_| StringBuilder::new()),
             rows: Vec::new(),
@@ -70,7 +94,8 @@ impl<R: Row> FileWriter<R> {
         let stats = Stats { num_records: rows.len(), min_values, max_values };
         self.stats = Some(self.stats.take().into_iter().fold(stats, Stats::union));
         if R::PRESENT_AT.is_some() {
-            self.presence.note(&series.metric, &series.host, rows.iter().map(Row::time_ms));
+            let slices = Presence::slices(rows.iter().map(Row::time_ms));
+            self.presence.note(&series.metric.app, &series.metric.instance, &series.host, slices);
         }
         for rows in rows.chunks(BATCH_ROWS) {
             self.names

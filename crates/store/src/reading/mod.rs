@@ -138,9 +138,9 @@ impl Reader {
             let filter = filter.during(widened(&time_ms, if step == Step::Raw { margin_ms } else { 0 }));
             let fetch = async |file| match step {
                 Step::Raw => {
-                    Fetched::new::<Point>(file, filter.clone(), &self.shared.footers, self.effort.clone()).await
+                    Fetched::new::<Point>(file, filter.clone(), self.shared.cache.clone(), self.effort.clone()).await
                 }
-                _ => Fetched::new::<Bucket>(file, filter.clone(), &self.shared.footers, self.effort.clone()).await,
+                _ => Fetched::new::<Bucket>(file, filter.clone(), self.shared.cache.clone(), self.effort.clone()).await,
             };
             let wanted = files.into_iter().filter(|file| file.may_hold(&filter));
             let files = futures::stream::iter(wanted).map(fetch).buffered(PARALLEL_FILES).try_collect().await?;

@@ -192,7 +192,7 @@ async fn a_large_file_is_read_in_parts_and_a_large_answer_is_an_error() {
     let values: Vec<Vec<(i64, f64)>> =
         (0..3).map(|_| (0..70_000).map(|time| (time, random.random())).collect()).collect();
     store
-        .append(["a", "b", "c"].iter().zip(&values).map(|(name, values)| report(name, "h", values)).collect())
+        .append(["a", "b", "c"].iter().zip(&values).map(|(name, values)| report(name, "h", values)).collect::<Vec<_>>())
         .await
         .unwrap();
     store.flush().await.unwrap();

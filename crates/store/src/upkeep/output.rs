@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::Error;
-use crate::files::{FileWriter, Row, Weight};
+use crate::files::{FileWriter, Packing, Row, Weight};
 use crate::table::{DataFile, Directory};
 
 const FULL_FILE_LEN: usize = 32 * 1024 * 1024;
@@ -26,13 +26,14 @@ pub(super) struct Output<R> {
     kind: String,
     /// For the next file.
     pub weight: Weight,
+    packing: Packing,
     writer: Option<FileWriter<R>>,
     files: Vec<DataFile>,
 }
 
 impl<R: Row> Output<R> {
-    pub fn new(job: &Job, partition: String, kind: &str, weight: Weight) -> Self {
-        Self { job: job.clone(), partition, kind: kind.to_owned(), weight, writer: None, files: Vec::new() }
+    pub fn new(job: &Job, partition: String, kind: &str, weight: Weight, packing: Packing) -> Self {
+        Self { job: job.clone(), partition, kind: kind.to_owned(), weight, packing, writer: None, files: Vec::new() }
     }
 
     /// Adds `rows` under the names of `series`.
@@ -40,7 +41,11 @@ impl<R: Row> Output<R> {
         if self.job.abandoned.is_cancelled() {
             return Err(self.failed(&ParquetError::General("the collector is stopping".into())));
         }
-        let mut writer = self.writer.take().map_or_else(FileWriter::new, Ok).map_err(|error| self.failed(&error))?;
+        let mut writer = self
+            .writer
+            .take()
+            .map_or_else(|| FileWriter::new(self.packing), Ok)
+            .map_err(|error| self.failed(&error))?;
         writer.push(series, rows).map_err(|error| self.failed(&error))?;
         let is_full = writer.len() >= FULL_FILE_LEN;
         self.writer = Some(writer);

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::{Job, Output};
 use super::{Tending, Upkeep};
-use crate::files::{Filter, Weight};
+use crate::files::{Filter, Packing, Weight};
 use crate::holdings::{Archived, Files, Piece};
 use crate::layout::{FLUSHED, Level, MERGED, hour_dir, period_of};
 use crate::reading::{Reader, within};
@@ -131,7 +131,7 @@ fn merge(reader: &Reader, job: &Job, hour_ms: i64, files: Files) -> Result<Vec<D
     let weight = files.iter().fold(Weight::default(), |sum, file| sum + file.weight);
     let uploaded_ms = files.iter().map(|file| file.uploaded_ms()).max().unwrap_or_default();
     let kind = format!("{MERGED}{uploaded_ms}_{:08x}", rand::random::<u32>());
-    let mut output = Output::new(job, hour_dir(hour_ms), &kind, weight);
+    let mut output = Output::new(job, hour_dir(hour_ms), &kind, weight, Packing::Tight);
     let hour = hour_ms..hour_ms + Step::Hour.ms();
     reader.read(vec![Piece { step: Step::Raw, time_ms: hour.clone(), files }], &Filter::all(hour), 0, |piece| {
         let (mut merge, mut was_host) = (piece.points()?, false);
@@ -193,5 +193,5 @@ fn roll_day(reader: &Reader, job: &Job, archived: &Archived, base: Level, day_ms
 }
 
 fn rollup(job: &Job, level: Level, start_ms: i64, basis: u64) -> Output<Bucket> {
-    Output::new(job, level.dir(start_ms), "rolled", Weight { all: basis, ..Weight::default() })
+    Output::new(job, level.dir(start_ms), "rolled", Weight { all: basis, ..Weight::default() }, Packing::Quick)
 }

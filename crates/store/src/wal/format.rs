@@ -80,7 +80,8 @@ mod tests {
 
     /// A segment of `count` records, and where each ends.
     fn segment(count: i64) -> (Vec<u8>, Vec<Record>, Vec<usize>) {
-        let records: Vec<_> = (0..count).map(|time| Record::Points(vec![report("m", "h", &[(time, 0.5)])])).collect();
+        let records: Vec<_> =
+            (0..count).map(|time| Record::Points(vec![report("m", "h", &[(time, 0.5)])].into())).collect();
         let (mut bytes, mut ends) = (header(7), Vec::new());
         for reports in &records {
             bytes.extend(record(reports).unwrap());
@@ -93,8 +94,8 @@ mod tests {
     fn the_bytes_are_pinned() {
         let hex: Vec<String> = segment(1).0.iter().map(|byte| format!("{byte:02x}")).collect();
         let (header, record) =
-            ("484f57444148574c0100000007000000000000000000000000000000b0bf55e2", "19000000a433028a398debb7");
-        assert_eq!(hex.concat(), format!("{header}{record}000103617070016d0001680100000000000000e03f00000000"));
+            ("484f57444148574c0100000007000000000000000000000000000000b0bf55e2", "22000000cd7c2520363a9a02");
+        assert_eq!(hex.concat(), format!("{header}{record}00056170706d6801000303040404040505050505000000010100000000000000e03f"));
     }
 
     #[test]

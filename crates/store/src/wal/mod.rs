@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use archive::Location;
 use archive::disk::{self, Existing};
 use serde::{Deserialize, Serialize};
-use series::{Container, Report};
+use series::{Container, Reports};
 pub(crate) use writer::{Applier, Writer};
 
 use crate::Error;
@@ -21,7 +21,7 @@ const ARCHIVE_NOTE: &str = "archive";
 /// One request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Record {
-    Points(Vec<Report>),
+    Points(Reports),
     Containers(Vec<Container>),
 }
 

@@ -1,7 +1,7 @@
 //! The thread that appends to the WAL. One sync serves all the requests that wait for it.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use archive::disk;
@@ -11,6 +11,7 @@ use super::{Marker, Record, Sealed, failed, format, segment_path};
 use crate::Error;
 
 const QUEUE_LEN: usize = 1024;
+const BUFFER_LEN: usize = 128 * 1024;
 
 /// Hears of records once they are durable and of seals, in the order of the log.
 pub(crate) trait Applier: Send + 'static {
@@ -141,7 +142,9 @@ impl<A: Applier> Log<A> {
             Some(file) => file,
             None => self.begin_segment()?,
         };
-        appends.iter().try_for_each(|append| file.write_all(&append.bytes))?;
+        let mut buffered = BufWriter::with_capacity(BUFFER_LEN, &mut file);
+        appends.iter().try_for_each(|append| buffered.write_all(&append.bytes))?;
+        buffered.into_inner()?;
         file.sync_data()?;
         self.file = Some(file);
         Ok(())
