@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 const TURNS_PER_LANE: u32 = 16;
-/// A storage holds this much of a body at once, so a larger transfer needs no more memory.
+/// A storage holds a body in pieces of this size, so the memory of a larger transfer does not grow with it.
 const LARGE_LEN: u64 = 5 * 1024 * 1024;
 const SMALL_BUDGET: usize = 10 * 1024 * 1024;
 /// Under a bandwidth cap, transfers take turns in slices of this size.

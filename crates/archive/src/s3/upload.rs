@@ -7,7 +7,7 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart, ServerSideEncryption};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use md5::{Digest, Md5};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -24,6 +24,9 @@ const COPY_PART_LEN: u64 = 256 * 1024 * 1024;
 /// Half of S3's 10,000 parts for the copy, and half for the body.
 const MAX_PARTS_OF_A_KIND: u64 = 5_000;
 const PARALLEL_COPIES: usize = 4;
+/// Each part that is on its way takes memory, which only a long body repays.
+const PIPELINED_LEN: u64 = 64 * 1024 * 1024;
+const PARALLEL_PARTS: usize = 3;
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 
 /// A multipart upload that has begun.
@@ -62,10 +65,7 @@ impl S3Storage {
                     error => error,
                 })?;
             }
-            let part_len = CHUNK_LEN.max(body.remaining().div_ceil(MAX_PARTS_OF_A_KIND));
-            while let Some(bytes) = body.chunk(part_len).await? {
-                etags.push(self.send_part(upload, etags.len(), bytes).await.map_err(&failed)?);
-            }
+            etags.extend(self.send_parts(upload, etags.len(), body, &failed).await?);
             self.complete(upload, write.expect, etags).await.map_err(&failed)
         }
         .await;
@@ -156,6 +156,23 @@ impl S3Storage {
         };
         let copies: Vec<_> = copy_ranges(base.len).enumerate().map(copy_part).collect();
         futures::stream::iter(copies).buffered(PARALLEL_COPIES).try_collect().await
+    }
+
+    /// The next part is read while those before it are on their way.
+    async fn send_parts(
+        &self,
+        upload: Upload<'_>,
+        first_index: usize,
+        body: &mut dyn Body,
+        failed: &(dyn Fn(Failure) -> Error + Sync),
+    ) -> Result<Vec<Option<String>>, Error> {
+        let part_len = CHUNK_LEN.max(body.remaining().div_ceil(MAX_PARTS_OF_A_KIND));
+        let at_once = if body.remaining() > PIPELINED_LEN { PARALLEL_PARTS } else { 1 };
+        let sends = futures::stream::try_unfold((body, first_index), move |(body, index)| async move {
+            let send = |bytes| self.send_part(upload, index, bytes).map_err(failed);
+            Ok(body.chunk(part_len).await?.map(|bytes| (send(bytes), (body, index + 1))))
+        });
+        sends.boxed().try_buffered(at_once).try_collect().await
     }
 
     async fn send_part(&self, upload: Upload<'_>, index: usize, bytes: Bytes) -> Result<Option<String>, Failure> {
