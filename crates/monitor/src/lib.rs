@@ -7,6 +7,7 @@ mod http;
 mod inspector;
 pub mod jmx;
 mod outbox;
+mod rhythm;
 mod sampler;
 mod spool;
 pub mod yarn;

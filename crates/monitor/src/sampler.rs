@@ -1,12 +1,11 @@
-//! The rhythm in which a host is sampled.
+//! Sampling a host, again and again.
 
 use std::time::Duration;
 
-use chrono::Utc;
 use series::{HOST_APP, Name};
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::Outbox;
+use crate::rhythm::Rhythm;
 
 /// Long enough for CPU shares to mean something, and short enough for a first look at the page.
 pub(crate) const FIRST_SAMPLE_AFTER: Duration = Duration::from_millis(500);
@@ -27,11 +26,9 @@ pub fn host_sampler() -> Option<Box<dyn Sampler>> {
 
 /// Samples every `interval`, for as long as the runtime lives. A failing disk may block a sample, and nothing else.
 pub async fn sample_host(mut sampler: Box<dyn Sampler>, interval: Duration, outbox: &Outbox) {
-    let (app, mut ticks) = (Name::from(HOST_APP), interval_at(Instant::now() + FIRST_SAMPLE_AFTER, interval));
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let (app, mut rhythm) = (Name::from(HOST_APP), Rhythm::new(FIRST_SAMPLE_AFTER, interval));
     loop {
-        ticks.tick().await;
-        let time_ms = Utc::now().timestamp_millis();
+        let time_ms = rhythm.next().await.time_ms();
         let Ok((figures, idle)) = tokio::task::spawn_blocking(|| (sampler.sample(), sampler)).await else { return };
         outbox.add(&app, time_ms, figures);
         sampler = idle;

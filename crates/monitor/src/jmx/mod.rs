@@ -12,12 +12,11 @@ mod tests;
 use std::time::Duration;
 
 use beans::{Bean, MASTER, REGION_SERVER, Source, property};
-use chrono::Utc;
 pub use discovery::{Target, discover, discover_service};
 use serde::Deserialize;
 use series::Name;
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
+use crate::rhythm::Rhythm;
 use crate::sampler::FIRST_SAMPLE_AFTER;
 use crate::{Http, HttpError, Outbox};
 
@@ -51,11 +50,10 @@ pub enum Outcome {
 /// Scrapes `target` every `interval`, for ever, with one request at a time.
 pub async fn scrape(target: Target, http: Http, interval: Duration, outbox: &Outbox) {
     // The first figures start the rhythm of sending, and the page waits for the host's.
-    let (mut ticks, mut last) = (interval_at(Instant::now() + 2 * FIRST_SAMPLE_AFTER, interval), Outcome::NotRunning);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let (mut rhythm, mut last) = (Rhythm::new(2 * FIRST_SAMPLE_AFTER, interval), Outcome::NotRunning);
     loop {
-        ticks.tick().await;
-        let keep = |figures| outbox.add(&target.app, Utc::now().timestamp_millis(), figures);
+        let beat = rhythm.next().await;
+        let keep = |figures| outbox.add(&target.app, beat.time_ms(), figures);
         let outcome = round(&target, &http, TIMEOUT, keep).await;
         if std::mem::discriminant(&outcome) != std::mem::discriminant(&last) {
             let (daemon, url) = (target.title(), &target.url);
