@@ -74,7 +74,7 @@ figures! {
 }
 
 const TASK_LEN: usize = 34;
-const GROUPS: [&str; 6] = [
+pub(crate) const GROUPS: [&str; 6] = [
     "Shuffle Read Metrics",
     "Push Based Shuffle",
     "Shuffle Push Read Metrics",
@@ -116,6 +116,12 @@ pub(crate) type Peaks = Numbers<{ PEAK_NAMES.len() }>;
 /// An object with named numbers in a log, and a plain row of them in an index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Numbers<const N: usize>(pub(crate) [i64; N]);
+
+impl<const N: usize> Numbers<N> {
+    pub(crate) fn logged_names() -> &'static [&'static str] {
+        if N == TASK_LEN { &Figure::LOGGED } else { &PEAK_NAMES }
+    }
+}
 
 impl Figures {
     /// Local and remote together.
@@ -179,8 +185,7 @@ impl<const N: usize> Serialize for Numbers<N> {
 impl<'de, const N: usize> Deserialize<'de> for Numbers<N> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let mut numbers = Self::default();
-        let names: &[&str] = if N == TASK_LEN { &Figure::LOGGED } else { &PEAK_NAMES };
-        let filler = &mut Filler { names, values: &mut numbers.0, next: 0 };
+        let filler = &mut Filler { names: Self::logged_names(), values: &mut numbers.0, next: 0 };
         if from.is_human_readable() { from.deserialize_map(filler) } else { from.deserialize_tuple(N, filler) }?;
         Ok(numbers)
     }

@@ -70,12 +70,12 @@ struct Unpersisted {
 impl Parsed {
     /// Only events whose short names are `wanted`. Kinds that howdah does not know are passed over.
     pub fn of(lines: &[u8], wanted: impl Fn(&str) -> bool) -> Self {
-        let (mut parsed, mut start, mut scratch) = (Self::default(), 0, String::new());
+        let (mut parsed, mut start) = (Self::default(), 0);
         for end in memchr::memchr_iter(b'\n', lines).chain([lines.len()]) {
             let line = lines[start..end].trim_ascii();
             start = end + 1;
             if !line.is_empty() {
-                match Event::parse(line, &wanted, &mut scratch) {
+                match Event::parse(line, &wanted) {
                     Ok(event) => parsed.events.extend(event),
                     Err(cause) => parsed.bad_lines.push(cause),
                 }
@@ -86,11 +86,12 @@ impl Parsed {
 }
 
 impl Event {
-    fn parse(line: &[u8], wanted: &dyn Fn(&str) -> bool, scratch: &mut String) -> Result<Option<Self>, &'static str> {
+    fn parse(line: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Option<Self>, &'static str> {
         let line = str::from_utf8(line).map_err(|_| "not text")?.trim_start_matches('\u{feff}');
-        let mut parse = |name: &str| {
-            let name = name.rsplit('.').next().unwrap_or(name).trim_start_matches("SparkListener");
-            if wanted(name) { Self::named(name, line, scratch) } else { Ok(None) }
+        let parse = |name: &str| {
+            let name = name.rsplit('.').next().unwrap_or(name);
+            let name = name.strip_prefix("SparkListener").unwrap_or(name);
+            if wanted(name) { Self::named(name, line) } else { Ok(None) }
         };
         match line.strip_prefix(r#"{"Event":""#).and_then(|rest| rest.split_once('"')) {
             Some((name, _)) => parse(name),
@@ -99,10 +100,10 @@ impl Event {
         .map_err(|cause| if cause.is_data() { "JSON, but no event that Spark writes" } else { "not whole JSON" })
     }
 
-    fn named(name: &str, line: &str, scratch: &mut String) -> serde_json::Result<Option<Self>> {
+    fn named(name: &str, line: &str) -> serde_json::Result<Option<Self>> {
         Ok(Some(match name {
-            "TaskEnd" => Self::TaskEnd(skim::task_end(line, scratch).map_or_else(|| from_str(line), Ok)?),
-            "TaskStart" => Self::TaskStart(from_str(line)?),
+            "TaskEnd" => Self::TaskEnd(skim::task_end(line).map_or_else(|| from_str(line), Ok)?),
+            "TaskStart" => Self::TaskStart(skim::task_start(line).map_or_else(|| from_str(line), Ok)?),
             "TaskGettingResult" => Self::TaskFetch(from_str(line)?),
             "StageSubmitted" => Self::StageSubmitted(from_str(line)?),
             "StageCompleted" => Self::StageCompleted(from_str(line)?),

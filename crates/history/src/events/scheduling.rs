@@ -204,6 +204,10 @@ pub(crate) enum Ending {
 }
 
 impl Reason {
+    pub fn success() -> Self {
+        Self { kind: "Success".to_owned(), ..Self::default() }
+    }
+
     /// With the words of Spark's own pages.
     pub fn ending(&self) -> Ending {
         let Self { owner, writer, partition, .. } = self;

@@ -93,10 +93,9 @@ impl Decoder {
     fn zstd(&mut self, input: &[u8], output: &mut Vec<u8>) -> Option<Step> {
         let mut decoder = self.zstd.take().or_else(|| Zstd::new().ok())?;
         let (mut input, start) = (InBuffer::around(input), output.len());
-        output.resize(start + STEP_LEN, 0);
-        let mut room = OutBuffer::around(&mut output[start..]);
-        let (wanted, added) = (decoder.run(&mut input, &mut room).ok()?, room.pos());
-        output.truncate(start + added);
+        output.reserve(STEP_LEN);
+        let wanted = decoder.run(&mut input, &mut OutBuffer::around_pos(output, start)).ok()?;
+        let added = output.len() - start;
         self.zstd = Some(decoder);
         Some(if input.pos() + added == 0 {
             Step::NeedsMore
