@@ -139,7 +139,7 @@ fn s3_client(shared: &SdkConfig) -> aws_sdk_s3::Client {
         .retry_config(RetryConfig::disabled())
         .timeout_config(TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).build())
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
-        // MinIO refuses a part copy in an upload that declares a checksum. Content-MD5 serves.
+        // MinIO refuses a part copy in an upload that declares a checksum, so each write chooses its own.
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
         .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
     aws_sdk_s3::Client::from_conf(config.build())

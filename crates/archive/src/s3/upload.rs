@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use aws_sdk_s3::Client;
-use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart, ServerSideEncryption};
+use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, ServerSideEncryption};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
@@ -34,6 +34,8 @@ const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').r
 struct Upload<'a> {
     full_key: &'a str,
     id: &'a str,
+    /// Its parts carry a CRC-32, which is many times quicker than MD5. MinIO copies no part into such an upload.
+    has_crcs: bool,
 }
 
 impl S3Storage {
@@ -47,26 +49,28 @@ impl S3Storage {
             return self.put_whole(full_key, write.expect, bytes).await.map_err(failed);
         }
 
+        let has_crcs = base.is_none();
         let begin = |s3: Client, _| {
             s3.create_multipart_upload()
                 .bucket(&self.bucket)
                 .key(full_key)
                 .set_server_side_encryption(self.encryption())
                 .set_ssekms_key_id(self.kms_key.clone())
+                .set_checksum_algorithm(has_crcs.then_some(ChecksumAlgorithm::Crc32))
                 .send()
         };
         let id = self.client.send(begin).await.map_err(&failed)?.upload_id.unwrap_or_default();
-        let upload = Upload { full_key, id: &id };
+        let upload = Upload { full_key, id: &id, has_crcs };
         let completed = async {
-            let mut etags = Vec::new();
+            let mut parts = Vec::new();
             if let Some(base) = base {
-                etags = self.copy_parts(upload, base).await.map_err(|failure| match failed(failure) {
+                parts = self.copy_parts(upload, base).await.map_err(|failure| match failed(failure) {
                     error if error.kind == ErrorKind::NotFound => Error::changed(self.location.join(&base.key)),
                     error => error,
                 })?;
             }
-            etags.extend(self.send_parts(upload, etags.len(), body, &failed).await?);
-            self.complete(upload, write.expect, etags).await.map_err(&failed)
+            parts.extend(self.send_parts(upload, parts.len(), body, &failed).await?);
+            self.complete(upload, write.expect, parts).await.map_err(&failed)
         }
         .await;
         if completed.is_err() {
@@ -94,8 +98,11 @@ impl S3Storage {
             };
             let page = self.client.send(list).await?;
             for listed in page.uploads() {
-                let upload =
-                    Upload { full_key: listed.key().unwrap_or_default(), id: listed.upload_id().unwrap_or_default() };
+                let upload = Upload {
+                    full_key: listed.key().unwrap_or_default(),
+                    id: listed.upload_id().unwrap_or_default(),
+                    has_crcs: false,
+                };
                 let began = listed.initiated.and_then(|time| std::time::SystemTime::try_from(time).ok());
                 let is_meant = match unfinished {
                     Unfinished::Of(_) => listed.key == whole_key,
@@ -136,7 +143,7 @@ impl S3Storage {
         Ok(self.client.send(put).await?.e_tag)
     }
 
-    async fn copy_parts(&self, upload: Upload<'_>, base: &Object) -> Result<Vec<Option<String>>, Failure> {
+    async fn copy_parts(&self, upload: Upload<'_>, base: &Object) -> Result<Vec<CompletedPart>, Failure> {
         let source = &format!("{}/{}", self.bucket, utf8_percent_encode(&self.full_key(&base.key), ESCAPED_IN_KEYS));
         let copy_part = async |(index, range): (usize, Range<u64>)| {
             // S3 takes no range on a source under 5 MB.
@@ -152,7 +159,8 @@ impl S3Storage {
                     .set_copy_source_range(header.clone())
                     .send()
             };
-            Ok(self.client.send(copy).await?.copy_part_result.and_then(|part| part.e_tag))
+            let etag = self.client.send(copy).await?.copy_part_result.and_then(|part| part.e_tag);
+            Ok(CompletedPart::builder().part_number(part_number(index)).set_e_tag(etag).build())
         };
         let copies: Vec<_> = copy_ranges(base.len).enumerate().map(copy_part).collect();
         futures::stream::iter(copies).buffered(PARALLEL_COPIES).try_collect().await
@@ -165,7 +173,7 @@ impl S3Storage {
         first_index: usize,
         body: &mut dyn Body,
         failed: &(dyn Fn(Failure) -> Error + Sync),
-    ) -> Result<Vec<Option<String>>, Error> {
+    ) -> Result<Vec<CompletedPart>, Error> {
         let part_len = CHUNK_LEN.max(body.remaining().div_ceil(MAX_PARTS_OF_A_KIND));
         let at_once = if body.remaining() > PIPELINED_LEN { PARALLEL_PARTS } else { 1 };
         let sends = futures::stream::try_unfold((body, first_index), move |(body, index)| async move {
@@ -175,31 +183,31 @@ impl S3Storage {
         sends.boxed().try_buffered(at_once).try_collect().await
     }
 
-    async fn send_part(&self, upload: Upload<'_>, index: usize, bytes: Bytes) -> Result<Option<String>, Failure> {
-        let digest = content_md5(&bytes);
+    async fn send_part(&self, upload: Upload<'_>, index: usize, bytes: Bytes) -> Result<CompletedPart, Failure> {
+        let crc = upload.has_crcs.then(|| BASE64_STANDARD.encode(crc_fast::crc32_iso_hdlc(&bytes).to_be_bytes()));
+        let digest = crc.is_none().then(|| content_md5(&bytes));
         let send = |s3: Client, progress: Progress| {
             s3.upload_part()
                 .bucket(&self.bucket)
                 .key(upload.full_key)
                 .upload_id(upload.id)
                 .part_number(part_number(index))
-                .content_md5(&digest)
+                .set_checksum_crc32(crc.clone())
+                .set_content_md5(digest.clone())
                 .body(progress.body(bytes.clone()))
                 .send()
         };
-        Ok(self.client.send(send).await?.e_tag)
+        let etag = self.client.send(send).await?.e_tag;
+        Ok(CompletedPart::builder().part_number(part_number(index)).set_e_tag(etag).set_checksum_crc32(crc).build())
     }
 
     async fn complete(
         &self,
         upload: Upload<'_>,
         expect: Expect<'_>,
-        etags: Vec<Option<String>>,
+        parts: Vec<CompletedPart>,
     ) -> Result<Option<String>, Failure> {
-        let part = |(index, etag)| CompletedPart::builder().part_number(part_number(index)).set_e_tag(etag).build();
-        let parts = CompletedMultipartUpload::builder()
-            .set_parts(Some(etags.into_iter().enumerate().map(part).collect()))
-            .build();
+        let parts = CompletedMultipartUpload::builder().set_parts(Some(parts)).build();
         let (if_match, if_none_match) = conditions(expect);
         let complete = |s3: Client, _| {
             s3.complete_multipart_upload()
