@@ -12,6 +12,15 @@ pub fn return_large_buffers() {
     unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 256 * 1024) };
 }
 
+/// A collector needs buffers of the same sizes again and again, and each page that comes anew costs a fault.
+pub fn reuse_buffers() {
+    // SAFETY: it takes two numbers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 * 1024 * 1024);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 * 1024 * 1024);
+    }
+}
+
 /// Each thread's own heap keeps its own slack. An agent's threads are too idle to wait for each other.
 pub fn share_one_heap() {
     // SAFETY: it takes two numbers.

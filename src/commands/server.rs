@@ -68,6 +68,8 @@ impl Serving for Server {
     type Opened = Opened;
 
     async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Opened> {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        crate::memory::reuse_buffers();
         let data_dir = common.data_dir()?;
         let AmsSite { site: ams, spnego_keytab } =
             settings.ams_site.as_deref().map(AmsSite::read).transpose()?.unwrap_or_default();

@@ -55,6 +55,7 @@ pub struct Bucket {
 
 impl Step {
     /// Its length in milliseconds.
+    #[inline]
     pub const fn ms(self) -> i64 {
         match self {
             Self::Raw => 1,
@@ -67,6 +68,7 @@ impl Step {
     }
 
     /// The start of the stretch that holds `time_ms`.
+    #[inline]
     pub const fn floor(self, time_ms: i64) -> i64 {
         time_ms - time_ms.rem_euclid(self.ms())
     }

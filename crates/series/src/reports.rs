@@ -12,6 +12,7 @@ pub struct Reports {
     /// All names. One that equals its like in the entry before is not repeated.
     text: String,
     entries: Vec<Entry>,
+    #[serde(with = "packed")]
     points: Vec<Point>,
 }
 
@@ -39,16 +40,24 @@ pub struct Heading<'a> {
 }
 
 impl Reports {
+    /// With room for so many reports of a usual size.
+    pub fn with_capacity(len: usize) -> Self {
+        Self {
+            text: String::with_capacity(50 * len),
+            entries: Vec::with_capacity(len),
+            points: Vec::with_capacity(6 * len),
+        }
+    }
+
     /// Adds one. All together must be under 4 GiB.
     pub fn push(&mut self, heading: &Heading, points: &[Point]) {
-        let (before, mut place) = (self.entries.last(), 0..);
-        let texts = heading.texts().map(|text| {
-            let known = before.zip(place.next()).map(|(entry, place)| entry.texts[place].clone());
-            known.filter(|known| self.text[wide(known)] == *text).unwrap_or_else(|| {
+        let mut texts = self.entries.last().map(|before| before.texts.clone()).unwrap_or_default();
+        for (span, text) in texts.iter_mut().zip(heading.texts()) {
+            if span.len() != text.len() || !text.is_empty() && self.text[wide(span)] != *text {
+                *span = self.text.len() as u32..(self.text.len() + text.len()) as u32;
                 self.text.push_str(text);
-                (self.text.len() - text.len()) as u32..self.text.len() as u32
-            })
-        });
+            }
+        }
         let start = self.points.len() as u32;
         self.points.extend_from_slice(points);
         let Heading { skips_aggregation, treatment, .. } = *heading;
@@ -56,12 +65,19 @@ impl Reports {
     }
 
     /// Each, with the place of its points in [`Self::points`].
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (Heading<'_>, Range<usize>)> {
-        self.entries.iter().map(|Entry { texts, skips_aggregation, treatment, points }| {
-            let [app, name, instance, host, kind, units] = texts.each_ref().map(|span| &self.text[wide(span)]);
-            let (skips_aggregation, treatment) = (*skips_aggregation, *treatment);
-            (Heading { app, name, instance, host, kind, units, skips_aggregation, treatment }, wide(points))
+        self.entries.iter().map(|entry| {
+            let text = |place: usize| &self.text[wide(&entry.texts[place])];
+            let Entry { skips_aggregation, treatment, .. } = *entry;
+            let (app, name, instance, host, kind, units) = (text(0), text(1), text(2), text(3), text(4), text(5));
+            (Heading { app, name, instance, host, kind, units, skips_aggregation, treatment }, wide(&entry.points))
         })
+    }
+
+    /// How many points are of filtered metrics.
+    pub fn filtered_points(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.treatment == Treatment::Filtered).map(|entry| entry.points.len()).sum()
     }
 
     /// Those of all.
@@ -110,10 +126,12 @@ impl<'a> Heading<'a> {
     }
 
     /// Whether [`Self::details`] would equal `details`.
+    #[inline]
     pub fn has(&self, details: &Details) -> bool {
+        let is = |text: &str, kept: &Option<Name>| kept.as_ref().map_or(text.is_empty(), |kept| **kept == *text);
         (self.skips_aggregation, self.treatment) == (details.skips_aggregation, details.treatment)
-            && [self.kind, self.units]
-                == [&details.kind, &details.units].map(|text| text.as_deref().unwrap_or_default())
+            && is(self.kind, &details.kind)
+            && is(self.units, &details.units)
     }
 
     /// The whole report.
@@ -126,8 +144,30 @@ impl<'a> Heading<'a> {
     }
 }
 
+#[inline]
 fn wide(span: &Range<u32>) -> Range<usize> {
     span.start as usize..span.end as usize
+}
+
+/// Points as plain bytes, which is several times quicker than number by number.
+mod packed {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use crate::Point;
+
+    pub fn serialize<S: Serializer>(points: &[Point], to: S) -> Result<S::Ok, S::Error> {
+        let pairs: Vec<_> =
+            points.iter().map(|point| [point.time_ms.to_le_bytes(), point.value.to_le_bytes()]).collect();
+        to.serialize_bytes(pairs.as_flattened().as_flattened())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Point>, D::Error> {
+        let (pairs, _) = <&[u8]>::deserialize(from)?.as_chunks().0.as_chunks();
+        Ok(pairs
+            .iter()
+            .map(|[time, value]| Point { time_ms: i64::from_le_bytes(*time), value: f64::from_le_bytes(*value) })
+            .collect())
+    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //! taking a series in looks nothing up that grows with the number of series.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -62,10 +63,14 @@ impl Head {
     /// Returns the reports that may tell the catalog something new, each cut to its first point.
     pub fn insert(&mut self, reports: Reports) -> Vec<Report> {
         let (block, mut news) = (self.blocks.len() as u32, Vec::new());
+        let (mut host_name, mut host) = (None, 0);
         for (heading, span) in reports.iter() {
             let points = &reports.points()[span.clone()];
             let Some(start_ms) = points.iter().map(Row::time_ms).min() else { continue };
-            let (host, place) = (self.host(heading.host), self.metric(&heading));
+            if !host_name.is_some_and(|name: &str| std::ptr::eq(heading.host, name)) {
+                (host_name, host) = (Some(heading.host), self.host(heading.host));
+            }
+            let place = self.metric(&heading);
             let kept = &mut self.metrics[place];
             let mut is_news = start_ms < kept.start_ms || !heading.has(&kept.details);
             if is_news {
@@ -110,10 +115,11 @@ impl Head {
         let (all, mut found) = (filter.wants_all_metrics().then_some(&self.order), Vec::new());
         for (_, place) in named.chain(all.into_iter().flatten()) {
             let name = |host: u32| Some(&self.hosts[host as usize]).filter(|host| filter.wants_host(host));
-            for mut series in self.series(*place, name) {
+            let Ok(()) = self.each_series(*place, name, |series| {
                 series.points.retain(|point| filter.time_ms.contains(&point.time_ms));
-                found.extend((!series.points.is_empty()).then_some(series));
-            }
+                found.extend((!series.points.is_empty()).then(|| series.clone()));
+                Ok::<_, Infallible>(())
+            });
         }
         let hours =
             self.hours.range(Step::Hour.floor(filter.time_ms.start)..).filter(|_| filter.may_want_presence(None));
@@ -124,31 +130,48 @@ impl Head {
             .collect()
     }
 
-    /// Every series in the order of its names, with its points in time order and each time once.
-    pub fn sorted(&self) -> impl Iterator<Item = Series> {
+    /// Visits every series in the order of its names, with its points in time order and each time once.
+    pub fn each_sorted<E>(&self, mut visit: impl FnMut(&Series) -> Result<(), E>) -> Result<(), E> {
         let (mut by_name, mut ranks) = (Vec::from_iter(0..self.hosts.len()), vec![0; self.hosts.len()]);
         by_name.sort_unstable_by_key(|host| &self.hosts[*host]);
         (0_u32..).zip(by_name).for_each(|(rank, host)| ranks[host] = rank);
-        let all = self.order.values().flat_map(move |place| self.series(*place, |host| Some(ranks[host as usize])));
-        all.map(|mut series| {
-            merge_repeats(&mut series.points);
-            series
+        self.order.values().try_for_each(|place| {
+            self.each_series(
+                *place,
+                |host| Some(ranks[host as usize]),
+                |series| {
+                    merge_repeats(&mut series.points);
+                    visit(series)
+                },
+            )
         })
     }
 
-    /// One metric's series, of the hosts that have a `rank` and in its order.
-    fn series<K: Ord + Copy>(&self, place: usize, rank: impl Fn(u32) -> Option<K>) -> Vec<Series> {
-        let Some((metric, kept)) = self.metrics.get_index(place) else { return Vec::new() };
+    /// Visits one metric's series, of the hosts that have a `rank` and in its order.
+    fn each_series<K: Ord + Copy, E>(
+        &self,
+        place: usize,
+        rank: impl Fn(u32) -> Option<K>,
+        mut visit: impl FnMut(&mut Series) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some((metric, kept)) = self.metrics.get_index(place) else { return Ok(()) };
         let mut pieces: Vec<_> = kept.pieces.iter().filter_map(|piece| Some((rank(piece.host)?, piece))).collect();
         pieces.sort_by_key(|(rank, _)| *rank);
-        let series = |pieces: &[(K, &Piece)]| {
-            let mut points = Vec::new();
-            for (_, Piece { block, points: span, .. }) in pieces {
-                points.extend_from_slice(&self.blocks[*block as usize][span.start as usize..span.end as usize]);
-            }
-            Series { metric: metric.clone(), host: self.hosts[pieces[0].1.host as usize].clone(), points }
-        };
-        pieces.chunk_by(|a, b| a.1.host == b.1.host).map(series).collect()
+        // The blocks lie far apart, and one tight loop waits for many of them at once.
+        let mut points = Vec::new();
+        for (_, Piece { block, points: span, .. }) in &pieces {
+            points.extend_from_slice(&self.blocks[*block as usize][span.start as usize..span.end as usize]);
+        }
+        let (mut series, mut rest) =
+            (Series { metric: metric.clone(), host: Name::default(), points: Vec::new() }, &points[..]);
+        for pieces in pieces.chunk_by(|a, b| a.1.host == b.1.host) {
+            let own;
+            (own, rest) = rest.split_at(pieces.iter().map(|(_, piece)| piece.points.len()).sum());
+            series.host = self.hosts[pieces[0].1.host as usize].clone();
+            own.clone_into(&mut series.points);
+            visit(&mut series)?;
+        }
+        Ok(())
     }
 
     fn presence(&self, hour: &Hour) -> Presence {

@@ -64,16 +64,17 @@ impl Outbox {
 
 fn encode(head: &Head) -> Result<Vec<(i64, Weight, Encoded)>, ParquetError> {
     let mut hours = BTreeMap::new();
-    for series in head.sorted() {
+    head.each_sorted(|series| {
         for run in by_hour(&series.points) {
             let (weight, writer) = match hours.entry(Step::Hour.floor(run[0].time_ms)) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert((Weight::default(), FileWriter::new(Packing::Quick)?)),
             };
             *weight = *weight + Weight::of(run.iter().map(Row::time_ms));
-            writer.push(&series, run)?;
+            writer.push(series, run)?;
         }
-    }
+        Ok::<_, ParquetError>(())
+    })?;
     let mut files = Vec::new();
     for (hour_ms, (weight, writer)) in hours {
         files.extend(writer.finish()?.map(|encoded| (hour_ms, weight, encoded)));

@@ -9,11 +9,13 @@ use arrow_schema::{ArrowError, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
 use series::{Container, Name};
 
 use crate::Error;
-use crate::files::{Encoded, compressed};
+use crate::files::Encoded;
 
 /// A row of such a table.
 pub(crate) trait Record: Sized {
@@ -31,7 +33,8 @@ pub(crate) fn schema<R: Record>() -> Result<SchemaRef, Error> {
 pub(crate) fn encode<R: Record>(rows: &[R]) -> Result<Encoded, Error> {
     let write = || {
         let batch = R::encode(rows)?;
-        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(compressed().build()))?;
+        let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build()))?;
         writer.write(&batch)?;
         writer.into_inner()
     };

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use archive::disk::{Lock, blocking};
+use archive::disk::Lock;
 use archive::{Location, Storage};
 use serde::{Deserialize, Serialize};
 use series::{Container, Directory, Reports, Retention, RetentionWish, Selection, Series, Step, Treatment};
 use tokio::sync::{Mutex, Semaphore};
+use tokio::task::block_in_place;
 
 use crate::files::Effort;
 use crate::head::Head;
@@ -37,8 +38,8 @@ pub struct Store {
     pub(crate) tables: Mutex<Tables>,
     pub(crate) tending: Mutex<()>,
     pub(crate) upkeep_failure: std::sync::Mutex<Option<String>>,
-    latest: Arc<LatestValues>,
-    queries: Arc<Semaphore>,
+    latest: LatestValues,
+    queries: Semaphore,
 }
 
 /// What a store keeps in its data directory.
@@ -120,8 +121,8 @@ impl Store {
             recorder: None,
             tending: Mutex::default(),
             upkeep_failure: std::sync::Mutex::default(),
-            latest: Arc::default(),
-            queries: Arc::new(Semaphore::new(PARALLEL_QUERIES)),
+            latest: LatestValues::default(),
+            queries: Semaphore::new(PARALLEL_QUERIES),
         })
     }
 
@@ -165,7 +166,7 @@ impl Store {
     pub async fn append(&self, reports: impl Into<Reports>) -> Result<(), Error> {
         self.recorder()?;
         let mut reports: Reports = reports.into();
-        if reports.iter().any(|(heading, _)| heading.treatment == Treatment::Filtered) {
+        if reports.filtered_points() > 0 {
             let (mut kept, mut filtered) = (Reports::default(), Reports::default());
             for (heading, points) in reports.iter() {
                 let list = if heading.treatment == Treatment::Filtered { &mut filtered } else { &mut kept };
@@ -184,39 +185,28 @@ impl Store {
 
     /// The selected series that have points, with the points in time order.
     pub async fn select(&self, selection: Selection, now_ms: i64) -> Result<Vec<Series>, Error> {
-        let (latest, turn) = (self.latest.clone(), self.queries.clone().acquire_owned().await);
-        self.read(move |shared| {
-            let _turn = &turn;
-            match &selection.time_ms {
-                Some(time_ms) => range::select(shared, &selection, time_ms, now_ms),
-                None => latest.select(shared, &selection, now_ms),
-            }
+        let _turn = self.queries.acquire().await;
+        self.read(|| match &selection.time_ms {
+            Some(time_ms) => range::select(&self.shared, &selection, time_ms, now_ms),
+            None => self.latest.select(&self.shared, &selection, now_ms),
         })
         .await
     }
 
     /// The rows at a level as they are now, to be read in parts. What that takes is added to `effort`.
     pub async fn scan(&self, sought: Sought, effort: Arc<Effort>, now_ms: i64) -> Result<Scan, Error> {
-        self.read(move |shared| Scan::new(shared, &sought, effort.clone(), now_ms)).await
+        self.read(|| Scan::new(&self.shared, &sought, effort.clone(), now_ms)).await
     }
 
-    /// Runs `read` where it may block, and once more if a collector has gone or moved on meanwhile.
-    async fn read<T: Send + 'static>(
-        &self,
-        read: impl Fn(&Arc<Shared>) -> Result<T, Error> + Send + Sync + 'static,
-    ) -> Result<T, Error> {
-        let read = Arc::new(read);
-        let attempt = async || {
-            let (read, shared) = (read.clone(), self.shared.clone());
-            blocking(move || Ok(read(&shared))).await.map_err(|cause| archive::Error::io("read metrics", &cause))?
-        };
-        match attempt().await {
-            Err(Error::Peer { .. }) => {
-                self.catch_up().await;
-                attempt().await
-            }
-            outcome => outcome,
+    /// Runs `read`, which blocks, and once more if a collector has gone or moved on meanwhile.
+    /// Handing it to another thread and back would take as long as a small query.
+    async fn read<T>(&self, read: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
+        match block_in_place(&read) {
+            Err(Error::Peer { .. }) => {}
+            outcome => return outcome,
         }
+        self.catch_up().await;
+        block_in_place(&read)
     }
 
     /// Looks at the names. Appends wait meanwhile.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use archive::Storage;
-use arrow_schema::DataType;
 use series::{Bucket, Container, Point};
 
 use crate::catalog::CatalogTables;
@@ -33,8 +32,8 @@ pub(crate) struct Tables {
 
 impl Tables {
     pub async fn open(storage: Arc<dyn Storage>, mode: Mode, shared: &Shared) -> Result<Self, Error> {
-        let points = Table::open(&storage, mode, "points", &files::schema::<Point>(&DataType::Utf8), &["hour"]).await?;
-        let (buckets, reports) = (files::schema::<Bucket>(&DataType::Utf8), records::schema::<Container>()?);
+        let points = Table::open(&storage, mode, "points", &files::schema::<Point>(), &["hour"]).await?;
+        let (buckets, reports) = (files::schema::<Bucket>(), records::schema::<Container>()?);
         let (rollups, containers, names) = tokio::try_join!(
             Box::pin(Table::open(&storage, mode, "rollups", &buckets, &["level", "hour"])),
             Box::pin(Table::open(&storage, mode, "containers", &reports, &["hour"])),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use ams::{Failure, Post, Rejection};
 use serde::{Deserialize, Serialize};
-use series::{Name, Treatment};
+use series::Name;
 
 const KEPT_PROBLEMS: usize = 20;
 const MAX_CLOCKS: usize = 20_000;
@@ -53,11 +53,8 @@ pub struct Clock {
 impl Intake {
     /// Returns how many points are to be stored.
     pub(crate) fn count(&mut self, post: &Post, now_ms: i64) -> usize {
-        let mut passed_points = 0;
-        for (heading, points) in post.reports.iter() {
-            let is_filtered = heading.treatment == Treatment::Filtered;
-            *if is_filtered { &mut self.filtered_points } else { &mut passed_points } += points.len();
-        }
+        let filtered_points = post.reports.filtered_points();
+        self.filtered_points += filtered_points;
         self.refused_points += post.refused_points;
         self.empty_values += post.empty_values;
         self.reject(&post.rejections, now_ms);
@@ -72,7 +69,7 @@ impl Intake {
                 *clock = seen;
             }
         }
-        passed_points
+        post.reports.points().len() - filtered_points
     }
 
     pub(crate) fn reject(&mut self, rejections: &[Rejection], now_ms: i64) {

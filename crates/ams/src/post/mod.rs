@@ -1,20 +1,19 @@
 //! The body of `POST /metrics`.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::ops::RangeInclusive;
+mod entry;
+mod scan;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use entry::{Entry, Unreadable};
 use series::{Heading, Name, Point, Reports, Series, Step};
 
 use crate::{Failure, Rules};
 
 pub(crate) const MAX_NAME_LEN: usize = 2048;
-/// A sink sends a minute of points at a time.
-const USUAL_POINTS: usize = 7;
+/// Of an entry as a sink writes it, with a minute of points.
+const USUAL_ENTRY_LEN: usize = 300;
 /// A time below this is a time in seconds.
 pub const FIRST_TIME_IN_MS: i64 = 9_999_999_999;
 
@@ -46,56 +45,25 @@ pub struct Rejection {
     pub cause: String,
 }
 
-#[derive(Deserialize)]
-#[serde(expecting = r#"an object like {"metrics":[...]}"#)]
-struct Body<E> {
-    metrics: Vec<E>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object", bound(deserialize = "'de: 'a"))]
-struct Entry<'a> {
-    metricname: Option<Text<'a>>,
-    appid: Option<Text<'a>>,
-    hostname: Option<Text<'a>>,
-    instanceid: Option<Text<'a>>,
-    #[serde(rename = "type")]
-    kind: Option<Text<'a>>,
-    units: Option<Text<'a>>,
-    metrics: Option<Values<'a>>,
-    metadata: Option<Hints<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Hints<'a> {
-    #[serde(rename = "skipAggregation", borrow)]
-    skip_aggregation: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// Times and values as written. A map would drop a repeated time, whose larger value must win.
-struct Values<'a>(Vec<(Text<'a>, &'a RawValue)>);
-
 /// Sorts the entries of one body.
 struct Sorter<'a> {
     post: Post,
     rules: &'a Rules,
-    in_time: RangeInclusive<i64>,
+    oldest_ms: i64,
     now_ms: i64,
-    /// Those of the entry at hand.
-    points: Vec<Point>,
+    index: usize,
 }
 
 /// Reads a body that came at `now_ms`. Only JSON that is malformed as a whole is an error, which names the place.
 pub fn read_post(body: &[u8], rules: &Rules, oldest_ms: i64, now_ms: i64) -> Result<Post, Failure> {
-    let in_time = oldest_ms..=now_ms + Step::Hour.ms();
-    let mut sorter = Sorter { post: Post::default(), rules, in_time, now_ms, points: Vec::new() };
-    // One pass serves nearly every body. Only a second can tell a bad entry from the good ones around it.
-    match str::from_utf8(body).ok().and_then(|text| serde_json::from_str::<Body<Entry>>(text).ok()) {
-        Some(body) => body.metrics.iter().enumerate().for_each(|(index, entry)| sorter.take(index, entry)),
-        None => sorter.take_each_alone(body)?,
+    let start = || {
+        let post = Post { reports: Reports::with_capacity(body.len() / USUAL_ENTRY_LEN), ..Post::default() };
+        Sorter { post, rules, oldest_ms, now_ms, index: 0 }
+    };
+    let mut sorter = start();
+    if str::from_utf8(body).ok().and_then(|text| scan::entries(text, |entry| sorter.take(Ok(entry)))).is_none() {
+        sorter = start();
+        entry::parse_each(body, |entry| sorter.take(entry))?;
     }
     Ok(sorter.post)
 }
@@ -106,53 +74,37 @@ pub fn write_post(series: &[Series]) -> Vec<u8> {
 }
 
 impl Sorter<'_> {
-    fn take_each_alone(&mut self, body: &[u8]) -> Result<(), Failure> {
-        let (text, mut mended) = (String::from_utf8_lossy(body), String::new());
-        let body: Body<&RawValue> = crate::parse_json(&text, &mut mended)?;
-        // Stored with a replacement character, two names could become one.
-        let is_garbled = |entry: &str| matches!(text, Cow::Owned(_)) && entry.contains(char::REPLACEMENT_CHARACTER);
-        for (index, raw) in body.metrics.into_iter().enumerate() {
-            let cause = match serde_json::from_str::<Entry>(raw.get()) {
-                _ if is_garbled(raw.get()) => "it is not in UTF-8".to_owned(),
-                Err(error) => format!("{error} of the entry"),
-                Ok(entry) => {
-                    self.take(index, &entry);
-                    continue;
-                }
-            };
-            let fields: HashMap<Cow<str>, &RawValue> = serde_json::from_str(raw.get()).unwrap_or_default();
-            let [name, host] =
-                ["metricname", "hostname"].map(|field| serde_json::from_str(fields.get(field)?.get()).ok());
-            self.post.rejections.push(Rejection { index, name, host, cause });
+    fn take(&mut self, entry: Result<&mut Entry, Unreadable>) {
+        let admitted = entry.and_then(|entry| {
+            self.admit(entry).map_err(|cause| {
+                let [name, host] =
+                    [entry.heading.name, entry.heading.host].map(|text| (!text.is_empty()).then(|| text.into()));
+                Unreadable { name, host, cause }
+            })
+        });
+        if let Err(Unreadable { name, host, cause }) = admitted {
+            self.post.rejections.push(Rejection { index: self.index, name, host, cause });
         }
-        Ok(())
-    }
-
-    fn take(&mut self, index: usize, entry: &Entry) {
-        if let Err(cause) = self.admit(entry) {
-            let [name, host] = [&entry.metricname, &entry.hostname].map(|text| Some(Name::from(&*text.as_ref()?.0)));
-            self.post.rejections.push(Rejection { index, name, host, cause });
-        }
+        self.index += 1;
     }
 
     /// Keeps the points that are in time, and says what is wrong with the others.
-    fn admit(&mut self, entry: &Entry) -> Result<(), String> {
-        let (heading, post, points) = (entry.heading(self.rules)?, &mut self.post, &mut self.points);
-        let values = entry.metrics.as_ref().map_or(&[][..], |values| &values.0);
-        points.clear();
-        for (time, value) in values {
-            points.extend(point(&time.0, value.get())?);
-        }
-        post.empty_values += values.len() - points.len();
+    fn admit(&mut self, Entry { heading, points, empty_values }: &mut Entry) -> Result<(), String> {
+        check_names(heading)?;
+        let instance = self.rules.default_instance.as_deref().filter(|_| heading.instance.is_empty());
+        let treatment = self.rules.treatment(heading.app, heading.name);
+        let heading = Heading { instance: instance.unwrap_or(heading.instance), treatment, ..*heading };
+        self.post.empty_values += *empty_values;
         if let Some(newest_ms) = points.iter().map(|point| point.time_ms).max() {
-            match post.newest_ms.get_mut(heading.host) {
+            match self.post.newest_ms.get_mut(heading.host) {
                 Some(kept) => *kept = newest_ms.max(*kept),
-                None => _ = post.newest_ms.insert(heading.host.into(), newest_ms),
+                None => _ = self.post.newest_ms.insert(heading.host.into(), newest_ms),
             }
         }
-        let refused: Vec<Point> = points.extract_if(.., |point| !self.in_time.contains(&point.time_ms)).collect();
-        post.refused_points += refused.len();
-        post.reports.push(&heading, points);
+        let in_time = self.oldest_ms..=self.now_ms + Step::Hour.ms();
+        let refused: Vec<Point> = points.extract_if(.., |point| !in_time.contains(&point.time_ms)).collect();
+        self.post.refused_points += refused.len();
+        self.post.reports.push(&heading, points);
         let Some(Point { time_ms, .. }) = refused.first() else { return Ok(()) };
         let cause = match time_ms {
             _ if *time_ms > self.now_ms => "is more than an hour ahead; check the host's clock",
@@ -163,74 +115,22 @@ impl Sorter<'_> {
     }
 }
 
+fn check_names(Heading { app, name, instance, host, kind, units, .. }: &Heading) -> Result<(), String> {
+    let required = [("metricname", name), ("appid", app), ("hostname", host)];
+    if let Some((field, _)) = required.iter().find(|(_, text)| text.is_empty()) {
+        return Err(format!("it has no {field} (field names are in lower case)"));
+    }
+    let optional = [("instanceid", instance), ("type", kind), ("units", units)];
+    let too_long = required.iter().chain(&optional).find(|(_, text)| text.len() > MAX_NAME_LEN);
+    too_long.map_or(Ok(()), |(field, _)| Err(format!("its {field} is longer than {MAX_NAME_LEN} bytes")))
+}
+
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "entry {}", self.index)?;
         self.name.iter().try_for_each(|name| write!(f, ", {name:.200}"))?;
         self.host.iter().try_for_each(|host| write!(f, " of {host:.200}"))?;
         write!(f, ": {}", self.cause)
-    }
-}
-
-impl Entry<'_> {
-    fn heading<'a>(&'a self, rules: &'a Rules) -> Result<Heading<'a>, String> {
-        let optional = |field: &str, text: &'a Option<Text>| match text.as_ref().map_or("", |text| &text.0) {
-            text if text.len() > MAX_NAME_LEN => Err(format!("its {field} is longer than {MAX_NAME_LEN} bytes")),
-            text => Ok(text),
-        };
-        let required = |field, text| match optional(field, text)? {
-            "" => Err(format!("it has no {field} (field names are in lower case)")),
-            text => Ok(text),
-        };
-        let (name, app) = (required("metricname", &self.metricname)?, required("appid", &self.appid)?);
-        let instance = Some(optional("instanceid", &self.instanceid)?).filter(|instance| !instance.is_empty());
-        let hint = self.metadata.as_ref().and_then(|hints| hints.skip_aggregation);
-        Ok(Heading {
-            app,
-            name,
-            instance: instance.or(rules.default_instance.as_deref()).unwrap_or_default(),
-            host: required("hostname", &self.hostname)?,
-            kind: optional("type", &self.kind)?,
-            units: optional("units", &self.units)?,
-            skips_aggregation: hint.is_some_and(|hint| hint.get().trim_matches('"') == "true"),
-            treatment: rules.treatment(app, name),
-        })
-    }
-}
-
-/// `None` for a value that says "no measurement".
-fn point(time: &str, value: &str) -> Result<Option<Point>, String> {
-    let time_ms: i64 = time.parse().map_err(|_| format!("{time:.40} is not a time in Unix milliseconds"))?;
-    // AMS's own monitor sends some numbers as strings.
-    let text = value.trim_matches('"').trim();
-    if value == "null" || text.is_empty() {
-        return Ok(None);
-    }
-    let value: f64 = text.parse().map_err(|_| format!("{value:.40} at {time_ms} is not a number"))?;
-    Ok(value.is_finite().then_some(Point { time_ms, value }))
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Values<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Pairs;
-
-        impl<'de> Visitor<'de> for Pairs {
-            type Value = Values<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object of times and values")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Values<'de>, A::Error> {
-                let mut pairs = Vec::with_capacity(USUAL_POINTS);
-                while let Some(pair) = map.next_entry()? {
-                    pairs.push(pair);
-                }
-                Ok(Values(pairs))
-            }
-        }
-
-        deserializer.deserialize_map(Pairs)
     }
 }
 

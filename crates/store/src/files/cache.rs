@@ -1,4 +1,4 @@
-//! The footers and row groups of recently read files.
+//! The footers, row groups and values of recently read files.
 
 use std::sync::Arc;
 
@@ -7,15 +7,19 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::group::Group;
+use super::row::Columns;
 use super::series_file::Footer;
 
 const FOOTERS_SIZE: u64 = 96 * 1024 * 1024;
-const GROUPS_SIZE: u64 = 96 * 1024 * 1024;
+const GROUPS_SIZE: u64 = 64 * 1024 * 1024;
+const BLOCKS_SIZE: u64 = 96 * 1024 * 1024;
 
 /// By the id of the file. Files never change, so nothing here goes stale.
 pub(crate) struct FileCache {
     pub(super) footers: Cache<u64, Arc<Footer>, BySize>,
     pub(super) groups: Cache<(u64, usize), Arc<Group>, BySize>,
+    /// By the group, and the first row in it.
+    pub(super) blocks: Cache<(u64, usize, usize), Arc<Columns>, BySize>,
 }
 
 #[derive(Clone)]
@@ -26,18 +30,26 @@ impl Default for FileCache {
         Self {
             footers: Cache::with_weighter(1024, FOOTERS_SIZE, BySize),
             groups: Cache::with_weighter(1024, GROUPS_SIZE, BySize),
+            blocks: Cache::with_weighter(4096, BLOCKS_SIZE, BySize),
         }
     }
 }
 
 impl Weighter<u64, Arc<Footer>> for BySize {
     fn weight(&self, _: &u64, footer: &Arc<Footer>) -> u64 {
-        (footer.metadata.metadata().memory_size() + footer.whole_file.as_ref().map_or(0, Bytes::len)) as u64
+        (footer.metadata.memory_size() + footer.whole_file.as_ref().map_or(0, Bytes::len)) as u64
     }
 }
 
 impl Weighter<(u64, usize), Arc<Group>> for BySize {
     fn weight(&self, _: &(u64, usize), group: &Arc<Group>) -> u64 {
         group.size() as u64
+    }
+}
+
+impl Weighter<(u64, usize, usize), Arc<Columns>> for BySize {
+    fn weight(&self, _: &(u64, usize, usize), block: &Arc<Columns>) -> u64 {
+        let lens = block.longs.iter().map(Vec::len).chain(block.doubles.iter().map(Vec::len));
+        lens.map(|len| size_of::<Vec<u64>>() + len * size_of::<u64>()).sum::<usize>() as u64
     }
 }

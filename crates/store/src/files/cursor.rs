@@ -1,19 +1,25 @@
 //! Reading one file from series to series, a row group at a time.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use series::{Series, Step};
 use tokio::runtime::Handle;
 
-use super::group::{Group, RowReader, Window, foreign};
+use super::group::{Group, Position, RowReader, Window};
 use super::merge::Cursor;
 use super::presence::{FOOTER_KEY, Presence};
+use super::row::Columns;
 use super::series_file::Footer;
-use super::{FileCache, Filter, Row, SeriesFile};
+use super::{FileCache, Filter, Row, SeriesFile, foreign};
 use crate::Error;
+
+/// Values are decoded, and cached, this many rows at a time.
+const BLOCK_ROWS: usize = 2048;
 
 /// A file whose footer and first wanted row group are in memory, so that many can be fetched at once.
 pub(crate) struct Fetched {
@@ -45,9 +51,13 @@ pub(super) struct FileCursor {
 
 /// The next wanted series.
 struct Place {
+    index: usize,
     group: Arc<Group>,
-    reader: RowReader,
-    run: usize,
+    at: Position,
+    /// The last block that was used, and its first row.
+    block: Option<(usize, Arc<Columns>)>,
+    /// Made when a block is not in the cache.
+    reader: Option<RowReader>,
 }
 
 impl Fetched {
@@ -66,7 +76,7 @@ impl Fetched {
                 footer
             }
         };
-        let groups = footer.metadata.metadata().row_groups().iter().enumerate();
+        let groups = footer.metadata.row_groups().iter().enumerate();
         let groups = groups.filter(|(_, group)| may_hold(group, &filter)).map(|(index, _)| index).collect();
         let mut fetched = Self { file, footer, filter, groups, first_group: None, cache, effort };
         if let Some(index) = fetched.groups.front() {
@@ -77,7 +87,7 @@ impl Fetched {
 
     /// The wanted series that the footer holds.
     pub(super) fn presence<R: Row>(&self) -> Result<Vec<Series<R>>, Error> {
-        let pairs = self.footer.metadata.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+        let pairs = self.footer.metadata.file_metadata().key_value_metadata().into_iter().flatten();
         let text = pairs.filter(|pair| pair.key == FOOTER_KEY).find_map(|pair| pair.value.as_ref());
         // Another program's file need not be sorted.
         let (text, last_ms) = text.zip(self.file.last_ms()).ok_or_else(|| self.file.failed(&foreign()))?;
@@ -97,29 +107,62 @@ impl Fetched {
             Some(bytes) => Window { start: 0, bytes },
             None => Window { start, bytes: self.file.read(range).await? },
         };
-        let group =
-            Arc::new(Group::new(window, &self.footer.metadata, index).map_err(|error| self.file.failed(&error))?);
-        // A read of all metrics is a merge or a scan, and would only push out what dashboards ask for.
-        if !self.filter.wants_all_metrics() {
+        let group = Arc::new(Group::new(window, self.metadata(index)).map_err(|error| self.file.failed(&error))?);
+        if self.fills_cache() {
             self.cache.groups.insert((self.file.id, index), group.clone());
         }
         Ok(group)
     }
 
+    /// A read of all metrics is a merge or a scan, and would only push out what dashboards ask for.
+    fn fills_cache(&self) -> bool {
+        !self.filter.wants_all_metrics()
+    }
+
     fn metadata(&self, index: usize) -> &RowGroupMetaData {
-        self.footer.metadata.metadata().row_group(index)
+        self.footer.metadata.row_group(index)
     }
 
     /// In the next group that has a wanted series.
     fn next_place(&mut self) -> Result<Option<Place>, Error> {
         while let Some(index) = self.groups.pop_front() {
             let group = self.first_group.take().map_or_else(|| Handle::current().block_on(self.fetch(index)), Ok)?;
-            if let Some(run) = group.next_wanted(0, &self.filter) {
-                let reader = group.reader(self.metadata(index)).map_err(|error| self.file.failed(&error))?;
-                return Ok(Some(Place { group, reader, run }));
+            if let Some(at) = group.first_wanted(0, &self.filter) {
+                return Ok(Some(Place { index, group, at, block: None, reader: None }));
             }
         }
         Ok(None)
+    }
+}
+
+impl Place {
+    fn read<R: Row>(&mut self, fetched: &Fetched, rows: &mut Vec<R>) -> Result<(), ParquetError> {
+        let Range { mut start, end } = self.group.rows(self.at);
+        while start < end {
+            let first = start - start % BLOCK_ROWS;
+            let block = match self.block.take().filter(|(kept, _)| *kept == first) {
+                Some((_, block)) => block,
+                None => self.block_from(first, fetched)?,
+            };
+            let wanted = start - first..BLOCK_ROWS.min(end - first);
+            start += wanted.len();
+            R::decode(&block, wanted, rows).ok_or_else(foreign)?;
+            self.block = Some((first, block));
+        }
+        Ok(())
+    }
+
+    fn block_from(&mut self, first: usize, fetched: &Fetched) -> Result<Arc<Columns>, ParquetError> {
+        let key = (fetched.file.id, self.index, first);
+        if let Some(block) = fetched.cache.blocks.get(&key) {
+            return Ok(block);
+        }
+        let reader = self.reader.take().map_or_else(|| self.group.reader(fetched.metadata(self.index)), Ok)?;
+        let block = Arc::new(self.reader.insert(reader).read(first..self.group.row_count().min(first + BLOCK_ROWS))?);
+        if fetched.fills_cache() {
+            fetched.cache.blocks.insert(key, block.clone());
+        }
+        Ok(block)
     }
 }
 
@@ -131,16 +174,24 @@ impl FileCursor {
 
 impl<R: Row> Cursor<R> for FileCursor {
     fn names(&self) -> Option<[&str; 4]> {
-        self.place.as_ref().map(|place| place.group.names(place.run))
+        self.place.as_ref().map(|place| place.group.names(place.at))
     }
 
     fn take(&mut self, rows: &mut Vec<R>) -> Result<(), Error> {
-        let Some(Place { group, reader, run }) = &mut self.place else { return Ok(()) };
-        self.rows_read += group.rows(*run).len();
-        reader.read(group.rows(*run), rows).map_err(|error| self.fetched.file.failed(&error))?;
-        match group.next_wanted(*run + 1, &self.fetched.filter) {
-            Some(next) => *run = next,
-            None => self.place = self.fetched.next_place()?,
+        while let Some(place) = &mut self.place {
+            self.rows_read += place.group.rows(place.at).len();
+            place.read(&self.fetched, rows).map_err(|error| self.fetched.file.failed(&error))?;
+            if let Some(next) = place.group.next_wanted(place.at, &self.fetched.filter) {
+                place.at = next;
+                break;
+            }
+            // The series may go on in the next group.
+            let next = self.fetched.next_place()?;
+            let goes_on = next.as_ref().is_some_and(|next| next.group.names(next.at) == place.group.names(place.at));
+            self.place = next;
+            if !goes_on {
+                break;
+            }
         }
         Ok(())
     }

@@ -3,12 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int32Type;
-use arrow_array::{Array, RecordBatch, StringArray};
 use bytes::{Buf, Bytes};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
 use parquet::errors::{ParquetError, Result};
@@ -17,22 +12,33 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::row::{Columns, NAME_COLUMNS};
-use super::{Filter, Row};
-
-const BATCH_ROWS: usize = 8192;
+use super::{Filter, foreign, names};
 
 pub(super) struct Group {
     window: Arc<Window>,
-    /// Of the four names. A column with very many names has a new one for each batch of rows.
-    dictionaries: Vec<[StringArray; 4]>,
+    /// Of the four names.
+    dictionaries: [Vec<Box<str>>; 4],
+    metrics: Vec<Stretch>,
     runs: Vec<Run>,
 }
 
-/// Rows of one series, from where the run before ends.
+/// The runs of one app, metric and instance.
+struct Stretch {
+    keys: [u32; 3],
+    runs: Range<usize>,
+}
+
+/// Rows of one host, from where the run before ends.
 struct Run {
-    dictionaries: u32,
-    keys: [u32; 4],
+    host: u32,
     end: u32,
+}
+
+/// Where a series is.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    metric: usize,
+    run: usize,
 }
 
 /// A part of a file.
@@ -46,54 +52,71 @@ pub(super) struct Window {
 pub(super) struct RowReader {
     readers: Vec<ColumnReader>,
     next_row: usize,
-    columns: Columns,
 }
 
 impl Group {
-    /// `window` holds the group at `index`.
-    pub fn new(window: Window, metadata: &ArrowReaderMetadata, index: usize) -> Result<Self> {
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(window.clone(), metadata.clone());
-        let names_only = ProjectionMask::leaves(builder.parquet_schema(), 0..NAME_COLUMNS.len());
-        let mut group = Self { window: window.into(), dictionaries: Vec::new(), runs: Vec::new() };
-        for batch in
-            builder.with_row_groups(vec![index]).with_projection(names_only).with_batch_size(BATCH_ROWS).build()?
-        {
-            group.add_runs(&batch?).ok_or_else(foreign)?;
-        }
-        group.runs.shrink_to_fit();
-        Ok(group)
+    /// `window` holds all its columns.
+    pub fn new(window: Window, metadata: &RowGroupMetaData) -> Result<Self> {
+        let (window, rows) = (Arc::new(window), metadata.num_rows().try_into()?);
+        let [app, metric, instance, host] = [0, 1, 2, 3].map(|column| {
+            names::decode(SerializedPageReader::new(window.clone(), metadata.column(column), rows, None)?)
+        });
+        let mut columns = [app?, metric?, instance?, host?];
+        let (metrics, runs) = overlay(columns.each_mut().map(|column| &mut column.runs[..]));
+        let group = Self { window, dictionaries: columns.map(|column| column.names), metrics, runs };
+        if group.row_count() == rows { Ok(group) } else { Err(foreign()) }
     }
 
     /// In bytes.
     pub fn size(&self) -> usize {
-        let names = self.dictionaries.iter().flatten().map(Array::get_array_memory_size);
-        self.window.bytes.len() + size_of_val(&*self.runs) + names.sum::<usize>()
+        let names = self.dictionaries.iter().flatten().map(|name| size_of_val(name) + name.len());
+        self.window.bytes.len() + size_of_val(&*self.metrics) + size_of_val(&*self.runs) + names.sum::<usize>()
     }
 
-    pub fn names(&self, run: usize) -> [&str; 4] {
-        self.names_of(&self.runs[run])
+    pub fn row_count(&self) -> usize {
+        self.runs.last().map_or(0, |run| run.end as usize)
     }
 
-    pub fn rows(&self, run: usize) -> Range<usize> {
+    pub fn names(&self, at: Position) -> [&str; 4] {
+        let [app, name, instance] = self.metrics[at.metric].keys;
+        [self.name(0, app), self.name(1, name), self.name(2, instance), self.name(3, self.runs[at.run].host)]
+    }
+
+    pub fn rows(&self, Position { run, .. }: Position) -> Range<usize> {
         run.checked_sub(1).map_or(0, |before| self.runs[before].end as usize)..self.runs[run].end as usize
     }
 
-    /// The first run from `run` on that `filter` wants. It leaps over the others.
-    pub fn next_wanted(&self, mut run: usize, filter: &Filter) -> Option<usize> {
+    /// The series after `at` that `filter` wants.
+    pub fn next_wanted(&self, at: Position, filter: &Filter) -> Option<Position> {
+        let of_same_metric = self.wanted_host(at.run + 1..self.metrics[at.metric].runs.end, filter);
+        of_same_metric.map(|run| Position { run, ..at }).or_else(|| self.first_wanted(at.metric + 1, filter))
+    }
+
+    /// The first series that `filter` wants, from the group's metric with this number on. It leaps over the others.
+    pub fn first_wanted(&self, mut metric: usize, filter: &Filter) -> Option<Position> {
+        let names = |stretch: &Stretch| [self.name(0, stretch.keys[0]), self.name(1, stretch.keys[1])];
         loop {
-            let rest = self.runs.get(run..).filter(|rest| !rest.is_empty())?;
-            let [app, name, instance, host] = self.names_of(&rest[0]);
-            let leap = if !filter.wants_metric(app, name) {
+            let stretch = self.metrics.get(metric)?;
+            let [app, name] = names(stretch);
+            if !filter.wants_metric(app, name) {
                 let wanted = filter.metric_after(app, name)?;
-                rest.partition_point(|run| self.names_of(run)[..2] < wanted[..])
-            } else if filter.wants_host(host) {
+                metric += self.metrics[metric + 1..].partition_point(|stretch| names(stretch) < wanted);
+            } else if let Some(run) = self.wanted_host(stretch.runs.clone(), filter) {
+                return Some(Position { metric, run });
+            }
+            metric += 1;
+        }
+    }
+
+    fn wanted_host(&self, mut runs: Range<usize>, filter: &Filter) -> Option<usize> {
+        loop {
+            let run = runs.next()?;
+            let host = self.name(3, self.runs[run].host);
+            if filter.wants_host(host) {
                 return Some(run);
-            } else if let Some(wanted) = filter.host_after(host) {
-                rest.partition_point(|run| self.names_of(run) < [app, name, instance, wanted])
-            } else {
-                rest.partition_point(|run| self.names_of(run)[..3] <= [app, name, instance][..])
-            };
-            run += leap.max(1);
+            }
+            let wanted = filter.host_after(host)?;
+            runs.start += self.runs[runs.clone()].partition_point(|run| self.name(3, run.host) < wanted);
         }
     }
 
@@ -103,73 +126,56 @@ impl Group {
             let pages = SerializedPageReader::new(self.window.clone(), column, metadata.num_rows().try_into()?, None)?;
             readers.push(get_column_reader(column.column_descr_ptr(), Box::new(pages)));
         }
-        Ok(RowReader { readers, next_row: 0, columns: Columns::default() })
+        Ok(RowReader { readers, next_row: 0 })
     }
 
-    fn names_of(&self, Run { dictionaries, keys, .. }: &Run) -> [&str; 4] {
-        let dictionaries = &self.dictionaries[*dictionaries as usize];
-        std::array::from_fn(|column| dictionaries[column].value(keys[column] as usize))
-    }
-
-    fn add_runs(&mut self, batch: &RecordBatch) -> Option<()> {
-        let [app, metric, instance, host] = NAME_COLUMNS.map(|name| {
-            let column = batch.column_by_name(name)?.as_dictionary_opt::<Int32Type>()?;
-            Some((&column.keys().values()[..], column.values().as_string_opt::<i32>()?))
-        });
-        let (columns, first_row) = ([app?, metric?, instance?, host?], self.runs.last().map_or(0, |run| run.end));
-        let is_known = |known: &[StringArray; 4]| {
-            known
-                .iter()
-                .zip(columns)
-                .all(|(known, (_, texts))| std::ptr::eq(known.value_offsets(), texts.value_offsets()))
-        };
-        if !self.dictionaries.last().is_some_and(is_known) {
-            self.dictionaries.push(columns.map(|(_, texts)| texts.clone()));
-        }
-        let (dictionaries, mut start) = (self.dictionaries.len() as u32 - 1, 0);
-        while start < batch.num_rows() {
-            // The host changes most often, which keeps the other searches short.
-            let end = columns.iter().rev().fold(batch.num_rows(), |end, (keys, _)| {
-                keys[start..end].iter().position(|key| *key != keys[start]).map_or(end, |len| start + len)
-            });
-            let keys = columns.map(|(keys, _)| keys[start].unsigned_abs());
-            self.runs.push(Run { dictionaries, keys, end: first_row + end as u32 });
-            start = end;
-        }
-        Some(())
+    fn name(&self, column: usize, key: u32) -> &str {
+        &self.dictionaries[column][key as usize]
     }
 }
 
+/// A series ends where the run of any of its names does.
+fn overlay(mut columns: [&mut [(u32, u32)]; 4]) -> (Vec<Stretch>, Vec<Run>) {
+    let (mut metrics, mut runs, mut end) = (Vec::<Stretch>::new(), Vec::with_capacity(columns[3].len()), 0_u32);
+    while let [[app, ..], [metric, ..], [instance, ..], [host, ..]] = &columns {
+        let (keys, len) = ([app.0, metric.0, instance.0], app.1.min(metric.1).min(instance.1).min(host.1));
+        match metrics.last_mut() {
+            Some(last) if last.keys == keys => last.runs.end += 1,
+            _ => metrics.push(Stretch { keys, runs: runs.len()..runs.len() + 1 }),
+        }
+        end = end.saturating_add(len);
+        runs.push(Run { host: host.0, end });
+        for column in &mut columns {
+            column[0].1 -= len;
+            if column[0].1 == 0 {
+                column.split_off_first_mut();
+            }
+        }
+    }
+    (metrics, runs)
+}
+
 impl RowReader {
-    /// Adds `wanted`, which lie after all that was read before, to `rows`.
-    pub fn read<R: Row>(&mut self, wanted: Range<usize>, rows: &mut Vec<R>) -> Result<()> {
-        let (skipped, Columns { longs, doubles }) = (wanted.start - self.next_row, &mut self.columns);
-        longs.clear();
-        doubles.clear();
+    /// `wanted` lie after all that was read before.
+    pub fn read(&mut self, wanted: Range<usize>) -> Result<Columns> {
+        let (skipped, len, mut columns) = (wanted.start - self.next_row, wanted.len(), Columns::default());
         for reader in &mut self.readers {
             match reader {
-                ColumnReader::Int64ColumnReader(reader) => read_column(reader, skipped, wanted.len(), longs)?,
-                ColumnReader::DoubleColumnReader(reader) => read_column(reader, skipped, wanted.len(), doubles)?,
+                ColumnReader::Int64ColumnReader(reader) => columns.longs.push(read_column(reader, skipped, len)?),
+                ColumnReader::DoubleColumnReader(reader) => columns.doubles.push(read_column(reader, skipped, len)?),
                 _ => return Err(foreign()),
             }
         }
         self.next_row = wanted.end;
-        R::decode(&self.columns, wanted.len(), rows).ok_or_else(foreign)
+        Ok(columns)
     }
 }
 
-fn read_column<T: DataType>(
-    reader: &mut ColumnReaderImpl<T>,
-    skipped: usize,
-    len: usize,
-    values: &mut Vec<T::T>,
-) -> Result<()> {
-    let is_whole = reader.skip_records(skipped)? == skipped && reader.read_records(len, None, None, values)?.1 == len;
-    if is_whole { Ok(()) } else { Err(ParquetError::EOF("a column ends early".into())) }
-}
-
-pub(super) fn foreign() -> ParquetError {
-    ParquetError::General("howdah did not write this file; remove it from the table".into())
+fn read_column<T: DataType>(reader: &mut ColumnReaderImpl<T>, skipped: usize, len: usize) -> Result<Vec<T::T>> {
+    let mut values = Vec::with_capacity(len);
+    let is_whole =
+        reader.skip_records(skipped)? == skipped && reader.read_records(len, None, None, &mut values)?.1 == len;
+    if is_whole { Ok(values) } else { Err(ParquetError::EOF("a column ends early".into())) }
 }
 
 impl Length for Window {

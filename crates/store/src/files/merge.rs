@@ -1,5 +1,6 @@
 //! Many sorted sources as one, in memory that does not grow with their length.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -9,11 +10,11 @@ use super::Row;
 use super::cursor::{Fetched, FileCursor};
 use crate::Error;
 
-/// A position in series that are in order. One series may come in several pieces.
+/// A position in series that are in order.
 pub(super) trait Cursor<R> {
-    /// Those of the next piece.
+    /// Those of the next series.
     fn names(&self) -> Option<[&str; 4]>;
-    /// Adds the next piece to `rows`, and moves on.
+    /// Adds the next series to `rows`, and moves on.
     fn take(&mut self, rows: &mut Vec<R>) -> Result<(), Error>;
 }
 
@@ -23,35 +24,47 @@ pub(crate) struct Merge<R> {
     time_ms: Range<i64>,
     /// Those of the last series, of which the next shares most.
     names: [Name; 4],
+    /// The cursors that are at that series.
+    foremost: Vec<usize>,
 }
 
 impl<R: Row> Merge<R> {
-    /// Each list of `in_memory` is in order.
+    /// Each list of `in_memory` is in order. With the oldest file first, rows seldom need sorting.
     pub fn new(files: Vec<Fetched>, in_memory: Vec<Vec<Series<R>>>, time_ms: Range<i64>) -> Result<Self, Error> {
         let mut cursors: Vec<Box<dyn Cursor<R>>> = Vec::new();
-        cursors.extend(in_memory.into_iter().map(|series| Box::new(VecDeque::from(series)) as Box<_>));
         for file in files {
             cursors.push(Box::new(VecDeque::from(file.presence::<R>()?)));
             cursors.push(Box::new(FileCursor::new(file)?));
         }
-        Ok(Self { cursors, time_ms, names: Default::default() })
+        cursors.extend(in_memory.into_iter().map(|series| Box::new(VecDeque::from(series)) as Box<_>));
+        cursors.retain(|cursor| cursor.names().is_some());
+        Ok(Self { cursors, time_ms, names: Default::default(), foremost: Vec::new() })
     }
 
     /// The next series that has rows in the range.
     pub fn next(&mut self) -> Result<Option<Series<R>>, Error> {
         // Most sources hold most series, so a heap would only add comparisons.
         loop {
-            self.cursors.retain(|cursor| cursor.names().is_some());
-            let Some(least) = self.cursors.iter().filter_map(|cursor| cursor.names()).min() else { return Ok(None) };
+            let mut least = None;
+            for (index, names) in
+                self.cursors.iter().enumerate().filter_map(|(index, cursor)| Some((index, cursor.names()?)))
+            {
+                match least.map_or(Ordering::Less, |least| names.cmp(&least)) {
+                    Ordering::Less => {
+                        least = Some(names);
+                        self.foremost.clear();
+                    }
+                    Ordering::Equal => {}
+                    Ordering::Greater => continue,
+                }
+                self.foremost.push(index);
+            }
+            let Some(least) = least else { return Ok(None) };
             for (kept, name) in self.names.iter_mut().zip(least).filter(|(kept, name)| ***kept != **name) {
                 *kept = name.into();
             }
-            let (names, mut points) = (self.names.each_ref().map(|name| &**name), Vec::new());
-            for cursor in &mut self.cursors {
-                while cursor.names() == Some(names) {
-                    cursor.take(&mut points)?;
-                }
-            }
+            let mut points = Vec::new();
+            self.foremost.iter().try_for_each(|index| self.cursors[*index].take(&mut points))?;
             points.retain(|row| self.time_ms.contains(&row.time_ms()));
             if !points.is_empty() {
                 R::tidy(&mut points);

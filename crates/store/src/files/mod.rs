@@ -5,6 +5,7 @@ mod cursor;
 mod filter;
 mod group;
 mod merge;
+mod names;
 mod presence;
 mod row;
 mod series_file;
@@ -18,4 +19,8 @@ pub(crate) use merge::Merge;
 pub(crate) use presence::Presence;
 pub(crate) use row::{Row, schema};
 pub(crate) use series_file::{SeriesFile, Weight};
-pub(crate) use writer::{Encoded, FileWriter, Packing, compressed};
+pub(crate) use writer::{Encoded, FileWriter, Packing};
+
+fn foreign() -> parquet::errors::ParquetError {
+    parquet::errors::ParquetError::General("howdah did not write this file; remove it from the table".into())
+}

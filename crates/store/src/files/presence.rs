@@ -20,6 +20,10 @@ impl Presence {
     }
 
     pub fn note(&mut self, app: &Name, instance: &Name, host: &Name, slices: u128) {
+        let known = self.0.get(app).and_then(|instances| instances.get(instance)?.get(host));
+        if known.is_some_and(|known| *known & slices == slices) {
+            return;
+        }
         let instances = self.0.entry(app.clone()).or_default();
         for instance in [instance.clone()].into_iter().chain((!instance.is_empty()).then(Name::default)) {
             *instances.entry(instance).or_default().entry(host.clone()).or_default() |= slices;

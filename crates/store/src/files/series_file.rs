@@ -4,19 +4,18 @@ use std::ops::{Add, Range};
 use std::sync::Arc;
 
 use archive::Storage;
-use arrow_schema::DataType;
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use serde::{Deserialize, Serialize};
-use series::{Metric, Name, REACH_MS, Step};
+use series::{Name, REACH_MS, Step};
 
 use tempfile::TempPath;
 
 use super::filter::Span;
-use super::{Filter, Row, schema};
+use super::row::parquet_schema;
+use super::{Filter, Row, foreign};
 use crate::Error;
 use crate::layout::MERGED;
 use crate::table::DataFile;
@@ -66,7 +65,7 @@ pub(super) struct Bound {
 }
 
 pub(super) struct Footer {
-    pub metadata: ArrowReaderMetadata,
+    pub metadata: ParquetMetaData,
     pub whole_file: Option<Bytes>,
 }
 
@@ -136,10 +135,10 @@ impl SeriesFile {
                 }
                 parsed => parsed.and_then(|()| reader.finish()),
             };
-            // With names as dictionaries, the end of a series shows in four numbers.
-            let text = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
-            let options = ArrowReaderOptions::new().with_schema(schema::<R>(&text).into());
-            let metadata = parsed.and_then(|metadata| ArrowReaderMetadata::try_new(metadata.into(), options));
+            let metadata = parsed.and_then(|metadata| {
+                let is_ours = metadata.file_metadata().schema().get_fields() == parquet_schema::<R>()?.get_fields();
+                if is_ours { Ok(metadata) } else { Err(foreign()) }
+            });
             let whole_file = (len <= READ_WHOLE_LEN).then_some(tail);
             return Ok(Footer { metadata: metadata.map_err(|error| self.failed(&error))?, whole_file });
         }
@@ -188,8 +187,8 @@ impl Stats {
 }
 
 impl Bound {
-    pub fn of(metric: &Metric, time_ms: i64) -> Self {
+    pub fn new(app: &Name, metric: &Name, time_ms: i64) -> Self {
         let time = DateTime::from_timestamp_millis(time_ms).unwrap_or_default();
-        Self { app: metric.app.clone(), metric: metric.name.clone(), time }
+        Self { app: app.clone(), metric: metric.clone(), time }
     }
 }

@@ -142,7 +142,10 @@ impl Reader {
                 }
                 _ => Fetched::new::<Bucket>(file, filter.clone(), self.shared.cache.clone(), self.effort.clone()).await,
             };
-            let wanted = files.into_iter().filter(|file| file.may_hold(&filter));
+            let mut wanted: Vec<_> = files.into_iter().filter(|file| file.may_hold(&filter)).collect();
+            if step == Step::Raw {
+                wanted.sort_by_cached_key(|file| file.first_ms());
+            }
             let files = futures::stream::iter(wanted).map(fetch).buffered(PARALLEL_FILES).try_collect().await?;
             Ok::<_, Error>(Opened { reader: self, files, filter, step, time_ms })
         };

@@ -24,7 +24,7 @@ pub(super) fn header(writer: u128) -> Vec<u8> {
 }
 
 pub(super) fn record(record: &Record) -> std::io::Result<Vec<u8>> {
-    let mut bytes = postcard::to_extend(record, vec![0; RECORD_HEADER_LEN]).map_err(std::io::Error::other)?;
+    let mut bytes = postcard::to_stdvec(&([0_u8; RECORD_HEADER_LEN], record)).map_err(std::io::Error::other)?;
     let (header, payload) = bytes.split_at_mut(RECORD_HEADER_LEN);
     let len = u32::try_from(payload.len()).map_err(std::io::Error::other)?.to_le_bytes();
     // The length has a checksum of its own, so that a reader can find the next record after damage.
@@ -94,8 +94,11 @@ mod tests {
     fn the_bytes_are_pinned() {
         let hex: Vec<String> = segment(1).0.iter().map(|byte| format!("{byte:02x}")).collect();
         let (header, record) =
-            ("484f57444148574c0100000007000000000000000000000000000000b0bf55e2", "22000000cd7c2520363a9a02");
-        assert_eq!(hex.concat(), format!("{header}{record}00056170706d6801000303040404040505050505000000010100000000000000e03f"));
+            ("484f57444148574c0100000007000000000000000000000000000000b0bf55e2", "29000000129643b4f0e8be62");
+        assert_eq!(
+            hex.concat(),
+            format!("{header}{record}00056170706d680100030304000004050000000000000001100000000000000000000000000000e03f")
+        );
     }
 
     #[test]
