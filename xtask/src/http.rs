@@ -34,14 +34,17 @@ pub fn post(url: &str, body: &str) -> Result<Reply> {
     send("POST", url, &[("Content-Type", "application/json")], body.as_bytes())
 }
 
+/// It keeps its connections open.
+pub(crate) fn client() -> ureq::Agent {
+    ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None).build().new_agent()
+}
+
 /// Any request.
 pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Reply> {
-    let agent =
-        ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None).build().new_agent();
     let request = headers
         .iter()
         .fold(Request::builder().method(method).uri(url), |request, (name, value)| request.header(*name, *value));
-    let (head, mut body) = agent.run(request.body(body)?)?.into_parts();
+    let (head, mut body) = client().run(request.body(body)?)?.into_parts();
     let bytes = body.read_to_vec()?;
     Ok(Reply {
         status: head.status.as_u16(),

@@ -16,6 +16,7 @@ mod process;
 pub mod proxy;
 mod spark;
 mod tools;
+mod victoria;
 mod yarn;
 
 pub use event_log::EventLog;

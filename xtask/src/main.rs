@@ -11,7 +11,7 @@ use xtask::{Hdfs, HdfsOptions, Howdah, Minio, Spark, Tools, Yarn};
 const USAGE: &str = "usage: cargo xtask TASK
   cluster       start HDFS, YARN, MinIO and Spark on loopback, until Ctrl-C
   e2e [FILTER]  run the end-to-end tests against them
-  bench [NAME]  measure the release binary
+  bench [NAME]  measure the release binary beside its peers; with --growth, alone at two sizes
   demo          record the slow job of `howdah demo` anew
   screenshot    take the README's picture of it
   lint          check the format and lints of all code";

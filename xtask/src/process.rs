@@ -39,7 +39,8 @@ pub fn wait_for(what: &str, mut is_so: impl FnMut() -> Result<bool>) -> Result<(
     let start = Instant::now();
     while !is_so()? {
         ensure!(start.elapsed() < PATIENCE, "waited in vain for {what}");
-        std::thread::sleep(Duration::from_millis(50));
+        // Short at first, so that a benchmark can time a start.
+        std::thread::sleep((start.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(50)));
     }
     Ok(())
 }

@@ -37,10 +37,7 @@ impl Tools {
                     .arg(&pom))
             })?;
         }
-        tools.once("conda", &CONDA_PACKAGES.join(" "), |dir| {
-            let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-            run(Command::new("micromamba").args(create).arg(dir).args(CONDA_PACKAGES))
-        })?;
+        tools.install_from_conda("conda", &CONDA_PACKAGES)?;
         let requirements = own_file("python/requirements.txt");
         tools.once("python", &fs::read_to_string(&requirements)?, |dir| {
             run(Command::new("python3").args(["-m", "venv"]).arg(dir))?;
@@ -80,6 +77,33 @@ impl Tools {
     /// `name` is that of a folder with a `pom.xml`.
     pub(crate) fn jars(&self, name: &str) -> PathBuf {
         self.dir.join(name).join("*")
+    }
+
+    /// `rclone` or `s5cmd`, which only benchmarks need.
+    pub(crate) fn copier(&self, name: &str) -> Result<Command> {
+        self.install_from_conda("copiers", &["rclone", "s5cmd"])?;
+        Ok(Command::new(self.dir.join("copiers/bin").join(name)))
+    }
+
+    /// Where the files of a Debian package are. It is only unpacked, so that no service of it starts.
+    pub(crate) fn debian(&self, package: &str) -> Result<PathBuf> {
+        self.once(package, package, |dir| {
+            let download = tempfile::tempdir()?;
+            if is_root() {
+                run(Command::new("apt-get").arg("update"))?;
+            }
+            run(Command::new("apt-get").args(["download", package]).current_dir(&download))?;
+            let file = download.path().read_dir()?.next().context("nothing was downloaded")??;
+            run(Command::new("dpkg-deb").arg("--extract").arg(file.path()).arg(dir))
+        })?;
+        Ok(self.dir.join(package))
+    }
+
+    fn install_from_conda(&self, name: &str, packages: &[&str]) -> Result<()> {
+        self.once(name, &packages.join(" "), |dir| {
+            let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+            run(Command::new("micromamba").args(create).arg(dir).args(packages))
+        })
     }
 
     /// Installs anew when `recipe` has changed, or when an earlier attempt was cut off.

@@ -3,18 +3,17 @@
 use std::fmt::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::{Figure, cpu_seconds};
+use super::fleet::{HOUR_MS, MINUTE_MS};
+use super::{Figure, cpu_seconds, now_ms};
 use crate::{Howdah, Running, Tools, http};
 
 const HOSTS: usize = 1000;
 const SERIES: usize = 1000;
-const MINUTE_MS: u64 = 60_000;
-const HOUR_MS: u64 = 60 * MINUTE_MS;
 /// The hour, and the five minutes after it that bear on its roll-ups.
 const PRELOADED_MINUTES: u64 = 65;
 const SENDERS: usize = 4;
@@ -39,7 +38,7 @@ struct Watch {
 pub(super) fn thousand_hosts(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     let howdah = Howdah::new(binary)?;
     let server = howdah.serve("serve")?;
-    let hour_ms = (UNIX_EPOCH.elapsed()?.as_millis() as u64 / HOUR_MS - 2) * HOUR_MS;
+    let hour_ms = (now_ms()? / HOUR_MS - 2) * HOUR_MS;
     let loading = Instant::now();
     for minute in 0..PRELOADED_MINUTES {
         send_minute(&server, hour_ms + minute * MINUTE_MS, None)?;

@@ -3,57 +3,64 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
-use std::time::{Instant, UNIX_EPOCH};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::{Figure, median};
+use super::race::Race;
+use super::{Figure, median, now_ms, peak_mb};
 use crate::{EventLog, Howdah, Spark, Tools, http, wait_for};
 
 const TOKEN: [(&str, &str); 1] = [("Authorization", "Bearer benchmark")];
-const RUNS: usize = 3;
+const PAGES: [&str; 8] =
+    ["", "/jobs", "/stages", "/stages/5/0", "/stages/5/0/tasks/55000", "/executors", "/sql/5", "/environment"];
 
-/// Spark takes minutes to write the log, so it is kept beside the binary.
-pub(super) fn first_open(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
-    let dir = binary.with_file_name("many-tasks");
-    let (spark, receipt) = (Spark::logging_to(tools, &dir)?, dir.join(".id"));
+/// For growth the log is generated, since Spark would take half an hour to write a million tasks.
+pub(super) fn first_open(race: &Race) -> Result<Vec<Figure>> {
+    let scratch = tempfile::tempdir()?;
+    let dir = if race.has_peers { race.binary.with_file_name("many-tasks") } else { scratch.path().to_owned() };
+    let spark = Spark::logging_to(race.tools, &dir)?;
+    let id = if race.has_peers { log_of_spark(&spark, &dir)? } else { generated_log(&dir, race.scale)? };
+    let (stages, mut answer, mut slowest_s) = (format!("/api/v1/applications/{id}/stages"), None, 0.0_f64);
+    let results = race.run(&["History Server"], 5, |contender, _| {
+        let howdah = machine(race.binary)?;
+        let (daemon, url) = match contender {
+            0 => {
+                howdah.serve(&format!("serve --history {}", dir.display())).map(|server| (server.daemon, server.url))?
+            }
+            _ => spark.start_history_server(&format!("file://{}", dir.display()))?,
+        };
+        wait_for("the list", || Ok(timed(&format!("{url}/api/v1/applications"))?.1.contains(&id)))?;
+        let (seconds, reply) = timed(&format!("{url}{stages}"))?;
+        let reply: Value = serde_json::from_str(&reply)?;
+        ensure!(*answer.get_or_insert_with(|| reply.clone()) == reply, "the answers differ");
+        for page in PAGES.iter().filter(|_| contender == 0 && race.has_peers) {
+            slowest_s = slowest_s.max(timed(&format!("{url}/clusters/local/applications/{id}{page}"))?.0);
+        }
+        Ok([seconds, peak_mb(&daemon)?])
+    })?;
+    let pages =
+        race.has_peers.then(|| Figure::new("slowest page, once indexed", slowest_s * 1000.0, "ms").under(200.0));
+    let first_open = results.figure(0, "first open of 100,000 tasks", "s").ahead_by(20.0);
+    Ok([first_open, results.figure(1, "peak resident memory", "MB").ahead_by(5.0)].into_iter().chain(pages).collect())
+}
+
+/// Spark takes minutes to write it, so it is kept. Returns the application's id.
+fn log_of_spark(spark: &Spark, dir: &Path) -> Result<String> {
+    let receipt = dir.join(".id");
     if !receipt.exists() {
-        fs::remove_dir_all(&dir).and_then(|()| fs::create_dir(&dir))?;
+        fs::remove_dir_all(dir).and_then(|()| fs::create_dir(dir))?;
         fs::write(&receipt, &spark.run_scenarios("", &["many-tasks"])?["many-tasks"])?;
     }
-    let id = fs::read_to_string(receipt)?;
-    let stages = format!("/api/v1/applications/{id}/stages");
-    let (mut runs, mut slowest_s) = (Vec::new(), 0.0_f64);
-    for _ in 0..RUNS {
-        let (peer, url) = spark.start_history_server(&format!("file://{}", dir.display()))?;
-        wait_for("the application", || Ok(http::get(&format!("{url}/api/v1/applications/{id}"), &[])?.status == 200))?;
-        let (their_s, theirs) = timed(&format!("{url}{stages}"))?;
-        let their_mb = Figure::peak_memory(&peer)?.value;
-        drop(peer);
+    Ok(fs::read_to_string(receipt)?)
+}
 
-        let howdah = machine(binary)?;
-        let server = howdah.serve(&format!("serve --history {}", dir.display()))?;
-        let (our_s, ours) = timed(&format!("{}{stages}", server.url))?;
-        ensure!(serde_json::from_str::<Value>(&ours)? == serde_json::from_str::<Value>(&theirs)?, "the answers differ");
-        for page in
-            ["", "/jobs", "/stages", "/stages/5/0", "/stages/5/0/tasks/55000", "/executors", "/sql/5", "/environment"]
-        {
-            slowest_s = slowest_s.max(timed(&format!("{}/clusters/local/applications/{id}{page}", server.url))?.0);
-        }
-        runs.push([our_s, their_s, Figure::peak_memory(&server.daemon)?.value, their_mb]);
-    }
-    let [our_s, their_s, our_mb, their_mb] =
-        [0, 1, 2, 3].map(|column| median(runs.iter().map(|run| run[column]).collect()));
-    Ok(vec![
-        Figure::new("first open of 100,000 tasks", our_s, "s"),
-        Figure::new("History Server", their_s, "s"),
-        Figure::new("share of its time", our_s / their_s * 100.0, "%").under(10.0),
-        Figure::new("peak resident memory", our_mb, "MB"),
-        Figure::new("History Server", their_mb, "MB"),
-        Figure::new("share of its memory", our_mb / their_mb * 100.0, "%").under(20.0),
-        Figure::new("slowest page, once indexed", slowest_s * 1000.0, "ms").under(200.0),
-    ])
+fn generated_log(dir: &Path, scale: usize) -> Result<String> {
+    let mut log = EventLog::start("app-1", "large", "worker1", 1_700_000_000_000);
+    (0..10 * scale).for_each(|_| log.run_job(10_000, &json!({})));
+    fs::write(dir.join("app-1.zstd"), zstd::encode_all(log.end().as_bytes(), 1)?)?;
+    Ok("app-1".to_owned())
 }
 
 /// A plain log with one stage of a million tasks.
@@ -128,7 +135,7 @@ pub(super) fn many_applications(_: &Tools, binary: &Path) -> Result<Vec<Figure>>
 pub(super) fn dashboards(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     const METRICS: [&str; 7] = ["cpu_idle", "mem_free", "mem_total", "read_bps", "write_bps", "bytes_in", "bytes_out"];
     const STEP_MS: u64 = 1_800_000;
-    let (howdah, now_ms) = (machine(binary)?, || anyhow::Ok(UNIX_EPOCH.elapsed()?.as_millis() as u64));
+    let howdah = machine(binary)?;
     let server = howdah.serve("serve --retention raw=32d")?;
     let post = |times: &[u64]| {
         let entry = |number: usize| {

@@ -1,75 +1,112 @@
 //! Benchmarks of the release binary. Each prints its figures beside their targets.
 
 mod agent;
+mod aging;
 mod collector;
+mod copying;
+mod figure;
+mod fleet;
 mod history;
+mod ingest;
+mod queries;
+mod race;
+mod recording;
 mod shipping;
 mod sql;
+mod tsdb;
 
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
+use figure::Figure;
+use race::Race;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{Daemon, Tools};
 
-type Benchmark = fn(&Tools, &Path) -> Result<Vec<Figure>>;
+const GROWTH_FLAG: &str = "--growth";
+const TENFOLD: usize = 10;
+/// Ten, and a tenth for noise.
+const MOST_GROWTH: f64 = 11.0;
 
-const ALL: [(&str, Benchmark); 10] = [
-    ("lag", shipping::lag),
-    ("append", shipping::append),
-    ("large-log", shipping::large_log),
-    ("thousand-hosts", collector::thousand_hosts),
-    ("agent", agent::through_an_outage),
-    ("billion", sql::billion),
-    ("first-open", history::first_open),
-    ("million-tasks", history::million_tasks),
-    ("many-applications", history::many_applications),
-    ("dashboards", history::dashboards),
-];
-
-/// A measurement, and the bound that it should stay under.
-struct Figure {
-    what: &'static str,
-    unit: &'static str,
-    value: f64,
-    target: Option<f64>,
+#[derive(Clone, Copy)]
+enum Benchmark {
+    WithPeers(fn(&Race) -> Result<Vec<Figure>>),
+    Alone(fn(&Tools, &Path) -> Result<Vec<Figure>>),
 }
 
+const ALL: [(&str, Benchmark); 21] = [
+    ("ingest", Benchmark::WithPeers(ingest::steady)),
+    ("small-posts", Benchmark::WithPeers(ingest::small_posts)),
+    ("million-series", Benchmark::WithPeers(ingest::million_series)),
+    ("disk", Benchmark::WithPeers(ingest::disk)),
+    ("queries", Benchmark::WithPeers(queries::of_a_day)),
+    ("month", Benchmark::WithPeers(queries::of_a_month)),
+    ("small-files", Benchmark::WithPeers(copying::small_files)),
+    ("large-file", Benchmark::WithPeers(copying::large_file)),
+    ("rescan", Benchmark::WithPeers(copying::rescan)),
+    ("first-open", Benchmark::WithPeers(history::first_open)),
+    ("aging", Benchmark::Alone(aging::thirty_days)),
+    ("requests", Benchmark::Alone(aging::requests)),
+    ("lag", Benchmark::Alone(shipping::lag)),
+    ("append", Benchmark::Alone(shipping::append)),
+    ("large-log", Benchmark::Alone(shipping::large_log)),
+    ("thousand-hosts", Benchmark::Alone(collector::thousand_hosts)),
+    ("agent", Benchmark::Alone(agent::through_an_outage)),
+    ("billion", Benchmark::Alone(sql::billion)),
+    ("million-tasks", Benchmark::Alone(history::million_tasks)),
+    ("many-applications", Benchmark::Alone(history::many_applications)),
+    ("dashboards", Benchmark::Alone(history::dashboards)),
+];
+
 /// Runs the benchmarks that are named, or all. Fails if a figure misses its target.
-pub fn run(binary: &Path, names: &[String]) -> Result<()> {
-    let known = ALL.map(|(name, _)| name);
-    ensure!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are {}", known.join(", "));
+pub fn run(binary: &Path, arguments: &[String]) -> Result<()> {
+    let (flags, names): (Vec<&str>, Vec<&str>) =
+        arguments.iter().map(String::as_str).partition(|word| *word == GROWTH_FLAG);
+    let (asks_growth, mut chosen) = (!flags.is_empty(), ALL.to_vec());
+    chosen.retain(|(_, benchmark)| !asks_growth || matches!(benchmark, Benchmark::WithPeers(_)));
+    let known: Vec<&str> = chosen.iter().map(|(name, _)| *name).collect();
+    ensure!(names.iter().all(|name| known.contains(name)), "the benchmarks are {}", known.join(", "));
+    chosen.retain(|(name, _)| names.is_empty() || names.contains(name));
+
+    let open_files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
     let (tools, mut misses) = (Tools::install()?, 0);
-    for (name, benchmark) in ALL.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|asked| asked == name))
-    {
+    let race = Race { tools: &tools, binary, scale: 1, has_peers: !asks_growth };
+    for (name, benchmark) in chosen {
         println!("{name}");
-        for Figure { what, unit, value, target } in benchmark(&tools, binary)? {
-            let is_missed = target.is_some_and(|target| value >= target);
-            misses += usize::from(is_missed);
-            let verdict = if is_missed { "MISSES" } else { "meets" };
-            let target = target.map(|target| format!("{verdict} the target of {target}")).unwrap_or_default();
-            println!("  {what:<52}{value:>10.2} {unit:<5}{target}");
-        }
+        let figures = match benchmark {
+            Benchmark::WithPeers(benchmark) if asks_growth => {
+                growth(benchmark(&race)?, benchmark(&Race { scale: TENFOLD, ..race })?)
+            }
+            Benchmark::WithPeers(benchmark) => benchmark(&race)?,
+            Benchmark::Alone(benchmark) => benchmark(&tools, binary)?,
+        };
+        figures.iter().for_each(|figure| println!("{figure}"));
+        misses += figures.iter().filter(|figure| figure.is_missed()).count();
     }
     ensure!(misses == 0, "{misses} figures miss their target");
     Ok(())
 }
 
-impl Figure {
-    fn new(what: &'static str, value: f64, unit: &'static str) -> Self {
-        Self { what, unit, value, target: None }
-    }
+fn growth(usual: Vec<Figure>, tenfold: Vec<Figure>) -> Vec<Figure> {
+    let rows = |(usual, tenfold): (Figure, Figure)| {
+        let growth = Figure::new("  growth", tenfold.value / usual.value, "").under(MOST_GROWTH);
+        [
+            Figure::new(usual.what, usual.value, usual.unit),
+            Figure::new("  tenfold", tenfold.value, tenfold.unit),
+            growth,
+        ]
+    };
+    usual.into_iter().zip(tenfold).flat_map(rows).collect()
+}
 
-    fn under(self, target: f64) -> Self {
-        Self { target: Some(target), ..self }
-    }
-
-    /// The most that a process has had resident since its start.
-    fn peak_memory(daemon: &Daemon) -> Result<Self> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.id()))?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        Ok(Self::new("peak resident memory", kib.context("no VmHWM")?.parse::<f64>()? * 1024.0 / 1e6, "MB"))
-    }
+/// The most that a process has had resident since its start.
+fn peak_mb(daemon: &Daemon) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.id()))?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    Ok(kib.context("no VmHWM")?.parse::<f64>()? * 1024.0 / 1e6)
 }
 
 fn cpu_seconds(daemon: &Daemon) -> Result<f64> {
@@ -81,4 +118,8 @@ fn cpu_seconds(daemon: &Daemon) -> Result<f64> {
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
+}
+
+fn now_ms() -> Result<u64> {
+    Ok(UNIX_EPOCH.elapsed()?.as_millis() as u64)
 }

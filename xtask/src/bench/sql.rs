@@ -2,18 +2,17 @@
 
 use std::fmt::Write;
 use std::path::Path;
-use std::time::{Instant, UNIX_EPOCH};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::{Figure, median};
+use super::fleet::DAY_MS;
+use super::{Figure, median, now_ms};
 use crate::{Howdah, Running, Tools, http, run};
 
 const HOSTS: u64 = 116;
 const METRICS: u64 = 1000;
-const HOUR_MS: u64 = 3_600_000;
-const DAY_MS: u64 = 24 * HOUR_MS;
 /// More than a page of a file holds, so that no series is a copy of its neighbour.
 const SHAPES: u64 = 127;
 const TOKEN: &str = "benchmark";
@@ -84,8 +83,7 @@ pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
 }
 
 fn load(howdah: &Howdah) -> Result<()> {
-    let (mut server, day_ms) =
-        (howdah.serve("serve")?, (UNIX_EPOCH.elapsed()?.as_millis() as u64 / DAY_MS - 2) * DAY_MS);
+    let (mut server, day_ms) = (howdah.serve("serve")?, (now_ms()? / DAY_MS - 2) * DAY_MS);
     for hour in 0..24 {
         let shapes =
             [0, 1, 2].map(|kind| (0..SHAPES).map(|shape| points(day_ms, hour, kind, shape)).collect::<Vec<_>>());

@@ -1,0 +1,137 @@
+//! Copying a directory to MinIO, beside s5cmd and rclone with their default settings.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, Utc};
+
+use super::race::Race;
+use super::{Figure, peak_mb};
+use crate::{Daemon, Howdah, Minio, run, wait_for};
+
+const PEERS: &[&str] = &["s5cmd", "rclone"];
+const FILES_PER_FOLDER: usize = 1000;
+
+/// A directory of random files, and a bucket.
+struct Bench<'a> {
+    race: &'a Race<'a>,
+    howdah: Howdah,
+    minio: Minio,
+}
+
+pub(super) fn small_files(race: &Race) -> Result<Vec<Figure>> {
+    Bench::new(race, 2000 * race.scale, 64 << 10)?.first_copies("2,000 files of 64 KiB")
+}
+
+pub(super) fn large_file(race: &Race) -> Result<Vec<Figure>> {
+    Bench::new(race, 1, (race.scale as u64) << 30)?.first_copies("one file of 1 GiB")
+}
+
+/// A running mirror knows what its destination holds. A new process lists it, as the peers do each time.
+pub(super) fn rescan(race: &Race) -> Result<Vec<Figure>> {
+    let bench = Bench::new(race, 100_000 * race.scale, 100)?;
+    run(&mut bench.copy(0, "copy")?)?;
+    let results = race.run(&PEERS[..1], 3, |contender, _| {
+        let (seconds, megabytes, output) = bench.measure(&mut bench.copy(contender, "copy")?)?;
+        ensure!(
+            if contender == 0 { output.contains("; 0 B sent") } else { output.is_empty() },
+            "it sent: {output:.300}"
+        );
+        Ok([if contender == 0 { bench.time_of_a_cycle()? } else { seconds }, seconds, megabytes])
+    })?;
+    Ok(vec![
+        results.figure(0, "100,000 unchanged files, by a running `push`", "s").ahead_by(5.0),
+        results.figure(1, "by `push --once`, which lists the bucket too", "s"),
+        results.figure(2, "peak resident memory", "MB"),
+    ])
+}
+
+impl<'a> Bench<'a> {
+    fn new(race: &'a Race, count: usize, len: u64) -> Result<Self> {
+        let (mut howdah, minio) = (Howdah::new(race.binary)?, Minio::start(race.tools)?);
+        howdah.set_all(minio.environment());
+        let mut noise = File::open("/dev/urandom")?;
+        for number in 0..count {
+            let dir = howdah.path(format!("source/{}", number / FILES_PER_FOLDER));
+            fs::create_dir_all(&dir)?;
+            io::copy(&mut (&mut noise).take(len), &mut File::create(dir.join(format!("{number}.log")))?)?;
+        }
+        Ok(Self { race, howdah, minio })
+    }
+
+    fn first_copies(&self, what: &'static str) -> Result<Vec<Figure>> {
+        let results = self.race.run(PEERS, self.race.long_rounds(), |contender, round| {
+            // So that none pays for the writes of the one before.
+            rustix::fs::sync();
+            let prefix = format!("{contender}-{round}");
+            let (seconds, megabytes, _) = self.measure(&mut self.copy(contender, &prefix)?)?;
+            run(self.peer("rclone")?.args(["check", "--download", "source", &remote(&prefix)]))?;
+            Ok([seconds, megabytes])
+        })?;
+        Ok(vec![
+            results.figure(0, what, "s").ahead_by(1.0),
+            results.figure(1, "peak resident memory", "MB").under(64.0),
+        ])
+    }
+
+    fn copy(&self, contender: usize, prefix: &str) -> Result<Command> {
+        let url = Minio::url(prefix);
+        let (name, arguments) = match contender {
+            0 => return Ok(self.howdah.command(&format!("push --once source {url}"))),
+            1 => ("s5cmd", format!("--endpoint-url {} sync source/ {url}/", self.minio.endpoint())),
+            _ => ("rclone", format!("copy source {}", remote(prefix))),
+        };
+        let mut command = self.peer(name)?;
+        command.args(arguments.split(' '));
+        Ok(command)
+    }
+
+    fn peer(&self, name: &str) -> Result<Command> {
+        let mut command = self.race.tools.copier(name)?;
+        command.env_clear().envs(self.minio.environment()).env("HOME", self.howdah.path(""));
+        command.envs([("RCLONE_S3_PROVIDER", "Minio"), ("RCLONE_S3_ENV_AUTH", "true")]);
+        command.env("RCLONE_S3_ENDPOINT", self.minio.endpoint()).current_dir(self.howdah.path(""));
+        Ok(command)
+    }
+
+    /// Its seconds, its peak memory and its output.
+    fn measure(&self, command: &mut Command) -> Result<(f64, f64, String)> {
+        let (log, start, mut megabytes) = (tempfile::NamedTempFile::new_in(self.howdah.path(""))?, Instant::now(), 0.0);
+        let mut daemon = Daemon::start(command, log.path())?;
+        // A process that has ended has no such figure.
+        while let Ok(peak) = peak_mb(&daemon) {
+            megabytes = peak;
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let seconds = start.elapsed().as_secs_f64();
+        ensure!(daemon.wait()?.success(), "{command:?} failed: {}", daemon.output());
+        Ok((seconds, megabytes, daemon.output()))
+    }
+
+    /// By the mirror's own reports, of a cycle after its first.
+    fn time_of_a_cycle(&self) -> Result<f64> {
+        let _push = self.howdah.start(&format!("push source {}", Minio::url("copy")))?;
+        let (mut listed, mut seconds) = (vec![Utc::now()], 0.0);
+        while listed.len() < 3 {
+            wait_for("a cycle", || {
+                std::thread::sleep(Duration::from_secs(2));
+                let report = self.howdah.status()?["sources"][0].take();
+                let time =
+                    |field: &str| anyhow::Ok(report[field].as_str().context("no report")?.parse::<DateTime<Utc>>()?);
+                let (listed_at, is_done) = (time("listed_at")?, report["behind_count"] == 0);
+                seconds = (time("reported_at")? - listed_at).as_seconds_f64();
+                let is_new = is_done && report["condition"]["state"] == "shipping" && Some(&listed_at) > listed.last();
+                listed.extend(is_new.then_some(listed_at));
+                Ok(is_new)
+            })?;
+        }
+        Ok(seconds)
+    }
+}
+
+fn remote(prefix: &str) -> String {
+    format!(":s3:{}/{prefix}", Minio::BUCKET)
+}
