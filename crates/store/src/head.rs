@@ -132,7 +132,7 @@ impl Head {
 
     /// Visits every series in the order of its names, with its points in time order and each time once.
     pub fn each_sorted<E>(&self, mut visit: impl FnMut(&Series) -> Result<(), E>) -> Result<(), E> {
-        let (mut by_name, mut ranks) = (Vec::from_iter(0..self.hosts.len()), vec![0; self.hosts.len()]);
+        let (mut by_name, mut ranks) = ((0..self.hosts.len()).collect::<Vec<_>>(), vec![0; self.hosts.len()]);
         by_name.sort_unstable_by_key(|host| &self.hosts[*host]);
         (0_u32..).zip(by_name).for_each(|(rank, host)| ranks[host] = rank);
         self.order.values().try_for_each(|place| {

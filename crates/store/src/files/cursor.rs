@@ -29,6 +29,8 @@ pub(crate) struct Fetched {
     groups: VecDeque<usize>,
     first_group: Option<Arc<Group>>,
     cache: Arc<FileCache>,
+    /// With row groups and values. A footer is always kept.
+    fills_cache: bool,
     effort: Arc<Effort>,
 }
 
@@ -65,6 +67,7 @@ impl Fetched {
         file: Arc<SeriesFile>,
         filter: Filter,
         cache: Arc<FileCache>,
+        fills_cache: bool,
         effort: Arc<Effort>,
     ) -> Result<Self, Error> {
         effort.files.fetch_add(1, Ordering::Relaxed);
@@ -78,7 +81,7 @@ impl Fetched {
         };
         let groups = footer.metadata.row_groups().iter().enumerate();
         let groups = groups.filter(|(_, group)| may_hold(group, &filter)).map(|(index, _)| index).collect();
-        let mut fetched = Self { file, footer, filter, groups, first_group: None, cache, effort };
+        let mut fetched = Self { file, footer, filter, groups, first_group: None, cache, fills_cache, effort };
         if let Some(index) = fetched.groups.front() {
             fetched.first_group = Some(fetched.fetch(*index).await?);
         }
@@ -108,15 +111,10 @@ impl Fetched {
             None => Window { start, bytes: self.file.read(range).await? },
         };
         let group = Arc::new(Group::new(window, self.metadata(index)).map_err(|error| self.file.failed(&error))?);
-        if self.fills_cache() {
+        if self.fills_cache {
             self.cache.groups.insert((self.file.id, index), group.clone());
         }
         Ok(group)
-    }
-
-    /// A read of all metrics is a merge or a scan, and would only push out what dashboards ask for.
-    fn fills_cache(&self) -> bool {
-        !self.filter.wants_all_metrics()
     }
 
     fn metadata(&self, index: usize) -> &RowGroupMetaData {
@@ -159,7 +157,7 @@ impl Place {
         }
         let reader = self.reader.take().map_or_else(|| self.group.reader(fetched.metadata(self.index)), Ok)?;
         let block = Arc::new(self.reader.insert(reader).read(first..self.group.row_count().min(first + BLOCK_ROWS))?);
-        if fetched.fills_cache() {
+        if fetched.fills_cache {
             fetched.cache.blocks.insert(key, block.clone());
         }
         Ok(block)

@@ -34,6 +34,8 @@ pub(crate) struct Reader {
     /// The wanted series of the heads and of other collectors.
     recent: Vec<Vec<Series>>,
     effort: Arc<Effort>,
+    /// Only selections do. A merge or a scan would push out what dashboards ask for.
+    fills_cache: bool,
     pub now_ms: i64,
 }
 
@@ -50,7 +52,7 @@ pub(crate) struct Opened<'a> {
 impl Reader {
     /// Sees every point that `filter` wants and that a live collector has acknowledged.
     pub fn new(shared: &Arc<Shared>, filter: &Filter, now_ms: i64) -> Result<Self, Error> {
-        Self::within_limit(shared, filter, MAX_RECENT_POINTS, now_ms)
+        Ok(Self { fills_cache: true, ..Self::within_limit(shared, filter, MAX_RECENT_POINTS, now_ms)? })
     }
 
     fn within_limit(shared: &Arc<Shared>, filter: &Filter, max_recent: usize, now_ms: i64) -> Result<Self, Error> {
@@ -110,7 +112,14 @@ impl Reader {
 
     fn of(shared: &Arc<Shared>, archived: Arc<Archived>, now_ms: i64) -> Self {
         let holdings = Holdings { archived, ..Holdings::default() };
-        Self { shared: shared.clone(), holdings, recent: Vec::new(), effort: Arc::default(), now_ms }
+        Self {
+            shared: shared.clone(),
+            holdings,
+            recent: Vec::new(),
+            effort: Arc::default(),
+            fills_cache: false,
+            now_ms,
+        }
     }
 
     fn add_stages(&mut self, stages: &Stages, filter: &Filter, version: u64, max_recent: usize) -> Result<(), Error> {
@@ -136,11 +145,12 @@ impl Reader {
         let open = async |Piece { step, time_ms, files }| {
             let time_ms = time_ms.start.max(filter.time_ms.start)..time_ms.end.min(filter.time_ms.end);
             let filter = filter.during(widened(&time_ms, if step == Step::Raw { margin_ms } else { 0 }));
-            let fetch = async |file| match step {
-                Step::Raw => {
-                    Fetched::new::<Point>(file, filter.clone(), self.shared.cache.clone(), self.effort.clone()).await
+            let fetch = async |file| {
+                let (filter, cache, effort) = (filter.clone(), self.shared.cache.clone(), self.effort.clone());
+                match step {
+                    Step::Raw => Fetched::new::<Point>(file, filter, cache, self.fills_cache, effort).await,
+                    _ => Fetched::new::<Bucket>(file, filter, cache, self.fills_cache, effort).await,
                 }
-                _ => Fetched::new::<Bucket>(file, filter.clone(), self.shared.cache.clone(), self.effort.clone()).await,
             };
             let mut wanted: Vec<_> = files.into_iter().filter(|file| file.may_hold(&filter)).collect();
             if step == Step::Raw {

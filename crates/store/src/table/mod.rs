@@ -27,6 +27,8 @@ use crate::wal::Marker;
 
 const FORMAT_PROPERTY: &str = "howdah.format";
 const FORMAT_VERSION: u32 = 1;
+/// A start, and each commit, goes through all commits since the last checkpoint.
+const COMMITS_PER_CHECKPOINT: u32 = 10;
 /// How long a file outlives its place in the table, for readers that are under way.
 const GRACE: TimeDelta = TimeDelta::hours(6);
 const LOG_RETENTION: TimeDelta = TimeDelta::hours(24);
@@ -81,6 +83,7 @@ impl Table {
                 .with_partition_columns(partitions.iter().copied())
                 .with_configuration([
                     (FORMAT_PROPERTY, Some(FORMAT_VERSION.to_string())),
+                    ("delta.checkpointInterval", Some(COMMITS_PER_CHECKPOINT.to_string())),
                     ("delta.deletedFileRetentionDuration", interval(GRACE)),
                     ("delta.logRetentionDuration", interval(LOG_RETENTION)),
                 ])
