@@ -63,7 +63,8 @@ fn every_precision_comes_whole_and_a_second_run_adds_nothing() -> Result<()> {
     // Rows of a second each, which AMS's estimate takes for a sixtieth as many.
     rows.extend((0..2500).map(|n| raw_row("HOST", "cpu_user", today_ms - HOUR_MS + n * 1000, json!(n))));
     rows.push(raw_row("nimbus", "topology.x", today_ms - HOUR_MS, json!("NaN")));
-    let ams = StandIn::start(rows, 2000)?;
+    // The time of day decides where a request ends, so even half of those rows are too many.
+    let ams = StandIn::start(rows, 1200)?;
     let outcome = import(&howdah, &ams, "")?;
     assert!(outcome.code == Some(0) && ams.state().cut_answers > 0, "{outcome:?}");
     for line in
