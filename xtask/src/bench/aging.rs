@@ -11,7 +11,7 @@ use super::fleet::{DAY_MS, Fleet, HOUR_MS, TICK_MS};
 use super::queries::{Question, ask_in_turns};
 use super::race::Race;
 use super::tsdb::Tsdb;
-use super::{Figure, median, now_ms};
+use super::{Figure, growth, median, now_ms};
 use crate::proxy::{HttpProxy, Treatment};
 use crate::{Howdah, Minio, Tools};
 
@@ -49,7 +49,7 @@ pub(super) fn thirty_days(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         let start_s = median((0..5).map(|_| all[0].kill_and_start()).collect::<Result<_>>()?);
         let times = ask_in_turns(&race, &all, &fleet, [Question::HostHour, Question::ClusterDay], end_ms)?;
         all.into_iter().try_for_each(Tsdb::stop)?;
-        stages.push([
+        stages.push(vec![
             Figure::new("start", start_s, "s"),
             times.figure(0, "one host, one hour", "ms"),
             times.figure(1, "cluster sum, one day", "ms"),
@@ -57,12 +57,8 @@ pub(super) fn thirty_days(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         ]);
         start_ms = end_ms;
     }
-    let (old, young) = (stages.pop().into_iter().flatten(), stages.into_iter().flatten());
-    let pair = |(young, old): (Figure, Figure)| {
-        let growth = Figure::new("  growth", old.value / young.value, "").under(MOST_GROWTH);
-        [young, Figure { what: "  after 30 days", ..old }, growth]
-    };
-    Ok(young.zip(old).flat_map(pair).collect())
+    let (old, young) = (stages.pop().unwrap_or_default(), stages.pop().unwrap_or_default());
+    Ok(growth(young, "  after 30 days", old, MOST_GROWTH))
 }
 
 /// At the true pace, so that heartbeats and looks for new logs count too.

@@ -78,7 +78,7 @@ pub fn run(binary: &Path, arguments: &[String]) -> Result<()> {
         println!("{name}");
         let figures = match benchmark {
             Benchmark::WithPeers(benchmark) if asks_growth => {
-                growth(benchmark(&race)?, benchmark(&Race { scale: TENFOLD, ..race })?)
+                growth(benchmark(&race)?, "  tenfold", benchmark(&Race { scale: TENFOLD, ..race })?, MOST_GROWTH)
             }
             Benchmark::WithPeers(benchmark) => benchmark(&race)?,
             Benchmark::Alone(benchmark) => benchmark(&tools, binary)?,
@@ -90,16 +90,13 @@ pub fn run(binary: &Path, arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn growth(usual: Vec<Figure>, tenfold: Vec<Figure>) -> Vec<Figure> {
-    let rows = |(usual, tenfold): (Figure, Figure)| {
-        let growth = Figure::new("  growth", tenfold.value / usual.value, "").under(MOST_GROWTH);
-        [
-            Figure::new(usual.what, usual.value, usual.unit),
-            Figure::new("  tenfold", tenfold.value, tenfold.unit),
-            growth,
-        ]
+/// Each figure, the same once it has `grown`, and their quotient, which should stay under `most`.
+fn growth(before: Vec<Figure>, grown: &'static str, after: Vec<Figure>, most: f64) -> Vec<Figure> {
+    let rows = |(before, after): (Figure, Figure)| {
+        let growth = Figure::new("  growth", after.value / before.value, "").under(most);
+        [Figure::new(before.what, before.value, before.unit), Figure::new(grown, after.value, after.unit), growth]
     };
-    usual.into_iter().zip(tenfold).flat_map(rows).collect()
+    before.into_iter().zip(after).flat_map(rows).collect()
 }
 
 /// The most that a process has had resident since its start.

@@ -65,7 +65,7 @@ fn record(tools: &Tools, binary: &Path) -> Result<String> {
     let hdfs = Hdfs::start(tools, &HdfsOptions { files, ..HdfsOptions::default() })?;
     let (_yarn, spark) = (Yarn::start(&hdfs)?, Spark::new(tools, &hdfs)?);
     howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
-    let mut up = howdah.serve("up --yts-logs none --spark-logs none --sample-interval 1s --sql-memory-limit 4GB")?;
+    let mut up = howdah.serve("up --yts-logs none --spark-logs none --sample-interval 1s")?;
     let start = Instant::now();
     let is_over = || start.elapsed().as_secs() > SAMPLES as u64 + 20;
     while !is_over() {

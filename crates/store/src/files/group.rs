@@ -42,7 +42,6 @@ pub(super) struct Position {
 }
 
 /// A part of a file.
-#[derive(Clone)]
 pub(super) struct Window {
     pub start: u64,
     pub bytes: Bytes,
