@@ -2,6 +2,7 @@
 
 mod ams_site;
 mod applications;
+mod cgroup;
 mod checklist;
 mod commands;
 mod control;
@@ -10,6 +11,7 @@ mod lag;
 mod logging;
 mod memory;
 mod node;
+mod service;
 mod settings;
 mod shipping;
 mod signals;
@@ -22,7 +24,7 @@ use std::convert::Infallible;
 use std::process::ExitCode;
 
 use commands::server::Server;
-use settings::{Cli, Command};
+use settings::{Blame, Cli, Command};
 
 /// Nagios reads 1 and 2 as verdicts, so `status` says "unknown" when it cannot give one.
 const UNKNOWN: u8 = 3;
@@ -36,6 +38,8 @@ pub fn full() -> ExitCode {
         Command::Compact(compact) => Box::pin(commands::compact::run(&cli.common, compact)).await,
         Command::Demo(demo) => Box::pin(commands::demo::run(demo)).await,
         Command::ImportAms(import) => Box::pin(commands::import::run(&cli.common, import)).await,
+        Command::Completions { shell } => commands::manual::completions(*shell),
+        Command::Manual { dir } => commands::manual::pages(dir),
         _ => run_on_a_node(cli).await,
     })
 }
@@ -68,7 +72,7 @@ fn main(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> ExitCode
 
 fn run(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> anyhow::Result<ExitCode> {
     let cli = Cli::load()?;
-    logging::start(&cli.common)?;
+    logging::start(&cli.common).blame("log-file").map_err(|error| cli.locate(error))?;
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
         memory::return_large_buffers();
@@ -78,5 +82,5 @@ fn run(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> anyhow::R
     let outcome = runtime.block_on(command(&cli));
     // A read that hangs in the kernel must not keep the process from ending.
     runtime.shutdown_background();
-    outcome
+    outcome.map_err(|error| cli.locate(error))
 }

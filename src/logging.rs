@@ -9,10 +9,12 @@ use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
 use crate::settings::Common;
+use crate::terminal::inert;
 
 /// Libraries stay silent: their errors come back as values, and their debug lines hold secrets.
 const OWN_CRATES: [&str; 6] = ["archive", "howdah", "monitor", "shipper", "store", "web"];
@@ -42,7 +44,10 @@ pub fn start(common: &Common) -> anyhow::Result<()> {
         }
     };
     let own = Targets::new().with_targets(OWN_CRATES.map(|name| (name, Level::INFO)));
-    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_ansi(false).with_target(false);
+    // Names come from users, and must neither start a line nor act on a terminal.
+    let fields = debug_fn(|line, _, value| line.write_str(&inert(&format!("{value:?}"))));
+    let lines =
+        tracing_subscriber::fmt::layer().fmt_fields(fields).with_writer(writer).with_ansi(false).with_target(false);
     Ok(tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own))?)
 }
 

@@ -28,6 +28,15 @@ impl Source {
         Route { origin: self.origin.clone(), destination: cluster.join(&self.folder) }
     }
 
+    /// The setting that names it.
+    pub fn flag(&self) -> &'static str {
+        match self.origin {
+            Origin::Directory(_) => "spark-logs",
+            Origin::Timeline(_) => "yts-logs",
+            Origin::Rotating(_) => "logs",
+        }
+    }
+
     /// Whether every node sees the same files.
     pub fn is_shared(&self) -> bool {
         !matches!(self.origin, Origin::Rotating(_))

@@ -4,42 +4,49 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, bail};
-use archive::Location;
-use archive::disk::{self, Existing};
-use serde::de::DeserializeOwned;
+use anyhow::bail;
+use archive::note::{self, Note};
+use archive::{Location, disk};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use shipper::Route;
 use url::Url;
-
-use crate::applications::Applications;
 use web::TABLES;
 
-const FORMAT_VERSION: u32 = 1;
+use crate::applications::Applications;
+use crate::settings::Blame;
 
 /// A JSON file in the data directory.
 pub trait StateFile: Serialize + DeserializeOwned {
     const NAME: &'static str;
 
     fn save(&self, data_dir: &Path) -> anyhow::Result<()> {
-        let (path, json) = (data_dir.join(Self::NAME), serde_json::json!({ "format": FORMAT_VERSION, "state": self }));
-        let written = disk::publish_bytes(&path, json.to_string().as_bytes(), Existing::Replace);
-        Ok(written.map_err(|cause| archive::Error::io(format_args!("write {}", path.display()), &cause))?)
+        Ok(note::write(&data_dir.join(Self::NAME), self)?)
     }
 
     fn load(data_dir: &Path) -> anyhow::Result<Option<Self>> {
         let path = data_dir.join(Self::NAME);
-        let bytes = match std::fs::read(&path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(|cause| archive::Error::io(format_args!("read {}", path.display()), &cause))?,
-        };
-        let damaged = |cause| anyhow!("cannot read {}: {cause}; restart howdah to write it anew", path.display());
-        let mut json: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if json["format"] != FORMAT_VERSION {
-            bail!("cannot read {}: it is from a newer howdah; upgrade this one", path.display());
+        match note::read(&path)? {
+            Note::Sound(state) => Ok(Some(state)),
+            Note::Missing => Ok(None),
+            Note::Damaged => bail!("cannot read {}: it is damaged; restart howdah to write it anew", path.display()),
         }
-        serde_json::from_value(json["state"].take()).map_err(damaged)
     }
+
+    /// For the process that writes it.
+    fn take_over(data_dir: &Path) -> anyhow::Result<Option<Self>> {
+        Ok(note::take_over(&data_dir.join(Self::NAME))?)
+    }
+}
+
+/// Fails if the data directory cannot be written, or is a newer howdah's. It changes nothing.
+pub fn check(data_dir: &Path) -> anyhow::Result<()> {
+    let failed = |cause| archive::Error::io(format_args!("use the data directory {}", data_dir.display()), &cause);
+    disk::check_writable(data_dir).map_err(failed).blame("data")?;
+    for name in [AgentState::NAME, SamplerState::NAME, RecorderState::NAME, ServerState::NAME] {
+        note::read::<IgnoredAny>(&data_dir.join(name)).blame("data")?;
+    }
+    Ok(())
 }
 
 /// The settings of the last agent.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::bail;
 use archive::{Access, Location};
 use history::{History, Settings};
-use store::Store;
+use store::{Budget, Store};
 use web::TABLES;
 
 use crate::settings::Common;
@@ -50,10 +50,20 @@ pub fn holds_nothing(archive: &Location) -> anyhow::Error {
     )
 }
 
+/// For a command that is no server.
+pub fn budget() -> Budget {
+    Budget::new(crate::cgroup::memory_limit() as usize, u64::MAX)
+}
+
 /// `None` if the cluster has only logs.
-pub async fn store(access: &Access, archive: &Location, cluster: &str) -> anyhow::Result<Option<Store>> {
+pub async fn store(
+    access: &Access,
+    archive: &Location,
+    cluster: &str,
+    budget: Budget,
+) -> anyhow::Result<Option<Store>> {
     let storage = access.storage(&archive.join(cluster).join(TABLES))?;
-    Ok(if Store::exists_in(&*storage).await? { Some(Store::view(storage).await?) } else { None })
+    Ok(if Store::exists_in(&*storage).await? { Some(Store::view(storage, budget).await?) } else { None })
 }
 
 /// Its indexes are kept in the data directory, if there is one.
@@ -63,10 +73,19 @@ pub fn history(
     cluster: Option<String>,
     directories: Vec<Location>,
     recorder: Option<Access>,
+    budget: &Budget,
 ) -> anyhow::Result<Arc<History>> {
     let (cache_dir, is_recording) = (common.data_dir().ok().map(|dir| dir.join(HISTORY_DIR)), recorder.is_some());
     let access = recorder.map_or_else(|| common.access(), Ok)?;
-    Ok(History::new(Settings { archive, access, cluster, is_recording, directories, cache_dir }))
+    Ok(History::new(Settings {
+        archive,
+        access,
+        cluster,
+        is_recording,
+        directories,
+        cache_dir,
+        memory: budget.share(),
+    }))
 }
 
 pub fn last_upload(time_ms: Option<i64>) -> String {

@@ -8,13 +8,14 @@ use archive::Location;
 use chrono::Utc;
 use series::RetentionWish;
 use store::{Store, Tended, Tending};
+use web::TABLES;
 
 use super::exit_code;
-use super::server::open_store;
+use super::server::{access_to, open_store};
 use crate::settings::{Common, Compact};
 use crate::state::{ServerState, StateFile};
 use crate::terminal::{complain, count, say};
-use web::TABLES;
+use crate::viewing;
 
 pub async fn run(common: &Common, settings: &Compact) -> anyhow::Result<ExitCode> {
     let data_dir = common.data_dir()?;
@@ -64,7 +65,9 @@ async fn tend(
     // This data directory's WAL belongs to its own cluster alone.
     let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
     let lock = Store::lock(if own.is_some() { data_dir } else { scratch.path() })?;
-    let (store, _) = open_store(common, lock, tables, RetentionWish::default()).await?;
+    let store =
+        open_store(lock, &access_to(common, tables).await?, tables, RetentionWish::default(), viewing::budget())
+            .await?;
     store.flush().await?;
     Ok(Some(store.tend(Tending::Everything, Utc::now().timestamp_millis()).await?))
 }

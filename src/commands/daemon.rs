@@ -7,10 +7,11 @@ use std::time::Duration;
 use archive::disk::Lock;
 use tokio::time::{Instant, timeout};
 
-use super::log_shipping::LogShipping;
+use super::log_shipping::{LogShipping, Plan};
 use super::sampling::{Sampling, Target};
 use super::{AGENT_LOCK, exit_code};
-use crate::settings::{self, Agent, Cli, Command, Common};
+use crate::service;
+use crate::settings::{self, Agent, Blame, Cli, Command, Common};
 use crate::signals::{DRAIN_TIME, Request, Signals};
 
 /// The server's part. An agent has [`Infallible`] for it, and so links none of the server's code.
@@ -26,14 +27,20 @@ pub trait Serving: Sized {
     async fn stop(self, deadline: Instant) -> bool;
 }
 
+struct Parts<S> {
+    server: Option<S>,
+    shipping: Option<LogShipping>,
+    sampling: Option<Sampling>,
+    _agent_lock: Option<Lock>,
+}
+
 pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
-    let data_dir = cli.common.data_dir()?;
-    let _lock = cli.command.agent().map(|_| Lock::acquire(&data_dir, AGENT_LOCK, "run an agent")).transpose()?;
-    let (server, mut shipping, sampling) = tokio::select! {
+    let Parts { server, mut shipping, sampling, _agent_lock } = tokio::select! {
         parts = start::<S>(cli) => parts?,
         () = signals.stop() => anyhow::bail!("stopped before the start was complete"),
     };
+    service::announce_ready();
 
     let looking_interval = cli.command.agent().map_or(Duration::from_hours(24), Agent::looking_interval);
     loop {
@@ -47,6 +54,7 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
         }
     }
 
+    service::announce_stopping();
     tracing::info!("stopping once all is in the archive");
     let deadline = Instant::now() + DRAIN_TIME;
     // The last samples must reach a server in this process before that flushes.
@@ -58,9 +66,14 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
     Ok(exit_code(signals.unless_interrupted(Box::pin(async { tokio::join!(metrics, logs) == (true, true) })).await))
 }
 
-/// Nothing is acknowledged or printed until every part is known to be able to start.
-async fn start<S: Serving>(cli: &Cli) -> anyhow::Result<(Option<S>, Option<LogShipping>, Option<Sampling>)> {
+/// Nothing is written before the settings and rights are checked, and nothing is acknowledged or printed
+/// until every part is known to be able to start.
+async fn start<S: Serving>(cli: &Cli) -> anyhow::Result<Parts<S>> {
     let common = &cli.common;
+    let plan = match cli.command.agent() {
+        Some(agent) => Some(Plan::checked(common, agent).await?),
+        None => None,
+    };
     let opened = match cli.command.server() {
         Some(settings) if settings.read_only && cli.command.agent().is_some() => {
             anyhow::bail!("`up` records this host; to change nothing, run `serve --read-only`")
@@ -68,17 +81,19 @@ async fn start<S: Serving>(cli: &Cli) -> anyhow::Result<(Option<S>, Option<LogSh
         Some(settings) => Some(S::open(common, settings).await?),
         None => None,
     };
-    let Some(agent) = cli.command.agent() else {
-        return Ok((opened.map(|opened| S::start(opened, false)), None, None));
+    let Some((agent, plan)) = cli.command.agent().zip(plan) else {
+        let server = opened.map(|opened| S::start(opened, false));
+        return Ok(Parts { server, shipping: None, sampling: None, _agent_lock: None });
     };
-    let shipping = LogShipping::start(common, agent).await?;
+    let lock = Lock::acquire(&common.data_dir()?, AGENT_LOCK, "run an agent").blame("data")?;
+    let shipping = Some(LogShipping::start(plan).await?);
     let server = opened.map(|opened| S::start(opened, true));
     let target = match (&cli.command, server.as_ref().and_then(S::collector)) {
         (_, Some(collector)) => Target::InProcess(collector),
         (Command::Agent { collectors, .. }, None) => collectors.named().map_or(Target::Default, Target::Named),
         _ => Target::Default,
     };
-    Ok((server, Some(shipping), Sampling::start(common, agent, target)?))
+    Ok(Parts { server, shipping, sampling: Sampling::start(common, agent, target)?, _agent_lock: Some(lock) })
 }
 
 impl Serving for Infallible {

@@ -13,7 +13,7 @@ use store::Store;
 use web::TABLES;
 
 use super::exit_code;
-use super::server::open_store;
+use super::server::{access_to, open_store};
 use crate::settings::{Common, ImportAms};
 use crate::signals::Signals;
 use crate::terminal::{complain, count, remark, say};
@@ -35,7 +35,8 @@ pub async fn run(common: &Common, settings: &ImportAms) -> anyhow::Result<ExitCo
 async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow::Result<ExitCode> {
     let (tables, access) = (common.cluster()?.1.join(TABLES), common.access()?);
     let ams = Ams::connect(settings.url.clone(), Http::new(access.hadoop_identity.clone())?, settings.rate).await?;
-    let (store, _) = open_store(common, Store::lock(scratch)?, &tables, settings.retention.wish()).await?;
+    let (access, wish) = (access_to(common, &tables).await?, settings.retention.wish());
+    let store = open_store(Store::lock(scratch)?, &access, &tables, wish, crate::viewing::budget()).await?;
     let mut import = Import::new(ams, &store).await?;
 
     let mut tallies = Vec::new();

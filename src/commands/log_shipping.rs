@@ -1,14 +1,14 @@
 //! Log shipping, as a part of `up` and `agent`.
 
-use archive::Location;
+use archive::{ErrorKind, Location};
 use shipper::{Controller, Mirror, OpenFiles};
 use tokio::time::Instant;
 
 use crate::applications::Applications;
-use crate::settings::{Agent, Cli, Common};
+use crate::settings::{Agent, Blame, Cli, Common};
 use crate::shipping::{Ending, Fleet};
 use crate::sources::{self, Source};
-use crate::state::{AgentState, Duty, StateFile};
+use crate::state::{self, AgentState, Duty, RecorderState, StateFile};
 
 pub struct LogShipping {
     plan: Plan,
@@ -18,7 +18,7 @@ pub struct LogShipping {
 
 /// All that the mirrors are built from.
 #[derive(PartialEq)]
-struct Plan {
+pub struct Plan {
     common: Common,
     agent: Agent,
     /// Each with the cluster's folder, and whether this node ships it.
@@ -27,8 +27,9 @@ struct Plan {
 }
 
 impl LogShipping {
-    pub async fn start(common: &Common, agent: &Agent) -> anyhow::Result<Self> {
-        let (plan, open_files) = (Plan::new(common, agent)?, OpenFiles::default());
+    pub async fn start(plan: Plan) -> anyhow::Result<Self> {
+        let open_files = OpenFiles::default();
+        RecorderState::take_over(&plan.common.data_dir()?)?;
         Ok(Self { fleet: Some(plan.launch(true, &open_files).await?), plan, open_files })
     }
 
@@ -87,6 +88,28 @@ impl LogShipping {
 }
 
 impl Plan {
+    /// Fails on a wrong setting or a missing right, before anything is written. Where an agent has
+    /// run before, an end that does not answer may be an outage.
+    pub async fn checked(common: &Common, agent: &Agent) -> anyhow::Result<Self> {
+        let (plan, data_dir, access) = (Self::new(common, agent)?, common.data_dir()?, common.access()?);
+        state::check(&data_dir)?;
+        let has_run = data_dir.join(AgentState::NAME).exists();
+        let judge = |outcome: Result<(), archive::Error>| match outcome {
+            Err(error) if has_run && error.kind == ErrorKind::Transient => Ok(()),
+            outcome => outcome,
+        };
+        let is_on = Fleet::new(&data_dir, &agent.pacing, OpenFiles::default()).is_switched_on();
+        let shipped: Vec<_> = plan.sources.iter().filter(|(_, _, is_shipped_here)| is_on && *is_shipped_here).collect();
+        for (source, cluster, _) in shipped.iter().filter(|(source, ..)| !source.is_default) {
+            judge(shipper::try_listing(&source.route(cluster), &access).await).blame(source.flag())?;
+        }
+        if let Some((source, cluster, _)) = shipped.first().filter(|_| !has_run) {
+            let storage = access.storage(&source.route(cluster).destination).blame("archive")?;
+            storage.check_writable().await.blame("archive")?;
+        }
+        Ok(plan)
+    }
+
     fn new(common: &Common, agent: &Agent) -> anyhow::Result<Self> {
         let place = |source: Source| {
             let is_shipped_here = source.is_shipped_here(common, &agent.ship_from)?;
@@ -112,17 +135,17 @@ impl Plan {
         for (source, cluster, _) in shipped() {
             let mut mirror = fleet.open(source.route(cluster), &access)?;
             if is_strict && fleet.is_switched_on() {
-                mirror.check_destination().await?;
+                mirror.check_destination().await.blame("archive")?;
                 // A default source may belong to a cluster that is still starting.
                 if !source.is_default {
-                    mirror.check_source().await?;
+                    mirror.check_source().await.blame(source.flag())?;
                 }
             }
             mirrors.push(mirror);
         }
         let recorder =
             self.applications.as_ref().map(|applications| applications.recorder(&access, &data_dir)).transpose()?;
-        self.state(AgentState::load(&data_dir).unwrap_or_default()).save(&data_dir)?;
+        self.state(AgentState::take_over(&data_dir)?).save(&data_dir)?;
 
         if mirrors.is_empty() {
             tracing::info!("waiting: this node has no logs to ship");

@@ -7,6 +7,7 @@ pub mod demo;
 pub mod doctor;
 pub mod import;
 mod log_shipping;
+pub mod manual;
 pub mod push;
 mod sampling;
 pub mod server;

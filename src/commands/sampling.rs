@@ -47,7 +47,7 @@ impl Sampling {
         };
         let is_off = matches!(&target, Target::Named(urls) if urls.is_empty());
         let data_dir = common.data_dir()?;
-        let before = SamplerState::load(&data_dir).unwrap_or_default();
+        let before = SamplerState::take_over(&data_dir)?;
         let has_delivered = before.is_some_and(|before| before.is_expected && before.collectors == collectors);
         let is_expected = !is_off && (has_delivered || !matches!(target, Target::Default));
         let state = SamplerState { collectors, is_expected, oldest_unsent_ms: None, refusal: None };

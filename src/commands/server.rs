@@ -12,18 +12,18 @@ use async_trait::async_trait;
 use monitor::SendError;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use series::{Retention, RetentionWish, Series};
-use store::{DataDir, Member, Store};
+use store::{Budget, DataDir, Member, Store};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use url::Url;
-use web::{Collector, HttpLink, Listener, Negotiator, Site, TABLES, Tls, Token, Views};
+use web::{Bodies, Collector, HttpLink, Listener, Negotiator, OwnNames, Site, TABLES, Tls, Token, Views};
 
 use super::daemon::Serving;
 use crate::ams_site::AmsSite;
-use crate::settings::{self, Common};
-use crate::state::{ServerState, StateFile};
+use crate::settings::{self, Blame, Common};
+use crate::state::{self, ServerState, StateFile};
 use crate::terminal::{complain, say};
 use crate::viewing;
 
@@ -49,7 +49,7 @@ pub struct Opened {
 pub struct Server {
     collector: Option<Arc<Collector>>,
     stop: CancellationToken,
-    serving: JoinSet<std::io::Result<()>>,
+    serving: JoinSet<()>,
     routines: JoinSet<std::convert::Infallible>,
 }
 
@@ -70,43 +70,55 @@ impl Serving for Server {
     async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Opened> {
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         crate::memory::reuse_buffers();
-        let data_dir = common.data_dir()?;
+        let (data_dir, budget) = (common.data_dir()?, settings.budget());
         let AmsSite { site: ams, spnego_keytab } =
-            settings.ams_site.as_deref().map(AmsSite::read).transpose()?.unwrap_or_default();
-        let negotiator =
-            settings.spnego_keytab.as_ref().or(spnego_keytab.as_ref()).map(|keytab| negotiator(keytab)).transpose()?;
+            settings.ams_site.as_deref().map(AmsSite::read).transpose().blame("ams-site")?.unwrap_or_default();
+        let keytab = settings.spnego_keytab.clone().map(|keytab| (keytab, "spnego-keytab"));
+        let keytab = keytab.or(spnego_keytab.map(|keytab| (keytab, "ams-site")));
+        let negotiator = keytab.map(|(keytab, flag)| negotiator(&keytab).blame(flag)).transpose()?;
         ensure!(
             !settings.read_only || settings.retention.wish() == RetentionWish::default(),
             "--retention would change the archive; drop it or --read-only"
         );
-        let recording = if settings.read_only { None } else { Some((common.cluster()?, Store::lock(&data_dir)?)) };
-        settings.history.iter().try_for_each(check_directory)?;
-        let listener = listen(settings, &ams)?;
-        let (token, token_file) = match chosen_token()? {
+        settings.history.iter().try_for_each(check_directory).blame("history")?;
+        let (listener, chosen_token) = (listen(common, settings, &ams, &budget)?, chosen_token()?);
+        let recording = if settings.read_only { None } else { Some(claim(common).await?) };
+        let (token, token_file) = match chosen_token {
             Some(token) => (token, None),
-            None => (Token::from_file(&data_dir.join(TOKEN_FILE))?, Some(data_dir.join(TOKEN_FILE))),
+            None => (Token::from_file(&data_dir.join(TOKEN_FILE)).blame("data")?, Some(data_dir.join(TOKEN_FILE))),
         };
         let scheme = if settings.tls_cert.is_some() { "https" } else { "http" };
         let (url, peer_token) =
             (Url::parse(&format!("{scheme}://{}/", reachable(listener.address())))?, Token::random());
 
         let (cluster, store, control, recorder) = match recording {
-            None => view(common, settings).await.map(|(cluster, store)| (cluster, store, None, None))?,
-            Some(((cluster, folder), lock)) => {
+            None => {
+                let (cluster, store) = view(common, settings, &budget).await.blame("archive")?;
+                (cluster, store, None, None)
+            }
+            Some((cluster, tables, access, lock)) => {
                 let retention = RetentionWish { at_least: ams.retention_days, ..settings.retention.wish() };
-                let (store, access) = open_store(common, lock, &folder.join(TABLES), retention).await?;
+                let store = open_store(lock, &access, &tables, retention, budget.clone()).await?;
                 store.join(member(common, scheme, listener.address(), &peer_token), Box::<HttpLink>::default()).await?;
                 let control = open_control(common, &url, &cluster)?;
                 (Some(cluster), Some(store), Some(control), Some(access))
             }
         };
-        let history =
-            viewing::history(common, common.archive_or_default()?, cluster, settings.history.clone(), recorder)?;
+        let history = viewing::history(
+            common,
+            common.archive_or_default()?,
+            cluster,
+            settings.history.clone(),
+            recorder,
+            &budget,
+        )?;
         let site = Site {
             sql: sql::Engine::new(history.clone(), ams.rules.clone()),
-            sql_limits: settings.sql_limits.or_default(),
+            sql_limits: settings.sql_limits.or_default(&budget),
             collector: store.map(|store| Collector::new(Arc::new(store), ams.rules)),
             views: Views::default(),
+            bodies: Bodies::new(budget.share()),
+            budget,
             history,
             gives_raw_logs: settings.raw_logs,
             sorting: Arc::new(Semaphore::new(PARALLEL_SORTS)),
@@ -145,9 +157,9 @@ impl Serving for Server {
         let (collector, site, stop) = (site.collector.clone(), Arc::new(site), CancellationToken::new());
         let (mut serving, mut routines) = (JoinSet::new(), JoinSet::new());
         routines.spawn(site.history.clone().run());
-        serving.spawn(web::serve(listener, site.clone(), stop.clone().cancelled_owned()));
+        serving.spawn(web::serve(listener, site.clone(), stop.clone()));
         if let Some((control, token)) = control {
-            serving.spawn(web::serve_control(control, token, site, stop.clone().cancelled_owned()));
+            serving.spawn(web::serve_control(control, token, site, stop.clone()));
         }
         if let Some(store) = collector.as_ref().map(|collector| collector.store.clone()) {
             routines.spawn(async move { store.run().await });
@@ -184,11 +196,15 @@ impl monitor::Collector for InProcess {
 }
 
 /// A viewer's own cluster and its metrics. It has none if the archive has several and none is named.
-async fn view(common: &Common, settings: &settings::Server) -> anyhow::Result<(Option<String>, Option<Store>)> {
+async fn view(
+    common: &Common,
+    settings: &settings::Server,
+    budget: &Budget,
+) -> anyhow::Result<(Option<String>, Option<Store>)> {
     let (archive, access, named) =
         (common.archive_or_default()?, common.access()?, common.cluster().ok().map(|(name, _)| name));
     match &viewing::clusters(&access, &archive, named.as_deref()).await?[..] {
-        [only] => Ok((Some(only.clone()), viewing::store(&access, &archive, only).await?)),
+        [only] => Ok((Some(only.clone()), viewing::store(&access, &archive, only, budget.clone()).await?)),
         _ if !settings.history.is_empty() => Ok((named.or_else(|| Some("local".into())), None)),
         [] => Err(viewing::holds_nothing(&archive)),
         _ => Ok((None, None)),
@@ -220,6 +236,7 @@ fn open_control(common: &Common, url: &Url, cluster: &str) -> anyhow::Result<(Li
         control_address: listener.address(),
         control_token: token.reveal_encoded(),
     };
+    ServerState::take_over(&common.data_dir()?)?;
     state.save(&common.data_dir()?)?;
     Ok((listener, token))
 }
@@ -232,38 +249,60 @@ fn member(common: &Common, scheme: &str, address: SocketAddr, token: &Token) -> 
     Member { name, url: format!("{scheme}://{authority}"), token: token.reveal_encoded() }
 }
 
-/// Upkeep rewrites files, so a cluster whose tables have a KMS key keeps it where none is given. The access has that key.
-pub async fn open_store(
-    common: &Common,
-    lock: DataDir,
-    tables: &Location,
-    retention: RetentionWish,
-) -> anyhow::Result<(Store, Access)> {
-    let access = common.access()?;
-    let kms_key = match access.kms_key.clone() {
-        None => Store::kms_key_of(&*access.storage(tables)?).await?,
-        given => given,
-    };
-    let access = Access { kms_key: kms_key.clone(), ..access };
-    Ok((Store::open(lock, access.storage(tables)?, retention, kms_key).await?, access))
+/// The cluster's name, its tables, the access to them and the data directory, once all can be written.
+async fn claim(common: &Common) -> anyhow::Result<(String, Location, Access, DataDir)> {
+    let ((cluster, folder), data_dir) = (common.cluster()?, common.data_dir()?);
+    state::check(&data_dir)?;
+    let tables = folder.join(TABLES);
+    let access = access_to(common, &tables).await.blame("archive")?;
+    access.storage(&tables)?.check_writable().await.blame("archive")?;
+    Ok((cluster, tables, access, Store::lock(&data_dir).blame("data")?))
 }
 
-fn listen(settings: &settings::Server, ams: &ams::Site) -> anyhow::Result<Listener> {
-    ensure!(
-        settings.tls_cert.is_some() || !ams.needs_tls,
-        "ams-site.xml has HTTPS_ONLY; export the collector's keystore as PEM (see docs/ambari.md), and give --tls-cert"
-    );
-    ensure!(settings.tls_cert.is_some() || settings.tls_key.is_none(), "--tls-key needs --tls-cert");
+/// Upkeep rewrites files, so a cluster whose tables have a KMS key keeps it where none is given.
+pub async fn access_to(common: &Common, tables: &Location) -> anyhow::Result<Access> {
+    let access = common.access()?;
+    let kept_key = Store::kms_key_of(&*access.storage(tables)?).await?;
+    Ok(Access { kms_key: access.kms_key.or(kept_key), ..access })
+}
+
+pub async fn open_store(
+    lock: DataDir,
+    access: &Access,
+    tables: &Location,
+    retention: RetentionWish,
+    budget: Budget,
+) -> anyhow::Result<Store> {
+    Ok(Store::open(lock, access.storage(tables)?, retention, access.kms_key.clone(), budget).await?)
+}
+
+fn listen(common: &Common, settings: &settings::Server, ams: &ams::Site, budget: &Budget) -> anyhow::Result<Listener> {
+    if settings.tls_cert.is_none() && ams.needs_tls {
+        let remedy = "export the collector's keystore as PEM (see docs/ambari.md), and give --tls-cert";
+        return Err(anyhow!("ams-site.xml has HTTPS_ONLY; {remedy}")).blame("ams-site");
+    }
+    if settings.tls_cert.is_none() && settings.tls_key.is_some() {
+        return Err(anyhow!("--tls-key needs --tls-cert")).blame("tls-key");
+    }
+    let load = |certificate: &PathBuf| Tls::load(certificate, settings.tls_key.as_ref().unwrap_or(certificate));
+    let tls = settings.tls_cert.as_ref().map(load).transpose().blame("tls-cert")?;
+    let of_ams = ams.address.as_deref().unwrap_or(DEFAULT_ADDRESS);
+    let (address, flag) = match settings.listen {
+        Some(address) => (Ok(address), "listen"),
+        None => (settings::address(of_ams), "ams-site"),
+    };
+    let address = address.map_err(|remedy| anyhow!("cannot use the address in ams-site.xml: {remedy}")).blame(flag)?;
+    let mut listener = Listener::bind(address, settings.allow.clone(), tls).blame(flag)?;
+
+    let of_ams = of_ams.split(':').next().filter(|name| name.contains(char::is_alphabetic)).map(str::to_owned);
+    let own = [common.hostname(), crate::node::full_name()].into_iter().chain(of_ams);
+    listener.names = OwnNames(own.chain(settings.server_name.clone()).collect());
     // Each sink keeps a connection, and a process starts with leave for only 1,024 files.
     let open_files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files }).ok();
-    let load = |certificate: &PathBuf| Tls::load(certificate, settings.tls_key.as_ref().unwrap_or(certificate));
-    let address = match settings.listen {
-        Some(address) => address,
-        None => settings::address(ams.address.as_deref().unwrap_or(DEFAULT_ADDRESS))
-            .map_err(|remedy| anyhow!("cannot use the address in ams-site.xml: {remedy}"))?,
-    };
-    Ok(Listener::bind(address, settings.allow.clone(), settings.tls_cert.as_ref().map(load).transpose()?)?)
+    let by_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4 * 3;
+    listener.max_connections = by_files.min((budget.memory() / web::CONNECTION_BUFFER_LEN) as u64) as u32;
+    Ok(listener)
 }
 
 fn negotiator(keytab: &Path) -> anyhow::Result<Arc<Negotiator>> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use clap::error::{ContextKind, ErrorKind};
+use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
 use super::Cli;
@@ -18,15 +19,26 @@ impl Cli {
     pub fn load() -> anyhow::Result<Self> {
         let command = with_each_option(Self::command(), &with_variable);
         let mut matches = command.clone().try_get_matches().map_err(|error| one_line(&error))?;
+        let mut origins = BTreeMap::new();
         if let Some(file) = matches.get_one::<PathBuf>("config") {
             let values = read(file, &command)?;
+            origins.extend(values.keys().map(|flag| (flag.clone(), format!("{}: {flag}", file.display()))));
             let with_default = |arg: Arg| match values.get(arg.get_long().unwrap_or_default()) {
                 Some(values) => arg.default_values(values),
                 None => arg,
             };
             matches = with_each_option(command, &with_default).try_get_matches().map_err(|error| one_line(&error))?;
         }
-        Self::from_arg_matches(&matches).map_err(|error| one_line(&error))
+        let given = matches.subcommand().map_or(&matches, |(_, given)| given);
+        for id in given.ids() {
+            let flag = id.as_str().replace('_', "-");
+            match given.value_source(id.as_str()) {
+                Some(ValueSource::EnvVariable) => origins.insert(flag.clone(), variable(&flag)),
+                Some(ValueSource::CommandLine) => origins.remove(&flag),
+                _ => None,
+            };
+        }
+        Ok(Self { origins, ..Self::from_arg_matches(&matches).map_err(|error| one_line(&error))? })
     }
 
     /// Whether the command is `status`, even if the rest cannot be read.
@@ -46,8 +58,12 @@ fn with_each_option(command: clap::Command, change: &impl Fn(Arg) -> Arg) -> cla
 
 /// A variable that is set but empty counts as unset, as service files often leave them.
 fn with_variable(arg: Arg) -> Arg {
-    let name = format!("HOWDAH_{}", arg.get_long().unwrap_or_default().to_uppercase().replace('-', "_"));
+    let name = variable(arg.get_long().unwrap_or_default());
     if std::env::var_os(&name).is_some_and(|value| !value.is_empty()) { arg.env(name).hide_env(true) } else { arg }
+}
+
+fn variable(flag: &str) -> String {
+    format!("HOWDAH_{}", flag.to_uppercase().replace('-', "_"))
 }
 
 /// One file serves all commands, so a key may belong to any of them.
@@ -67,10 +83,15 @@ fn read(file: &Path, command: &clap::Command) -> anyhow::Result<FileValues> {
     for (key, value) in table {
         let flag = key.to_lowercase().replace('_', "-");
         let failed = |cause: &dyn std::fmt::Display| anyhow!("{}: {key}: {cause}", file.display());
-        let mut options = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
-        let option = options.find(|arg| arg.get_long() == Some(&flag) && flag != "config");
-        let option = option
-            .ok_or_else(|| failed(&"there is no such setting; the keys are the options of `howdah COMMAND --help`"))?;
+        let options = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
+        let known = options.filter_map(|arg| Some((arg.get_long().filter(|long| *long != "config")?, arg)));
+        let option = match known.min_by_key(|(long, _)| strsim::osa_distance(long, &flag)) {
+            Some((long, option)) if long == flag => option,
+            Some((long, _)) if strsim::osa_distance(long, &flag) <= 2 => {
+                return Err(failed(&format_args!("there is no such setting; did you mean {long}?")));
+            }
+            _ => return Err(failed(&"there is no such setting; the keys are the options of `howdah COMMAND --help`")),
+        };
         let values = texts(option, value).map_err(|cause| failed(&cause))?;
         if all.insert(flag, values).is_some() {
             return Err(failed(&"it is set twice, in two spellings; keep one"));

@@ -65,7 +65,7 @@ pub struct SqlLimits {
     /// The longest that a query may take. A server's cannot be raised by its clients [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = values::interval)]
     pub sql_time_limit: Option<Duration>,
-    /// The most memory for a query's work, and for its answer [default: 1GB]
+    /// The most memory for a query's work, and for its answer [default: 1GB, or a quarter of all]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub sql_memory_limit: Option<NonZeroU64>,
 }
@@ -94,11 +94,11 @@ impl SqlLimits {
         self.sql_memory_limit.map(|bytes| bytes.get() as usize)
     }
 
-    pub fn or_default(self) -> sql::Limits {
+    pub fn or_default(self, budget: &store::Budget) -> sql::Limits {
         let default = sql::Limits::default();
         sql::Limits {
             time: self.sql_time_limit.unwrap_or(default.time),
-            memory: self.memory().unwrap_or(default.memory),
+            memory: self.memory().unwrap_or(default.memory.min(budget.memory() / 4)),
         }
     }
 }

@@ -2,17 +2,20 @@
 
 #![expect(clippy::doc_markdown, reason = "these comments are the text of --help")]
 
+mod blame;
 mod layers;
 mod metrics;
 mod values;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use archive::{Access, Location};
+pub use blame::Blame;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 pub use metrics::{Format, ImportAms, Reading, RetentionChanges, Sql, SqlLimits, Uuid};
@@ -34,6 +37,9 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten, next_help_heading = "Common options")]
     pub common: Common,
+    /// By flag: the file and key, or the variable, that it was set by.
+    #[arg(skip)]
+    origins: BTreeMap<String, String>,
 }
 
 #[derive(Subcommand, Clone)]
@@ -83,6 +89,14 @@ pub enum Command {
     Compact(Compact),
     /// Open a bundled recording of a real slow job
     Demo(Demo),
+    /// Print the completions for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write the manual pages into a directory
+    #[command(hide = true)]
+    Manual { dir: PathBuf },
 }
 
 #[derive(Args, Clone)]
@@ -140,6 +154,15 @@ pub struct Server {
     /// Networks that may use the AMS API, beside loopback
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::network)]
     pub allow: Vec<IpNet>,
+    /// Names by which clients reach this server, beside its host's own. Requests for any other are refused
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = values::folder_name)]
+    pub server_name: Vec<String>,
+    /// The memory that buffers and limits are sized for [default: the limit of the cgroup, or all]
+    #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    memory: Option<u64>,
+    /// Posts are refused while the points that wait for the archive take this much disk
+    #[arg(long, value_name = "SIZE", default_value = "50GB", value_parser = values::size)]
+    wal_limit: NonZeroU64,
     /// Take the address, filters, patterns and limits of an AMS collector from its ams-site.xml
     #[arg(long, value_name = "FILE", value_parser = values::path)]
     pub ams_site: Option<PathBuf>,
@@ -302,7 +325,8 @@ impl Common {
             None => Emr::at(&self.emr_root)?.map(|emr| emr.cluster_id),
         };
         if let (None, Some(archive)) = (&named, &self.archive) {
-            bail!("{archive} may hold several clusters; name this one with --cluster NAME");
+            return Err(anyhow!("{archive} may hold several clusters; name this one with --cluster NAME"))
+                .blame("archive");
         }
         let name = named.unwrap_or_else(|| "local".into());
         let folder = self.archive_or_default()?.join(&name);
@@ -324,11 +348,11 @@ impl Common {
 
     pub fn access(&self) -> anyhow::Result<Access> {
         if let Some(keytab) = &self.keytab {
-            if self.principal.is_none() {
-                bail!("--keytab needs --principal; `klist -k {}` lists its principals", keytab.display());
-            }
+            let remedy = || format!("--keytab needs --principal; `klist -k {}` lists its principals", keytab.display());
+            self.principal.as_ref().with_context(remedy).blame("keytab")?;
             std::fs::File::open(keytab)
-                .map_err(|cause| archive::Error::io(format_args!("read the keytab {}", keytab.display()), &cause))?;
+                .map_err(|cause| archive::Error::io(format_args!("read the keytab {}", keytab.display()), &cause))
+                .blame("keytab")?;
         }
         let principal = self.principal.as_ref().map(|name| name.replace("_HOST", &self.hostname()));
         let hadoop_identity = hadoop::Identity { user: self.hdfs_user.clone(), principal, keytab: self.keytab.clone() };
@@ -349,6 +373,13 @@ impl Command {
             Self::Up { agent, .. } | Self::Agent { agent, .. } => Some(agent),
             _ => None,
         }
+    }
+}
+
+impl Server {
+    pub fn budget(&self) -> store::Budget {
+        let memory = self.memory.unwrap_or_else(crate::cgroup::memory_limit).max(values::LEAST_MEMORY);
+        store::Budget::new(memory as usize, self.wal_limit.get())
     }
 }
 

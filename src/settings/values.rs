@@ -10,6 +10,7 @@ use series::Retention;
 use url::Url;
 use web::IpNet;
 
+pub const LEAST_MEMORY: u64 = 200_000_000;
 const COLLECTOR_PORT: u16 = 6188;
 const CONTROLLER_PORT: u16 = 8321;
 
@@ -144,6 +145,10 @@ pub fn size(text: &str) -> Result<NonZeroU64, String> {
     let size = text.trim().trim_end_matches("/s").parse::<bytesize::ByteSize>().ok();
     size.and_then(|size| NonZeroU64::new(size.as_u64()))
         .ok_or_else(|| "write a size above zero, such as 500KB or 10MiB".into())
+}
+
+pub fn memory(text: &str) -> Result<u64, String> {
+    Some(size(text)?.get()).filter(|size| *size >= LEAST_MEMORY).ok_or_else(|| "a server needs at least 200MB".into())
 }
 
 fn location(text: &str) -> Result<Location, String> {

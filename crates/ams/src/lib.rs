@@ -16,7 +16,7 @@ pub use json::parse_json;
 pub use listings::{Served, hosts_reply, instances_reply, metadata_reply, served_metrics, summary_reply, uuid_reply};
 pub use lookup::LIVE_HOSTS;
 pub use parameters::Parameters;
-pub use post::{FIRST_TIME_IN_MS, Post, Rejection, read_post, write_post};
+pub use post::{FIRST_TIME_IN_MS, Post, Rejection, Rejections, read_post, write_post};
 pub use query::{Kept, Plan, Query, stamp_offset_ms};
 pub use reply::{Failure, post_reply};
 pub use rules::Rules;

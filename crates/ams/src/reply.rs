@@ -6,10 +6,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 use series::{Point, Series};
 
-use crate::Rejection;
-
-/// Keeps the reply to a large bad batch small.
-const LISTED_REJECTIONS: usize = 100;
+use crate::{Rejection, Rejections};
 
 /// A request that gets no 200.
 #[derive(Debug, thiserror::Error)]
@@ -84,11 +81,11 @@ pub(crate) fn series_reply(series: &[Series], is_folded: bool) -> Vec<u8> {
 }
 
 /// For every POST.
-pub fn post_reply(rejections: &[Rejection]) -> Vec<u8> {
+pub fn post_reply(rejections: &Rejections) -> Vec<u8> {
     let error = |rejection: &Rejection| json!({ "entity": rejection.name.as_ref().map(|name| format!("{name:.200}")), "message": rejection.to_string() });
-    let mut errors: Vec<_> = rejections.iter().take(LISTED_REJECTIONS).map(error).collect();
-    if rejections.len() > errors.len() {
-        errors.push(json!({ "entity": null, "message": format!("and {} more", rejections.len() - errors.len()) }));
+    let mut errors: Vec<_> = rejections.listed.iter().map(error).collect();
+    if rejections.count > errors.len() {
+        errors.push(json!({ "entity": null, "message": format!("and {} more", rejections.count - errors.len()) }));
     }
     to_json(&json!({ "errors": errors }))
 }

@@ -7,7 +7,7 @@ use aws_credential_types::provider::SharedCredentialsProvider;
 
 use crate::s3::S3Storage;
 use crate::storage::{HdfsStorage, LocalStorage};
-use crate::{Error, Location, Storage};
+use crate::{Error, ErrorKind, Location, Storage};
 
 /// Settings for reaching storage. What is left unset comes from AWS's and Hadoop's usual places.
 #[derive(Debug, Clone)]
@@ -68,10 +68,15 @@ impl Access {
         location: &Location,
         build: impl FnOnce(&hadoop::Config, &hadoop::Identity) -> Result<T, hadoop::Error>,
     ) -> Result<T, Error> {
+        // Files are opened by inode, which the NameNode looks up in the live tree.
+        if matches!(location, Location::Hdfs { path, .. } if path.split('/').any(|part| part == ".snapshot")) {
+            let message = format!("cannot use {location}: it is in a snapshot; copy it out with `hdfs dfs -cp`");
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
         let config = self.hadoop_config.clone().map_or_else(hadoop::Config::from_environment, Ok);
         config
             .map_err(hadoop::Error::from)
-            .and_then(|config| build(&config, &self.hadoop_identity))
+            .and_then(|config| build(&config, &self.hadoop_identity.for_cluster(&config)?))
             .map_err(|cause| Error::hdfs(format_args!("use {location}"), &cause))
     }
 }

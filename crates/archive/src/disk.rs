@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
 use crate::{Error, ErrorKind};
@@ -60,6 +61,23 @@ pub fn publish_bytes(path: &Path, bytes: &[u8], existing: Existing) -> io::Resul
     let mut file = NamedTempFile::new_in(parent(path))?;
     file.write_all(bytes)?;
     publish(file, path, existing).map(drop)
+}
+
+/// Renames a damaged file to `*.damaged`, and logs that and its `consequence`.
+pub fn set_aside(path: &Path, consequence: &str) -> Result<(), Error> {
+    let aside = path.with_added_extension("damaged");
+    std::fs::rename(path, &aside).map_err(|cause| Error::io(format_args!("rename {}", path.display()), &cause))?;
+    tracing::warn!("{} is damaged, and kept as {}; {consequence}", path.display(), aside.display());
+    Ok(())
+}
+
+/// Fails unless this process could write in `dir`, once it has made it. It changes nothing.
+pub fn check_writable(dir: &Path) -> io::Result<()> {
+    match dir.metadata() {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && parent(dir) != dir => check_writable(parent(dir)),
+        Ok(found) if !found.is_dir() => Err(io::ErrorKind::NotADirectory.into()),
+        found => found.and_then(|_| Ok(rustix::fs::access(dir, Access::WRITE_OK | Access::EXEC_OK)?)),
+    }
 }
 
 /// Runs blocking file work off the async threads.

@@ -9,6 +9,7 @@ mod error;
 #[cfg(feature = "faults")]
 pub mod faults;
 mod location;
+pub mod note;
 mod s3;
 mod storage;
 

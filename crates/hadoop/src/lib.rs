@@ -10,5 +10,7 @@ mod spnego;
 
 pub use config::{Config, ConfigError, Service};
 pub use error::Error;
+#[cfg(feature = "fuzzing")]
+pub use hdfs::fuzzing;
 pub use hdfs::{Entry, EntryKind, Hdfs, HdfsFile, HdfsOutput, HdfsWriter, Identity};
 pub use spnego::Acceptor;

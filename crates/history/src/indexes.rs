@@ -16,7 +16,6 @@ use crate::index::Index;
 use crate::log::Log;
 use crate::{Application, Error};
 
-const MAX_MEMORY: usize = 200_000_000;
 const MAX_HELD: usize = 200;
 const MAX_DISK: u64 = 2_000_000_000;
 const PARALLEL_PASSES: usize = 2;
@@ -26,6 +25,7 @@ const WORTH_SAVING_LEN: u64 = 16 * 1024;
 
 pub(crate) struct Indexes {
     dir: Option<PathBuf>,
+    memory: usize,
     /// The last one was used last.
     slots: Mutex<Vec<Arc<Slot>>>,
     passes: Semaphore,
@@ -53,8 +53,8 @@ pub struct Opened {
 }
 
 impl Indexes {
-    pub fn new(dir: Option<PathBuf>) -> Self {
-        Self { dir, slots: Mutex::default(), passes: Semaphore::new(PARALLEL_PASSES) }
+    pub fn new(dir: Option<PathBuf>, memory: usize) -> Self {
+        Self { dir, memory, slots: Mutex::default(), passes: Semaphore::new(PARALLEL_PASSES) }
     }
 
     pub async fn open(&self, storage: &Arc<dyn Storage>, known: &Log) -> Result<Opened, Error> {
@@ -120,10 +120,10 @@ impl Indexes {
     /// One that is in use stays, whatever its size.
     fn evict(&self) {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        let size_of = |slot: &Arc<Slot>| slot.size.load(Ordering::Relaxed).max(MAX_MEMORY / MAX_HELD);
+        let size_of = |slot: &Arc<Slot>| slot.size.load(Ordering::Relaxed).max(self.memory / MAX_HELD);
         let mut size: usize = slots.iter().map(size_of).sum();
         slots.retain(|slot| {
-            let goes = size > MAX_MEMORY && Arc::strong_count(slot) == 1;
+            let goes = size > self.memory && Arc::strong_count(slot) == 1;
             size = size.saturating_sub(if goes { size_of(slot) } else { 0 });
             !goes
         });

@@ -6,6 +6,8 @@ mod catalog;
 mod events;
 mod figures;
 pub mod findings;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod hosts;
 mod index;
 mod indexes;

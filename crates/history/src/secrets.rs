@@ -12,8 +12,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 const MASK: &str = "*********(redacted)";
 /// Spark's default, which it tries on a setting's key and on its value.
 static SPARK_RULE: LazyLock<Regex> = LazyLock::new(|| regex("(?i-u)secret|password|token|access[.]?key"));
-static OTHER_KEYS: LazyLock<Regex> =
-    LazyLock::new(|| regex("(?i-u)passwd|passphrase|pwd$|(access|account|api)[._-]?key|private[._-]?key$"));
+static OTHER_KEYS: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        "(?i-u)passwd|passphrase|(access|account|api)[._-]?key|(pwd|[._]pass|credential|(private|encryption)[._-]?key)$",
+    )
+});
 static IN_TEXT: LazyLock<Regex> = LazyLock::new(|| assignments("\""));
 static IN_JSON: LazyLock<Regex> = LazyLock::new(|| assignments(r#"\\""#));
 
@@ -54,8 +57,7 @@ impl Text {
 
 /// Each alternative captures what comes before the secret.
 fn assignments(quote: &str) -> Regex {
-    let word =
-        "(?i-u:(?:secret|passw(?:or)?d|passphrase|pwd|token|(?:access|account|api)[._-]?key|signature)(?:[._-]?key)?)";
+    let word = "(?i-u:(?:secret|passw(?:or)?d|passphrase|pwd|token|(?:access|account|api|encryption)[._-]?key|signature|credential|[._]pass)(?:[._-]?key)?)";
     let key = format!(r"{word}(?:\.[A-Za-z0-9_.-]+)?");
     let flag = format!(r#"(?:^|[\s"])--?[A-Za-z._-]*{word} +"#);
     let before_quote = format!("(?:{key}(?:'|{quote})? *(?:[=:]|[-=]>) *|(?i-u:password)(?:'|{quote})? +|{flag})");
@@ -130,6 +132,7 @@ mod tests {
             "app.py --db-password § --rows 5",
             "-Dfs.s3a.secret.key=§ -Dx=y",
             "fs.azure.account.key.a.blob.core.windows.net=§",
+            "--conf fs.s3a.encryption.key=§ -Dssl.keystore.pass=§ fs.adl.oauth2.credential=§",
             "OPTIONS (user 'a', PASSWORD '§')",
             r#"{"api_key": "§", "b": 1}"#,
             "postgres://me:§@db:5432/x",

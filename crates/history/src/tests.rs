@@ -74,6 +74,23 @@ fn whole_task_ends(text: &str) -> usize {
     text.lines().filter(|line| line.contains("TaskEnd") && line.ends_with("}}}")).count()
 }
 
+#[test]
+fn a_start_that_an_older_spark_logs_under_another_attempt_makes_no_second_task() {
+    for attempt in [-1, 1] {
+        let start = r#"TaskStart","Stage ID":0,"Stage Attempt ID":"#;
+        let (dir, mut index) = (tempfile::tempdir().unwrap(), Index::default());
+        let text = text(2).replacen(&format!("{start}0"), &format!("{start}{attempt}"), 1);
+        catch_up(&mut index, dir.path(), &[("app-1", text.as_bytes())]).unwrap();
+        let Application { stages, executors, .. } = &index.application;
+        let counts = &executors.values().next_back().unwrap().counts;
+        assert_eq!(
+            (stages.values().flat_map(|stage| stage.tasks(0)).count(), counts.started, counts.active),
+            (2, 2, 0)
+        );
+        assert!(!stages.contains_key(&(0, -1)));
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(100))]
 

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use archive::disk::{self, Existing};
+use chrono::{DateTime, Utc};
 use series::Series;
 
 const MAGIC: &[u8; 8] = b"HOWDAHSP";
@@ -57,7 +58,7 @@ impl Spool {
     /// Past its bound it drops the oldest files.
     pub fn push(&mut self, series: &[Series]) -> io::Result<()> {
         let mut encoder = zstd::Encoder::new([&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat(), 1)?;
-        let plain = postcard::to_stdvec(series).map_err(io::Error::other)?;
+        let plain = postcard::to_stdvec(&(FORMAT_VERSION, series)).map_err(io::Error::other)?;
         encoder.include_checksum(true)?;
         // Knowing the length, it takes less memory.
         encoder.set_pledged_src_size(Some(plain.len() as u64))?;
@@ -76,7 +77,7 @@ impl Spool {
         Ok(())
     }
 
-    /// The oldest request. A damaged file is dropped and named.
+    /// The oldest request. A damaged file is set aside.
     pub fn first(&mut self) -> io::Result<Option<Vec<Series>>> {
         while !self.numbers.is_empty() {
             let path = self.path(self.numbers.start);
@@ -85,7 +86,12 @@ impl Spool {
                     self.oldest_ms = oldest_ms(&series);
                     return Ok(Some(series));
                 }
-                Ok(None) => tracing::warn!("{} is damaged, and its samples are lost", path.display()),
+                Ok(None) => {
+                    let written = DateTime::<Utc>::from(path.metadata()?.modified()?).format("%F %T UTC");
+                    self.len = self.len.saturating_sub(len_on_disk(&path));
+                    disk::set_aside(&path, &format!("the samples of one send are lost, from just before {written}"))
+                        .map_err(io::Error::other)?;
+                }
                 Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
                 Err(_) => {}
             }
@@ -117,15 +123,17 @@ pub(crate) fn oldest_ms(series: &[Series]) -> Option<i64> {
 
 /// `None` if it is damaged.
 fn decode(bytes: &[u8], path: &Path) -> io::Result<Option<Vec<Series>>> {
-    let Some((version, frame)) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk) else { return Ok(None) };
-    let version = u32::from_le_bytes(*version);
-    if version > FORMAT_VERSION {
-        return Err(io::Error::other(format!(
+    let Some((version, frame)) = bytes.get(MAGIC.len()..).and_then(<[u8]>::split_first_chunk) else { return Ok(None) };
+    // The version is in the frame too, where a checksum covers it.
+    let sound = zstd::decode_all(frame).ok().and_then(|plain| postcard::from_bytes(&plain).ok());
+    match (sound, u32::from_le_bytes(*version)) {
+        (Some((FORMAT_VERSION, series)), _) => Ok(Some(series)),
+        (_, version) if version > FORMAT_VERSION => Err(io::Error::other(format!(
             "{} has format {version}, from a newer howdah; upgrade, or remove it",
             path.display()
-        )));
+        ))),
+        _ => Ok(None),
     }
-    Ok(zstd::decode_all(frame).ok().and_then(|plain| postcard::from_bytes(&plain).ok()))
 }
 
 fn len_on_disk(path: &Path) -> u64 {

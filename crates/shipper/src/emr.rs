@@ -76,7 +76,7 @@ impl ProvideCredentials for Controller {
     }
 }
 
-fn choose(policies: &[String]) -> Result<Option<AppInfo>, String> {
+pub(crate) fn choose(policies: &[String]) -> Result<Option<AppInfo>, String> {
     let of_type = policies
         .iter()
         .map(|text| fields(text))

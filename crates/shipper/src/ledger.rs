@@ -20,6 +20,8 @@ use crate::records::Known;
 use crate::source::{FileId, Stamp};
 
 const FORMAT_VERSION: i64 = 1;
+/// The version once more, so that a flipped bit does not pass for a newer one.
+const APPLICATION_ID: i64 = 0x4857_0000 + FORMAT_VERSION;
 const DIR: &str = "ledger";
 const REQUEST_EXTENSION: &str = "ship-now";
 /// About 150 MB.
@@ -108,13 +110,10 @@ impl Ledger {
         create()?;
         let (connection, version) = match connect(&path) {
             Err(cause) if is_damage(&cause) => {
-                let aside = path.with_extension("damaged");
-                tracing::warn!(
-                    "{} is damaged ({cause}); it is kept as {} and rebuilt from the destination",
-                    path.display(),
-                    aside.display()
-                );
-                std::fs::rename(&path, aside).map_err(io_failed)?;
+                disk::set_aside(
+                    &path,
+                    "its record of transfers is lost, and the rest is rebuilt from the destination",
+                )?;
                 for side_file in ["sqlite-wal", "sqlite-shm"] {
                     std::fs::remove_file(path.with_extension(side_file)).ok();
                 }
@@ -288,7 +287,11 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
         return Ok((connection, version));
     }
     let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-    if verdict != "ok" {
+    let tables: Vec<String> = connection
+        .prepare("SELECT sql FROM sqlite_schema")?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    if verdict != "ok" || !tables.iter().all(|table| SCHEMA.contains(table)) {
         let code = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
         return Err(rusqlite::Error::SqliteFailure(code, Some(verdict.replace('\n', " "))));
     }
@@ -298,6 +301,7 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
         setup.execute_batch(SCHEMA)?;
         setup.execute("INSERT INTO mirror VALUES (?, NULL)", [Utc::now().timestamp_millis()])?;
         setup.pragma_update(None, "user_version", FORMAT_VERSION)?;
+        setup.pragma_update(None, "application_id", APPLICATION_ID)?;
         setup.commit()?;
     }
     Ok((connection, FORMAT_VERSION))
@@ -326,7 +330,9 @@ fn since(connection: &Connection) -> rusqlite::Result<SystemTime> {
 }
 
 fn format_version(connection: &Connection) -> rusqlite::Result<i64> {
-    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+    let [version, id] =
+        ["user_version", "application_id"].map(|name| connection.pragma_query_value(None, name, |row| row.get(0)));
+    if id? == APPLICATION_ID { Ok(FORMAT_VERSION) } else { version }
 }
 
 fn check_version(path: &Path, version: i64) -> Result<(), Error> {
@@ -340,7 +346,9 @@ fn check_version(path: &Path, version: i64) -> Result<(), Error> {
 }
 
 fn is_damage(cause: &rusqlite::Error) -> bool {
-    matches!(cause.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown))
+    // With no code, a value has the wrong type. The file has just been opened for writing, so only its header can forbid that.
+    use ErrorCode::{DatabaseCorrupt, NotADatabase, ReadOnly, Unknown};
+    matches!(cause.sqlite_error_code(), None | Some(DatabaseCorrupt | NotADatabase | ReadOnly | Unknown))
 }
 
 fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {

@@ -7,6 +7,8 @@ mod backlog;
 mod emr;
 mod fingerprint;
 mod framing;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod health;
 mod lanes;
 mod layout;
@@ -31,6 +33,6 @@ pub use lanes::{Lanes, Traffic};
 pub use ledger::{LedgerView, Transfer};
 pub use mirror::{Mirror, Route};
 pub use plan::Slowdown;
-pub use sample::read_a_sample;
+pub use sample::{read_a_sample, try_listing};
 pub use source::{OpenFiles, Origin};
 pub use verify::{Depth, Verdict, verify};

@@ -44,8 +44,9 @@ pub(crate) async fn localize(files: &mut [Arc<SeriesFile>], outbox: &Arc<Outbox>
 }
 
 async fn download(file: &mut Arc<SeriesFile>, outbox: Arc<Outbox>) -> Option<()> {
-    let (listed, bytes) = (file.listed.clone(), file.read(0..u64::MAX).await.ok()?);
-    *file = blocking(move || Ok(outbox.keep(listed, &bytes))).await.ok()?.ok()?;
+    let (listed, bytes) = (file.listed.clone(), file.read_sound().await.ok()?);
+    let keep = move || outbox.has_room_for(listed.len).then(|| outbox.keep(listed, &bytes));
+    *file = blocking(move || Ok(keep())).await.ok()??.ok()?;
     Some(())
 }
 

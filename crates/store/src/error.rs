@@ -18,6 +18,10 @@ pub enum Error {
     OtherArchive { wal_dir: PathBuf, note: PathBuf, archive: String },
     #[error("points arrive faster than they can be written out; send them again shortly")]
     Busy,
+    #[error("{0}")]
+    NoRoom(String),
+    #[error("{place} is damaged; {remedy}")]
+    Damaged { place: String, remedy: String },
     #[error("the answer has more than {0} points; ask for a shorter time or fewer series")]
     TooManyPoints(usize),
     #[error("this server only reads its archive; send points to a collector")]

@@ -13,6 +13,7 @@ use indexmap::{Equivalent, IndexMap, IndexSet};
 use series::{Container, Details, Heading, Metric, Name, Point, Report, Reports, Series, Step, merge_repeats};
 
 use crate::files::{Filter, Presence, Row, Weight};
+use crate::wal::Record;
 
 /// What a metric costs in memory beside its pieces, roughly.
 const METRIC_SIZE: usize = 400;
@@ -61,7 +62,15 @@ struct MetricKey<'a>(&'a str, &'a str, &'a str);
 
 impl Head {
     /// Returns the reports that may tell the catalog something new, each cut to its first point.
-    pub fn insert(&mut self, reports: Reports) -> Vec<Report> {
+    pub fn take_in(&mut self, record: Record) -> Vec<Report> {
+        match record {
+            Record::Points(reports) => return self.insert(reports),
+            Record::Containers(reports) => self.containers.extend(reports),
+        }
+        Vec::new()
+    }
+
+    fn insert(&mut self, reports: Reports) -> Vec<Report> {
         let (block, mut news) = (self.blocks.len() as u32, Vec::new());
         let (mut host_name, mut host) = (None, 0);
         for (heading, span) in reports.iter() {

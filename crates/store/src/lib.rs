@@ -3,15 +3,20 @@
 //! A point is acknowledged once the WAL is synced. About every minute the head is sealed, written as
 //! Parquet to a local outbox, uploaded and committed. Only then is the WAL trimmed.
 
+mod budget;
 mod catalog;
 mod containers;
 mod copies;
+mod digests;
 mod error;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod head;
 mod holdings;
 mod importing;
 mod layout;
+mod mending;
 mod outbox;
 mod peers;
 mod reading;
@@ -29,6 +34,8 @@ mod wal;
 #[cfg(test)]
 mod tests;
 
+pub use budget::Budget;
+pub use catalog::Door;
 pub use error::Error;
 pub use files::Effort;
 pub use layout::Level;
@@ -36,3 +43,4 @@ pub use peers::{Link, Member};
 pub use reading::{Scan, Sought};
 pub use store::{Backlog, DataDir, Store};
 pub use upkeep::{Tended, Tending};
+pub use wal::Disk;

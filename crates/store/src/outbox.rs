@@ -10,14 +10,16 @@ use std::sync::Arc;
 
 use archive::{Access, Location, Storage, disk};
 use parquet::errors::ParquetError;
-use series::Step;
+use series::{Container, Step};
 use tempfile::TempPath;
 
-use crate::Error;
 use crate::files::{Encoded, FileWriter, Packing, Row, SeriesFile, Weight};
 use crate::head::{Head, by_hour};
 use crate::layout::{self, FLUSHED};
+use crate::stages::Batch;
 use crate::table::DataFile;
+use crate::wal::{Disk, Sealed};
+use crate::{Error, records};
 
 pub(crate) struct Outbox {
     dir: PathBuf,
@@ -40,13 +42,18 @@ impl Outbox {
     }
 
     /// One file for each hour that the head has points in. Blocks.
-    pub fn pack(&self, head: &Head) -> Result<Vec<Parcel>, Error> {
+    pub fn pack(&self, sealed: Arc<Sealed>, head: &Head) -> Result<Batch, Error> {
         let mut parcels = Vec::new();
         for (hour_ms, weight, encoded) in encode(head).map_err(|error| Error::table(self.dir.display(), &error))? {
             let listed = DataFile::new(weight.path(&layout::hour_dir(hour_ms), FLUSHED), &encoded);
             parcels.push(Parcel { hour_ms, file: self.keep(listed, &encoded.bytes)? });
         }
-        Ok(parcels)
+        Ok(Batch { sealed, parcels, containers: pack_containers(&head.containers)? })
+    }
+
+    /// For a file that is only a copy, and must not take the WAL's room. Blocks.
+    pub fn has_room_for(&self, len: u64) -> bool {
+        Disk::of(&self.dir).is_ok_and(|disk| disk.spare() / 4 > disk.files_len + len)
     }
 
     /// The file stays on disk until the last query that reads it has ended. Blocks.
@@ -80,4 +87,12 @@ fn encode(head: &Head) -> Result<Vec<(i64, Weight, Encoded)>, ParquetError> {
         files.extend(writer.finish()?.map(|encoded| (hour_ms, weight, encoded)));
     }
     Ok(files)
+}
+
+/// They go to the hour in which the last of them came.
+fn pack_containers(reports: &[Container]) -> Result<Option<(DataFile, bytes::Bytes)>, Error> {
+    let Some(last_ms) = reports.iter().map(|report| report.received_ms).max() else { return Ok(None) };
+    let encoded = records::encode(reports)?;
+    let path = DataFile::fresh_path(&format!("{}/{FLUSHED}-", layout::hour_dir(Step::Hour.floor(last_ms))), "");
+    Ok(Some((DataFile::new(path, &encoded), encoded.bytes)))
 }

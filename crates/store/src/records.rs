@@ -15,7 +15,7 @@ use parquet::file::properties::WriterProperties;
 use series::{Container, Name};
 
 use crate::Error;
-use crate::files::Encoded;
+use crate::files::{Encoded, sums};
 
 /// A row of such a table.
 pub(crate) trait Record: Sized {
@@ -36,9 +36,9 @@ pub(crate) fn encode<R: Record>(rows: &[R]) -> Result<Encoded, Error> {
         let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build()))?;
         writer.write(&batch)?;
-        writer.into_inner()
+        sums::seal(writer.into_inner()?)
     };
-    let bytes = write().map_err(|error| Error::table(R::TABLE, &error))?.into();
+    let bytes = write().map_err(|error| Error::table(R::TABLE, &error))?;
     Ok(Encoded { bytes, stats: Some(serde_json::json!({ "numRecords": rows.len() }).to_string()) })
 }
 

@@ -6,16 +6,13 @@ use std::time::Duration;
 
 use archive::disk::blocking;
 use chrono::Utc;
-use series::{Container, Step};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::layout::{FLUSHED, hour_dir};
+use crate::digests::keep_digesting;
 use crate::peers::Peers;
-use crate::stages::Batch;
-use crate::table::DataFile;
 use crate::upkeep::Upkeep;
-use crate::{Error, Store, Tended, Tending, records};
+use crate::{Error, Store, Tended, Tending};
 
 /// Leaves time for the upload within the promised minute.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(50);
@@ -56,7 +53,7 @@ impl Store {
     pub async fn run(&self) -> Infallible {
         let Ok(recorder) = self.recorder() else { return self.follow().await };
         let outbox = recorder.outbox.lock().await.clone();
-        self.tables.lock().await.copy_recent_files_to(outbox);
+        self.tables.lock().await.copy_recent_files_to(outbox.clone());
         let packed = Notify::new();
         let packer = async {
             let mut due = Instant::now();
@@ -77,6 +74,7 @@ impl Store {
             never = packer => never,
             never = uploader => never,
             never = self.keep_tending() => never,
+            never = keep_digesting(&self.shared, outbox) => never,
             never = self.keep_in_touch() => never,
         }
     }
@@ -107,9 +105,8 @@ impl Store {
         loop {
             let Some((sealed, head)) = self.shared.read().frozen.front().cloned() else { return Ok(()) };
             let outbox = outbox.clone();
-            let packed = blocking(move || Ok((outbox.pack(&head), pack_containers(&head.containers)))).await;
-            let (parcels, containers) = packed.map_err(|cause| archive::Error::io("encode points", &cause))?;
-            let batch = Arc::new(Batch { sealed, parcels: parcels?, containers: containers? });
+            let packed = blocking(move || Ok(outbox.pack(sealed, &head))).await;
+            let batch = Arc::new(packed.map_err(|cause| archive::Error::io("encode points", &cause))??);
             let head = {
                 let mut stages = self.shared.write();
                 stages.packed.push_back(batch);
@@ -121,7 +118,7 @@ impl Store {
     }
 
     async fn upload(&self) -> Result<(), Error> {
-        Box::pin(self.tables.lock().await.upload(&self.shared)).await
+        self.with_mending(|| async { Box::pin(self.tables.lock().await.upload(&self.shared)).await }).await
     }
 
     async fn keep_tending(&self) -> Infallible {
@@ -147,20 +144,13 @@ impl Store {
 
     async fn round_of_upkeep(&self, tending: Tending, now_ms: i64, sweeps: bool) -> Result<Tended, Error> {
         let _alone = self.tending.lock().await;
-        let upkeep = Upkeep { shared: &self.shared, tables: &self.tables, tending, now_ms };
-        let outcome = Box::pin(upkeep.run(sweeps)).await;
+        let may_delete = !self.clock.has_leapt_ahead();
+        let upkeep = Upkeep { shared: &self.shared, tables: &self.tables, tending, now_ms, may_delete };
+        let outcome = self.with_mending(|| Box::pin(upkeep.run(sweeps))).await;
         *self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner) =
             outcome.as_ref().err().map(Error::to_string);
         outcome
     }
-}
-
-/// They go to the hour in which the last of them came.
-fn pack_containers(reports: &[Container]) -> Result<Option<(DataFile, bytes::Bytes)>, Error> {
-    let Some(last_ms) = reports.iter().map(|report| report.received_ms).max() else { return Ok(None) };
-    let encoded = records::encode(reports)?;
-    let path = DataFile::fresh_path(&format!("{}/{FLUSHED}-", hour_dir(Step::Hour.floor(last_ms))), "");
-    Ok(Some((DataFile::new(path, &encoded), encoded.bytes)))
 }
 
 /// Tries until it works, and warns once.

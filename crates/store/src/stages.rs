@@ -1,14 +1,16 @@
 //! The stages that a point passes through, under one lock, so that a query finds it in one of them.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use bytes::Bytes;
 use series::Report;
 use tokio::sync::Notify;
 
+use crate::Budget;
 use crate::catalog::Catalog;
-use crate::files::FileCache;
+use crate::digests::Digests;
 use crate::head::Head;
 use crate::holdings::Archived;
 use crate::outbox::Parcel;
@@ -16,8 +18,6 @@ use crate::peers::Peers;
 use crate::table::DataFile;
 use crate::wal::{Applier, Record, Sealed};
 
-/// A head of this size is sealed without waiting for its minute to end.
-pub(crate) const FULL_HEAD_SIZE: usize = 256 * 1024 * 1024;
 /// Other collectors catch up with the archive about as often as this one flushes.
 const KEPT_DELIVERIES: usize = 8;
 
@@ -25,7 +25,12 @@ const KEPT_DELIVERIES: usize = 8;
 pub(crate) struct Shared {
     stages: RwLock<Stages>,
     pub catalog: RwLock<Catalog>,
-    pub cache: Arc<FileCache>,
+    pub budget: Budget,
+    /// By the posts that are under way.
+    pub reserved_for_names: AtomicUsize,
+    /// What damage has cost since the start.
+    pub losses: Mutex<Vec<String>>,
+    pub digests: Digests,
     pub head_is_full: Notify,
     pub peers: OnceLock<Peers>,
 }
@@ -52,6 +57,15 @@ pub(crate) struct Batch {
 }
 
 impl Shared {
+    pub fn new(budget: Budget) -> Self {
+        Self { budget, ..Self::default() }
+    }
+
+    pub fn note_loss(&self, loss: String) {
+        tracing::warn!("{loss}");
+        self.losses.lock().unwrap_or_else(PoisonError::into_inner).push(loss);
+    }
+
     pub fn read(&self) -> RwLockReadGuard<'_, Stages> {
         self.stages.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -93,17 +107,13 @@ impl Stages {
 
 impl Applier for Arc<Shared> {
     fn apply(&self, record: Record) {
-        match record {
-            Record::Points(reports) => {
-                let news = self.write().head.insert(reports);
-                self.observe(&news);
-            }
-            Record::Containers(reports) => self.write().head.containers.extend(reports),
-        }
+        let news = self.write().head.take_in(record);
+        self.observe(&news);
     }
 
     fn end_commit(&self) {
-        if self.read().head.size() >= FULL_HEAD_SIZE {
+        // It is sealed without waiting for its minute to end.
+        if self.read().head.size() >= self.budget.share() {
             self.head_is_full.notify_waiters();
         }
     }

@@ -16,15 +16,14 @@ use crate::head::Head;
 use crate::outbox::Outbox;
 use crate::peers::Peers;
 use crate::reading::{LatestValues, range};
-use crate::stages::{FULL_HEAD_SIZE, Shared};
+use crate::stages::Shared;
 use crate::table::Mode;
 use crate::tables::Tables;
 use crate::terms::Terms;
 use crate::wal::{self, Applier, Record};
-use crate::{Error, Level, Scan, Sought, upkeep};
+use crate::{Budget, Disk, Error, Level, Scan, Sought, upkeep};
 
 const LOCK: &str = "collector";
-const MAX_MEMORY: usize = 2 * FULL_HEAD_SIZE;
 /// Hadoop's sinks wait 10 s for a reply and never retry, so a request waits for room before it is refused.
 const PATIENCE_FOR_ROOM: Duration = Duration::from_secs(8);
 const PARALLEL_QUERIES: usize = 4;
@@ -38,6 +37,7 @@ pub struct Store {
     pub(crate) tables: Mutex<Tables>,
     pub(crate) tending: Mutex<()>,
     pub(crate) upkeep_failure: std::sync::Mutex<Option<String>>,
+    pub(crate) clock: upkeep::Clock,
     latest: LatestValues,
     queries: Semaphore,
 }
@@ -66,6 +66,8 @@ pub struct Backlog {
     pub upkeep_failure: Option<String>,
     /// Other collectors of the archive that do not answer. Their last points wait for their next start.
     pub silent_collectors: Vec<String>,
+    /// What damaged files have cost since the start.
+    pub losses: Vec<String>,
 }
 
 impl Store {
@@ -81,8 +83,10 @@ impl Store {
         storage: Arc<dyn Storage>,
         retention: RetentionWish,
         kms_key: Option<String>,
+        budget: Budget,
     ) -> Result<Self, Error> {
         let wal_dir = wal_dir(&data_dir.path);
+        wal::check_versions(&wal_dir)?;
         wal::bind(&wal_dir, storage.location())?;
         let wished = |terms: Terms| Terms {
             retention: terms.retention.with(retention),
@@ -90,16 +94,22 @@ impl Store {
             ..terms
         };
         Terms::update(&*storage, wished).await?;
-        let mut store = Self::on(storage, Mode::Record).await?;
+        let mut store = Self::on(storage, Mode::Record, budget).await?;
         let segments = wal::segments(&wal_dir)?;
         store.recorder = Some(Recorder {
-            wal: wal::Writer::start(&wal_dir, segments.last().copied().unwrap_or(0), store.shared.clone())?,
+            wal: wal::Writer::start(
+                &wal_dir,
+                segments.last().copied().unwrap_or(0),
+                store.budget().wal_len,
+                store.shared.clone(),
+            )?,
             outbox: Mutex::new(Arc::new(Outbox::empty(data_dir.path.join("outbox"))?)),
             data_dir,
         });
         // One at a time, so that a long outage's backlog never has to fit in memory.
         for segment in segments {
-            let (sealed, records) = wal::replay(&wal_dir, segment)?;
+            let (sealed, records, loss) = wal::replay(&wal_dir, segment)?;
+            loss.into_iter().for_each(|loss| store.shared.note_loss(loss));
             records.into_iter().for_each(|record| store.shared.apply(record));
             store.shared.seal(sealed);
             store.pack().await?;
@@ -108,12 +118,12 @@ impl Store {
     }
 
     /// Opens the tables in `storage` to read them. It writes nothing, there or on this machine.
-    pub async fn view(storage: Arc<dyn Storage>) -> Result<Self, Error> {
-        Self::on(storage, Mode::View).await
+    pub async fn view(storage: Arc<dyn Storage>, budget: Budget) -> Result<Self, Error> {
+        Self::on(storage, Mode::View, budget).await
     }
 
-    async fn on(storage: Arc<dyn Storage>, mode: Mode) -> Result<Self, Error> {
-        let shared = Arc::<Shared>::default();
+    async fn on(storage: Arc<dyn Storage>, mode: Mode, budget: Budget) -> Result<Self, Error> {
+        let shared = Arc::new(Shared::new(budget));
         Ok(Self {
             location: storage.location().clone(),
             tables: Mutex::new(Box::pin(Tables::open(storage, mode, &shared)).await?),
@@ -121,6 +131,7 @@ impl Store {
             recorder: None,
             tending: Mutex::default(),
             upkeep_failure: std::sync::Mutex::default(),
+            clock: upkeep::Clock::default(),
             latest: LatestValues::default(),
             queries: Semaphore::new(PARALLEL_QUERIES),
         })
@@ -149,6 +160,16 @@ impl Store {
     /// Whether `data_dir` holds points that may be missing from the archive.
     pub fn has_unflushed_points(data_dir: &Path) -> Result<bool, Error> {
         Ok(!wal::segments(&wal_dir(data_dir))?.is_empty())
+    }
+
+    /// Its limits.
+    pub fn budget(&self) -> &Budget {
+        &self.shared.budget
+    }
+
+    /// The volume of its WAL. A view has none.
+    pub fn disk(&self) -> Option<Disk> {
+        Disk::of(&wal_dir(&self.recorder.as_ref()?.data_dir.path)).ok()
     }
 
     /// Where the tables are.
@@ -201,12 +222,15 @@ impl Store {
     /// Runs `read`, which blocks, and once more if a collector has gone or moved on meanwhile.
     /// Handing it to another thread and back would take as long as a small query.
     async fn read<T>(&self, read: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
-        match block_in_place(&read) {
-            Err(Error::Peer { .. }) => {}
-            outcome => return outcome,
-        }
-        self.catch_up().await;
-        block_in_place(&read)
+        self.with_mending(|| async {
+            match block_in_place(&read) {
+                Err(Error::Peer { .. }) => {}
+                outcome => return outcome,
+            }
+            self.catch_up().await;
+            block_in_place(&read)
+        })
+        .await
     }
 
     /// Looks at the names. Appends wait meanwhile.
@@ -253,6 +277,7 @@ impl Store {
             unflushed_batches,
             unrolled_hours: upkeep::unrolled_hours(&archived, now_ms),
             upkeep_failure: self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            losses: self.shared.losses.lock().unwrap_or_else(PoisonError::into_inner).clone(),
             silent_collectors: self.shared.peers.get().map(Peers::silent_urls).unwrap_or_default(),
         }
     }
@@ -263,7 +288,7 @@ impl Store {
 
     async fn record(&self, record: Record) -> Result<(), Error> {
         let room = async {
-            while self.shared.read().heads().map(Head::size).sum::<usize>() > MAX_MEMORY {
+            while self.shared.read().heads().map(Head::size).sum::<usize>() > 2 * self.budget().share() {
                 self.shared.head_is_full.notify_waiters();
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use archive::Storage;
 use series::{Bucket, Container, Point};
 
-use crate::catalog::CatalogTables;
+use crate::catalog::{self, CatalogTables};
 use crate::files::{self, SeriesFile};
 use crate::holdings::Archived;
 use crate::layout::{Level, period_of};
@@ -21,7 +21,7 @@ pub(crate) struct Tables {
     pub points: Table,
     pub rollups: Table,
     pub containers: Table,
-    names: CatalogTables,
+    pub names: CatalogTables,
     /// The last batch whose commit was begun.
     pub attempted: Option<Marker>,
     /// Set while recent files are copied to local disk.
@@ -31,7 +31,7 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub async fn open(storage: Arc<dyn Storage>, mode: Mode, shared: &Shared) -> Result<Self, Error> {
+    pub async fn open(storage: Arc<dyn Storage>, mode: Mode, shared: &Arc<Shared>) -> Result<Self, Error> {
         let points = Table::open(&storage, mode, "points", &files::schema::<Point>(), &["hour"]).await?;
         let (buckets, reports) = (files::schema::<Bucket>(), records::schema::<Container>()?);
         let (rollups, containers, names) = tokio::try_join!(
@@ -42,6 +42,9 @@ impl Tables {
         let mut tables =
             Self { storage, points, rollups, containers, names, attempted: None, outbox: None, published: None };
         tables.publish(shared).await?;
+        if tables.names.has_damage() {
+            tokio::task::block_in_place(|| catalog::relearn(shared))?;
+        }
         shared.write().settled_version = tables.points.version().unwrap_or_default();
         Ok(tables)
     }
@@ -59,6 +62,11 @@ impl Tables {
     /// From the next refresh on.
     pub fn copy_recent_files_to(&mut self, outbox: Arc<Outbox>) {
         (self.outbox, self.published) = (Some(outbox), None);
+    }
+
+    /// Has the next refresh look at each file anew.
+    pub fn forget_picture(&mut self) {
+        self.published = None;
     }
 
     /// Copies of all tables.
@@ -95,6 +103,7 @@ impl Tables {
                 archived.hours.entry(period_ms).or_default().push(file);
             }
         }
+        shared.digests.prune(&archived);
         shared.write().archived = Arc::new(archived);
         self.published = state;
         Ok(())

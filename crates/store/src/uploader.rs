@@ -23,7 +23,7 @@ impl Tables {
                     files.push(
                         self.points
                             .directory
-                            .upload(parcel.file.listed.clone(), parcel.file.read(0..u64::MAX).await?)
+                            .upload(parcel.file.listed.clone(), parcel.file.read_sound().await?)
                             .await?,
                     );
                 }

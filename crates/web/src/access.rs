@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use ams::Failure;
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, WWW_AUTHENTICATE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_SECURITY_POLICY, COOKIE, REFERRER_POLICY, SET_COOKIE, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use ipnet::IpNet;
@@ -17,6 +20,16 @@ use crate::{Listener, Token};
 
 const NO_TOKEN: &str = "This page needs howdah's token. Open the link that howdah printed, add ?token=TOKEN to the address, \
     or send Authorization: Bearer TOKEN. The token is HOWDAH_TOKEN, or else in the file `token` of the data directory.\n";
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; form-action 'self'; \
+    base-uri 'none'; frame-ancestors 'none'";
+/// For all that the token admits to, since any of it may hold a user's text.
+const PRIVATE: [(HeaderName, &str); 4] = [
+    (CONTENT_SECURITY_POLICY, POLICY),
+    (CACHE_CONTROL, "no-store"),
+    (REFERRER_POLICY, "no-referrer"),
+    (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+];
 
 pub(crate) struct Gate {
     allowed: Vec<IpNet>,
@@ -80,7 +93,7 @@ pub(crate) async fn require_token(State(gate): State<Arc<Gate>>, request: Reques
         return ([(SET_COOKIE, cookie)], Redirect::to(&target)).into_response();
     }
     if gate.has_token(request.headers()) {
-        return next.run(request).await;
+        return (PRIVATE, next.run(request).await).into_response();
     }
     (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], NO_TOKEN).into_response()
 }

@@ -53,7 +53,7 @@ impl Site {
                 if !Store::exists_in(&*storage).await.map_err(unreadable)? {
                     return Ok(None);
                 }
-                Arc::new(Store::view(storage).await.map_err(unreadable)?)
+                Arc::new(Store::view(storage, self.budget.clone()).await.map_err(unreadable)?)
             }
         };
         let mut views = views();

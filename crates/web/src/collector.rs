@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ams::{Failure, Kept, Parameters, Query, Rejection, Rules};
+use ams::{Failure, Kept, Parameters, Query, Rejections, Rules};
 use axum::body::Bytes;
 use chrono::Utc;
-use series::{Directory, MAX_POINTS, Selection, Step};
+use series::{Directory, Selection, Step};
 use store::{Level, Store};
 
 use crate::intake::Intake;
@@ -28,10 +28,12 @@ impl Collector {
     }
 
     /// Returns once the good entries of a `POST /metrics` are durable, with the bad ones.
-    pub async fn accept(&self, body: Bytes) -> Result<Vec<Rejection>, Failure> {
+    pub async fn accept(&self, body: Bytes) -> Result<Rejections, Failure> {
         let now_ms = Utc::now().timestamp_millis();
         let oldest_ms = self.store.horizon_ms(Step::Raw, now_ms).max(ams::FIRST_TIME_IN_MS);
-        let read = || ams::read_post(&body, &self.rules, oldest_ms, now_ms);
+        let door = self.store.door(body.len());
+        let read =
+            || ams::read_post(&body, &self.rules, oldest_ms, now_ms, &|heading, time_ms| door.admits(heading, time_ms));
         let post = if body.len() > QUICK_BODY_LEN { tokio::task::block_in_place(read) } else { read() };
         let post = post.inspect_err(|failure| self.intake().refuse_request(failure, now_ms))?;
         let passed_points = self.intake().count(&post, now_ms);
@@ -41,12 +43,13 @@ impl Collector {
         Ok(post.rejections)
     }
 
-    pub(crate) async fn accept_containers(&self, body: Bytes) -> Result<Vec<Rejection>, Failure> {
+    pub(crate) async fn accept_containers(&self, body: Bytes) -> Result<Rejections, Failure> {
         let now_ms = Utc::now().timestamp_millis();
         let read = ams::read_containers(&body, &self.rules, now_ms);
         let (reports, rejections) = read.inspect_err(|failure| self.intake().refuse_request(failure, now_ms))?;
         self.intake().reject(&rejections, now_ms);
-        self.store.append_containers(reports).await.map_err(failure)?;
+        let stored = self.store.append_containers(reports).await.map_err(failure);
+        stored.inspect_err(|failure| self.intake().refuse_request(failure, now_ms))?;
         Ok(rejections)
     }
 
@@ -57,14 +60,19 @@ impl Collector {
             coarser_until_ms: self.store.coarser_until_ms(Level { is_cluster, step }),
         };
         let plan = self.names(|names| query.plan(names, &self.rules, kept)).await?;
-        let (mut found, mut max_points) = (Vec::new(), MAX_POINTS);
+        let most = self.store.budget().max_points();
+        let (mut found, mut max_points) = (Vec::new(), most);
+        let refuse = |error| match error {
+            store::Error::TooManyPoints(_) => Failure::TooManyPoints(format!("the answer has more than {most} points")),
+            other => failure(other),
+        };
         for selection in plan.selections() {
             let series =
-                self.store.select(Selection { max_points, ..selection.clone() }, now_ms).await.map_err(failure)?;
+                self.store.select(Selection { max_points, ..selection.clone() }, now_ms).await.map_err(refuse)?;
             max_points = max_points.saturating_sub(series.iter().map(|series| series.points.len()).sum());
             found.push(series);
         }
-        let is_quick = (MAX_POINTS - max_points) * 25 < QUICK_BODY_LEN;
+        let is_quick = (most - max_points) * 25 < QUICK_BODY_LEN;
         Ok(if is_quick { plan.reply(found) } else { tokio::task::block_in_place(|| plan.reply(found)) })
     }
 
@@ -81,10 +89,9 @@ impl Collector {
 
 pub(crate) fn failure(error: store::Error) -> Failure {
     match error {
-        store::Error::TooManyPoints(_) => {
-            Failure::TooManyPoints(format!("the answer has more than {MAX_POINTS} points"))
+        store::Error::Busy | store::Error::NoRoom(_) | store::Error::Peer { .. } => {
+            Failure::Other(503, error.to_string())
         }
-        store::Error::Busy | store::Error::Peer { .. } => Failure::Other(503, error.to_string()),
         store::Error::ReadOnly => Failure::Other(403, error.to_string()),
         other => Failure::Other(500, other.to_string()),
     }

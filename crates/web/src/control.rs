@@ -1,17 +1,16 @@
 //! What `status`, `verify` and `compact` ask of a server on their own machine. They have a port of
 //! their own, so they need neither a certificate nor a ticket.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
 use store::{Backlog, Tended, Tending};
 
+use crate::Intake;
 use crate::collector::failure;
+use crate::routes::Routes;
 use crate::timeline::{self, Refusal, Shared};
-use crate::{Intake, Site};
 
 /// The reply to `GET /-/status`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,11 +21,12 @@ pub struct ServerReport {
     pub backlog: Backlog,
 }
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
-    Router::new()
-        .route("/-/status", get(status))
-        .route("/-/flush", post(timeline::flush))
-        .route("/-/compact", post(compact))
+pub(crate) fn routes() -> Routes {
+    vec![
+        ("/-/status".into(), get(status)),
+        ("/-/flush".into(), post(timeline::flush)),
+        ("/-/compact".into(), post(compact)),
+    ]
 }
 
 async fn status(site: Shared) -> Json<ServerReport> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use ams::{Failure, Post, Rejection};
+use ams::{Failure, Post, Rejections};
 use serde::{Deserialize, Serialize};
 use series::Name;
 
@@ -18,7 +18,7 @@ pub struct Intake {
     pub accepted_points: usize,
     /// Points that an allow or deny list dropped.
     pub filtered_points: usize,
-    /// Points that were too far ahead or too old.
+    /// Points that were too far ahead, too old, or of a name past the limit.
     pub refused_points: usize,
     /// Values that were null, empty, NaN or infinite.
     pub empty_values: usize,
@@ -59,10 +59,10 @@ impl Intake {
         self.empty_values += post.empty_values;
         self.reject(&post.rejections, now_ms);
 
-        if self.clocks.len() > MAX_CLOCKS {
-            self.clocks.retain(|_, clock| now_ms - clock.seen_ms < CLOCK_WINDOW_MS);
-        }
         for (host, newest_ms) in &post.newest_ms {
+            if self.clocks.len() >= MAX_CLOCKS && !self.clocks.contains_key(host) {
+                self.clocks.clear();
+            }
             let seen = Clock { skew_ms: newest_ms.saturating_sub(now_ms), seen_ms: now_ms };
             let clock = self.clocks.entry(host.clone()).or_insert(seen);
             if seen.skew_ms >= clock.skew_ms || now_ms - clock.seen_ms > CLOCK_WINDOW_MS {
@@ -72,9 +72,9 @@ impl Intake {
         post.reports.points().len() - filtered_points
     }
 
-    pub(crate) fn reject(&mut self, rejections: &[Rejection], now_ms: i64) {
-        self.bad_entries += rejections.len();
-        rejections.iter().take(KEPT_PROBLEMS / 4).for_each(|rejection| self.note(rejection.to_string(), now_ms));
+    pub(crate) fn reject(&mut self, rejections: &Rejections, now_ms: i64) {
+        self.bad_entries += rejections.count;
+        rejections.listed.iter().take(KEPT_PROBLEMS / 4).for_each(|rejection| self.note(rejection.to_string(), now_ms));
     }
 
     pub(crate) fn refuse_request(&mut self, failure: &Failure, now_ms: i64) {

@@ -1,15 +1,20 @@
 //! Routes, access rules and the page.
 
 mod access;
+mod bodies;
 mod clusters;
 mod collector;
+mod connections;
 mod control;
 mod intake;
 mod listen;
 mod negotiate;
+mod origin;
 mod pages;
 mod peers;
+mod prometheus;
 mod queries;
+mod routes;
 mod spark_api;
 mod timeline;
 mod tls;
@@ -17,20 +22,23 @@ mod token;
 
 use std::sync::Arc;
 
-use axum::routing::{get, post};
-use axum::{Router, middleware};
+pub use bodies::Bodies;
 pub use clusters::{TABLES, Views};
 pub use collector::Collector;
+pub use connections::CONNECTION_BUFFER_LEN;
 pub use control::ServerReport;
 pub use intake::{Clock, Intake, Problem};
 pub use ipnet::IpNet;
 pub use listen::{Listener, StartError};
 pub use negotiate::Negotiator;
+pub use origin::OwnNames;
 pub use peers::HttpLink;
 pub use queries::{SQL_PATH, SqlRequest};
+pub use routes::paths;
 use series::Name;
 pub use tls::Tls;
 pub use token::Token;
+use tokio_util::sync::CancellationToken;
 
 /// What the routes share.
 pub struct Site {
@@ -38,6 +46,10 @@ pub struct Site {
     pub collector: Option<Arc<Collector>>,
     /// The metrics of the others.
     pub views: Views,
+    /// The limits of all those stores.
+    pub budget: store::Budget,
+    /// Bounds the memory of posts.
+    pub bodies: Bodies,
     /// The applications of all.
     pub history: Arc<history::History>,
     /// Whether logs may be downloaded as they are, secrets included.
@@ -58,43 +70,14 @@ pub struct Site {
     pub negotiator: Option<Arc<Negotiator>>,
 }
 
-/// Serves until `stop` ends, and then finishes the requests under way.
-pub async fn serve(
-    listener: Listener,
-    site: Arc<Site>,
-    stop: impl Future<Output = ()> + Send + 'static,
-) -> std::io::Result<()> {
-    let gate = Arc::new(access::Gate::new(&listener, site.token.clone()));
-    let api = match site.negotiator.clone() {
-        Some(negotiator) => {
-            timeline::routes().layer(middleware::from_fn_with_state(negotiator, negotiate::require_ticket))
-        }
-        None => timeline::routes(),
-    };
-    // Hadoop's sinks cannot send a token, so these routes go by the caller's address.
-    let by_address = api
-        .merge(timeline::discovery())
-        .route("/-/ready", get("ready\n"))
-        .route("/-/healthy", get("healthy\n"))
-        .route("/-/flush", post(timeline::flush))
-        .layer(middleware::from_fn_with_state(gate.clone(), access::require_allowed_address));
-    // Whatever is not listed above needs the token, unknown paths included.
-    let by_token = pages::routes()
-        .merge(queries::routes())
-        .merge(spark_api::routes())
-        .layer(middleware::from_fn_with_state(gate, access::require_token));
-    let peer_gate = Arc::new(access::Gate::new(&listener, site.peer_token.clone()));
-    let by_peer_token = peers::routes().route_layer(middleware::from_fn_with_state(peer_gate, access::require_token));
-    listener.serve(Router::new().merge(by_address).merge(by_peer_token).merge(by_token).with_state(site), stop).await
+/// Serves until `stop`, and then finishes the requests under way.
+pub async fn serve(listener: Listener, site: Arc<Site>, stop: CancellationToken) {
+    let routes = routes::public(&listener, &site);
+    listener.serve(routes, stop).await;
 }
 
-/// Serves howdah's own commands to holders of `token`, until `stop` ends.
-pub async fn serve_control(
-    listener: Listener,
-    token: Token,
-    site: Arc<Site>,
-    stop: impl Future<Output = ()> + Send + 'static,
-) -> std::io::Result<()> {
-    let gate = middleware::from_fn_with_state(Arc::new(access::Gate::new(&listener, token)), access::require_token);
-    listener.serve(control::routes().merge(queries::routes()).layer(gate).with_state(site), stop).await
+/// Serves howdah's own commands to holders of `token`, until `stop`.
+pub async fn serve_control(listener: Listener, token: Token, site: Arc<Site>, stop: CancellationToken) {
+    let routes = routes::control(&listener, token, site);
+    listener.serve(routes, stop).await;
 }

@@ -4,12 +4,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use axum::Router;
-use axum::serve::ListenerExt;
 use ipnet::IpNet;
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::Tls;
+use crate::{OwnNames, Tls};
 
 /// After a restart, all of a cluster's sinks connect at once.
 const BACKLOG: u32 = 4096;
@@ -34,8 +32,12 @@ pub enum StartError {
 
 /// A bound socket, and the networks beside loopback that may use the AMS API on it.
 pub struct Listener {
-    socket: TcpListener,
-    tls: Option<Tls>,
+    pub(crate) socket: TcpListener,
+    pub(crate) tls: Option<Tls>,
+    /// A request for any other is refused.
+    pub names: OwnNames,
+    /// Any more are refused.
+    pub max_connections: u32,
     pub(crate) allowed: Vec<IpNet>,
     address: SocketAddr,
 }
@@ -50,27 +52,13 @@ impl Listener {
             io::ErrorKind::AddrInUse => StartError::InUse(address),
             _ => StartError::Bind(address, cause),
         };
-        let socket = listen(address).map_err(failed)?;
-        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, allowed })
+        let (socket, names) = (listen(address).map_err(failed)?, OwnNames::default());
+        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, allowed, names, max_connections: 100 })
     }
 
     /// With the port that was chosen, if 0 was asked for.
     pub fn address(&self) -> SocketAddr {
         self.address
-    }
-
-    pub(crate) async fn serve(self, routes: Router, stop: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
-        let service = routes.into_make_service_with_connect_info::<SocketAddr>();
-        match self.tls {
-            None => {
-                let socket = self.socket.tap_io(|stream| drop(stream.set_nodelay(true)));
-                axum::serve(socket, service).with_graceful_shutdown(stop).await
-            }
-            Some(tls) => {
-                let socket = tls.on(self.socket).tap_io(|stream| drop(stream.get_ref().0.set_nodelay(true)));
-                axum::serve(socket, service).with_graceful_shutdown(stop).await
-            }
-        }
     }
 }
 

@@ -15,7 +15,8 @@ use futures::StreamExt;
 use hadoop::Acceptor;
 
 use crate::access::{cookies, credentials};
-use crate::timeline::{MAX_BODY_LEN, Refusal};
+use crate::bodies::MAX_BODY_LEN;
+use crate::timeline::Refusal;
 
 const COOKIE: &str = "hadoop.auth";
 /// Hadoop's default.

@@ -1,9 +1,8 @@
 //! Requests between the collectors of one archive.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use async_trait::async_trait;
-use axum::Router;
 use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::post;
@@ -11,8 +10,9 @@ use reqwest::Client;
 use reqwest::redirect::Policy;
 use store::{Link, Member};
 
-use crate::Site;
-use crate::timeline::{MAX_BODY_LEN, Shared};
+use crate::bodies::MAX_BODY_LEN;
+use crate::routes::Routes;
+use crate::timeline::Shared;
 
 const PATH: &str = "/-/peer";
 
@@ -23,9 +23,9 @@ pub struct HttpLink {
     clients: [OnceLock<Result<Client, String>>; 2],
 }
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
+pub(crate) fn routes() -> Routes {
     let answer = async |site: Shared, request: Bytes| site.collector.store.answer_peer(&request).await;
-    Router::new().route(PATH, post(answer).layer(DefaultBodyLimit::max(MAX_BODY_LEN)))
+    vec![(PATH.into(), post(answer).layer(DefaultBodyLimit::max(MAX_BODY_LEN)))]
 }
 
 #[async_trait]

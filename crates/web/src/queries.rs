@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ams::Failure;
+use axum::Json;
 use axum::extract::State;
 use axum::routing::post;
-use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use sql::{Answer, Limits};
 
 use crate::Site;
+use crate::routes::Routes;
 use crate::spark_api::status_of;
 use crate::timeline::Refusal;
 
@@ -30,8 +31,8 @@ pub struct SqlRequest {
     pub memory_limit: Option<usize>,
 }
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
-    Router::new().route(SQL_PATH, post(answer))
+pub(crate) fn routes() -> Routes {
+    vec![(SQL_PATH.into(), post(answer))]
 }
 
 async fn answer(State(site): State<Arc<Site>>, body: String) -> Result<Json<Answer>, Refusal> {

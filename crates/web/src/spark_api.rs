@@ -3,19 +3,20 @@
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
+use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
 use history::api::{self, Reply};
 use history::{Attempt, Error, Listed};
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Site;
+use crate::routes::Routes;
 
 pub(crate) const RAW_LOGS_ARE_OFF: &str =
     "Raw logs keep their secrets, so this server gives them out only with --raw-logs.";
@@ -24,14 +25,14 @@ const PIECE_LEN: usize = 64 * 1024;
 /// Sends what is written as a reply's body, and blocks while the client is behind.
 struct Pipe(mpsc::Sender<io::Result<Bytes>>);
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
+pub(crate) fn routes() -> Routes {
     let route = async |site: State<Arc<Site>>, path: Path<String>, Query(pairs): Query<Vec<(String, String)>>| {
         let path = path.split('/').filter(|part| !part.is_empty()).map(str::to_owned).collect();
         answer(&site, path, api::Query(pairs))
             .await
             .unwrap_or_else(|error| (status_of(&error), format!("{error}\n")).into_response())
     };
-    Router::new().route("/api/v1/{*path}", get(route))
+    vec![("/api/v1/{*path}".into(), get(route))]
 }
 
 pub(crate) fn status_of(error: &Error) -> StatusCode {

@@ -1,10 +1,10 @@
 //! The routes of the AMS API.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use ams::{BASE_PATH, Failure, Parameters};
-use axum::body::{Body, Bytes, HttpBody};
+use ams::{BASE_PATH, Failure, Parameters, Rejections};
+use axum::Json;
+use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::request::Parts;
@@ -12,18 +12,14 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any, get, post};
-use axum::{Json, Router};
 use chrono::Utc;
-use futures::StreamExt;
 use serde_json::json;
 
 use series::Name;
 
 use crate::collector::failure;
+use crate::routes::Routes;
 use crate::{Collector, Site};
-
-pub(crate) const MAX_BODY_LEN: usize = 64 * 1024 * 1024;
-const DISCARDING_TIME: Duration = Duration::from_secs(10);
 
 /// A [`Failure`] on its way out.
 pub(crate) struct Refusal(pub Failure);
@@ -42,13 +38,13 @@ pub(crate) struct Posted(Bytes);
 
 type Reply = Result<Response, Refusal>;
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
-    let router = mount([
+pub(crate) fn routes() -> Routes {
+    let mut routes = mount([
         ("", get(Json(json!({ "About": "AMS API" })))),
         ("/containermetrics", post(accept_containers)),
         ("/metrics", get(points).post(accept)),
         // A host aggregator sends the raw points too, and those are rolled up here.
-        ("/metrics/aggregated", post(async |_: Posted| json_reply(ams::post_reply(&[])))),
+        ("/metrics/aggregated", post(async |_: Posted| json_reply(ams::post_reply(&Rejections::default())))),
         ("/metrics/hosts", get(async |site: Shared| json_reply(site.collector.names(ams::hosts_reply).await))),
         ("/metrics/instance", get(instances)),
         ("/metrics/metadata", get(metadata)),
@@ -59,20 +55,22 @@ pub(crate) fn routes() -> Router<Arc<Site>> {
         ("/metrics/{instance}/metadata", get(metadata)),
     ]);
     let unknown = async || Refusal(Failure::Other(404, "the AMS API has no such path".into()));
-    router.route(&format!("{BASE_PATH}/{{*unknown}}"), any(unknown))
+    routes.push((format!("{BASE_PATH}/{{*unknown}}"), any(unknown)));
+    routes
 }
 
 /// Sinks ask this before they authenticate.
-pub(crate) fn discovery() -> Router<Arc<Site>> {
+pub(crate) fn discovery() -> Routes {
     mount([("/metrics/livenodes", get(live_nodes))])
 }
 
 /// Python clients add a slash, and follow no redirect.
-fn mount<const N: usize>(routes: [(&str, MethodRouter<Arc<Site>>); N]) -> Router<Arc<Site>> {
-    routes.into_iter().fold(Router::new(), |router, (path, route)| {
+fn mount<const N: usize>(routes: [(&str, MethodRouter<Arc<Site>>); N]) -> Routes {
+    let both = |(path, route): (&str, MethodRouter<_>)| {
         let route = route.fallback(async || Refusal(Failure::Other(405, "this path takes another method".into())));
-        router.route(&format!("{BASE_PATH}{path}"), route.clone()).route(&format!("{BASE_PATH}{path}/"), route)
-    })
+        [(format!("{BASE_PATH}{path}"), route.clone()), (format!("{BASE_PATH}{path}/"), route)]
+    };
+    routes.into_iter().flat_map(both).collect()
 }
 
 async fn accept(site: Shared, Posted(body): Posted) -> Reply {
@@ -156,7 +154,7 @@ impl FromRequest<Arc<Site>> for Posted {
     async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, Refusal> {
         let media_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
         let is_json = media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"));
-        let failure = match read_body(request.into_body()).await {
+        let failure = match site.bodies.read(request.into_body()).await {
             Ok(body) if is_json => return Ok(Self(body)),
             Ok(_) => Failure::Other(415, "a POST needs the header Content-Type: application/json".into()),
             Err(failure) => failure,
@@ -166,23 +164,6 @@ impl FromRequest<Arc<Site>> for Posted {
             .for_each(|collector| collector.intake().refuse_request(&failure, Utc::now().timestamp_millis()));
         Err(failure.into())
     }
-}
-
-async fn read_body(body: Body) -> Result<Bytes, Failure> {
-    let announced_len = body.size_hint().lower().min(MAX_BODY_LEN as u64) as usize;
-    let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::with_capacity(announced_len));
-    while let Some(piece) = pieces.next().await {
-        let piece = piece.map_err(|cause| Failure::BadRequest(format!("the body broke off: {cause}")))?;
-        if bytes.len() + piece.len() > MAX_BODY_LEN {
-            // A sender that writes its whole body before it reads would otherwise miss the reply.
-            tokio::spawn(tokio::time::timeout(DISCARDING_TIME, async move {
-                while let Some(Ok(_)) = pieces.next().await {}
-            }));
-            return Err(Failure::Other(413, "the body is larger than 64 MiB; send it in parts".into()));
-        }
-        bytes.extend_from_slice(&piece);
-    }
-    Ok(bytes.into())
 }
 
 impl From<Failure> for Refusal {

@@ -10,6 +10,8 @@ use subtle::ConstantTimeEq;
 
 use crate::StartError;
 
+const RANDOM_LEN: usize = 32;
+
 /// Has no `Debug` and no `Display`, so that it cannot slip into a log.
 #[derive(Clone)]
 pub struct Token(Arc<str>);
@@ -26,20 +28,22 @@ impl Token {
 
     /// One that nobody can guess.
     pub fn random() -> Self {
-        Self(format!("{:032x}", rand::random::<u128>()).into())
+        Self(format!("{:0RANDOM_LEN$x}", rand::random::<u128>()).into())
     }
 
-    /// The token in `file`, which is made with mode 0600 at first use.
+    /// The token in `file`, which is made with mode 0600 at first use. One that was cut short could be guessed.
     pub fn from_file(file: &Path) -> Result<Self, StartError> {
-        let text = match std::fs::read_to_string(file) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                let text = format!("{}\n", Self::random().0);
-                disk::publish_bytes(file, text.as_bytes(), Existing::Keep).map(|()| text)
-            }
-            read => read,
-        };
-        let file = file.display().to_string();
-        Self::new(&text.map_err(|cause| archive::Error::io(format_args!("use {file}"), &cause))?, &file)
+        let failed = |cause| archive::Error::io(format_args!("use {}", file.display()), &cause);
+        match std::fs::read(file) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+            read => match Self::new(&String::from_utf8_lossy(&read.map_err(failed)?), "") {
+                Ok(token) if token.0.len() >= RANDOM_LEN => return Ok(token),
+                _ => disk::set_aside(file, "a new token is made")?,
+            },
+        }
+        let token = Self::random();
+        disk::publish_bytes(file, format!("{}\n", token.0).as_bytes(), Existing::Keep).map_err(failed)?;
+        Ok(token)
     }
 
     /// The secret, for an `Authorization` header.

@@ -48,7 +48,7 @@ impl Session {
                 if let Some(store) = store.as_ref().filter(|_| opened.elapsed() > Duration::from_secs(1)) {
                     store.refresh().await?;
                 }
-                engine.run(cluster, store.clone(), query, self.limits.or_default()).await?
+                engine.run(cluster, store.clone(), query, self.limits.or_default(&viewing::budget())).await?
             }
             Backend::Server { client, url, token, cluster } => {
                 let request = SqlRequest {
@@ -100,12 +100,13 @@ impl Backend {
             [only] => only.clone(),
             several => bail!("{archive} holds several clusters; choose one with --cluster: {}", several.join(", ")),
         };
-        let store = viewing::store(&access, &archive, &cluster).await?.map(Arc::new);
+        let budget = viewing::budget();
+        let store = viewing::store(&access, &archive, &cluster, budget.clone()).await?.map(Arc::new);
         remark(&format!(
             "cluster {cluster}, {}",
             viewing::last_upload(store.as_ref().and_then(|store| store.last_upload_ms()))
         ));
-        let history = viewing::history(common, archive, Some(cluster.clone()), Vec::new(), None)?;
+        let history = viewing::history(common, archive, Some(cluster.clone()), Vec::new(), None, &budget)?;
         let engine = Engine::new(history, ams::Rules::default()).into();
         Ok(Self::Archive { engine, cluster, store, opened: std::time::Instant::now() })
     }

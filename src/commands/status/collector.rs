@@ -36,6 +36,7 @@ pub(super) fn notes(ServerReport { intake, backlog }: &ServerReport, now_ms: i64
             format!("{} flushes wait for the archive; the server's log says why", backlog.unflushed_batches),
         );
     }
+    backlog.losses.iter().for_each(|loss| note(Level::Warning, loss.clone()));
     for url in &backlog.silent_collectors {
         note(
             Level::Warning,

@@ -23,8 +23,8 @@ pub struct Post {
     /// The good entries, with their good points.
     pub reports: Reports,
     /// The bad ones. Java sinks never send a batch again, so these must not fail the others.
-    pub rejections: Vec<Rejection>,
-    /// Points that are too far ahead or too old.
+    pub rejections: Rejections,
+    /// Points that are too far ahead, too old, or of a series that was not admitted.
     pub refused_points: usize,
     /// Values that say "no measurement": null, an empty string, NaN or an infinity.
     pub empty_values: usize,
@@ -32,7 +32,16 @@ pub struct Post {
     pub newest_ms: BTreeMap<Name, i64>,
 }
 
-/// An entry that was skipped, or lost points.
+/// The entries of one body that were skipped, or lost points.
+#[derive(Debug, Default, PartialEq)]
+pub struct Rejections {
+    /// The first few.
+    pub listed: Vec<Rejection>,
+    /// Of all.
+    pub count: usize,
+}
+
+/// One of them.
 #[derive(Debug, PartialEq)]
 pub struct Rejection {
     /// Its place in the body, from 0.
@@ -51,14 +60,22 @@ struct Sorter<'a> {
     rules: &'a Rules,
     oldest_ms: i64,
     now_ms: i64,
+    admits: &'a dyn Fn(&Heading, i64) -> bool,
     index: usize,
 }
 
 /// Reads a body that came at `now_ms`. Only JSON that is malformed as a whole is an error, which names the place.
-pub fn read_post(body: &[u8], rules: &Rules, oldest_ms: i64, now_ms: i64) -> Result<Post, Failure> {
+/// `admits` is asked about each series, with the time of one of its points.
+pub fn read_post(
+    body: &[u8],
+    rules: &Rules,
+    oldest_ms: i64,
+    now_ms: i64,
+    admits: &dyn Fn(&Heading, i64) -> bool,
+) -> Result<Post, Failure> {
     let start = || {
         let post = Post { reports: Reports::with_capacity(body.len() / USUAL_ENTRY_LEN), ..Post::default() };
-        Sorter { post, rules, oldest_ms, now_ms, index: 0 }
+        Sorter { post, rules, oldest_ms, now_ms, admits, index: 0 }
     };
     let mut sorter = start();
     if str::from_utf8(body).ok().and_then(|text| scan::entries(text, |entry| sorter.take(Ok(entry)))).is_none() {
@@ -71,6 +88,18 @@ pub fn read_post(body: &[u8], rules: &Rules, oldest_ms: i64, now_ms: i64) -> Res
 /// A body that howdah and AMS both accept.
 pub fn write_post(series: &[Series]) -> Vec<u8> {
     crate::reply::series_reply(series, false)
+}
+
+impl Rejections {
+    /// Keeps the reply to a large bad batch small, and its memory too.
+    const MOST_LISTED: usize = 100;
+
+    pub(crate) fn push(&mut self, rejection: Rejection) {
+        self.count += 1;
+        if self.listed.len() < Self::MOST_LISTED {
+            self.listed.push(rejection);
+        }
+    }
 }
 
 impl Sorter<'_> {
@@ -104,6 +133,12 @@ impl Sorter<'_> {
         let in_time = self.oldest_ms..=self.now_ms + Step::Hour.ms();
         let refused: Vec<Point> = points.extract_if(.., |point| !in_time.contains(&point.time_ms)).collect();
         self.post.refused_points += refused.len();
+        if points.first().is_some_and(|point| !(self.admits)(&heading, point.time_ms)) {
+            self.post.refused_points += points.len();
+            return Err(
+                "it is a new series, and the memory for names is full; stop its sender, or raise --memory".into()
+            );
+        }
         self.post.reports.push(&heading, points);
         let Some(Point { time_ms, .. }) = refused.first() else { return Ok(()) };
         let cause = match time_ms {
@@ -144,7 +179,7 @@ mod tests {
     const NOW_MS: i64 = 1_800_000_000_000;
 
     fn read_body(body: &[u8]) -> Result<Post, Failure> {
-        read_post(body, &Rules::default(), 0, NOW_MS)
+        read_post(body, &Rules::default(), 0, NOW_MS, &|_, _| true)
     }
 
     #[test]
@@ -153,7 +188,7 @@ mod tests {
         let post =
             read_body(&[br#"{"metrics":[{"metricname":"caf"#, &[0xe9][..], br#""},"#, good.as_bytes(), b"]}"].concat())
                 .unwrap();
-        assert_eq!((post.reports.iter().count(), &*post.rejections[0].cause), (1, "it is not in UTF-8"));
+        assert_eq!((post.reports.iter().count(), &*post.rejections.listed[0].cause), (1, "it is not in UTF-8"));
     }
 
     fn entry(rest: &str) -> String {
@@ -187,11 +222,16 @@ mod tests {
             [(last_ms + 1, "hour ahead"), (oldest_ms - 1, "retention"), (NOW_MS / 1000, "in milliseconds")]
         {
             let entry = entry(&format!(r#""metrics":{{"{oldest_ms}":1,"{time_ms}":2,"{last_ms}":3}}"#));
-            let post =
-                read_post(format!(r#"{{"metrics":[{entry}]}}"#).as_bytes(), &Rules::default(), oldest_ms, NOW_MS)
-                    .unwrap();
+            let post = read_post(
+                format!(r#"{{"metrics":[{entry}]}}"#).as_bytes(),
+                &Rules::default(),
+                oldest_ms,
+                NOW_MS,
+                &|_, _| true,
+            )
+            .unwrap();
             assert_eq!((post.reports.to_vec()[0].series.points.len(), post.refused_points), (2, 1));
-            let message = post.rejections[0].to_string();
+            let message = post.rejections.listed[0].to_string();
             assert!(message.starts_with("entry 0, m of h: 1 of its points") && message.contains(cause), "{message}");
         }
     }
@@ -225,8 +265,8 @@ mod tests {
             ("7".to_owned(), "expected an object"),
         ] {
             let post = read(&[entry(r#""metrics":{"1":1}"#), bad]);
-            assert_eq!((post.reports.iter().count(), post.rejections[0].index), (1, 1));
-            assert!(post.rejections[0].cause.contains(cause), "{:?}", post.rejections);
+            assert_eq!((post.reports.iter().count(), post.rejections.listed[0].index), (1, 1));
+            assert!(post.rejections.listed[0].cause.contains(cause), "{:?}", post.rejections);
         }
     }
 

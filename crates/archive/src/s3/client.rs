@@ -24,6 +24,7 @@ const MIN_SESSION_AGE: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
     access: Access,
+    bucket: String,
     state: Mutex<State>,
     credential_source: OnceLock<String>,
     announcement: Once,
@@ -37,8 +38,9 @@ struct State {
 }
 
 impl Client {
-    pub fn new(access: Access) -> Self {
-        Self { access, state: Mutex::default(), credential_source: OnceLock::new(), announcement: Once::new() }
+    pub fn new(access: Access, bucket: &str) -> Self {
+        let (bucket, state) = (bucket.to_owned(), Mutex::default());
+        Self { access, bucket, state, credential_source: OnceLock::new(), announcement: Once::new() }
     }
 
     /// Sends a request until it succeeds, fails for good, or has had its attempts.
@@ -47,10 +49,28 @@ impl Client {
         &self,
         request: impl Fn(aws_sdk_s3::Client, Progress) -> F,
     ) -> Result<T, Failure> {
+        self.send_with(1, request).await
+    }
+
+    /// For a request that S3 may work on for minutes with no sign of life. Each attempt waits four times as long
+    /// as the one before, so that a dead connection still costs little.
+    pub async fn send_long<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
+        &self,
+        request: impl Fn(aws_sdk_s3::Client, Progress) -> F,
+    ) -> Result<T, Failure> {
+        self.send_with(4, request).await
+    }
+
+    async fn send_with<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
+        &self,
+        patience_factor: u32,
+        request: impl Fn(aws_sdk_s3::Client, Progress) -> F,
+    ) -> Result<T, Failure> {
         let mut attempt = 1;
         loop {
-            let progress = Progress::new();
-            let sending = Box::pin(request(self.session().await?, progress.clone()));
+            let (session, progress) = (self.session().await?, Progress::new());
+            let stall_limit = self.access.stall_limit * patience_factor.pow(attempt - 1);
+            let sending = Box::pin(request(session.clone(), progress.clone()));
             let failure = tokio::select! {
                 outcome = sending => match outcome {
                     Ok(reply) => {
@@ -59,14 +79,14 @@ impl Client {
                     }
                     Err(error) => error.into(),
                 },
-                () = progress.stalled(self.access.stall_limit) => Failure::stalled(self.access.stall_limit),
+                () = progress.stalled(stall_limit) => Failure::stalled(stall_limit),
             };
             if attempt == ATTEMPTS {
                 return Err(failure);
             }
             if failure.is_passing() {
                 tokio::time::sleep(FIRST_BACKOFF.mul_f64(rand::random_range(0.5..1.0)) * attempt * attempt).await;
-            } else if !self.start_afresh(&failure).await {
+            } else if !self.start_afresh(&failure, &session).await {
                 return Err(failure);
             }
             attempt += 1;
@@ -81,14 +101,15 @@ impl Client {
 
     /// Drops the session if a new one may fare better: in the bucket's region, or with the
     /// credentials that have been rotated since.
-    async fn start_afresh(&self, failure: &Failure) -> bool {
+    async fn start_afresh(&self, failure: &Failure, used: &aws_sdk_s3::Client) -> bool {
+        let signed_for = used.config().region().map(Region::as_ref);
+        let region = self.region_after(failure, used).await.filter(|region| Some(&**region) != signed_for);
         let mut state = self.state.lock().await;
-        let Some((session, began)) = &state.session else {
+        let Some((_, began)) = &state.session else {
             return true;
         };
-        let signed_for = session.config().region().map(Region::as_ref);
-        if let Some(region) = failure.bucket_region().filter(|region| Some(*region) != signed_for) {
-            state.bucket_region = Some(region.to_owned());
+        if let Some(region) = region {
+            state.bucket_region = Some(region);
         } else if !failure.may_be_stale_credentials() {
             return false;
         } else if began.elapsed() < MIN_SESSION_AGE {
@@ -96,6 +117,18 @@ impl Client {
         }
         state.session = None;
         true
+    }
+
+    /// Not every refusal of a region names the right one, and the answer to `HeadBucket` always does.
+    async fn region_after(&self, failure: &Failure, used: &aws_sdk_s3::Client) -> Option<String> {
+        if failure.bucket_region().is_some() || !failure.is_for_the_region() {
+            return failure.bucket_region().map(str::to_owned);
+        }
+        let asking = Box::pin(used.head_bucket().bucket(&self.bucket).send());
+        match tokio::time::timeout(self.access.stall_limit, asking).await.ok()? {
+            Ok(reply) => reply.bucket_region,
+            Err(error) => error.raw_response()?.headers().get("x-amz-bucket-region").map(str::to_owned),
+        }
     }
 
     async fn session(&self) -> Result<aws_sdk_s3::Client, Failure> {

@@ -67,6 +67,11 @@ impl Failure {
         matches!(self, Self::Reply { status: 416, .. })
     }
 
+    pub fn is_for_the_region(&self) -> bool {
+        matches!(self, Self::Reply { status, code, .. }
+            if *status == 301 || matches!(&**code, "IllegalLocationConstraintException" | "AuthorizationHeaderMalformed"))
+    }
+
     pub fn bucket_region(&self) -> Option<&str> {
         match self {
             Self::Reply { status: 301 | 307 | 400, bucket_region, .. } => bucket_region.as_deref(),
@@ -104,6 +109,10 @@ impl Failure {
                 let cause =
                     format!("the credentials were refused ({code}); renew them or check the keys and AWS_PROFILE");
                 return (ErrorKind::Refused, cause);
+            }
+            (_, "InvalidObjectState") => (ErrorKind::Refused, "it is in cold storage; restore it"),
+            (403, _) if message.contains("kms:") => {
+                (ErrorKind::Denied, "access to its KMS key is denied; grant kms:Decrypt and kms:GenerateDataKey")
             }
             (403, _) => (ErrorKind::Denied, "access is denied; grant the IAM policy of docs/s3.md"),
             // A repeated "complete" finds no upload even though the first one succeeded.

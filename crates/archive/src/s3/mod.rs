@@ -13,7 +13,7 @@ use aws_sdk_s3::primitives::DateTime;
 use aws_sdk_s3::types::{BucketVersioningStatus, EncodingType};
 use bytes::Bytes;
 
-use crate::{Access, Body, Error, ErrorKind, Location, Object, Storage, Unfinished, Version, Write};
+use crate::{Access, Body, Error, ErrorKind, Expect, Location, Object, Storage, Unfinished, Version, Write};
 use client::Client;
 use explain::Failure;
 
@@ -33,7 +33,7 @@ impl S3Storage {
             bucket: bucket.to_owned(),
             prefix: with_slash(prefix),
             kms_key: access.kms_key.clone(),
-            client: Client::new(access),
+            client: Client::new(access, bucket),
         }
     }
 
@@ -46,12 +46,19 @@ impl S3Storage {
     }
 
     async fn get(&self, key: &str, range: &Range<u64>) -> Result<(Object, Bytes), Failure> {
-        let is_whole = range.start == 0 && range.end == u64::MAX;
-        let header = (!is_whole).then(|| format!("bytes={}-{}", range.start, range.end - 1));
+        // S3 ignores a range whose end is too large for it, and sends the whole object.
+        let header = match *range {
+            Range { start: 0, end: u64::MAX } => None,
+            Range { start, end: u64::MAX } => Some(format!("bytes={start}-")),
+            Range { start, end } => Some(format!("bytes={start}-{}", end - 1)),
+        };
         let request = |s3: aws_sdk_s3::Client, progress: progress::Progress| {
             let get = s3.get_object().bucket(&self.bucket).key(self.full_key(key)).set_range(header.clone());
             async move {
                 let mut reply = get.send().await?;
+                if range.start > 0 && reply.content_range.is_none() {
+                    return Err(Failure::Settings("the store ignores the range of a read".into()));
+                }
                 let mut bytes = Vec::with_capacity(reply.content_length.unwrap_or_default().unsigned_abs() as usize);
                 while let Some(piece) = reply.body.try_next().await.map_err(|cause| Failure::cut(&cause))? {
                     bytes.extend_from_slice(&piece);
@@ -147,7 +154,11 @@ impl Storage for S3Storage {
 
     async fn write(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error> {
         let len = write.base.map_or(0, |base| base.len) + body.remaining();
-        let etag = self.upload(write, body).await?;
+        let etag = self.upload(write, body).await.map_err(|error| match write.expect {
+            // AWS answers 404, and not 412, where the expected object is gone.
+            Expect::Version(_) if error.kind == ErrorKind::NotFound => Error::changed(self.location.join(write.key)),
+            _ => error,
+        })?;
         let version = Version(etag.unwrap_or_default());
         Ok(Object { key: write.key.to_owned(), len, version, modified: SystemTime::now() })
     }

@@ -159,7 +159,7 @@ impl S3Storage {
                     .set_copy_source_range(header.clone())
                     .send()
             };
-            let etag = self.client.send(copy).await?.copy_part_result.and_then(|part| part.e_tag);
+            let etag = self.client.send_long(copy).await?.copy_part_result.and_then(|part| part.e_tag);
             Ok(CompletedPart::builder().part_number(part_number(index)).set_e_tag(etag).build())
         };
         let copies: Vec<_> = copy_ranges(base.len).enumerate().map(copy_part).collect();
@@ -219,7 +219,7 @@ impl S3Storage {
                 .set_if_none_match(if_none_match.clone())
                 .send()
         };
-        Ok(self.client.send(complete).await?.e_tag)
+        Ok(self.client.send_long(complete).await?.e_tag)
     }
 
     async fn abort(&self, upload: Upload<'_>) -> Result<(), Failure> {

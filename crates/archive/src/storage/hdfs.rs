@@ -8,7 +8,8 @@ use bytes::Bytes;
 use hadoop::{Entry, EntryKind, Hdfs, HdfsFile, HdfsOutput, HdfsWriter};
 
 use super::{
-    Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Write, finished_in_order, key_in, temporary_prefix,
+    Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Walk, Write, finished_in_order, key_in,
+    temporary_prefix,
 };
 use crate::{Error, ErrorKind, Location};
 
@@ -32,22 +33,26 @@ impl HdfsStorage {
         move |cause| Error::hdfs(format_args!("{verb} {}", self.location.join(key)), &cause)
     }
 
-    async fn walk(&self, dir: &str) -> Result<Vec<Object>, Error> {
-        let (mut objects, mut dirs) = (Vec::new(), vec![dir.to_owned()]);
+    async fn walk(&self, top: &str) -> Result<Walk, Error> {
+        let (mut found, mut dirs) = (Walk::default(), vec![top.to_owned()]);
         while let Some(dir) = dirs.pop() {
             let entries = match self.reader.list(&self.path(&dir)).await {
                 Err(hadoop::Error::NotFound) => continue,
+                Err(cause @ hadoop::Error::Denied(_)) if dir != top => {
+                    found.closed.push(self.failed("list", &dir)(cause));
+                    continue;
+                }
                 listed => listed.map_err(self.failed("list", &dir))?,
             };
             for entry in entries {
                 let key = key_in(&dir, &entry.name);
                 match entry.kind {
                     EntryKind::Directory => dirs.push(key),
-                    _ => objects.push(describe(key, &entry, entry.listed_len)),
+                    _ => found.objects.push(describe(key, &entry, entry.listed_len)),
                 }
             }
         }
-        Ok(objects)
+        Ok(found)
     }
 
     /// With its visible length, since a writer that died may have left the file open.
@@ -107,9 +112,13 @@ impl Storage for HdfsStorage {
     }
 
     async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
-        let mut objects = self.walk(dir).await?;
+        let mut objects = self.walk(dir).await?.whole()?;
         objects.retain(|object| object.key.as_str() > after);
         Ok(finished_in_order(objects))
+    }
+
+    async fn list_readable(&self) -> Result<(Vec<Object>, Vec<Error>), Error> {
+        self.walk("").await.map(|Walk { objects, closed }| (finished_in_order(objects), closed))
     }
 
     async fn folders(&self) -> Result<Vec<String>, Error> {
@@ -157,7 +166,7 @@ impl Storage for HdfsStorage {
     }
 
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
-        for file in self.walk(unfinished.dir()).await?.iter().filter(|file| unfinished.covers_file(file)) {
+        for file in self.walk(unfinished.dir()).await?.objects.iter().filter(|file| unfinished.covers_file(file)) {
             self.delete(&file.key).await?;
         }
         Ok(())

@@ -12,7 +12,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{
-    Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Write, finished_in_order, key_in, temporary_prefix,
+    Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Walk, Write, finished_in_order, key_in,
+    temporary_prefix,
 };
 use crate::disk::{self, Existing, blocking};
 use crate::{Error, Location};
@@ -39,12 +40,12 @@ impl LocalStorage {
         outcome.map_err(|cause| Error::io(format_args!("{verb} {}", self.location.join(key)), &cause))
     }
 
-    async fn walk(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
+    async fn walk(&self, dir: &str, after: &str) -> Result<Walk, Error> {
         let after = after.to_owned();
         self.on("list", dir, move |path, dir| {
-            let mut objects = Vec::new();
-            walk(&path, &dir, &after, &mut objects)?;
-            Ok(objects)
+            let mut found = Walk::default();
+            walk(&path, &dir, &after, &mut found)?;
+            Ok(found)
         })
         .await
     }
@@ -119,7 +120,15 @@ impl Storage for LocalStorage {
     }
 
     async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
-        self.walk(dir, after).await.map(finished_in_order)
+        self.walk(dir, after).await?.whole().map(finished_in_order)
+    }
+
+    async fn list_readable(&self) -> Result<(Vec<Object>, Vec<Error>), Error> {
+        self.walk("", "").await.map(|Walk { objects, closed }| (finished_in_order(objects), closed))
+    }
+
+    async fn check_writable(&self) -> Result<(), Error> {
+        self.on("write in", "", |path, _| disk::check_writable(&path)).await
     }
 
     async fn folders(&self) -> Result<Vec<String>, Error> {
@@ -167,14 +176,14 @@ impl Storage for LocalStorage {
     }
 
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
-        for file in self.walk(unfinished.dir(), "").await?.iter().filter(|file| unfinished.covers_file(file)) {
+        for file in self.walk(unfinished.dir(), "").await?.objects.iter().filter(|file| unfinished.covers_file(file)) {
             self.delete(&file.key).await?;
         }
         Ok(())
     }
 }
 
-fn walk(path: &Path, dir: &str, after: &str, objects: &mut Vec<Object>) -> io::Result<()> {
+fn walk(path: &Path, dir: &str, after: &str, found: &mut Walk) -> io::Result<()> {
     for entry in unless_missing(path.read_dir())?.into_iter().flatten() {
         let entry = entry?;
         let key = key_in(dir, &entry.file_name().to_string_lossy());
@@ -182,11 +191,16 @@ fn walk(path: &Path, dir: &str, after: &str, objects: &mut Vec<Object>) -> io::R
         // A read follows a link, so the listing must describe the same file.
         let metadata = || if kind.is_symlink() { entry.path().metadata() } else { entry.metadata() };
         if kind.is_dir() {
-            walk(&entry.path(), &key, after, objects)?;
+            match walk(&entry.path(), &key, after, found) {
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                    found.closed.push(Error::io(format_args!("list {}", entry.path().display()), &cause));
+                }
+                walked => walked?,
+            }
         } else if key.as_str() > after
             && let Some(metadata) = unless_missing(metadata())?
         {
-            objects.push(describe(key, &metadata));
+            found.objects.push(describe(key, &metadata));
         }
     }
     Ok(())

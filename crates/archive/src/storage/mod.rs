@@ -9,12 +9,14 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{Error, Location};
+use crate::{Error, ErrorKind, Location};
 pub(crate) use hdfs::HdfsStorage;
 pub(crate) use local::LocalStorage;
 
 /// How much of a body is in memory at once: S3's smallest part.
 pub(crate) const CHUNK_LEN: u64 = 5 * 1024 * 1024;
+
+const PROBE_KEY: &str = ".howdah-writing-probe";
 
 /// Objects under a root, named by keys such as `a/b/c`.
 ///
@@ -27,6 +29,11 @@ pub trait Storage: Send + Sync {
 
     /// Every object below `dir` whose key sorts after `after`, in key order. Either may be empty.
     async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error>;
+
+    /// As [`Self::list`] of the root, but a directory below it that may not be read is left out, and its error returned.
+    async fn list_readable(&self) -> Result<(Vec<Object>, Vec<Error>), Error> {
+        Ok((self.list("", "").await?, Vec::new()))
+    }
 
     /// The names of the directories at the root, in order.
     async fn folders(&self) -> Result<Vec<String>, Error>;
@@ -45,6 +52,19 @@ pub trait Storage: Send + Sync {
 
     /// Discards what interrupted writes left behind.
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error>;
+
+    /// Fails if objects cannot be written. It leaves nothing behind.
+    async fn check_writable(&self) -> Result<(), Error> {
+        // Rights are checked before conditions, and no object has this version.
+        let impossible = Version(format!("\"{:032}\"", 0));
+        match self.put(PROBE_KEY, Expect::Version(&impossible), Bytes::new()).await {
+            Err(error) if error.kind != ErrorKind::Conflict => return Err(error),
+            // Some stores ignore the condition where there is no object.
+            Ok(_) => drop(self.delete(PROBE_KEY).await),
+            Err(_) => {}
+        }
+        Ok(())
+    }
 
     /// The shortest [`Write::base`] that a body can follow. Below it, send the whole content.
     fn min_base_len(&self) -> u64 {
@@ -190,6 +210,20 @@ fn file_name(key: &str) -> &str {
 
 fn key_in(dir: &str, name: &str) -> String {
     if dir.is_empty() { name.to_owned() } else { format!("{dir}/{name}") }
+}
+
+/// What is below a directory of a file system.
+#[derive(Default)]
+struct Walk {
+    objects: Vec<Object>,
+    /// For each directory that may not be read.
+    closed: Vec<Error>,
+}
+
+impl Walk {
+    fn whole(self) -> Result<Vec<Object>, Error> {
+        self.closed.into_iter().next().map_or(Ok(self.objects), Err)
+    }
 }
 
 /// Puts a file system's walk in the form that [`Storage::list`] promises.

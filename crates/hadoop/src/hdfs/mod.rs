@@ -3,6 +3,8 @@
 mod channel;
 mod datanode;
 mod file;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod handshake;
 mod namenode;
 mod packet;

@@ -46,6 +46,13 @@ pub(super) fn client_settings(config: &Config) -> HashMap<String, String> {
 }
 
 impl Identity {
+    /// Under Kerberos the principal is the user. Naming another would ask for the right to stand in for them.
+    pub fn for_cluster(&self, config: &Config) -> Result<Self, Error> {
+        let kind = config.get("hadoop.security.authentication")?;
+        let is_secured = kind.is_some_and(|kind| kind.eq_ignore_ascii_case("kerberos"));
+        Ok(Self { user: self.user.clone().filter(|_| !is_secured), ..self.clone() })
+    }
+
     /// `None` for the ticket cache.
     pub(crate) fn kerberos(&self) -> Result<Option<Arc<ClientAuth>>, HadoopError> {
         let keytab = self.keytab.as_ref().map(|path| path.display().to_string());

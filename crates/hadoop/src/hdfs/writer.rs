@@ -1,5 +1,7 @@
 //! Writing to HDFS, for archives. It is a type of its own so that a source cannot be written to.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use bytes::Bytes;
 use hadoop_native::HadoopError;
 use hdfs_native::file::FileWriter;
@@ -9,7 +11,10 @@ use super::Identity;
 use crate::{Config, Error};
 
 /// Creates and changes files, all private to their owner.
-pub struct HdfsWriter(Client);
+pub struct HdfsWriter {
+    client: Mutex<Arc<Client>>,
+    settings: (String, Config, Identity),
+}
 
 /// A file that this client holds the lease of.
 pub struct HdfsOutput(Box<FileWriter>);
@@ -17,6 +22,15 @@ pub struct HdfsOutput(Box<FileWriter>);
 impl HdfsWriter {
     /// A writer for the authority of an `hdfs://` URL. It connects at the first call.
     pub fn new(authority: &str, config: &Config, identity: &Identity) -> Result<Self, Error> {
+        let client = Mutex::new(Self::connect(authority, config, identity)?);
+        Ok(Self { client, settings: (authority.to_owned(), config.clone(), identity.clone()) })
+    }
+
+    fn client(&self) -> Arc<Client> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn connect(authority: &str, config: &Config, identity: &Identity) -> Result<Arc<Client>, Error> {
         let authority = config.authority_or_default(authority)?.unwrap_or_default();
         let authority = match config.namenodes(authority)?.as_slice() {
             [only] => only.clone(),
@@ -35,16 +49,16 @@ impl HdfsWriter {
         if let Some(keytab) = &identity.keytab {
             builder = builder.with_kerberos_keytab(keytab.display().to_string());
         }
-        Ok(Self(builder.build()?))
+        Ok(Arc::new(builder.build()?))
     }
 
     /// Creates a new file, and the directories above it.
     pub async fn create(&self, path: &str) -> Result<HdfsOutput, Error> {
         let options = WriteOptions::default().permission(0o600).create_parent(false);
-        match self.0.create(path, &options).await.map_err(Error::from) {
+        match self.client().create(path, &options).await.map_err(Error::from) {
             Err(Error::NotFound) => {
                 self.create_parents(path).await?;
-                Ok(self.0.create(path, &options).await?.into())
+                Ok(self.client().create(path, &options).await?.into())
             }
             created => created.map(HdfsOutput::from),
         }
@@ -52,24 +66,31 @@ impl HdfsWriter {
 
     /// Opens a file at its end. Fails while another client holds it.
     pub async fn append(&self, path: &str) -> Result<HdfsOutput, Error> {
-        Ok(self.0.append(path).await?.into())
+        let appended = self.client().append(path).await;
+        // A write that broke off has left us the lease. HDFS never gives a file to its own holder again, and
+        // each of our other writes renews the lease. Under a new name we get it back within a minute.
+        if appended.as_ref().is_err_and(|error| format!("{error:?}").contains("already the current lease holder")) {
+            let (authority, config, identity) = &self.settings;
+            *self.client.lock().unwrap_or_else(PoisonError::into_inner) = Self::connect(authority, config, identity)?;
+        }
+        Ok(appended?.into())
     }
 
     /// Renames atomically. Without `overwrite`, fails with [`Error::Exists`] if `to` is taken.
     pub async fn rename(&self, from: &str, to: &str, overwrite: bool) -> Result<(), Error> {
-        Ok(self.0.rename(from, to, overwrite).await?)
+        Ok(self.client().rename(from, to, overwrite).await?)
     }
 
     /// Deletes a file, if it exists.
     pub async fn delete(&self, path: &str) -> Result<(), Error> {
-        self.0.delete(path, false).await?;
+        self.client().delete(path, false).await?;
         Ok(())
     }
 
     /// One level at a time, because HDFS gives implied parents the rights of the level above.
     async fn create_parents(&self, path: &str) -> Result<(), Error> {
         for (end, _) in path.match_indices('/').skip(1) {
-            self.0.mkdirs(&path[..end], 0o700, false).await?;
+            self.client().mkdirs(&path[..end], 0o700, false).await?;
         }
         Ok(())
     }

@@ -54,7 +54,7 @@ impl Listing {
         };
         for shelf in shelves {
             listing.clusters.insert(shelf.cluster.clone());
-            if let Some(error) = &shelf.failure {
+            for error in shelf.failure.iter().chain(&shelf.closed) {
                 listing.problems.push(Problem {
                     cluster: shelf.cluster.clone(),
                     place: shelf.location.to_string(),

@@ -50,6 +50,8 @@ pub struct Settings {
     pub directories: Vec<Location>,
     /// For local copies of catalogs and indexes.
     pub cache_dir: Option<PathBuf>,
+    /// For applications that are not in use, in bytes.
+    pub memory: usize,
 }
 
 /// The applications of an archive.
@@ -66,7 +68,7 @@ impl History {
     /// Reads nothing yet.
     pub fn new(mut settings: Settings) -> Arc<Self> {
         settings.cache_dir = settings.cache_dir.map(|dir| dir.join(FORMAT));
-        let indexes = Indexes::new(settings.cache_dir.clone());
+        let indexes = Indexes::new(settings.cache_dir.clone(), settings.memory);
         Arc::new(Self {
             settings,
             shelves: tokio::sync::Mutex::default(),

@@ -36,6 +36,8 @@ pub(super) struct Shelf {
     pub entries: BTreeMap<String, Arc<Entry>>,
     /// Why the last listing failed.
     pub failure: Option<archive::Error>,
+    /// Spark closes each rolling log's directory to other users. One such hides no other log.
+    pub closed: Vec<archive::Error>,
     kind: Kind,
     local_file: Option<PathBuf>,
     /// The cluster's `apps/`.
@@ -109,6 +111,7 @@ impl Shelf {
             storage: settings.access.storage(&location),
             entries: BTreeMap::new(),
             failure: None,
+            closed: Vec::new(),
             kind,
             local_file: settings
                 .cache_dir
@@ -141,16 +144,16 @@ impl Shelf {
     pub async fn list(&mut self) -> Vec<Unread> {
         let listed = async {
             let storage = self.storage.clone()?;
-            storage.list("", "").await.map(|objects| (storage, objects))
+            storage.list_readable().await.map(|listed| (storage, listed))
         };
-        let (storage, objects) = match listed.await {
+        let (storage, (objects, closed)) = match listed.await {
             Ok(listed) => listed,
             Err(error) => {
                 self.failure = Some(error);
                 return Vec::new();
             }
         };
-        (self.failure, self.objects) = (None, objects.len());
+        (self.failure, self.closed, self.objects) = (None, closed, objects.len());
         let logs = match self.kind {
             Kind::Spark => Log::group(objects),
             Kind::Timeline => tez::group(&objects),

@@ -8,7 +8,7 @@ const ZSTD_MAGIC: &[u8] = b"\x28\xB5\x2F\xFD";
 const LZ4_MAGIC: &[u8] = b"LZ4Block";
 const SNAPPY_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const LZF_MAGIC: &[u8] = b"ZV";
-pub(super) const MAGIC_LEN: usize = 8;
+pub(crate) const MAGIC_LEN: usize = 8;
 const LZ4_HEADER_LEN: usize = 21;
 const LZ4_SEED: u32 = 0x9747_b28c;
 const SNAPPY_HEADER_LEN: usize = 16;
@@ -25,7 +25,7 @@ pub(crate) enum Codec {
     Lzf,
 }
 
-pub(super) enum Step {
+pub(crate) enum Step {
     /// This much input was used. At a boundary, a new decoder could take over.
     Done {
         used: usize,
@@ -35,14 +35,14 @@ pub(super) enum Step {
     Damaged,
 }
 
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
     pub codec: Codec,
     zstd: Option<Zstd<'static>>,
 }
 
 impl Codec {
     /// By a file's first bytes, since Spark has been seen to write plain text under a codec's name.
-    pub(super) fn of(start: &[u8]) -> Result<Self, &'static str> {
+    pub(crate) fn of(start: &[u8]) -> Result<Self, &'static str> {
         let magics =
             [(ZSTD_MAGIC, Self::Zstd), (LZ4_MAGIC, Self::Lz4), (SNAPPY_MAGIC, Self::Snappy), (LZF_MAGIC, Self::Lzf)];
         if let Some((_, codec)) = magics.iter().find(|(magic, _)| start.starts_with(magic)) {
@@ -56,7 +56,7 @@ impl Codec {
     }
 
     /// Where the next block may begin, for going on in the middle of a file.
-    pub(super) fn find_block(self, input: &[u8]) -> Option<usize> {
+    pub(crate) fn find_block(self, input: &[u8]) -> Option<usize> {
         let mark = match self {
             Self::Plain => b"",
             Self::Zstd => ZSTD_MAGIC,

@@ -1,6 +1,6 @@
 //! Which files make up a log, and how their bytes become lines.
 
-mod codec;
+pub(crate) mod codec;
 mod lines;
 
 use std::collections::BTreeMap;

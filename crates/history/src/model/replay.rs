@@ -139,6 +139,10 @@ impl Application {
     }
 
     fn start_task(&mut self, TaskStart { stage, attempt, info }: TaskStart) {
+        // Older Sparks log this for a task that starts after its stage was cancelled.
+        if attempt < 0 {
+            return;
+        }
         self.live_executor(&info.executor).into_iter().for_each(|executor| executor.counts.start());
         let stage = match self.stages.get_mut(&(stage, attempt)) {
             Some(known) if known.status != StageStatus::Pending => known,
@@ -156,11 +160,28 @@ impl Application {
         stage.running.insert(info.id, info);
     }
 
+    /// Older Sparks log a task's start under the stage's latest attempt, and only its end under its own.
+    fn undo_start(&mut self, stage_id: i32, task_id: u64) {
+        let mut attempts = self.stages.range_mut((stage_id, 0)..(stage_id, i32::MAX));
+        let Some((info, stage)) = attempts.find_map(|(_, stage)| Some((stage.running.remove(&task_id)?, stage))) else {
+            return;
+        };
+        if stage.is_live() {
+            stage.counts.undo_start();
+            if info.speculative {
+                stage.speculative.undo_start();
+            }
+            for_each_job(&mut self.jobs, stage, |job| job.counts.undo_start());
+        }
+        self.live_executor(&info.executor).into_iter().for_each(|executor| executor.counts.undo_start());
+    }
+
     fn end_task(&mut self, TaskEnd { stage, attempt, reason, mut info, peaks, figures }: TaskEnd) {
         let (key, ending) = ((stage, attempt), reason.ending());
         let is_again = ending == Ending::Resubmitted;
         // Spark drops events when its queue is full, and the end tells all that the start did.
         if !is_again && self.stages.get(&key).is_none_or(|stage| !stage.running.contains_key(&info.id)) {
+            self.undo_start(stage, info.id);
             self.start_task(TaskStart { stage, attempt, info: info.clone() });
         }
         let (figures, duration_ms) =

@@ -132,6 +132,10 @@ impl Counts {
         (self.started, self.active) = (self.started + 1, self.active + 1);
     }
 
+    pub(crate) fn undo_start(&mut self) {
+        (self.started, self.active) = (self.started.saturating_sub(1), self.active.saturating_sub(1));
+    }
+
     pub(crate) fn end(&mut self, ending: &Ending) {
         self.active = self.active.saturating_sub((*ending != Ending::Resubmitted).into());
         match ending {

@@ -180,3 +180,12 @@ fn is_a_link(file: impl fmt::Display) -> Error {
 fn path_in(dir: &str, name: &str) -> String {
     if dir.is_empty() { name.to_owned() } else { format!("{dir}/{name}") }
 }
+
+#[cfg(any(test, feature = "fuzzing"))]
+#[async_trait]
+impl ReadAt for Bytes {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
+        let part = self.get(range.start as usize..range.end as usize);
+        part.map(Bytes::copy_from_slice).ok_or_else(|| changed_meanwhile("the test's bytes"))
+    }
+}

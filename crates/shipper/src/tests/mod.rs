@@ -4,29 +4,18 @@ mod scenarios;
 mod simulation;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use archive::faults::Faulty;
-use archive::{Access, Error, Location};
-use async_trait::async_trait;
-use bytes::Bytes;
+use archive::{Access, Location};
 use tempfile::TempDir;
 
 use crate::mirror::Pace;
-use crate::source::{ReadAt, Source, changed_meanwhile};
+use crate::source::Source;
 use crate::{Mirror, OpenFiles, Origin, Route};
-
-#[async_trait]
-impl ReadAt for Bytes {
-    async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
-        let part = self.get(range.start as usize..range.end as usize);
-        part.map(Bytes::copy_from_slice).ok_or_else(|| changed_meanwhile("the test's bytes"))
-    }
-}
 
 /// A mirror from `source/` to `archive/`, on a clock that only the test moves.
 struct Rig {

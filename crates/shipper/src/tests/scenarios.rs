@@ -76,7 +76,7 @@ async fn a_lost_or_damaged_ledger_is_rebuilt_without_sending_again() {
         rig.append("live.inprogress", b"more");
         rig.cycle(&mut rig.start("node"), 5).await;
         assert_eq!((rig.sent(), rig.archived()["live.inprogress"].len()), (4, 50_004));
-        assert_eq!(ledger.with_extension("damaged").exists(), is_damaged);
+        assert_eq!(ledger.with_extension("sqlite.damaged").exists(), is_damaged);
     }
 }
 

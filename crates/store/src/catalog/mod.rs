@@ -1,15 +1,22 @@
 //! Which metrics and hosts exist, and their ids.
 
+mod door;
 mod registry;
+mod relearn;
 mod rows;
 mod tables;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+pub use door::Door;
 use registry::Registry;
+pub(crate) use relearn::relearn;
 use rows::{HostRow, MetricRow};
-use series::{Details, Directory, Host, Metadata, Metric, Name, Point, Report, Treatment};
+use series::{Details, Directory, Host, Metadata, Metric, Name, Point, Report, Series, Treatment};
 pub(crate) use tables::CatalogTables;
+
+/// What a name costs in memory beside its text, measured with names that are not in the archive yet.
+const NAME_SIZE: usize = 1200;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -23,6 +30,9 @@ pub(crate) struct Catalog {
     unsaved_hosts: HashSet<(Name, Name, Name)>,
     /// The reports that have brought a name since the start, each cut to one point.
     news: Vec<Report>,
+    /// Estimates in bytes.
+    metrics_size: usize,
+    hosts_size: usize,
 }
 
 impl Catalog {
@@ -50,11 +60,11 @@ impl Catalog {
         } else if let Some(uuid) = self.metric_uuids.claim(metric) {
             self.directory.metrics.insert(metric.clone(), Metadata { uuid, start_ms, details: details.clone() });
             self.unsaved_metrics.insert(metric.clone());
+            self.metrics_size += size_of_metric(metric, details);
             is_news = true;
         }
         let app = (metric.app.clone(), metric.instance.clone());
-        let is_known = self.directory.hosts.get(&series.host).is_some_and(|host| host.apps.contains(&app));
-        if !is_known && !series.host.is_empty() && details.treatment != Treatment::Filtered {
+        if !self.has_host(series) && !series.host.is_empty() && details.treatment != Treatment::Filtered {
             self.unsaved_hosts.insert((series.host.clone(), app.0.clone(), app.1.clone()));
             self.add_host(&series.host, app);
             is_news = true;
@@ -65,11 +75,18 @@ impl Catalog {
         }
     }
 
+    /// Whether the host is known to run the app.
+    fn has_host<P>(&self, Series { metric, host, .. }: &Series<P>) -> bool {
+        let app = (metric.app.clone(), metric.instance.clone());
+        self.directory.hosts.get(host).is_some_and(|host| host.apps.contains(&app))
+    }
+
     fn add_host(&mut self, name: &Name, app: (Name, Name)) {
         if let Some(uuid) = self.host_uuids.claim(name) {
             let host = self.directory.hosts.entry(name.clone()).or_insert(Host { uuid, apps: BTreeSet::new() });
             host.uuid = uuid;
-            host.apps.insert(app);
+            let size = NAME_SIZE + 2 * (name.len() + app.0.len() + app.1.len());
+            self.hosts_size += if host.apps.insert(app) { size } else { 0 };
         }
     }
 
@@ -87,7 +104,10 @@ impl Catalog {
         }
         if self.revisions.get(&metric).is_none_or(|newest| revision > *newest) {
             self.revisions.insert(metric.clone(), revision);
-            let known = self.directory.metrics.entry(metric.clone()).or_insert(metadata.clone());
+            let known = self.directory.metrics.entry(metric.clone()).or_insert_with(|| {
+                self.metrics_size += size_of_metric(&metric, &metadata.details);
+                metadata.clone()
+            });
             (known.uuid, known.start_ms) = (metadata.uuid, metadata.start_ms.min(known.start_ms));
             if !self.unsaved_metrics.contains(&metric) {
                 known.details = metadata.details;
@@ -112,4 +132,9 @@ impl Catalog {
         self.add_host(&host, (app.clone(), instance.clone()));
         self.unsaved_hosts.remove(&(host, app, instance));
     }
+}
+
+fn size_of_metric(Metric { app, name, instance }: &Metric, details: &Details) -> usize {
+    let texts = [app, name, instance].into_iter().chain(&details.kind).chain(&details.units);
+    NAME_SIZE + 2 * texts.map(|text| text.len()).sum::<usize>()
 }

@@ -27,6 +27,8 @@ pub(crate) struct CatalogTables {
 struct NameTable<R> {
     table: Table,
     loaded_files: HashSet<String>,
+    /// They leave the table with the next commit, which has their names again.
+    damaged: Vec<DataFile>,
     row: PhantomData<R>,
 }
 
@@ -42,6 +44,10 @@ impl CatalogTables {
         self.hosts.sync(catalog).await
     }
 
+    pub fn has_damage(&self) -> bool {
+        !self.metrics.damaged.is_empty() || !self.hosts.damaged.is_empty()
+    }
+
     pub fn tables(&self) -> [&Table; 2] {
         [&self.metrics.table, &self.hosts.table]
     }
@@ -50,8 +56,14 @@ impl CatalogTables {
 impl<R: NameRow> NameTable<R> {
     async fn open(storage: &Arc<dyn Storage>, mode: Mode, catalog: &RwLock<Catalog>) -> Result<Self, Error> {
         let table = Table::open(storage, mode, R::TABLE, &*records::schema::<R>()?, &[]).await?;
-        let mut opened = Self { table, loaded_files: HashSet::new(), row: PhantomData };
-        opened.load_new_files(catalog).await?;
+        let mut opened = Self { table, loaded_files: HashSet::new(), damaged: Vec::new(), row: PhantomData };
+        while let Err(error) = opened.load_new_files(catalog).await {
+            let Error::Damaged { place, .. } = &error else { return Err(error) };
+            let is_meant = |file: &DataFile| place.ends_with(&file.path) && !opened.damaged.contains(file);
+            let file = opened.table.files()?.into_iter().find(is_meant).ok_or_else(|| error.clone())?;
+            tracing::warn!("{place} is damaged; its names are found again in the points, without types and units");
+            opened.damaged.push(file);
+        }
         Ok(opened)
     }
 
@@ -60,10 +72,12 @@ impl<R: NameRow> NameTable<R> {
         loop {
             self.load_new_files(catalog).await?;
             let mut rows = R::unsaved(&catalog.read().unwrap_or_else(PoisonError::into_inner));
-            if rows.is_empty() {
+            let mut merged = self.table.files()?;
+            if rows.is_empty() && !merged.iter().any(|file| self.damaged.contains(file)) {
                 return Ok(());
             }
-            let merged = Some(self.table.files()?).filter(|files| files.len() >= MAX_FILES).unwrap_or_default();
+            let is_due = merged.len() >= MAX_FILES;
+            merged.retain(|file| is_due || self.damaged.contains(file));
             rows.extend(self.read(&merged).await?);
             let encoded = records::encode(&rows)?;
             let file = DataFile::new(DataFile::fresh_path("", ""), &encoded);
@@ -90,7 +104,8 @@ impl<R: NameRow> NameTable<R> {
     }
 
     async fn read(&self, files: &[DataFile]) -> Result<Vec<R>, Error> {
-        let reads: Vec<_> = files.iter().map(|file| self.table.directory.records::<R>(file)).collect();
+        let sound = files.iter().filter(|file| !self.damaged.contains(file));
+        let reads: Vec<_> = sound.map(|file| self.table.directory.records::<R>(file)).collect();
         futures::stream::iter(reads).buffered(PARALLEL_READS).try_concat().await
     }
 }

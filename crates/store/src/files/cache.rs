@@ -8,11 +8,7 @@ use quick_cache::sync::Cache;
 
 use super::group::Group;
 use super::row::Columns;
-use super::series_file::Footer;
-
-const FOOTERS_SIZE: u64 = 96 * 1024 * 1024;
-const GROUPS_SIZE: u64 = 64 * 1024 * 1024;
-const BLOCKS_SIZE: u64 = 96 * 1024 * 1024;
+use super::sums::Footer;
 
 /// By the id of the file. Files never change, so nothing here goes stale.
 pub(crate) struct FileCache {
@@ -25,13 +21,20 @@ pub(crate) struct FileCache {
 #[derive(Clone)]
 pub(super) struct BySize;
 
-impl Default for FileCache {
-    fn default() -> Self {
+impl FileCache {
+    /// `size` is that of all three, in bytes.
+    pub fn new(size: usize) -> Self {
+        let eighth = size as u64 / 8;
         Self {
-            footers: Cache::with_weighter(1024, FOOTERS_SIZE, BySize),
-            groups: Cache::with_weighter(1024, GROUPS_SIZE, BySize),
-            blocks: Cache::with_weighter(4096, BLOCKS_SIZE, BySize),
+            footers: Cache::with_weighter(1024, 3 * eighth, BySize),
+            groups: Cache::with_weighter(1024, 2 * eighth, BySize),
+            blocks: Cache::with_weighter(4096, 3 * eighth, BySize),
         }
+    }
+
+    /// Has the next read start from the file's bytes.
+    pub fn forget(&self, id: u64) {
+        self.footers.remove(&id);
     }
 }
 

@@ -5,16 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytes::Bytes;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
-use series::{Series, Step};
+use parquet::file::metadata::RowGroupMetaData;
+use series::{LAST_TIME_MS, Series, Step};
 use tokio::runtime::Handle;
 
 use super::group::{Group, Position, RowReader, Window};
 use super::merge::Cursor;
 use super::presence::{FOOTER_KEY, Presence};
 use super::row::Columns;
-use super::series_file::Footer;
+use super::sums::{Footer, span};
 use super::{FileCache, Filter, Row, SeriesFile, foreign};
 use crate::Error;
 
@@ -88,6 +89,13 @@ impl Fetched {
         Ok(fetched)
     }
 
+    /// The row groups that are sound, of a file that is at hand.
+    pub(super) fn sound_part(file: Arc<SeriesFile>, footer: Footer) -> Self {
+        let (groups, filter) = (footer.sound_groups().collect(), Filter::all(0..LAST_TIME_MS));
+        let (footer, cache, effort) = (Arc::new(footer), Arc::new(FileCache::new(0)), Arc::default());
+        Self { file, footer, filter, groups, first_group: None, cache, fills_cache: false, effort }
+    }
+
     /// The wanted series that the footer holds.
     pub(super) fn presence<R: Row>(&self) -> Result<Vec<Series<R>>, Error> {
         let pairs = self.footer.metadata.file_metadata().key_value_metadata().into_iter().flatten();
@@ -103,13 +111,18 @@ impl Fetched {
         if let Some(group) = self.cache.groups.get(&(self.file.id, index)) {
             return Ok(group);
         }
-        let chunks = || self.metadata(index).columns().iter().map(ColumnChunkMetaData::byte_range);
-        let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
-        let range = start..chunks().map(|(start, len)| start + len).max().unwrap_or(0);
-        let window = match self.footer.whole_file.clone() {
-            Some(bytes) => Window { start: 0, bytes },
-            None => Window { start, bytes: self.file.read(range).await? },
+        let range = span(self.metadata(index));
+        let bytes = match self.footer.group_at_hand(index) {
+            // A part would keep all of the file in memory.
+            Some(bytes) => Bytes::copy_from_slice(&bytes),
+            None => self.file.read(range.clone()).await?,
         };
+        if !self.footer.vouches_for(index, &bytes) {
+            // It may hold the damaged bytes, and a sound copy of the file has the same id.
+            self.cache.forget(self.file.id);
+            return Err(self.file.damaged());
+        }
+        let window = Window { start: range.start, bytes };
         let group = Arc::new(Group::new(window, self.metadata(index)).map_err(|error| self.file.failed(&error))?);
         if self.fills_cache {
             self.cache.groups.insert((self.file.id, index), group.clone());

@@ -8,7 +8,9 @@ mod merge;
 mod names;
 mod presence;
 mod row;
+mod salvage;
 mod series_file;
+pub(crate) mod sums;
 mod writer;
 
 pub(crate) use cache::FileCache;
@@ -18,6 +20,7 @@ pub(crate) use filter::Filter;
 pub(crate) use merge::Merge;
 pub(crate) use presence::Presence;
 pub(crate) use row::{Row, schema};
+pub(crate) use salvage::salvage;
 pub(crate) use series_file::{SeriesFile, Weight};
 pub(crate) use writer::{Encoded, FileWriter, Packing};
 

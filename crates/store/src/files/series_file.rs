@@ -2,12 +2,11 @@
 
 use std::ops::{Add, Range};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use archive::Storage;
+use archive::{ErrorKind, Location, Storage};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use serde::{Deserialize, Serialize};
 use series::{Name, REACH_MS, Step};
 
@@ -15,6 +14,7 @@ use tempfile::TempPath;
 
 use super::filter::Span;
 use super::row::parquet_schema;
+use super::sums::{self, Fault, Footer};
 use super::{Filter, Row, foreign};
 use crate::Error;
 use crate::layout::MERGED;
@@ -35,6 +35,8 @@ pub(crate) struct SeriesFile {
     stats: Option<Stats>,
     /// Set if it is read from the outbox, which it leaves with its last reader.
     local: Option<Arc<TempPath>>,
+    /// Set by the read that finds it so.
+    is_damaged: AtomicBool,
 }
 
 /// How many points were ever flushed to an hour. Merging files adds their weights, even where it
@@ -49,7 +51,7 @@ pub(crate) struct Weight {
     pub late: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Stats {
     pub num_records: usize,
@@ -57,16 +59,11 @@ pub(super) struct Stats {
     pub max_values: Bound,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Bound {
     app: Name,
     metric: Name,
     time: DateTime<Utc>,
-}
-
-pub(super) struct Footer {
-    pub metadata: ParquetMetaData,
-    pub whole_file: Option<Bytes>,
 }
 
 impl SeriesFile {
@@ -75,12 +72,17 @@ impl SeriesFile {
         // Another program's file counts as news, and is refused when it is read.
         let weight = Weight::parse(&listed.path).unwrap_or(Weight { all: listed.len, ..Weight::default() });
         let id = crc_fast::crc64_nvme(listed.path.as_bytes());
-        Arc::new(Self { storage: storage.clone(), key, listed, id, weight, stats, local })
+        Arc::new(Self { storage: storage.clone(), key, listed, id, weight, stats, local, is_damaged: false.into() })
     }
 
     /// The same local file, as its table now lists it.
     pub fn local_copy(&self, listed: &DataFile) -> Option<Arc<Self>> {
-        Some(Self::new(&self.storage, self.key.clone(), listed.clone(), Some(self.local.clone()?)))
+        Some(Self::new(
+            &self.storage,
+            self.key.clone(),
+            listed.clone(),
+            Some(self.local.clone().filter(|_| !self.is_damaged())?),
+        ))
     }
 
     /// When the last of its points reached the archive. A merged file has that in its name.
@@ -111,11 +113,51 @@ impl SeriesFile {
     }
 
     pub async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
-        Ok(self.storage.read(&self.key, range).await?.1)
+        match self.storage.read(&self.key, range).await {
+            Err(error) if error.kind == ErrorKind::NotFound && self.is_local() => Err(self.damaged()),
+            read => Ok(read?.1),
+        }
+    }
+
+    /// All of it, if it is as it was written.
+    pub async fn read_sound(&self) -> Result<Bytes, Error> {
+        Some(self.read(0..u64::MAX).await?).filter(sums::is_sound).ok_or_else(|| self.damaged())
+    }
+
+    pub fn place(&self) -> Location {
+        self.storage.location().join(&self.key)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.local.is_some()
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Ordering::Relaxed)
+    }
+
+    /// Such as "from 2026-01-31 23:00:00 UTC to 2026-01-31 23:59:50 UTC".
+    pub fn time_span(&self) -> String {
+        let spelt = |stats: &Stats| format!("from {} to {}", stats.min_values.time, stats.max_values.time);
+        self.stats.as_ref().map_or_else(|| "of an unknown time".to_owned(), spelt)
+    }
+
+    /// Marks it for mending.
+    pub(super) fn damaged(&self) -> Error {
+        self.is_damaged.store(true, Ordering::Relaxed);
+        let remedy = format!(
+            "it has rows {}; restore it, or ask a collector of this archive, which sets it aside",
+            self.time_span()
+        );
+        Error::Damaged { place: self.place().to_string(), remedy }
+    }
+
+    pub(super) fn stats(&self) -> Option<&Stats> {
+        self.stats.as_ref()
     }
 
     pub(super) fn failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
-        Error::table(self.storage.location().join(&self.key), error)
+        Error::table(self.place(), error)
     }
 
     fn apps(&self) -> Span<'_> {
@@ -126,21 +168,17 @@ impl SeriesFile {
         let len = self.listed.len;
         let mut tail_len = if len <= READ_WHOLE_LEN { len } else { FOOTER_GUESS_LEN };
         loop {
-            let (tail, mut reader) =
-                (self.read(len.saturating_sub(tail_len)..u64::MAX).await?, ParquetMetaDataReader::new());
-            let parsed = match reader.try_parse_sized(&tail, len) {
-                Err(ParquetError::NeedMoreData(needed)) if needed as u64 > tail_len => {
-                    tail_len = needed as u64;
-                    continue;
+            match Footer::of(&self.read(len - tail_len..u64::MAX).await?, tail_len == len) {
+                Err(Fault::TooFew(needed)) if (tail_len + 1..=len).contains(&(needed as u64)) => {
+                    tail_len = len.min(needed as u64 + FOOTER_GUESS_LEN);
                 }
-                parsed => parsed.and_then(|()| reader.finish()),
-            };
-            let metadata = parsed.and_then(|metadata| {
-                let is_ours = metadata.file_metadata().schema().get_fields() == parquet_schema::<R>()?.get_fields();
-                if is_ours { Ok(metadata) } else { Err(foreign()) }
-            });
-            let whole_file = (len <= READ_WHOLE_LEN).then_some(tail);
-            return Ok(Footer { metadata: metadata.map_err(|error| self.failed(&error))?, whole_file });
+                Err(_) => return Err(self.damaged()),
+                Ok(footer) => {
+                    let ours = parquet_schema::<R>().map_err(|error| self.failed(&error))?;
+                    let is_ours = footer.metadata.file_metadata().schema().get_fields() == ours.get_fields();
+                    return if is_ours { Ok(footer) } else { Err(self.failed(&foreign())) };
+                }
+            }
         }
     }
 }

@@ -15,6 +15,7 @@ use super::names::NameColumn;
 use super::presence::{FOOTER_KEY, Presence};
 use super::row::{Columns, Kind, Row, parquet_schema};
 use super::series_file::{Bound, Stats};
+use super::sums;
 
 /// A query unpacks whole pages, and the larger a page is, the more of it repeats.
 const QUICK_PAGE_ROWS: usize = 4096;
@@ -95,6 +96,11 @@ impl<R: Row> FileWriter<R> {
         Ok(())
     }
 
+    /// The file's statistics will cover these too, and it is written even with no rows.
+    pub(super) fn start_from(&mut self, stats: Stats) {
+        self.stats = Some(stats);
+    }
+
     /// The length of the finished row groups.
     pub fn len(&self) -> usize {
         self.parquet.bytes_written()
@@ -105,7 +111,7 @@ impl<R: Row> FileWriter<R> {
         self.write_group()?;
         let presence = serde_json::to_string(&self.presence).unwrap_or_default();
         self.parquet.append_key_value_metadata(KeyValue::new(FOOTER_KEY.to_owned(), presence));
-        let bytes = self.parquet.into_inner()?.into();
+        let bytes = sums::seal(self.parquet.into_inner()?)?;
         Ok(self.stats.map(|stats| Encoded { bytes, stats: serde_json::to_string(&stats).ok() }))
     }
 

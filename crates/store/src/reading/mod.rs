@@ -12,7 +12,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 pub(crate) use latest::LatestValues;
 pub use scan::{Scan, Sought};
-use series::{Bucket, Combiner, MAX_POINTS, Point, REACH_MS, Series, Step, Treatment, stretch_means};
+use series::{Bucket, Combiner, Point, REACH_MS, Series, Step, Treatment, stretch_means};
 use tokio::runtime::Handle;
 
 use crate::Error;
@@ -24,8 +24,6 @@ use crate::stages::{Shared, Stages};
 
 const PARALLEL_FILES: usize = 16;
 const PARALLEL_PIECES: usize = 8;
-/// For a selection: the most points that are copied from one collector's memory.
-const MAX_RECENT_POINTS: usize = 2 * MAX_POINTS;
 
 /// The store at one moment. All of it blocks.
 pub(crate) struct Reader {
@@ -52,9 +50,10 @@ pub(crate) struct Opened<'a> {
 impl Reader {
     /// Sees every point that `filter` wants and that a live collector has acknowledged.
     pub fn new(shared: &Arc<Shared>, filter: &Filter, now_ms: i64) -> Result<Self, Error> {
-        Ok(Self { fills_cache: true, ..Self::within_limit(shared, filter, MAX_RECENT_POINTS, now_ms)? })
+        Ok(Self { fills_cache: true, ..Self::within_limit(shared, filter, 2 * shared.budget.max_points(), now_ms)? })
     }
 
+    /// `max_recent` is the most points that are copied from one collector's memory.
     fn within_limit(shared: &Arc<Shared>, filter: &Filter, max_recent: usize, now_ms: i64) -> Result<Self, Error> {
         let filter = filter.during(widened(&filter.time_ms, REACH_MS));
         let mut reader = {
@@ -146,7 +145,7 @@ impl Reader {
             let time_ms = time_ms.start.max(filter.time_ms.start)..time_ms.end.min(filter.time_ms.end);
             let filter = filter.during(widened(&time_ms, if step == Step::Raw { margin_ms } else { 0 }));
             let fetch = async |file| {
-                let (filter, cache, effort) = (filter.clone(), self.shared.cache.clone(), self.effort.clone());
+                let (filter, cache, effort) = (filter.clone(), self.shared.budget.cache.clone(), self.effort.clone());
                 match step {
                     Step::Raw => Fetched::new::<Point>(file, filter, cache, self.fills_cache, effort).await,
                     _ => Fetched::new::<Bucket>(file, filter, cache, self.fills_cache, effort).await,
@@ -154,6 +153,9 @@ impl Reader {
             };
             let mut wanted: Vec<_> = files.into_iter().filter(|file| file.may_hold(&filter)).collect();
             if step == Step::Raw {
+                if self.fills_cache {
+                    self.shared.digests.substitute(&mut wanted);
+                }
                 wanted.sort_by_cached_key(|file| file.first_ms());
             }
             let files = futures::stream::iter(wanted).map(fetch).buffered(PARALLEL_FILES).try_collect().await?;

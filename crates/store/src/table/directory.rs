@@ -6,9 +6,10 @@ use archive::{Expect, Location, Storage};
 use bytes::Bytes;
 use chrono::Utc;
 use deltalake_core::kernel::{Add, Remove};
+use series::Step;
 
 use crate::Error;
-use crate::files::Encoded;
+use crate::files::{Encoded, sums};
 use crate::records::{self, Record};
 
 /// Where a table's files lie.
@@ -26,7 +27,7 @@ pub(crate) struct DataFile {
     pub len: u64,
     /// Delta's statistics, as JSON.
     pub stats: Option<String>,
-    /// When it was uploaded, in Unix milliseconds.
+    /// When it was uploaded, or until then made, in Unix milliseconds.
     pub written_ms: i64,
 }
 
@@ -42,20 +43,37 @@ impl Directory {
 
     /// Stores a file that no reader sees until it is committed.
     pub async fn upload(&self, file: DataFile, bytes: Bytes) -> Result<DataFile, Error> {
-        let written_ms = Utc::now().timestamp_millis();
+        let (written_ms, mut file) = (Utc::now().timestamp_millis(), file);
+        // A sweep may just be deleting what an attempt left under this path hours ago.
+        if written_ms - file.written_ms > Step::Hour.ms() && !file.dir().is_empty() {
+            file.path = format!(
+                "{}/{}",
+                file.dir(),
+                file.name().replacen('-', &format!("-{}_", written_ms / Step::Hour.ms()), 1)
+            );
+        }
         self.storage.put(&self.key_of(&file), Expect::Anything, bytes).await?;
         Ok(DataFile { written_ms, ..file })
     }
 
     pub async fn records<R: Record>(&self, file: &DataFile) -> Result<Vec<R>, Error> {
         let (_, bytes) = self.storage.read(&self.key_of(file), 0..u64::MAX).await?;
-        records::decode(bytes).map_err(|error| Error::table(self.place().join(&file.path), &error))
+        let place = self.place().join(&file.path);
+        if !sums::is_sound(&bytes) {
+            return Err(Error::Damaged { place: place.to_string(), remedy: "restore it from a copy".into() });
+        }
+        records::decode(bytes).map_err(|error| Error::table(place, &error))
     }
 }
 
 impl DataFile {
     pub fn new(path: String, encoded: &Encoded) -> Self {
-        Self { path, len: encoded.bytes.len() as u64, stats: encoded.stats.clone(), written_ms: 0 }
+        Self {
+            path,
+            len: encoded.bytes.len() as u64,
+            stats: encoded.stats.clone(),
+            written_ms: Utc::now().timestamp_millis(),
+        }
     }
 
     /// A path that no other writer picks.

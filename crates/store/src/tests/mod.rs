@@ -1,3 +1,4 @@
+mod damage;
 mod upkeep;
 
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 use series::{Details, Directory, HasUuid, Metric, Point, Report, RetentionWish, Selection, Series};
 use tempfile::TempDir;
 
-use crate::{Error, Store};
+use crate::{Budget, Error, Store};
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
@@ -46,7 +47,7 @@ impl Rig {
     }
 
     async fn open_on(&self, node: &str, archive: Arc<dyn Storage>) -> Result<Store, Error> {
-        Store::open(Store::lock(&self.data(node))?, archive, RetentionWish::default(), None).await
+        Store::open(Store::lock(&self.data(node))?, archive, RetentionWish::default(), None, Budget::default()).await
     }
 
     /// The rows that an outside reader of the table sees, repeats included.

@@ -1,5 +1,8 @@
 //! Removing what is past its retention, and deleting what no table needs any more.
 
+use std::time::Duration;
+
+use archive::Unfinished;
 use series::{HOST_APP, Step};
 
 use super::Upkeep;
@@ -65,7 +68,12 @@ impl Upkeep<'_> {
 
     /// Outside the lock, so that flushes go on.
     pub(super) async fn sweep(&self) -> Result<usize, Error> {
-        let (tables, mut count) = (self.tables.lock().await.swept(), 0);
+        let (storage, tables, mut count) = {
+            let tables = self.tables.lock().await;
+            (tables.storage.clone(), tables.swept(), 0)
+        };
+        // A role may lack the right, and then has a lifecycle rule.
+        storage.discard(Unfinished::OlderThan(Duration::from_hours(24))).await.ok();
         for table in tables {
             count += table.sweep(self.now_ms).await?;
         }

@@ -1,6 +1,7 @@
 //! Merging, rolling up, expiring and sweeping. None of it changes an answer, and any number of
 //! processes may do it at once: each result is one commit, which is dropped if another came first.
 
+mod clock;
 mod expiry;
 mod output;
 mod rewrite;
@@ -8,6 +9,7 @@ mod rewrite;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub(crate) use clock::Clock;
 use serde::{Deserialize, Serialize};
 use series::{REACH_MS, Step};
 use tokio::sync::Mutex;
@@ -51,6 +53,8 @@ pub(crate) struct Upkeep<'a> {
     pub tables: &'a Mutex<Tables>,
     pub tending: Tending,
     pub now_ms: i64,
+    /// False while the clock is in doubt.
+    pub may_delete: bool,
 }
 
 impl Upkeep<'_> {
@@ -79,8 +83,10 @@ impl Upkeep<'_> {
                 tended.rolled_days += count(self.roll_day(archived, day_ms).await);
             }
         }
-        tended.expired_files += count(self.expire_series().await);
-        if sweeps {
+        if self.may_delete {
+            tended.expired_files += count(self.expire_series().await);
+        }
+        if sweeps && self.may_delete {
             tended.expired_files += count(self.expire_containers().await);
             tended.merged_files += count(self.merge_containers().await);
             tended.deleted_files += count(self.sweep().await);

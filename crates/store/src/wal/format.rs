@@ -1,30 +1,47 @@
 //! The bytes of a WAL segment. docs/formats.md draws them.
 
+use std::ops::Range;
+
 use super::Record;
 
 const MAGIC: &[u8; 8] = b"HOWDAHWL";
-pub(super) const VERSION: u32 = 1;
-const HEADER_LEN: usize = 32;
-const RECORD_HEADER_LEN: usize = 12;
+pub(crate) const VERSION: u32 = 1;
+pub(crate) const HEADER_LEN: usize = 32;
+pub(crate) const RECORD_HEADER_LEN: usize = 12;
 
 /// What a segment holds, and whether some of it was unreadable.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Contents {
+pub(crate) struct Contents {
     /// The version and the writer's id, unless the header is damaged.
     pub header: Option<(u32, u128)>,
     pub records: Vec<Record>,
     /// Not counting a record that a crash cut short, which was never acknowledged.
     pub damaged_len: usize,
+    /// How many records come before the first damage, and before the end of the last.
+    pub damaged_at: Range<usize>,
+    /// Of the record that was cut short.
+    pub cut_len: usize,
 }
 
-pub(super) fn header(writer: u128) -> Vec<u8> {
+impl Contents {
+    fn note_damage(&mut self, len: usize) {
+        let first = if self.damaged_len == 0 { self.records.len() } else { self.damaged_at.start };
+        (self.damaged_at, self.damaged_len) = (first..self.records.len(), self.damaged_len + len);
+    }
+}
+
+pub(crate) fn header(writer: u128) -> Vec<u8> {
     let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes(), &writer.to_le_bytes()].concat();
     bytes.extend(checksum(&bytes));
     bytes
 }
 
-pub(super) fn record(record: &Record) -> std::io::Result<Vec<u8>> {
-    let mut bytes = postcard::to_stdvec(&([0_u8; RECORD_HEADER_LEN], record)).map_err(std::io::Error::other)?;
+pub(crate) fn record(record: &Record) -> std::io::Result<Vec<u8>> {
+    frame(postcard::to_stdvec(&([0_u8; RECORD_HEADER_LEN], record)).map_err(std::io::Error::other)?)
+}
+
+/// Fills in the header, for which `bytes` has room before the payload.
+pub(crate) fn frame(mut bytes: Vec<u8>) -> std::io::Result<Vec<u8>> {
     let (header, payload) = bytes.split_at_mut(RECORD_HEADER_LEN);
     let len = u32::try_from(payload.len()).map_err(std::io::Error::other)?.to_le_bytes();
     // The length has a checksum of its own, so that a reader can find the next record after damage.
@@ -32,7 +49,7 @@ pub(super) fn record(record: &Record) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(super) fn read(bytes: &[u8]) -> Contents {
+pub(crate) fn read(bytes: &[u8]) -> Contents {
     let Some((header, mut rest)) = bytes.split_first_chunk::<HEADER_LEN>() else { return Contents::default() };
     let mut contents = Contents { header: read_header(header), ..Contents::default() };
     if contents.header.is_some_and(|(version, _)| version > VERSION) {
@@ -47,17 +64,19 @@ pub(super) fn read(bytes: &[u8]) -> Contents {
                 break;
             }
             let skipped = rest.iter().position(|byte| *byte != 0).unwrap_or(0).saturating_sub(3).max(1);
-            contents.damaged_len += skipped;
+            contents.note_damage(skipped);
             rest = &rest[skipped..];
             continue;
         }
         let Some((payload, after)) = after.split_at_checked(u32::from_le_bytes(len) as usize) else { break };
-        match postcard::from_bytes(payload) {
-            Ok(record) if checksum(payload) == payload_sum => contents.records.push(record),
-            _ => contents.damaged_len += RECORD_HEADER_LEN + payload.len(),
+        let sound = Some(payload).filter(|payload| checksum(payload) == payload_sum);
+        match sound.and_then(|payload| postcard::from_bytes(payload).ok()) {
+            Some(record) => contents.records.push(record),
+            None => contents.note_damage(RECORD_HEADER_LEN + payload.len()),
         }
         rest = after;
     }
+    contents.cut_len = if rest.iter().all(|byte| *byte == 0) { 0 } else { rest.len() };
     contents
 }
 
@@ -107,7 +126,7 @@ mod tests {
     fn zeros_at_the_end_are_no_damage() {
         let (mut bytes, records, _) = segment(2);
         bytes.extend([0; 4096]);
-        assert_eq!(read(&bytes), Contents { header: Some((1, 7)), records, damaged_len: 0 });
+        assert_eq!(read(&bytes), Contents { header: Some((1, 7)), records, ..Contents::default() });
     }
 
     proptest! {

@@ -1,13 +1,16 @@
 //! The write-ahead log: numbered segment files in one directory.
 
-mod format;
+pub(crate) mod format;
+mod room;
 mod writer;
 
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use archive::Location;
 use archive::disk::{self, Existing};
+use archive::{Location, note};
+use chrono::DateTime;
+pub use room::Disk;
 use serde::{Deserialize, Serialize};
 use series::{Container, Reports};
 pub(crate) use writer::{Applier, Writer};
@@ -16,7 +19,7 @@ use crate::Error;
 
 const EXTENSION: &str = "wal";
 /// Says which archive the segments belong in.
-const ARCHIVE_NOTE: &str = "archive";
+const ARCHIVE_NOTE: &str = "archive.json";
 
 /// One request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,33 +75,69 @@ pub(crate) fn segments(dir: &Path) -> Result<Vec<u64>, Error> {
 /// Ties the WAL to an archive, so that a change of settings cannot mix two clusters.
 pub(crate) fn bind(dir: &Path, archive: &Location) -> Result<(), Error> {
     let (note, archive) = (dir.join(ARCHIVE_NOTE), archive.to_string());
-    match std::fs::read_to_string(&note) {
-        Ok(bound) if bound == archive => Ok(()),
-        Ok(bound) if !segments(dir)?.is_empty() => {
+    match note::take_over::<String>(&note)? {
+        Some(bound) if bound == archive => Ok(()),
+        Some(bound) if !segments(dir)?.is_empty() => {
             Err(Error::OtherArchive { wal_dir: dir.to_owned(), note, archive: bound })
         }
-        _ => disk::publish_bytes(&note, archive.as_bytes(), Existing::Replace)
-            .map_err(|cause| failed("write", &note, &cause)),
+        _ => Ok(note::write(&note, &archive)?),
     }
 }
 
-/// Reads a segment that an earlier process left. A damaged one is copied aside, and the rest of it used.
-pub(crate) fn replay(dir: &Path, segment: u64) -> Result<(Sealed, Vec<Record>), Error> {
+/// Fails if any segment is of a newer version, before anything is changed.
+pub(crate) fn check_versions(dir: &Path) -> Result<(), Error> {
+    for path in segments(dir)?.into_iter().map(|segment| segment_path(dir, segment)) {
+        let mut header = Vec::new();
+        let read =
+            std::fs::File::open(&path).and_then(|file| file.take(format::HEADER_LEN as u64).read_to_end(&mut header));
+        read.map_err(|cause| failed("read", &path, &cause))?;
+        if let Some((version, _)) = format::read(&header).header.filter(|(version, _)| *version > format::VERSION) {
+            return Err(Error::NewerFormat { place: path.display().to_string(), found: version.to_string() });
+        }
+    }
+    Ok(())
+}
+
+/// Reads a segment that an earlier process left, and says what is lost of it.
+pub(crate) fn replay(dir: &Path, segment: u64) -> Result<(Sealed, Vec<Record>, Option<String>), Error> {
     let path = segment_path(dir, segment);
-    let bytes = std::fs::read(&path).map_err(|cause| failed("read", &path, &cause))?;
-    let contents = format::read(&bytes);
-    let (version, writer) = contents.header.unwrap_or((format::VERSION, rand::random()));
-    if version > format::VERSION {
-        return Err(Error::NewerFormat { place: path.display().to_string(), found: version.to_string() });
+    let (writer, records, loss) = read(&path)?;
+    Ok((Sealed { marker: Marker { writer, segment }, paths: vec![path], is_replayed: true }, records, loss))
+}
+
+/// A segment's writer, its records, and what is lost of it. A damaged one is copied aside, and the rest of it used.
+pub(crate) fn read(path: &Path) -> Result<(u128, Vec<Record>, Option<String>), Error> {
+    let bytes = std::fs::read(path).map_err(|cause| failed("read", path, &cause))?;
+    let format::Contents { header, records, damaged_len, damaged_at, cut_len } = format::read(&bytes);
+    let writer = header.map_or_else(rand::random, |(_, writer)| writer);
+    // The records around the damage tell roughly what was being sent.
+    let after = |at: usize| time_of(records[..at].last(), "the start of the file");
+    if cut_len > 0 {
+        tracing::warn!(
+            "{} ends inside a post, which is dropped; after a crash that was never acknowledged, and otherwise the posts after {} are lost",
+            path.display(),
+            after(records.len())
+        );
     }
-    if contents.damaged_len > 0 {
-        let aside = path.with_extension(format!("{writer:x}.damaged"));
-        disk::publish_bytes(&aside, &bytes, Existing::Replace).map_err(|cause| failed("write", &aside, &cause))?;
-        let (lost, path, aside) = (contents.damaged_len, path.display(), aside.display());
-        tracing::warn!("{lost} bytes of {path} are damaged and their points are lost; the file is kept as {aside}");
+    if damaged_len == 0 {
+        return Ok((writer, records, None));
     }
-    let sealed = Sealed { marker: Marker { writer, segment }, paths: vec![path], is_replayed: true };
-    Ok((sealed, contents.records))
+    let aside = path.with_extension(format!("{writer:x}.damaged"));
+    disk::publish_bytes(&aside, &bytes, Existing::Replace).map_err(|cause| failed("write", &aside, &cause))?;
+    let (from, to) = (after(damaged_at.start), time_of(records.get(damaged_at.end), "its end"));
+    let (path, aside) = (path.display(), aside.display());
+    let loss =
+        format!("{path} is damaged, and kept as {aside}; {damaged_len} bytes of posts are lost, from {from} to {to}");
+    Ok((writer, records, Some(loss)))
+}
+
+/// That of its newest point.
+fn time_of(record: Option<&Record>, otherwise: &str) -> String {
+    let time_ms = record.and_then(|record| match record {
+        Record::Points(reports) => reports.points().iter().map(|point| point.time_ms).max(),
+        Record::Containers(reports) => reports.iter().map(|report| report.received_ms).max(),
+    });
+    time_ms.and_then(DateTime::from_timestamp_millis).map_or_else(|| otherwise.to_owned(), |time| time.to_string())
 }
 
 fn segment_path(dir: &Path, segment: u64) -> PathBuf {

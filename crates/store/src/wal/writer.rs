@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use archive::disk;
 use tokio::sync::{mpsc, oneshot};
 
+use super::room::Room;
 use super::{Marker, Record, Sealed, failed, format, segment_path};
 use crate::Error;
 
@@ -42,6 +43,7 @@ struct Append {
 struct Log<A> {
     applier: A,
     dir: PathBuf,
+    room: Room,
     id: u128,
     /// The number of the newest segment.
     segment: u64,
@@ -52,11 +54,12 @@ struct Log<A> {
 
 impl Writer {
     /// New segments are numbered after `last_segment`.
-    pub fn start(dir: &Path, last_segment: u64, applier: impl Applier) -> Result<Self, Error> {
+    pub fn start(dir: &Path, last_segment: u64, max_len: u64, applier: impl Applier) -> Result<Self, Error> {
         let (commands, queue) = mpsc::channel(QUEUE_LEN);
         let log = Log {
             applier,
             dir: dir.to_owned(),
+            room: Room::new(dir, max_len),
             id: rand::random(),
             segment: last_segment,
             file: None,
@@ -118,6 +121,9 @@ impl<A: Applier> Log<A> {
     }
 
     fn commit(&mut self, appends: Vec<Append>) {
+        if let Err(error) = self.room.take(appends.iter().map(|append| append.bytes.len() as u64).sum()) {
+            return appends.into_iter().for_each(|append| drop(append.reply.send(Err(error.clone()))));
+        }
         let written = self.write(&appends);
         let path = segment_path(&self.dir, self.segment);
         let is_listed = self.unsealed.last() == Some(&path);

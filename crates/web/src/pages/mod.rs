@@ -17,11 +17,8 @@ use std::sync::Arc;
 
 use address::Address;
 use askama::Template;
-use axum::Router;
 use axum::extract::State;
-use axum::http::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
-};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
@@ -29,33 +26,30 @@ use history::Error;
 use view::{Block, Link, Page};
 
 use crate::Site;
+use crate::routes::Routes;
 use crate::spark_api::status_of;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; form-action 'self'; \
-    base-uri 'none'; frame-ancestors 'none'";
 const STYLE: &str = include_str!("../../assets/howdah.css");
 const SCRIPT: &str = include_str!("../../assets/howdah.js");
 
+pub(crate) fn assets() -> Routes {
+    vec![
+        ("/assets/howdah.css".into(), get(([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE))),
+        ("/assets/howdah.js".into(), get(([(CONTENT_TYPE, "text/javascript; charset=utf-8")], SCRIPT))),
+    ]
+}
+
 /// Any other path comes here too, and gets a page that says so.
-pub(crate) fn routes() -> Router<Arc<Site>> {
-    Router::new()
-        .route("/assets/howdah.css", get(([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
-        .route("/assets/howdah.js", get(([(CONTENT_TYPE, "text/javascript; charset=utf-8")], SCRIPT)))
-        .fallback(get(respond))
+pub(crate) fn routes() -> Routes {
+    vec![("/".into(), get(respond)), ("/{*page}".into(), get(respond))]
 }
 
 async fn respond(State(site): State<Arc<Site>>, uri: Uri) -> Response {
     let address = Address::of(&uri);
-    let headers = [
-        (CONTENT_SECURITY_POLICY, POLICY),
-        (CACHE_CONTROL, "no-store"),
-        (REFERRER_POLICY, "no-referrer"),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
     let page = match address.parts()[..] {
         ["clusters", cluster, "logs", ref key @ ..] if site.gives_raw_logs => {
             match logs::content(&site, cluster, key).await {
-                Ok(content) => return (headers, content).into_response(),
+                Ok(content) => return content,
                 Err(error) => Err(error),
             }
         }
@@ -65,7 +59,7 @@ async fn respond(State(site): State<Arc<Site>>, uri: Uri) -> Response {
         page.map_or_else(|error| (status_of(&error), error_page(&error)), |page| (StatusCode::OK, page));
     page.menu = menu(&site, &address);
     match page.render() {
-        Ok(html) => (status, headers, Html(html)).into_response(),
+        Ok(html) => (status, Html(html)).into_response(),
         Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string()).into_response(),
     }
 }

@@ -1,0 +1,120 @@
+//! Flipped and missing bytes in files of points, of roll-ups and of names. And digests, which are copies too.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use archive::faults::Fault;
+use series::{Directory, Scope, Selection, Step};
+
+use super::{DAY_MS, HOUR_MS, Rig, points, report, selection};
+use crate::{Budget, Error, Store, Tending};
+
+/// More than a row group holds, so each series is mostly in groups of its own.
+const LONG: i64 = 70_000;
+
+fn parquet_in(dir: &Path) -> Vec<PathBuf> {
+    let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("_delta_log"));
+    paths.flat_map(|path| if path.is_dir() { parquet_in(&path) } else { vec![path] }).collect()
+}
+
+fn flip(file: &Path, at: usize) {
+    let mut bytes = std::fs::read(file).unwrap();
+    bytes[at] ^= 0x10;
+    std::fs::write(file, bytes).unwrap();
+}
+
+fn ramp(len: i64) -> Vec<(i64, f64)> {
+    (0..len).map(|time| (time, time as f64)).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flipped_byte_costs_its_row_group_and_a_cut_its_file_and_both_are_named() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    store
+        .append(vec![report("a", "h", &ramp(LONG)), report("z", "h", &ramp(LONG)), report("a", "h", &[(HOUR_MS, 1.0)])])
+        .await
+        .unwrap();
+    store.flush().await.unwrap();
+    flip(&parquet_in(&rig.data("archive/points/hour=1970-01-01T00"))[0], 20);
+    std::fs::write(&parquet_in(&rig.data("archive/points/hour=1970-01-01T01"))[0], "PAR1").unwrap();
+
+    let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+    let refusal = viewer.select(selection("a", "h", 0..1), 0).await.unwrap_err();
+    assert!(
+        matches!(refusal, Error::Damaged { .. }) && refusal.to_string().contains("from 1970-01-01 00:00:00"),
+        "{refusal}"
+    );
+
+    let store = rig.open("other").await;
+    let left = points(&store, "a", "h", 0..DAY_MS).await;
+    assert!(!left.is_empty() && left.len() < LONG as usize && ramp(LONG).ends_with(&left));
+    assert_eq!(points(&store, "z", "h", 0..DAY_MS).await, ramp(LONG));
+    let losses = store.backlog(0).losses.join("\n");
+    assert!(losses.contains(&format!("{} of its rows", LONG as usize - left.len())), "{losses}");
+    assert!(losses.contains("1 of its rows are lost, from 1970-01-01 01:00:00"), "{losses}");
+    assert_eq!(parquet_in(&rig.data("archive/damaged")).len(), 2);
+    store.tend(Tending::Everything, DAY_MS).await.unwrap();
+    assert_eq!(points(&rig.open("laptop").await, "a", "h", 0..DAY_MS).await, left);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn damage_to_what_is_derived_or_still_in_the_wal_costs_nothing() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    store.append(vec![report("m", "h", &ramp(9))]).await.unwrap();
+    rig.archive.fail_change(0, Fault::Refuse);
+    store.flush().await.unwrap_err();
+    flip(&parquet_in(&rig.data("node/outbox"))[0], 20);
+    store.flush().await.unwrap();
+    store.tend(Tending::Everything, 2 * DAY_MS).await.unwrap();
+
+    let answers = async |store: &Store| {
+        let mut all = Vec::new();
+        for (scope, step) in [Scope::Hosts(["h".into()].into()), Scope::Cluster("".into())]
+            .into_iter()
+            .flat_map(|scope| [Step::FiveMinutes, Step::Day].map(|step| (scope.clone(), step)))
+        {
+            all.push(
+                store.select(Selection { scope, step, ..selection("m", "h", 0..DAY_MS) }, 2 * DAY_MS).await.unwrap(),
+            );
+        }
+        (all, points(store, "m", "h", 0..DAY_MS).await, store.directory(Directory::clone))
+    };
+    let expected = answers(&store).await;
+    assert_eq!(expected.1, ramp(9));
+    for table in ["rollups", "metadata", "hosts"] {
+        parquet_in(&rig.data("archive").join(table)).iter().for_each(|file| flip(file, 20));
+        let store = rig.open(table).await;
+        assert_eq!(answers(&store).await, expected, "{table}");
+        store.tend(Tending::Everything, 2 * DAY_MS).await.unwrap();
+        assert_eq!((answers(&store).await, store.backlog(0).losses), (expected.clone(), Vec::new()), "{table}");
+    }
+    assert!(!rig.open("laptop").await.tables.lock().await.names.has_damage());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_digest_changes_no_answer_even_if_it_and_the_copies_are_damaged() {
+    let (rig, hour_ms) = (Rig::new(), Step::Hour.floor(chrono::Utc::now().timestamp_millis()));
+    let store = rig.open("node").await;
+    let sent: Vec<_> = (0..20).map(|flush| (hour_ms + flush, flush as f64)).collect();
+    let trial = async {
+        for (count, point) in (1..).zip(&sent) {
+            store.append(vec![report("m", "h", &[*point, sent[0]])]).await.unwrap();
+            store.flush().await.unwrap();
+            assert_eq!(points(&store, "m", "h", 0..i64::MAX).await, sent[..count]);
+        }
+        let mut files = store.shared.read().archived.hours[&hour_ms].clone();
+        while files.len() > 9 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            store.shared.digests.substitute(&mut files);
+        }
+        parquet_in(&rig.data("node/outbox")).iter().for_each(|file| std::fs::write(file, "torn").unwrap());
+        files.iter().for_each(|file| store.shared.budget.cache.forget(file.id));
+        assert_eq!(points(&store, "m", "h", 0..i64::MAX).await, sent);
+    };
+    tokio::select! {
+        () = trial => {}
+        never = store.run() => match never {},
+    }
+}

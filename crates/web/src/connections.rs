@@ -1,0 +1,105 @@
+//! Serving a socket: how many connections it takes, how long it waits for each, and how it ends.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ams::Failure;
+use axum::Router;
+use axum::extract::ConnectInfo;
+use axum::response::IntoResponse;
+use futures::future::{Either, ready};
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::timeline::Refusal;
+use crate::{Listener, OwnNames, Tls};
+
+/// The most that a connection buffers, and so the longest head of a request.
+pub const CONNECTION_BUFFER_LEN: usize = 128 * 1024;
+/// For the head of a request, and so between two. Sinks post every minute.
+const IDLE_TIME: Duration = Duration::from_mins(3);
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const MOST_REFUSALS_AT_ONCE: usize = 64;
+const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n\
+    the server has as many connections as its memory and its limit of open files allow\n";
+
+struct Server {
+    routes: TowerToHyperService<Router>,
+    names: OwnNames,
+    tls: Option<Tls>,
+    stop: CancellationToken,
+}
+
+impl Listener {
+    /// Serves until `stop`, and then finishes the requests under way.
+    pub(crate) async fn serve(mut self, routes: Router, stop: CancellationToken) {
+        let (routes, places) =
+            (TowerToHyperService::new(routes), Arc::new(Semaphore::new(self.max_connections as usize)));
+        let server = Arc::new(Server { routes, names: self.names, tls: self.tls, stop: stop.clone() });
+        let refusals = Arc::new(Semaphore::new(MOST_REFUSALS_AT_ONCE));
+        while let Some((stream, peer)) = stop.run_until_cancelled(axum::serve::Listener::accept(&mut self.socket)).await
+        {
+            if let Ok(place) = places.clone().try_acquire_owned() {
+                let server = server.clone();
+                tokio::spawn(async move { (server.greet(stream, peer).await, place) });
+            } else if let Ok(turn) = refusals.clone().try_acquire_owned() {
+                tokio::spawn(async move { (timeout(Duration::from_secs(1), refuse(stream)).await, turn) });
+            }
+        }
+        drop(self.socket);
+        drop(places.acquire_many(self.max_connections).await);
+    }
+}
+
+impl Server {
+    async fn greet(&self, stream: TcpStream, peer: SocketAddr) {
+        stream.set_nodelay(true).ok();
+        match &self.tls {
+            None => self.converse(stream, peer).await,
+            Some(tls) => {
+                if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, Box::pin(tls.0.accept(stream))).await {
+                    Box::pin(self.converse(stream, peer)).await;
+                }
+            }
+        }
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr) {
+        let answer = |mut request: Request<Incoming>| match self.names.check(&request, peer.ip(), self.tls.is_some()) {
+            Ok(()) => {
+                request.extensions_mut().insert(ConnectInfo(peer));
+                Either::Left(self.routes.call(request))
+            }
+            Err(cause) => {
+                Either::Right(ready(Ok::<_, Infallible>(Refusal(Failure::Other(403, cause.into())).into_response())))
+            }
+        };
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(CONNECTION_BUFFER_LEN);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service_fn(answer)));
+        // Its own token, since every wake-up of a connection locks the one that it waits for.
+        if self.stop.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            connection.await.ok();
+        }
+    }
+}
+
+/// Closing with a request unread would reset the connection, and the reply would be missed.
+async fn refuse(mut stream: TcpStream) -> std::io::Result<u64> {
+    stream.write_all(TOO_MANY).await?;
+    stream.shutdown().await?;
+    tokio::io::copy(&mut stream.take(1024 * 1024), &mut tokio::io::sink()).await
+}

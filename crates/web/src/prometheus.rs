@@ -1,0 +1,80 @@
+//! howdah's own figures, in Prometheus's text format.
+
+use std::fmt::Write;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use chrono::Utc;
+use series::{HOST_APP, Metric, Selection, Series};
+use store::Store;
+
+use crate::timeline::Shared;
+
+/// Agents send it once a minute.
+const LAG_METRIC: &str = "logs_lag_seconds";
+const LAG_IS_FRESH_MS: i64 = 300_000;
+
+#[derive(Default)]
+struct Exposition(String);
+
+pub(crate) async fn figures(site: Shared) -> Response {
+    let (store, now_ms, mut out) = (&site.collector.store, Utc::now().timestamp_millis(), Exposition::default());
+    let backlog = store.backlog(now_ms);
+    for (name, help, count) in {
+        let intake = site.collector.intake();
+        [
+            ("accepted_points_total", "Points that were stored.", intake.accepted_points),
+            ("filtered_points_total", "Points that a list dropped.", intake.filtered_points),
+            (
+                "refused_points_total",
+                "Points that were too old, too far ahead, or of a name past the limit.",
+                intake.refused_points,
+            ),
+            ("bad_entries_total", "Entries that were skipped, or lost points.", intake.bad_entries),
+            ("refused_posts_total", "Posts that got no 200.", intake.refused_requests),
+            ("losses_total", "Damaged files that have cost points.", backlog.losses.len()),
+            ("unflushed_batches", "Flushes that wait for the archive.", backlog.unflushed_batches),
+            ("rollups_due", "Hours that have ended and are not rolled up.", backlog.unrolled_hours),
+            ("upkeep_failing", "1 if the last round of upkeep failed.", backlog.upkeep_failure.iter().count()),
+            ("silent_collectors", "Other collectors that do not answer.", backlog.silent_collectors.len()),
+        ]
+    } {
+        out.add(name, help, [(None, count as f64)]);
+    }
+    out.add("names_used_ratio", "How full the room for metrics' names is.", [(None, store.names_used())]);
+    let uploaded = store.last_upload_ms().map(|time_ms| (None, time_ms as f64 / 1000.0));
+    out.add("last_upload_timestamp_seconds", "When points last reached the archive.", uploaded);
+    if let Some(disk) = store.disk() {
+        out.add("disk_free_bytes", "Free space on the volume of the data directory.", [(None, disk.free as f64)]);
+        out.add("disk_size_bytes", "The size of that volume.", [(None, disk.size as f64)]);
+        out.add("wal_bytes", "What the write-ahead log takes.", [(None, disk.files_len as f64)]);
+    }
+    // The other figures matter most when the archive cannot be read.
+    let lags = lags(store, now_ms).await;
+    let lags = lags.iter().filter_map(|series| Some((Some(&*series.host), series.points.last()?.value)));
+    out.add("logs_lag_seconds", "The age of the oldest byte that a host has not shipped.", lags);
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], out.0).into_response()
+}
+
+async fn lags(store: &Store, now_ms: i64) -> Vec<Series> {
+    let hosts = store.directory(|names| names.hosts.keys().cloned().collect());
+    let recent = Selection::raw(
+        [Metric::new(HOST_APP, LAG_METRIC)].into(),
+        hosts,
+        now_ms - LAG_IS_FRESH_MS..now_ms + LAG_IS_FRESH_MS,
+    );
+    store.select(recent, now_ms).await.unwrap_or_default()
+}
+
+impl Exposition {
+    /// Each value may be of a host.
+    fn add<'a>(&mut self, name: &str, help: &str, values: impl IntoIterator<Item = (Option<&'a str>, f64)>) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        writeln!(self.0, "# HELP howdah_{name} {help}\n# TYPE howdah_{name} {kind}").ok();
+        for (host, value) in values {
+            let host = host.map(|host| host.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n"));
+            let label = host.map(|host| format!(r#"{{host="{host}"}}"#)).unwrap_or_default();
+            writeln!(self.0, "howdah_{name}{label} {value}").ok();
+        }
+    }
+}
