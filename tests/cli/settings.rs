@@ -27,7 +27,14 @@ fn a_flag_beats_a_variable_which_beats_the_file() -> Result<()> {
 fn a_wrong_file_is_refused_with_its_name_and_the_key() -> Result<()> {
     let howdah = machine()?;
     for (text, expected) in [
-        ("archve = 'x'", "archve: there is no such setting"),
+        ("archve = 'x'", "archve: there is no such setting; did you mean archive?"),
+        ("colour = 'x'", "colour: there is no such setting; the keys are"),
+        ("keytab = 'gone'\nprincipal = 'a'", "keytab: cannot read the keytab"),
+        ("spark-logs = 'howdah.toml'", "spark-logs: cannot list"),
+        (
+            "archive = 'hdfs:///a/.snapshot/b'\ncluster = 'c'\nlogs = '/a/*'",
+            "archive: cannot use hdfs:///a/.snapshot/b",
+        ),
         ("interval = 5", "interval: write a time"),
         ("archive = ['a', 'b']", "archive: it takes one value"),
         ("logs = []\nLOGS = []", "set twice"),
@@ -37,6 +44,21 @@ fn a_wrong_file_is_refused_with_its_name_and_the_key() -> Result<()> {
         howdah.refuses("agent --config howdah.toml", &["howdah.toml", expected])?;
     }
     assert!(!howdah.path("data").exists());
+    Ok(())
+}
+
+#[test]
+fn every_example_of_the_packaged_file_is_taken_and_every_option_of_a_service_is_in_the_docs() -> Result<()> {
+    let (howdah, manual) = (machine()?, include_str!("../../docs/settings.md"));
+    let examples = include_str!("../../packaging/howdah.toml").lines().filter(|line| line.contains(" = "));
+    let examples: Vec<_> = examples.map(|line| line.trim_start_matches('#')).collect();
+    howdah.write("howdah.toml", examples.join("\n"))?;
+    assert!(examples.len() > 20 && howdah.attempt("status --config howdah.toml")?.stdout.contains("nothing has run"));
+
+    let help = howdah.run("agent -h")? + &howdah.run("serve -h")?;
+    let options: Vec<_> = help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next()).collect();
+    assert!(options.len() > 30);
+    assert_eq!(options.iter().find(|option| !manual.contains(&format!("{option}`"))), None);
     Ok(())
 }
 

@@ -138,7 +138,16 @@ fn a_bucket_in_another_region_is_found() -> Result<()> {
     howdah.write("logs/app", "log")?;
     howdah.run(&format!("push --once logs {}", Minio::url("copy")))?;
     assert_eq!(bucket.get("copy/app")?, b"log");
-    Ok(())
+
+    // Of a region that must be opted into, only the answer about the bucket tells.
+    proxy.treat(|head| match head.split(' ').next() {
+        _ if head.contains("/af-south-1/s3/") => Treatment::Pass,
+        Some("head") => Treatment::Moved("af-south-1"),
+        _ => Treatment::s3_error(400, "IllegalLocationConstraintException"),
+    });
+    howdah.run(&format!("push --once logs {}", Minio::url("other")))?;
+    proxy.treat(|_| Treatment::s3_error(403, "InvalidObjectState"));
+    howdah.refuses(&format!("sql --archive {} !tables", Minio::url("")), &["cold storage"])
 }
 
 #[test]

@@ -166,3 +166,27 @@ fn idle_timeline_files_cost_no_reads_and_a_moved_application_keeps_its_place() -
     wait_for_files(&mut archive, &expected)?;
     Ok(())
 }
+
+#[test]
+fn a_closed_directory_hides_no_other_log_and_a_lease_that_we_left_comes_back() -> Result<()> {
+    let (hdfs, HdfsDir { mut client, .. }, mut howdah, _) = cluster(&HdfsOptions::default())?;
+    client.write("/logs/app-1", xtask::EventLog::start("app-1", "open to all", "h", 0).end().as_bytes())?;
+    client.write("/logs/eventlog_v2_app-2/events_1_app-2", b"{}")?;
+    client.call("give", &["/logs/eventlog_v2_app-2", "other", "770"])?;
+    howdah.set("HOWDAH_TOKEN", "secret");
+    let server = howdah.serve("serve --history hdfs:///logs --hdfs-user reader")?;
+    let page = xtask::http::get(&format!("{}/applications", server.url), &[("Authorization", "Bearer secret")])?.text;
+    assert!(page.contains("open to all") && page.contains("eventlog_v2_app-2"), "{page}");
+
+    let (config, runtime) = (hadoop::Config::load(&hdfs.conf_dir(), &|_| None)?, tokio::runtime::Runtime::new()?);
+    let writer = runtime.block_on(async { hadoop::HdfsWriter::new("", &config, &hadoop::Identity::default()) })?;
+    runtime.block_on(async { writer.create("/left").await.map(drop) })?;
+    let mut others = 0;
+    xtask::wait_for("the lease", || {
+        others += 1;
+        runtime.block_on(async {
+            writer.create(&format!("/other-{others}")).await?.close().await?;
+            Ok(writer.append("/left").await.is_ok())
+        })
+    })
+}

@@ -1,5 +1,7 @@
 //! The real binary against real HDFS, Spark, MinIO, Kerberos and Chromium. Run with `cargo xtask e2e`.
 
+mod access;
+mod alerts;
 mod applications;
 mod aws;
 mod browser;
@@ -9,8 +11,10 @@ mod emr;
 mod hdfs_faults;
 mod history;
 mod kerberos;
+mod limits;
 mod open_tables;
 mod places;
+mod rollout;
 mod s3_faults;
 mod secured_collector;
 mod shared_archive;
@@ -23,6 +27,12 @@ use archive::Access;
 use places::{Bucket, HdfsDir};
 use suite::{Destination, LocalDir, Source};
 use xtask::{Hdfs, HdfsOptions, Tools};
+
+#[test]
+fn nothing_is_lost_in_the_short_form_of_chaos() -> Result<()> {
+    let binary = env!("CARGO_BIN_EXE_howdah").as_ref();
+    xtask::chaos::Plan { tools: &Tools::install()?, binary, seed: 1, is_short: true }.run(&[])
+}
 
 #[test]
 fn the_suite_passes_over_every_source_and_destination() -> Result<()> {

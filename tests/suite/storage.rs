@@ -18,6 +18,7 @@ pub fn check_storage(access: &Access, url: &str) -> Result<()> {
         let keys = async |dir, after| {
             anyhow::Ok(storage.list(dir, after).await?.into_iter().map(|object| object.key).collect::<Vec<_>>())
         };
+        storage.check_writable().await?;
         assert!(keys("", "").await?.is_empty() && storage.head("d/a").await?.is_none());
         assert_eq!(storage.read("d/a", 0..9).await.err().map(|error| error.kind), Some(ErrorKind::NotFound));
 
@@ -36,6 +37,7 @@ pub fn check_storage(access: &Access, url: &str) -> Result<()> {
 
         let (read, bytes) = storage.read("d/a", second.len..second.len + 99).await?;
         assert_eq!((&bytes[..], read.len, &read.version), (&b"tail"[..], third.len, &third.version));
+        assert_eq!(storage.read("d/a", second.len..u64::MAX).await?.1, "tail");
         assert!(storage.read("d/a", third.len..third.len + 1).await?.1.is_empty());
         assert_eq!(storage.list("d", "").await?[0].version, third.version);
 

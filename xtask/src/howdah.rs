@@ -17,6 +17,8 @@ use crate::{Daemon, http};
 pub struct Howdah {
     binary: PathBuf,
     environment: BTreeMap<String, OsString>,
+    /// Words that go before the binary, such as those of a program that limits it.
+    pub wrapper: Vec<String>,
     starts: AtomicU32,
     home: TempDir,
 }
@@ -48,7 +50,13 @@ impl Howdah {
     pub fn new(binary: impl Into<PathBuf>) -> Result<Self> {
         let home = tempfile::tempdir()?;
         let root = home.path().to_owned();
-        let mut howdah = Self { binary: binary.into(), environment: BTreeMap::new(), starts: AtomicU32::new(0), home };
+        let mut howdah = Self {
+            binary: binary.into(),
+            environment: BTreeMap::new(),
+            wrapper: Vec::new(),
+            starts: AtomicU32::new(0),
+            home,
+        };
         howdah.set_all([
             ("HOME", &root),
             ("HADOOP_CONF_DIR", &root),
@@ -93,8 +101,14 @@ impl Howdah {
 
     /// The command with these words, split at spaces.
     pub fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(&self.binary);
-        command.args(words.split_whitespace()).env_clear().envs(&self.environment).current_dir(self.home.path());
+        let mut start = self.wrapper.iter().map(OsStr::new).chain([self.binary.as_os_str()]);
+        let mut command = Command::new(start.next().unwrap_or_default());
+        command
+            .args(start)
+            .args(words.split_whitespace())
+            .env_clear()
+            .envs(&self.environment)
+            .current_dir(self.home.path());
         command
     }
 

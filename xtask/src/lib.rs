@@ -3,17 +3,22 @@
 //! Each server stops when its value is dropped.
 
 pub mod bench;
+pub mod chaos;
 pub mod demo;
 mod event_log;
+pub mod formats;
 mod hbase;
 mod hdfs;
 mod hive;
 mod howdah;
 pub mod http;
 mod kdc;
+mod machine;
 mod minio;
+pub mod package;
 mod process;
 pub mod proxy;
+mod sandbox;
 mod spark;
 mod tools;
 mod victoria;
@@ -25,9 +30,11 @@ pub use hdfs::{Hdfs, HdfsClient, HdfsOptions};
 pub use hive::Hive;
 pub use howdah::{Howdah, Outcome, Running};
 pub use kdc::Kdc;
+pub use machine::{Machine, Network};
 pub use minio::Minio;
 pub use process::{Daemon, free_port, is_root, run, wait_for};
 pub use rustix::process::Signal;
+pub use sandbox::{Cgroup, Sandbox};
 pub use spark::{Spark, SparkJob};
-pub use tools::Tools;
+pub use tools::{Tools, checkout};
 pub use yarn::Yarn;

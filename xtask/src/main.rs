@@ -6,15 +6,21 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use xtask::{Hdfs, HdfsOptions, Howdah, Minio, Spark, Tools, Yarn};
+use xtask::chaos::Plan;
+use xtask::package::{Architecture, Contents, Staged};
+use xtask::{Hdfs, HdfsOptions, Howdah, Minio, Spark, Tools, Yarn, checkout};
 
 const USAGE: &str = "usage: cargo xtask TASK
-  cluster       start HDFS, YARN, MinIO and Spark on loopback, until Ctrl-C
-  e2e [FILTER]  run the end-to-end tests against them
-  bench [NAME]  measure the release binary beside its peers; with --growth, alone at two sizes
-  demo          record the slow job of `howdah demo` anew
-  screenshot    take the README's picture of it
-  lint          check the format and lints of all code";
+  package [ARCH]   build a deb, an rpm and a tarball for this processor, and for aarch64 or x86_64
+  cluster          start HDFS, YARN, MinIO and Spark on loopback, until Ctrl-C
+  e2e [FILTER]     run the end-to-end tests against them
+  chaos [TRIAL]    run the release binary through faults; takes --seed=N and --short
+  fuzz [SECONDS]   fuzz each of howdah's own parsers for so long
+  bench [NAME]     measure the release binary beside its peers; with --growth, alone at two sizes
+  formats DIR      write an archive and a data directory in today's formats, for the tests to keep
+  demo             record the slow job of `howdah demo` anew
+  screenshot       take the README's picture of it
+  lint             check the format and lints of all code, and its dependencies";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -26,6 +32,11 @@ fn perform(arguments: &[String]) -> Result<()> {
         Some(("cluster", [])) => cluster(),
         Some(("e2e", filters)) => e2e(filters),
         Some(("bench", names)) => xtask::bench::run(&release()?, names),
+        Some(("package", architectures)) => package(architectures),
+        Some(("chaos", words)) => chaos(words),
+        Some(("fuzz", [])) => fuzz("60"),
+        Some(("fuzz", [seconds])) => fuzz(seconds),
+        Some(("formats", [dir])) => xtask::formats::write(&release()?, Path::new(dir)),
         Some(("demo", [])) => xtask::demo::record(&release()?),
         Some(("screenshot", [])) => screenshot(),
         Some(("lint", [])) => lint(),
@@ -68,7 +79,7 @@ fn cluster() -> Result<()> {
 
 fn e2e(filters: &[String]) -> Result<()> {
     Tools::install()?;
-    Tools::require_chromium()?;
+    Tools::require("chromium", "chromium")?;
     // With --workspace it shares the build of `cargo test`. Each test starts its own servers, and
     // one at a time they leave each other the cores.
     follow(
@@ -76,8 +87,37 @@ fn e2e(filters: &[String]) -> Result<()> {
     )
 }
 
+fn chaos(words: &[String]) -> Result<()> {
+    let (flags, names): (Vec<&str>, Vec<&str>) =
+        words.iter().map(String::as_str).partition(|word| word.starts_with('-'));
+    ensure!(flags.iter().all(|flag| *flag == "--short" || flag.starts_with("--seed=")), USAGE);
+    let seed = flags
+        .iter()
+        .find_map(|flag| flag.strip_prefix("--seed="))
+        .map_or(Ok(rand::random::<u32>().into()), str::parse)?;
+    println!("seed {seed}");
+    Plan { tools: &Tools::install()?, binary: &release()?, seed, is_short: flags.contains(&"--short") }.run(&names)
+}
+
+/// An input that breaks a parser lands among its cases, where `cargo test` runs it from then on.
+fn fuzz(seconds: &str) -> Result<()> {
+    for cases in checkout("fuzz/cases").read_dir()? {
+        let (cases, mut run) = (cases?, cargo("test --workspace --features fuzz/libfuzzer --test libfuzzer --"));
+        let corpus = target_dir()?.join("fuzz").join(cases.file_name());
+        std::fs::create_dir_all(&corpus)?;
+        run.env("RUSTC_WORKSPACE_WRAPPER", checkout("fuzz/instrument.sh")).env("FUZZ_TARGET", cases.file_name());
+        run.args([format!("-max_total_time={seconds}"), format!("-artifact_prefix={}/", cases.path().display())]);
+        follow(
+            run.args(["-timeout=10", "-rss_limit_mb=1024", "-verbosity=0", "-print_final_stats=1"])
+                .arg(corpus)
+                .arg(cases.path()),
+        )?;
+    }
+    Ok(())
+}
+
 fn screenshot() -> Result<()> {
-    Tools::require_chromium()?;
+    Tools::require("chromium", "chromium")?;
     let (howdah, shots) = (Howdah::new(release()?)?, tempfile::tempdir()?);
     xtask::demo::drive(&Tools::install()?, &howdah, shots.path())?.stop()?;
     Ok(std::fs::copy(shots.path().join("application.png"), "docs/application.png").map(drop)?)
@@ -86,10 +126,31 @@ fn screenshot() -> Result<()> {
 /// Builds the release binary, and returns its path.
 fn release() -> Result<PathBuf> {
     follow(&mut cargo("build --release"))?;
+    Ok(target_dir()?.join("release/howdah"))
+}
+
+fn target_dir() -> Result<PathBuf> {
     let metadata: serde_json::Value =
         serde_json::from_str(&xtask::run(&mut cargo("metadata --no-deps --format-version 1"))?)?;
-    let target = Path::new(metadata["target_directory"].as_str().unwrap_or_default());
-    Ok(target.join("release/howdah"))
+    Ok(metadata["target_directory"].as_str().unwrap_or_default().into())
+}
+
+/// For this machine's processor, and for those that are named.
+fn package(others: &[String]) -> Result<()> {
+    let (tools, target_dir, native) = (Tools::bare()?, target_dir()?, Architecture::native()?);
+    let others: Vec<_> = others.iter().map(|name| Architecture::named(name)).collect::<Result<_>>()?;
+    let (out, mut writer) = (target_dir.join("packages"), None);
+    std::fs::create_dir_all(&out)?;
+    for architecture in [native].into_iter().chain(others.into_iter().filter(|other| *other != native)) {
+        let binaries = &architecture.build(&tools, &mut cargo("build --release"), &target_dir)?;
+        let native = writer.get_or_insert_with(|| binaries.join("howdah"));
+        let contents = Contents { binaries, native, architecture, version: env!("CARGO_PKG_VERSION") };
+        let staged = Staged::new(&contents)?;
+        for file in [staged.deb(&out)?, staged.rpm(&out)?, staged.tarball(&out)?] {
+            println!("{}", file.display());
+        }
+    }
+    Ok(())
 }
 
 fn lint() -> Result<()> {
@@ -98,7 +159,9 @@ fn lint() -> Result<()> {
         bail!("run this from the root of the checkout");
     }
     follow(&mut cargo("fmt --all --check"))?;
-    follow(&mut cargo("clippy --workspace --all-targets --test e2e -- --deny warnings"))?;
+    follow(&mut cargo(
+        "clippy --workspace --all-targets --all-features --test e2e --test libfuzzer -- --deny warnings",
+    ))?;
     for (program, arguments) in
         [("ruff", "check --no-cache"), ("ruff", "format --check --no-cache"), ("mypy", "--cache-dir=/dev/null .")]
     {
@@ -107,7 +170,15 @@ fn lint() -> Result<()> {
     follow(tools.conda("bin/biome").args(["ci", "--error-on-warnings"]).current_dir("crates/web/assets"))?;
     let tsc = tools.conda("lib/node_modules/typescript/bin/tsc");
     follow(tools.conda("bin/node").arg(tsc.get_program()).args(["--project", "crates/web/assets/jsconfig.json"]))?;
-    follow(tools.conda("bin/shellcheck").arg(".ci/run"))
+    let scripts = ["after-install.sh", "before-removal.sh", "emr-bootstrap.sh", "howdah-ambari", "howdahctl"];
+    follow(
+        tools
+            .conda("bin/shellcheck")
+            .args(["../.ci/run", "../fuzz/instrument.sh"])
+            .args(scripts)
+            .current_dir("packaging"),
+    )?;
+    follow(tools.cargo_deny()?.args(["--workspace", "check", "--deny", "warnings", "licenses", "sources", "bans"]))
 }
 
 fn cargo(words: &str) -> Command {

@@ -1,9 +1,11 @@
 //! MinIO, which alone among S3's stand-ins checks signatures, checksums, KMS and expiry.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::{Daemon, Tools, free_port, http};
+use crate::{Daemon, Tools, free_port, http, run};
 
 /// A server with one empty bucket.
 pub struct Minio {
@@ -57,6 +59,20 @@ impl Minio {
     /// The value for `AWS_ENDPOINT_URL`.
     pub fn endpoint(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// The objects of text below `prefix`, by the rest of their keys. There must be under a thousand.
+    pub(crate) fn objects(&self, tools: &Tools, prefix: &str) -> Result<BTreeMap<String, Vec<u8>>> {
+        let get = |target: &str| {
+            let (keys, url) = (
+                [Self::ACCESS_KEY, Self::SECRET_KEY].join(":"),
+                format!("{}/{}{target}", self.endpoint(), Self::BUCKET),
+            );
+            run(tools.conda("bin/curl").args(["-fsS", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &keys, &url]))
+        };
+        let listing = get(&format!("?list-type=2&prefix={}", prefix.replace('/', "%2F")))?;
+        let keys = listing.split("<Key>").skip(1).filter_map(|rest| rest.split('<').next());
+        keys.map(|key| Ok((key[prefix.len()..].to_owned(), get(&format!("/{key}"))?.into_bytes()))).collect()
     }
 
     /// What a client needs, and nothing that leads elsewhere.

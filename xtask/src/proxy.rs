@@ -26,6 +26,8 @@ pub enum Treatment {
     LandAndHang,
     /// The server carries it out, and the connection breaks.
     LandAndReset,
+    /// The server carries it out, and the client gets a 500.
+    LandAndFail,
 }
 
 impl Treatment {
@@ -121,6 +123,9 @@ impl State {
                     return copy(&mut server, &mut client, rate);
                 }
                 io::copy(&mut server, &mut io::sink())?;
+                if let Treatment::LandAndFail = treatment {
+                    return write!(client, "HTTP/1.1 500 X\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+                }
             }
         }
         if matches!(treatment, Treatment::Swallow | Treatment::LandAndHang) {
@@ -135,16 +140,27 @@ impl State {
 pub fn break_connections(port: u16, limit: u64) -> Result<Arc<AtomicU64>> {
     let broken = Arc::new(AtomicU64::new(0));
     let count = broken.clone();
-    accept(TcpListener::bind(("127.0.0.2", port))?, move |mut client| {
-        let server = TcpStream::connect(("127.0.0.1", port))?;
-        let (mut from_client, mut to_server) = (client.try_clone()?, server.try_clone()?);
-        thread::spawn(move || io::copy(&mut from_client, &mut to_server).and(to_server.shutdown(Shutdown::Both)));
-        if io::copy(&mut server.take(limit), &mut client)? == limit {
-            count.fetch_add(1, Ordering::Relaxed);
-        }
-        client.shutdown(Shutdown::Both)
+    accept(TcpListener::bind(("127.0.0.2", port))?, move |client| {
+        count.fetch_add((relay(client, port, limit)? == limit).into(), Ordering::Relaxed);
+        Ok(())
     });
     Ok(broken)
+}
+
+/// Forwards `port` from another of our addresses to loopback.
+pub fn forward(address: &str, port: u16) -> Result<()> {
+    accept(TcpListener::bind((address, port))?, move |client| relay(client, port, u64::MAX).map(drop));
+    Ok(())
+}
+
+/// Returns how much the server has sent.
+fn relay(mut client: TcpStream, port: u16, limit: u64) -> io::Result<u64> {
+    let server = TcpStream::connect(("127.0.0.1", port))?;
+    let (mut from_client, mut to_server) = (client.try_clone()?, server.try_clone()?);
+    thread::spawn(move || io::copy(&mut from_client, &mut to_server).and(to_server.shutdown(Shutdown::Both)));
+    let sent = io::copy(&mut server.take(limit), &mut client)?;
+    client.shutdown(Shutdown::Both).ok();
+    Ok(sent)
 }
 
 fn accept(listener: TcpListener, serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) {

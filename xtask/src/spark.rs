@@ -1,6 +1,7 @@
 //! Spark from the `pyspark` package: jobs, a standalone master and worker, and the History Server.
 
 use std::collections::BTreeMap;
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,7 +9,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::process::Dialogue;
-use crate::{Daemon, Hdfs, Tools, free_port, http, run};
+use crate::{Daemon, Hdfs, Machine, Network, Tools, free_port, http, run};
 
 /// An installation of Spark, set up to stay on loopback.
 pub struct Spark {
@@ -111,16 +112,30 @@ impl Spark {
 
     /// Starts a worker on each of `hosts`, which are names for loopback, and a master. Returns them with the master's URL.
     pub fn start_standalone(&self, hosts: &[&str]) -> Result<(Vec<Daemon>, String)> {
+        self.start_workers("127.0.0.1", hosts.iter().map(|host| (*host, Command::new(self.launcher()))))
+    }
+
+    /// The same, with a worker on each machine's network.
+    pub fn start_across(&self, machines: &[Machine]) -> Result<(Vec<Daemon>, String)> {
+        let workers = machines.iter().map(|machine| (machine.name, machine.on_its_network(&self.launcher())));
+        self.start_workers(Network::FIRST_ADDRESS, workers)
+    }
+
+    fn start_workers<'a>(
+        &self,
+        address: &'a str,
+        workers: impl Iterator<Item = (&'a str, Command)>,
+    ) -> Result<(Vec<Daemon>, String)> {
         let port = free_port()?;
-        let (url, on_host) = (format!("spark://127.0.0.1:{port}"), |host| ["--webui-port", "0", "--host", host]);
-        let mut master = self.daemon("master.Master", |command| {
-            command.args(on_host("127.0.0.1")).args(["--port", &port.to_string()])
+        let (url, on_host) = (format!("spark://{address}:{port}"), |host| ["--webui-port", "0", "--host", host]);
+        let mut master = self.daemon(Command::new(self.launcher()), "master.Master", |command| {
+            command.args(on_host(address)).args(["--port", &port.to_string()])
         })?;
-        master.wait_for_port(port)?;
+        master.wait_for("the master", |_| Ok(TcpStream::connect((address, port)).is_ok()))?;
         let mut daemons = Vec::new();
-        for host in hosts {
+        for (host, launcher) in workers {
             let size = ["--cores", "16", "--memory", "4g", "--work-dir", "work", &url];
-            daemons.push(self.daemon("worker.Worker", |command| {
+            daemons.push(self.daemon(launcher, "worker.Worker", |command| {
                 command.env("SPARK_LOCAL_HOSTNAME", host).env("SPARK_LOCAL_IP", host).args(on_host(host)).args(size)
             })?);
         }
@@ -137,7 +152,9 @@ impl Spark {
         let options = format!(
             "-Dspark.history.fs.logDirectory={log_dir} -Dspark.history.ui.port={port} -Dspark.history.fs.update.interval=2s"
         );
-        let mut server = self.daemon("history.HistoryServer", |command| command.env("SPARK_HISTORY_OPTS", &options))?;
+        let mut server = self.daemon(Command::new(self.launcher()), "history.HistoryServer", |command| {
+            command.env("SPARK_HISTORY_OPTS", &options)
+        })?;
         let url = format!("http://127.0.0.1:{port}");
         let applications = format!("{url}/api/v1/applications");
         server.wait_for("the History Server", |_| {
@@ -146,8 +163,16 @@ impl Spark {
         Ok((server, url))
     }
 
-    fn daemon(&self, class: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Result<Daemon> {
-        let mut command = Command::new(self.home.join("bin/spark-class"));
+    fn launcher(&self) -> PathBuf {
+        self.home.join("bin/spark-class")
+    }
+
+    fn daemon(
+        &self,
+        mut command: Command,
+        class: &str,
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Result<Daemon> {
         command.arg(format!("org.apache.spark.deploy.{class}")).envs(self.environment()).current_dir(self.dir.path());
         Daemon::start(adjust(&mut command), &self.dir.path().join(format!("{class}-{}.log", free_port()?)))
     }

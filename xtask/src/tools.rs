@@ -18,13 +18,19 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// Installs what is missing. It needs `java` 17 or 21, `mvn`, `python3` and `micromamba` on the path.
-    pub fn install() -> Result<Self> {
+    /// With nothing installed yet.
+    pub fn bare() -> Result<Self> {
         let cache = std::env::var_os("XDG_CACHE_HOME")
             .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let tools = Self { dir: cache.context("there is no home directory")?.join("howdah/tools") };
         fs::create_dir_all(&tools.dir)?;
+        Ok(tools)
+    }
+
+    /// Installs what is missing. It needs `java` 17 or 21, `mvn`, `python3` and `micromamba` on the path.
+    pub fn install() -> Result<Self> {
+        let tools = Self::bare()?;
         let lock = fs::File::create(tools.dir.join("lock"))?;
         lock.lock()?;
 
@@ -46,13 +52,14 @@ impl Tools {
         Ok(tools)
     }
 
-    /// Chromium is a system package, so only root installs it.
-    pub fn require_chromium() -> Result<()> {
-        if run(Command::new("chromium").arg("--version")).is_err() {
-            ensure!(is_root(), "the test of the page needs `chromium` on the path; install it");
-            eprintln!("installing chromium");
+    /// Sees that `program` is on the path. It comes from a `package` of Debian, which only root can install.
+    pub fn require(program: &str, package: &str) -> Result<()> {
+        if run(Command::new("sh").args(["-c", r#"command -v "$0""#, program])).is_err() {
+            ensure!(is_root(), "this needs `{program}` on the path; install the package {package}");
+            eprintln!("installing {package}");
             run(Command::new("apt-get").arg("update"))?;
-            run(Command::new("apt-get").args(["install", "--yes", "--no-install-recommends", "chromium"]))?;
+            let install = ["install", "--yes", "--no-install-recommends", package];
+            run(Command::new("apt-get").args(install).env("DEBIAN_FRONTEND", "noninteractive"))?;
         }
         Ok(())
     }
@@ -85,8 +92,41 @@ impl Tools {
         Ok(Command::new(self.dir.join("copiers/bin").join(name)))
     }
 
+    /// `cargo-deny`, which only the lint needs.
+    pub fn cargo_deny(&self) -> Result<Command> {
+        self.install_from_conda("deny", &["cargo-deny=0.19"])?;
+        Ok(Command::new(self.dir.join("deny/bin/cargo-deny")))
+    }
+
+    /// The prefix of a GCC that links against this version of glibc. `platform` is conda's name for the processor.
+    pub(crate) fn old_gcc(&self, platform: &str, (major, minor): (u32, u32)) -> Result<PathBuf> {
+        let name = format!("gcc-{platform}");
+        let packages = [format!("gcc_impl_linux-{platform}=14"), format!("sysroot_linux-{platform}={major}.{minor}")];
+        self.once(&name, &packages.join(" "), |dir| {
+            create_conda_prefix(dir, &packages.each_ref().map(String::as_str))?;
+            // That file has every program search this prefix for libraries.
+            run(Command::new("find").arg(dir.join("lib/gcc")).args(["-name", "specs", "-delete"]))
+        })?;
+        Ok(self.dir.join(name))
+    }
+
+    /// A small system of this machine's release of Debian, with systemd and what EMR's and Ambari's nodes have.
+    pub(crate) fn debian_system(&self) -> Result<PathBuf> {
+        let packages =
+            "--include=systemd,dbus,sudo,curl,jq,iproute2,libcap2-bin,procps,libgssapi-krb5-2,ca-certificates,rpm";
+        self.once("system", packages, |dir| {
+            Self::require("debootstrap", "debootstrap")?;
+            let release = run(Command::new("sh").args(["-c", ". /etc/os-release && echo $VERSION_CODENAME"]))?;
+            // If it is cut off, its mounts go with it.
+            run(Command::new("unshare")
+                .args(["--mount", "debootstrap", "--variant=minbase", packages, release.trim()])
+                .arg(dir))
+        })?;
+        Ok(self.dir.join("system"))
+    }
+
     /// Where the files of a Debian package are. It is only unpacked, so that no service of it starts.
-    pub(crate) fn debian(&self, package: &str) -> Result<PathBuf> {
+    pub fn debian(&self, package: &str) -> Result<PathBuf> {
         self.once(package, package, |dir| {
             let download = tempfile::tempdir()?;
             if is_root() {
@@ -100,10 +140,7 @@ impl Tools {
     }
 
     fn install_from_conda(&self, name: &str, packages: &[&str]) -> Result<()> {
-        self.once(name, &packages.join(" "), |dir| {
-            let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-            run(Command::new("micromamba").args(create).arg(dir).args(packages))
-        })
+        self.once(name, &packages.join(" "), |dir| create_conda_prefix(dir, packages))
     }
 
     /// Installs anew when `recipe` has changed, or when an earlier attempt was cut off.
@@ -121,8 +158,17 @@ impl Tools {
     }
 }
 
-/// Found at run time, since one build may serve several checkouts.
+fn create_conda_prefix(dir: &Path, packages: &[&str]) -> Result<String> {
+    let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+    run(Command::new("micromamba").args(create).arg(dir).args(packages))
+}
+
 fn own_file(path: &str) -> PathBuf {
+    checkout("xtask").join(path)
+}
+
+/// A path in the checkout. It is found at run time, since one build may serve several checkouts.
+pub fn checkout(path: &str) -> PathBuf {
     let here = std::env::current_dir().unwrap_or_default();
-    here.ancestors().map(|dir| dir.join("xtask").join(path)).find(|file| file.exists()).unwrap_or_default()
+    here.ancestors().find(|dir| dir.join("xtask/python").exists()).unwrap_or(&here).join(path)
 }

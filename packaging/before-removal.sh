@@ -1,0 +1,12 @@
+#!/bin/sh
+set -e
+
+# dpkg says "remove", and rpm counts the versions that stay. An upgrade runs this too.
+if [ "$1" = remove ] || [ "$1" = 0 ]; then
+    if [ -d /run/systemd/system ]; then
+        systemctl stop howdah-agent.service howdah-server.service
+        systemctl disable howdah-agent.service howdah-server.service
+        rm -rf /usr/lib/systemd/system/howdah-agent.service.d /usr/lib/systemd/system/howdah-server.service.d
+    fi
+    echo "howdah's data directory and archive are kept."
+fi

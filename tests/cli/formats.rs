@@ -1,0 +1,121 @@
+//! What earlier versions have stored opens whole, and what later ones store is refused untouched.
+
+#![cfg(target_os = "linux")]
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use xtask::formats::{POINTS, START_MS, TASKS};
+use xtask::{Howdah, checkout, http, wait_for};
+
+use crate::suite::{files_in, history};
+
+/// Each was written once by `cargo xtask formats`, and must never change.
+const KEPT: &str = "tests/cli/testdata/formats";
+
+fn copy_of(dir: &Path) -> Result<Howdah> {
+    let howdah = xtask::formats::machine(env!("CARGO_BIN_EXE_howdah").as_ref())?;
+    files_in(dir)?.iter().try_for_each(|(name, bytes)| howdah.write(name, bytes))?;
+    Ok(howdah)
+}
+
+#[test]
+fn every_kept_archive_and_data_directory_opens_whole() -> Result<()> {
+    let versions: Vec<_> = checkout(KEPT).read_dir()?.collect::<Result<_, _>>()?;
+    assert!(!versions.is_empty());
+    for version in versions {
+        let howdah = copy_of(&version.path())?;
+        let value = |query: &str| anyhow::Ok(howdah.rows("", &format!("SELECT {query}"))?[0]["v"].take());
+        let check_points = |count: i64| {
+            let total = json!((count * (count - 1) / 2) as f64);
+            assert_eq!(value("sum(value) AS v FROM points WHERE metric = 'kept'")?, total);
+            for table in ["RECORD_MINUTE", "RECORD_HOURLY", "RECORD_DAILY"] {
+                assert_eq!(
+                    value(&format!("sum(METRIC_SUM) AS v FROM METRIC_{table}_UUID WHERE METRIC_NAME = 'kept'"))?,
+                    total
+                );
+            }
+            anyhow::Ok(())
+        };
+        check_points(POINTS - 1)?;
+        assert_eq!(history(&howdah, "app-1")?[0].0, "new");
+        assert!(howdah.run("apps")?.contains("of YARN") && howdah.status()?["sources"][0]["objects"] == 1);
+
+        let (started_ms, mut up) = (crate::now_ms(), howdah.serve("up --send-interval 100ms")?);
+        wait_for("the spool", || Ok(files_in(&howdah.path("data/spool"))?.is_empty()))?;
+        let jobs =
+            http::get(&format!("{}/api/v1/applications/app-1/jobs", up.url), &[("Authorization", "Bearer secret")])?;
+        assert_eq!(jobs.json()?[0]["numCompletedTasks"], TASKS);
+        howdah.run("compact")?;
+        assert!(up.daemon.stop()?.success() && !up.daemon.output().contains("WARN"), "{}", up.daemon.output());
+        check_points(POINTS)?;
+        let spooled =
+            format!("count(*) > 0 AS v FROM points WHERE app = 'HOST' AND time < to_timestamp_millis({started_ms})");
+        for (query, expected) in [
+            (&*spooled, json!(true)),
+            ("count(*) AS v FROM CONTAINER_METRICS", json!(2)),
+            ("min(START_TIME) AS v FROM METRICS_METADATA_UUID WHERE TYPE = 'COUNTER'", json!(START_MS)),
+            ("sum(METRIC_SUM) AS v FROM METRIC_RECORD_DAILY_UUID WHERE METRIC_NAME = 'imported'", json!(5.0)),
+        ] {
+            assert_eq!(value(query)?, expected, "{query}");
+        }
+        assert_eq!(files_in(&howdah.path("archive/c/sparklogs"))?, files_in(&howdah.path("logs"))?);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name_and_left_untouched() -> Result<()> {
+    type Raise = fn(&mut Vec<u8>);
+    let of_json: Raise = |bytes| *bytes = json!({"format": 2, "more": true}).to_string().into();
+    let of_wal: Raise = |bytes| {
+        bytes[8] = 2;
+        let checksum = crc_fast::crc32_iscsi(&bytes[..28]).to_le_bytes();
+        bytes[28..32].copy_from_slice(&checksum);
+    };
+    let of_table: Raise =
+        |bytes| *bytes = String::from_utf8_lossy(bytes).replace(r#"format":"1""#, r#"format":"2""#).into();
+    let cases: [(&str, Raise, &str); 10] = [
+        ("data/agent.json", of_json, "up"),
+        ("data/sampler.json", of_json, "up"),
+        ("data/server.json", of_json, "up"),
+        ("data/wal/archive.json", of_json, "up"),
+        (".wal", of_wal, "up"),
+        (
+            ".spool",
+            |bytes| bytes.splice(8.., *b"\x02\0\0\0another frame").for_each(drop),
+            "agent --collector 127.0.0.1:1",
+        ),
+        (".sqlite", |bytes| (bytes[63], bytes[71]) = (2, 2), "agent"),
+        ("metrics/terms.json", of_json, "up"),
+        ("hosts/_delta_log/00000000000000000000.json", of_table, "up"),
+        ("yarn/application_1_0000.json", of_json, "apps"),
+    ];
+    for (end, raise, command) in cases {
+        let howdah = copy_of(&checkout(KEPT).join("1"))?;
+        let (name, mut bytes) =
+            files_in(&howdah.path(""))?.into_iter().find(|(name, _)| name.ends_with(end)).context(end)?;
+        raise(&mut bytes);
+        howdah.write(&name, &bytes)?;
+        let archive = files_in(&howdah.path("archive"))?;
+        let outcome = howdah.attempt(command)?;
+        assert!(outcome.code == Some(1) && outcome.stderr.contains("newer howdah"), "{name}: {outcome:?}");
+        assert!(std::fs::read(howdah.path(&name))? == bytes && files_in(&howdah.path("archive"))? == archive, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_kept_data_has_a_version_in_every_file_of_json() -> Result<()> {
+    let files = files_in(&checkout(KEPT).join("1"))?;
+    let own: Vec<_> = files
+        .iter()
+        .filter(|(name, _)| name.contains(".json") && !name.contains("_delta_log") && !name.contains("/1/"))
+        .collect();
+    assert!(own.len() >= 8);
+    for (name, bytes) in own {
+        assert_eq!(serde_json::from_slice::<Value>(bytes)?["format"], 1, "{name}");
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Input past each limit of docs/limits.md, against a server that is killed if it takes 1 GiB or two minutes of CPU.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use anyhow::Result;
+use serde_json::json;
+use xtask::{Cgroup, EventLog, Running, http, wait_for};
+
+use crate::suite::machine;
+
+const BEARER: [(&str, &str); 1] = [("Authorization", "Bearer secret")];
+const OPEN_FILES: usize = 400;
+
+/// The reply to these bytes, whether or not all of them are taken.
+fn exchange(server: &Running, request: &[u8]) -> Result<String> {
+    let (mut stream, mut reply) = (TcpStream::connect(server.url.trim_start_matches("http://"))?, vec![0; 4096]);
+    stream.write_all(request).ok();
+    let len = stream.read(&mut reply)?;
+    Ok(String::from_utf8_lossy(&reply[..len]).into_owned())
+}
+
+#[test]
+fn input_past_each_limit_is_refused_by_name_and_harms_nothing() -> Result<()> {
+    let (group, mut howdah, now_ms) =
+        (Cgroup::with_memory(1 << 30)?, machine()?, chrono::Utc::now().timestamp_millis());
+    howdah.wrapper =
+        [group.wrapper(), vec!["/usr/bin/prlimit".into(), "--cpu=120".into(), format!("--nofile={OPEN_FILES}")]]
+            .concat();
+    howdah.set("HOWDAH_TOKEN", "secret");
+    let server = howdah.serve("serve --sql-time-limit 5s")?;
+    let entry = |name: &str, points: &str| {
+        format!(r#"{{"metricname":"{name}","appid":"a","hostname":"h","metrics":{{{points}}}}}"#)
+    };
+    let post = |entries: &str| http::post(&server.metrics_url(), &format!(r#"{{"metrics":[{entries}]}}"#));
+    let query = |rest: &str| http::get(&format!("{}{rest}", server.metrics_url()), &[]);
+    let sql = |text: &str| http::send("POST", &format!("{}/api/sql", server.url), &BEARER, text.as_bytes());
+    // The cgroup allows an answer 524,288 points.
+    let points: Vec<_> = (0..530_000).map(|age| format!(r#""{}":1"#, now_ms - age)).collect();
+    post(&entry("long", &points.join(",")))?.json()?;
+
+    let (deep, many) = ("[".repeat(1_000_000) + &"]".repeat(1_000_000), vec!["{}"; 300_000].join(","));
+    let containers = format!("{}/ws/v1/timeline/containermetrics", server.url);
+    for (what, reply, status, expected) in [
+        ("body", post(&" ".repeat(65 << 20))?, 413, "larger than 64 MiB"),
+        ("nesting", post(&deep)?, 200, "entry 0"),
+        ("nesting in a container", http::post(&containers, &format!("[{deep}]"))?, 200, "longer than 65536 bytes"),
+        ("bad entries", post(&many)?, 200, "and 299900 more"),
+        ("name", post(&entry(&"n".repeat(2049), ""))?, 200, "longer than 2048 bytes"),
+        (
+            "answer",
+            query(&format!("?metricNames=long&hostname=h&startTime={}&endTime={}", now_ms - 600_000, now_ms + 1))?,
+            400,
+            "more than 524288 points",
+        ),
+        (
+            "rows",
+            query("?metricNames=long&hostname=h&startTime=1&endTime=1800000000&precision=seconds")?,
+            400,
+            "PrecisionLimit",
+        ),
+        ("pattern", query("/metadata?metricName=((a%7B1000%7D)%7B1000%7D)%7B1000%7D")?, 400, "metricName"),
+        ("SQL's nesting", sql(&format!("SELECT {}1{}", "(".repeat(4000), ")".repeat(4000)))?, 400, "ecursion"),
+        ("SQL's text", sql(&format!("SELECT 1{}", "+1".repeat(20_000)))?, 400, "10"),
+        (
+            "SQL's time",
+            sql("SELECT count(*) FROM points a, points b WHERE a.value + b.value < 0")?,
+            400,
+            "--sql-time-limit",
+        ),
+    ] {
+        assert!(
+            reply.status == status && reply.text.contains(expected),
+            "{what}: {} {:.500}",
+            reply.status,
+            reply.text
+        );
+    }
+
+    let head = "POST /ws/v1/timeline/metrics HTTP/1.1\r\nContent-Type: application/json\r\n";
+    let chunks = format!("100000\r\n{}\r\n", " ".repeat(1 << 20)).repeat(65);
+    for (request, status) in [
+        (format!("{head}Content-Length: 1000000000000\r\n\r\n"), "413"),
+        (format!("{head}Transfer-Encoding: chunked\r\n\r\n{chunks}0\r\n\r\n"), "413"),
+        (format!("GET /{} HTTP/1.1\r\n\r\n", "a".repeat(70_000)), "414"),
+        (format!("GET / HTTP/1.1\r\nCookie: {}", "a".repeat(128 << 10)), "431"),
+    ] {
+        assert!(exchange(&server, request.as_bytes())?.starts_with(&format!("HTTP/1.1 {status}")), "{request:.90}");
+    }
+    let held: Vec<_> = (0..OPEN_FILES / 4 * 3)
+        .map(|_| TcpStream::connect(server.url.trim_start_matches("http://")))
+        .collect::<Result<_, _>>()?;
+    assert!(exchange(&server, b"GET /-/ready HTTP/1.1\r\n\r\n")?.contains("as many connections as"));
+    drop(held);
+    wait_for("room for a connection", || Ok(query("/hosts").is_ok_and(|reply| reply.status == 200)))?;
+
+    for (name, bytes, expected) in bombs(now_ms)? {
+        howdah.write(&format!("data/archive/local/sparklogs/{name}"), bytes)?;
+        let page = http::get(&format!("{}/clusters/local/applications/{name}", server.url), &BEARER)?.text;
+        assert!(page.contains(expected), "{name}: {page}");
+    }
+    assert_eq!(post(&entry("long", &format!(r#""{}":2"#, now_ms + 5)))?.json()?, json!({"errors": []}));
+    Ok(())
+}
+
+/// Small logs that unpack to gigabytes: each one's name, bytes, and what its page says.
+fn bombs(now_ms: i64) -> Result<[(&'static str, Vec<u8>, &'static str); 2]> {
+    let start = |id| EventLog::start(id, id, "h", now_ms).text.into_bytes();
+    let megabyte = zstd::encode_all(&vec![b'x'; 1 << 20][..], 1)?;
+    let line =
+        [zstd::encode_all(&start("line")[..], 1)?, megabyte.repeat(2000), zstd::encode_all(&b"\n"[..], 1)?].concat();
+    let text = start("block");
+    let lzf =
+        [&b"ZV\0"[..], &u16::try_from(text.len())?.to_be_bytes(), &text, b"ZV\x01\0\x03\xff\xff\xe0\xff\xff"].concat();
+    Ok([("line", line, "256 MiB"), ("block", lzf, "damaged")])
+}

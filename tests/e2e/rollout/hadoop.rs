@@ -1,0 +1,86 @@
+//! The guides for plain Hadoop and for Kerberos, and those that go on from there.
+
+use anyhow::Result;
+use serde_json::json;
+use xtask::{EventLog, Hdfs, HdfsOptions, Kdc, Machine, Spark, wait_for};
+
+use super::{Guide, Site, open_page, set_up_hadoop};
+
+pub const HDFS_IS_A_SUPERUSER: (&str, &str) =
+    ("hadoop.user.group.static.mapping.overrides", "hdfs=supergroup;howdah=supergroup");
+
+/// In a directory that others may not read.
+fn add_a_log(hdfs: &Hdfs) -> Result<()> {
+    let (mut log, mut client) =
+        (EventLog::start("app-1", "the job", "core1", chrono::Utc::now().timestamp_millis()), hdfs.client()?);
+    log.run_job(3, &json!({}));
+    client.write(&format!("{}/app-1", Spark::LOG_DIR), log.end().as_bytes())?;
+    client.call("give", &[Spark::LOG_DIR, "spark", "700"]).map(drop)
+}
+
+fn eventually(machine: &Machine, script: &str) -> Result<()> {
+    wait_for(script, || Ok(machine.attempt(script)?.code == Some(0))).or_else(|_| machine.sh(script).map(drop))
+}
+
+#[test]
+fn a_plain_cluster_is_recorded_looked_after_and_read_by_the_guides() -> Result<()> {
+    let (site, mut guide) = (Site::enter()?, Guide::open("hadoop.md")?);
+    let hdfs = Hdfs::start(&site.tools, &HdfsOptions { settings: &[HDFS_IS_A_SUPERUSER], ..HdfsOptions::default() })?;
+    add_a_log(&hdfs)?;
+    let machines = [site.installed_machine(0)?, site.installed_machine(1)?];
+    let ([master, core], on_all) =
+        (&machines, |script: String| machines.iter().try_for_each(|machine| eventually(machine, &script)));
+    // The test's NameNode is on the first machine's loopback.
+    set_up_hadoop(master, &hdfs)?;
+    on_all(guide.next()?)?;
+    master.sh(&guide.next()?)?;
+    (0..3).try_for_each(|_| on_all(guide.next()?))?;
+    guide.finish()?;
+
+    let mut guide = Guide::open("settings.md")?;
+    master.sh(&guide.next()?)?;
+    eventually(master, "sudo journalctl --unit howdah-agent | grep 'settings reloaded'")?;
+    guide.finish()?;
+
+    let mut guide = Guide::open("troubleshooting.md")?;
+    assert!(master.sh(&guide.next()?)?.starts_with("HOWDAH OK"));
+    assert!(master.sh(&guide.next()?)?.contains("\nhowdah_disk_free_bytes "));
+    eventually(
+        core,
+        r#"curl -s master.example.com:6188/metrics | grep 'logs_lag_seconds{host="master.example.com"}'"#,
+    )?;
+    guide.finish()?;
+
+    let mut guide = Guide::open("sql.md")?;
+    for expected in ["core1.example.com", "cpu_user", "rows_read"] {
+        assert!(master.sh(&guide.next()?)?.contains(expected), "{expected}");
+    }
+    guide.finish()?;
+
+    let mut guide = Guide::open("archive.md")?;
+    master.sh("sudo systemctl stop howdah-agent howdah-server")?;
+    open_page(core, &guide.next()?, "the job")?;
+    assert!(core.sh(&guide.next()?)?.contains("master.example.com"));
+    assert!(core.sh(&guide.next()?)?.contains("prod/metrics: merged"));
+    guide.finish()
+}
+
+#[test]
+fn a_secured_cluster_is_recorded_by_the_guide() -> Result<()> {
+    let (site, mut guide) = (Site::enter()?, Guide::open("kerberos.md")?);
+    let (kdc, settings) =
+        (Kdc::start(&site.tools)?, &[HDFS_IS_A_SUPERUSER, ("dfs.data.transfer.protection", "privacy")]);
+    let hdfs = Hdfs::start(&site.tools, &HdfsOptions { kdc: Some(&kdc), settings, ..HdfsOptions::default() })?;
+    add_a_log(&hdfs)?;
+    let master = site.installed_machine(0)?;
+    set_up_hadoop(&master, &hdfs)?;
+    master.write("/etc/krb5.conf", std::fs::read(kdc.config())?)?;
+    master.write("/home/hadoop/howdah.keytab", std::fs::read(kdc.add("howdah/master.example.com", "1h")?)?)?;
+    master.sh(&Guide::open("hadoop.md")?.next()?)?;
+    master.sh("sudo systemctl start howdah-server")?;
+
+    master.sh(&guide.next()?)?;
+    eventually(&master, &guide.next()?)?;
+    assert!(master.sh("sudo howdahctl verify")?.contains("1 file"));
+    guide.finish()
+}

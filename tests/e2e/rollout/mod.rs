@@ -1,0 +1,132 @@
+//! The packages and the guides, on machines with systemd. Each command of a guide is run as it is written.
+
+mod ambari;
+mod emr;
+mod hadoop;
+mod install;
+mod stand_in_ambari;
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use xtask::package::{Architecture, Contents, Staged};
+use xtask::{Daemon, Hdfs, Machine, Network, Tools, checkout, proxy, run};
+
+use crate::places::Bucket;
+use crate::suite::files_in;
+
+const BUCKET: &str = "my-bucket";
+const ARCHIVE: &str = "s3://my-bucket/howdah";
+
+/// Of the binaries under test.
+struct Packages {
+    deb: PathBuf,
+    rpm: PathBuf,
+    tarball: PathBuf,
+    /// The same under a later version.
+    upgrade: PathBuf,
+}
+
+/// The shell blocks of a page of the docs.
+struct Guide {
+    page: &'static str,
+    blocks: VecDeque<String>,
+}
+
+/// A network, and a bucket that its machines can reach.
+struct Site {
+    bucket: Bucket,
+    network: Network,
+    tools: Tools,
+}
+
+impl Packages {
+    fn get() -> Result<&'static Self> {
+        static BUILT: LazyLock<Result<Packages>> = LazyLock::new(Packages::build);
+        BUILT.as_ref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    fn build() -> Result<Self> {
+        let (out, stripped) = (Path::new(env!("CARGO_TARGET_TMPDIR")), tempfile::tempdir()?);
+        let (native, binaries) = (Path::new(env!("CARGO_BIN_EXE_howdah")), stripped.path());
+        for (name, binary) in [("howdah", native), ("howdah-slim", Path::new(env!("CARGO_BIN_EXE_howdah-slim")))] {
+            run(Command::new("strip").arg(binary).arg("-o").arg(binaries.join(name)))?;
+        }
+        let contents =
+            Contents { binaries, native, architecture: Architecture::native()?, version: env!("CARGO_PKG_VERSION") };
+        let staged = Staged::new(&contents)?;
+        let upgrade = Staged::new(&Contents { version: "99.0.0", ..contents })?.deb(out)?;
+        Ok(Self { deb: staged.deb(out)?, rpm: staged.rpm(out)?, tarball: staged.tarball(out)?, upgrade })
+    }
+}
+
+impl Guide {
+    fn open(page: &'static str) -> Result<Self> {
+        let text = std::fs::read_to_string(checkout("docs").join(page))?;
+        let blocks = text.split("```sh\n").skip(1).filter_map(|rest| Some(rest.split("```").next()?.to_owned()));
+        Ok(Self { page, blocks: blocks.collect() })
+    }
+
+    fn next(&mut self) -> Result<String> {
+        self.blocks.pop_front().with_context(|| format!("{} has fewer commands than its test", self.page))
+    }
+
+    fn finish(self) -> Result<()> {
+        ensure!(self.blocks.is_empty(), "no test runs these commands of {}: {:?}", self.page, self.blocks);
+        Ok(())
+    }
+}
+
+impl Site {
+    fn enter() -> Result<Self> {
+        let tools = Tools::install()?;
+        Packages::get()?;
+        let (network, bucket) = (Network::enter(&tools)?, Bucket::start(&tools)?);
+        bucket.runtime.block_on(bucket.s3.create_bucket().bucket(BUCKET).send())?;
+        proxy::forward(Network::FIRST_ADDRESS, bucket.minio.port)?;
+        Ok(Self { bucket, network, tools })
+    }
+
+    /// Each as `NAME=value`.
+    fn aws_variables(&self) -> Vec<String> {
+        let spelt =
+            |(name, value): (&str, String)| format!("{name}={}", value.replace("127.0.0.1", Network::FIRST_ADDRESS));
+        self.bucket.minio.environment().into_iter().map(spelt).collect()
+    }
+
+    /// With the deb installed, and the bucket's keys for the services and for the user.
+    fn installed_machine(&self, index: usize) -> Result<Machine> {
+        let (machine, variables) = (self.network.boot(index)?, self.aws_variables().join("\n"));
+        machine.give(&Packages::get()?.deb)?;
+        machine.write("/etc/profile.d/aws.sh", format!("set -a\n{variables}\nHOWDAH_TOKEN=secret\nset +a\n"))?;
+        machine.sh(&format!(
+            "sudo dpkg --install howdah_*.deb; printf '%s\\r\\n' '{variables}' 'HOWDAH_TOKEN=\"secret\"' HOWDAH_SAMPLE_INTERVAL=1s \
+             HOWDAH_SEND_INTERVAL=1s | sudo tee --append /etc/howdah/environment"
+        ))?;
+        Ok(machine)
+    }
+}
+
+fn set_up_hadoop(machine: &Machine, hdfs: &Hdfs) -> Result<()> {
+    files_in(&hdfs.conf_dir())?
+        .iter()
+        .try_for_each(|(name, bytes)| machine.write(&format!("/etc/hadoop/conf.new/{name}"), bytes))?;
+    machine.sh("sudo mv /etc/hadoop/conf.new /etc/hadoop/conf").map(drop)
+}
+
+/// Starts a command that prints a link, and returns the page behind it once that has `expected`.
+fn open_page(machine: &Machine, script: &str, expected: &str) -> Result<String> {
+    let mut daemon = machine.start(script)?;
+    let link = |daemon: &Daemon| Some(daemon.output().split_once("Open ")?.1.split_whitespace().next()?.to_owned());
+    daemon.wait_for("the link", |daemon| Ok(link(daemon).is_some()))?;
+    let (link, mut page) = (link(&daemon).unwrap_or_default(), String::new());
+    let fetch =
+        format!(r#"curl --fail --silent --location --cookie "" -H "Authorization: Bearer $HOWDAH_TOKEN" '{link}'"#);
+    daemon.wait_for(expected, |_| machine.sh(&fetch).map(|text| page = text).map(|()| page.contains(expected)))?;
+    machine.sh("pkill --signal INT --uid hadoop --exact howdah")?;
+    ensure!(daemon.wait()?.success(), "{}", daemon.output());
+    Ok(page)
+}

@@ -1,0 +1,115 @@
+//! The part of Ambari that howdah-ambari uses. As in the real one, a component is started while its
+//! pid files name live processes, and an order to reach the state that it is in does nothing.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use xtask::{Machine, Network};
+
+/// `admin:a "hard" one`
+const LOGIN: &str = "Basic YWRtaW46YSAiaGFyZCIgb25l";
+pub const PASSWORD: &str = r#"a "hard" one"#;
+pub const COLLECTOR: &str = "METRICS_COLLECTOR";
+pub const MONITOR: &str = "METRICS_MONITOR";
+
+pub struct Ambari<'a> {
+    machine: &'a Machine,
+    listener: TcpListener,
+    pub in_maintenance: BTreeMap<String, bool>,
+    /// By id: each one's name, and whether it is enabled.
+    pub alerts: Vec<(&'static str, bool)>,
+}
+
+impl<'a> Ambari<'a> {
+    /// The components are the units `METRICS_COLLECTOR` and `METRICS_MONITOR` of `machine`.
+    pub fn start(machine: &'a Machine) -> Result<Self> {
+        let listener = TcpListener::bind((Network::FIRST_ADDRESS, 8080))?;
+        listener.set_nonblocking(true)?;
+        let alerts = vec![
+            ("ams_metrics_collector_process", true),
+            ("ams_metrics_collector_hbase_master_process", true),
+            ("ams_metrics_collector_hbase_master_cpu", false),
+        ];
+        let ambari = Self { machine, listener, in_maintenance: BTreeMap::new(), alerts };
+        [COLLECTOR, MONITOR].into_iter().try_for_each(|component| ambari.move_to(component, "STARTED"))?;
+        Ok(ambari)
+    }
+
+    /// Answers while `script` runs.
+    pub fn during(&mut self, script: &str) -> Result<xtask::Outcome> {
+        let machine = self.machine;
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| machine.attempt(script));
+            while !run.is_finished() {
+                match self.listener.accept() {
+                    Ok((client, _)) => self.serve(&client)?,
+                    Err(_) => std::thread::sleep(std::time::Duration::from_millis(20)),
+                }
+            }
+            run.join().ok().context("it panicked")?
+        })
+    }
+
+    pub fn state(&self, component: &str) -> Result<&'static str> {
+        let check = format!("for file in {}; do sudo kill -0 $(cat $file); done", pid_files(component));
+        Ok(if self.machine.attempt(&check)?.code == Some(0) { "STARTED" } else { "INSTALLED" })
+    }
+
+    fn move_to(&self, component: &str, state: &str) -> Result<()> {
+        if self.state(component)? != state {
+            let (files, pid) = (pid_files(component), format!("systemctl show --value --property=MainPID {component}"));
+            self.machine.sh(&match state {
+                "STARTED" => format!("sudo systemctl start {component}; for file in {files}; do {pid} | sudo install -D /dev/stdin $file; done"),
+                _ => format!("sudo systemctl stop {component}; sudo rm {files}"),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, mut client: &TcpStream) -> Result<()> {
+        let (mut request, mut head) = (BufReader::new(client), String::new());
+        while request.read_line(&mut head)? > 2 {}
+        let body_len = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).unwrap_or(0);
+        let body = std::io::read_to_string(request.take(body_len))?;
+        ensure!(head.contains("X-Requested-By: "), "Ambari refuses a request without this header: {head}");
+        let target = head.split(' ').nth(1).and_then(|target| target.strip_prefix("/api/v1/clusters/prod/"));
+        let reply = match target.filter(|_| head.contains(LOGIN)) {
+            Some(target) => {
+                format!("200 OK\r\n\r\n{}", self.answer(target, &serde_json::from_str(&body).unwrap_or_default())?)
+            }
+            None => "403 Forbidden\r\n\r\n".to_owned(),
+        };
+        Ok(write!(client, "HTTP/1.0 {reply}")?)
+    }
+
+    fn answer(&mut self, target: &str, body: &Value) -> Result<Value> {
+        if let Some(id) = target.strip_prefix("alert_definitions/") {
+            self.alerts[id.parse::<usize>()?].1 = body["AlertDefinition/enabled"].as_bool().context("no change")?;
+            return Ok(Value::Null);
+        }
+        if let Some(query) = target.strip_prefix("alert_definitions?AlertDefinition/name=") {
+            let named = self.alerts.iter().enumerate().filter(|(_, (name, _))| query.starts_with(&format!("{name}&")));
+            let items: Vec<_> =
+                named.map(|(id, (_, enabled))| json!({"AlertDefinition": {"id": id, "enabled": enabled}})).collect();
+            return Ok(json!({ "items": items }));
+        }
+        let component =
+            target.strip_prefix("hosts/master.example.com/host_components/").and_then(|rest| rest.split('?').next());
+        let (component, change) =
+            (component.with_context(|| format!("Ambari has no {target}"))?, &body["Body"]["HostRoles"]);
+        change["state"].as_str().map(|state| self.move_to(component, state)).transpose()?;
+        self.in_maintenance
+            .extend(change["maintenance_state"].as_str().map(|state| (component.to_owned(), state == "ON")));
+        Ok(json!({"HostRoles": {"state": self.state(component)?}}))
+    }
+}
+
+fn pid_files(component: &str) -> &'static str {
+    match component {
+        COLLECTOR => "/var/run/ambari-metrics-collector/{ambari-metrics-collector,hbase-ams-master}.pid",
+        _ => "/var/run/ambari-metrics-monitor/ambari-metrics-monitor.pid",
+    }
+}

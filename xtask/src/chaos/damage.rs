@@ -1,0 +1,141 @@
+//! A cut and a flipped bit in each kind of local file. It must start, lose only what the damage held, and say so.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use super::Plan;
+use super::auditor::HOUR_MS;
+use super::rig::Rig;
+use crate::{Sandbox, free_port, wait_for};
+
+/// Below the data directory.
+const KINDS: [&str; 13] = [
+    "wal/*.wal",
+    "archive/c/metrics/points/hour=*/*.parquet",
+    "archive/c/metrics/rollups/*/*/*.parquet",
+    "archive/c/metrics/metadata/*.parquet",
+    "wal/archive.json",
+    "outbox/*",
+    "spool/*.spool",
+    "ledger/*.sqlite*",
+    "history/*/*.index",
+    "history/*/*.catalog",
+    "*.json",
+    "token",
+    "locks/*",
+];
+
+pub(super) fn of_every_kind_of_file(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
+    let (mut rig, rounds) = (Rig::new(plan)?, plan.size(1, 8));
+    rig.start("")?;
+    for (round, (place, kind)) in
+        (0..rounds).flat_map(|round| KINDS.into_iter().enumerate().map(move |kind| (round, kind)))
+    {
+        let is_cut = (round + place) % 2 == 1;
+        let files = leave_files(&mut rig, sandbox, kind)?;
+        let file = files.choose(&mut rig.random).context("there is no such file")?;
+        let mut bytes = std::fs::read(file)?;
+        let at = rig.random.random_range(0..bytes.len());
+        if is_cut {
+            bytes.truncate(at);
+        } else {
+            bytes[at] ^= 1 << rig.random.random_range(0..8);
+        }
+        std::fs::write(file, bytes)?;
+        let damage = format!(
+            "{} of {}",
+            if is_cut { format!("a cut at {at}") } else { format!("a flip at {at}") },
+            file.display()
+        );
+        check_loss(&mut rig, kind, is_cut).context(damage)?;
+    }
+    rig.settle(&format!("{} damaged files", rounds * KINDS.len()))
+}
+
+/// Has it write a file of this kind, kills it, and returns all such files.
+fn leave_files(rig: &mut Rig, sandbox: &Sandbox, kind: &str) -> Result<Vec<PathBuf>> {
+    let pattern = rig.howdah.path("data").join(kind).display().to_string();
+    let find = || {
+        anyhow::Ok(
+            sandbox.sh(&format!("find {pattern} -size +0 || true"))?.lines().map(PathBuf::from).collect::<Vec<_>>(),
+        )
+    };
+    rig.write_log()?;
+    rig.post(4)?;
+    if kind.ends_with("parquet") {
+        // Only the newest files are sure to be in the table.
+        sandbox.sh(&format!("rm -f {0}.before; touch {0}.before", rig.howdah.path("data").display()))?;
+        rig.howdah.run("compact")?;
+    }
+    let _agent = match kind {
+        "spool/*.spool" => {
+            rig.server = None;
+            Some(rig.howdah.start(&format!(
+                "agent --collector 127.0.0.1:{} --sample-interval 100ms --send-interval 100ms",
+                free_port()?
+            ))?)
+        }
+        "token" => {
+            rig.howdah.unset("HOWDAH_TOKEN");
+            rig.start("")?;
+            None
+        }
+        _ => None,
+    };
+    wait_for(kind, || {
+        match kind {
+            "outbox/*" => rig.post(1).and_then(|()| {
+                std::fs::write(rig.howdah.path("data/outbox/left.parquet"), "PAR1 and more").map_err(Into::into)
+            })?,
+            "history/*/*.index" | "history/*/*.catalog" => {
+                drop(rig.get(&format!("/api/v1/applications/app-{}/jobs", rig.logs.count))?)
+            }
+            _ => {}
+        }
+        Ok(!find()?.is_empty())
+    })?;
+    rig.server = None;
+    let mut files = find()?;
+    if kind.contains("/points/") || kind.contains("/rollups/") {
+        let before = rig.howdah.path("data.before").metadata()?.modified()?;
+        files.retain(|file| file.metadata().and_then(|found| found.modified()).is_ok_and(|time| time >= before));
+        files.retain(|file| !file.to_string_lossy().contains("/flushed-"));
+    }
+    Ok(files)
+}
+
+fn check_loss(rig: &mut Rig, kind: &str, is_cut: bool) -> Result<()> {
+    rig.start("")?;
+    if kind == "token" {
+        ensure!(std::fs::read_to_string(rig.howdah.path("data/token"))?.trim().len() >= 32, "the token is short");
+        rig.howdah.set("HOWDAH_TOKEN", "chaos");
+        rig.start("")?;
+    }
+    // Dashboards meet the damage, as a user's would.
+    let (now_ms, url) = (chrono::Utc::now().timestamp_millis(), rig.server()?.metrics_url());
+    for (precision, host) in
+        ["seconds", "minutes", "hours", "days"].into_iter().flat_map(|precision| [(precision, "h1"), (precision, "")])
+    {
+        let range = format!("startTime={}&endTime={now_ms}&precision={precision}", now_ms - 30 * HOUR_MS);
+        crate::http::get(&format!("{url}?metricNames=m%25&appId=chaos&hostname={host}&{range}"), &[])?.json()?;
+    }
+    let (lost, said) = (rig.take_lost()?, rig.server()?.daemon.output());
+    let is_named = said.contains(" lost") && said.contains(" UTC") || said.contains("the start of the file");
+    let hours: std::collections::BTreeSet<i64> = lost.iter().map(|(_, points)| points[0].0 / HOUR_MS).collect();
+    let is_in_bounds = match kind {
+        // A cut between two posts, or in the header, cannot be told from a file that ends there.
+        "wal/*.wal" => is_cut || lost.is_empty() || lost.len() == 1 && is_named,
+        _ => lost.is_empty() || kind.contains("/points/") && hours.len() == 1 && is_named,
+    };
+    ensure!(is_in_bounds, "{} posts are lost, and it says:\n{said}", lost.len());
+    ensure!(
+        kind != "spool/*.spool" || said.contains("the samples of one send are lost") || !is_cut,
+        "it says:\n{said}"
+    );
+    rig.points.repeat_unanswered(&url).map_err(anyhow::Error::msg)?;
+    rig.flush()?;
+    wait_for("a status with no fault", || Ok(matches!(rig.howdah.attempt("status")?.code, Some(0 | 1))))
+}
