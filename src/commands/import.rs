@@ -9,12 +9,14 @@ use chrono::DateTime;
 use importer::{Ams, Import, Tally};
 use indicatif::{ProgressBar, ProgressStyle};
 use monitor::Http;
+use series::RetentionWish;
 use store::Store;
 use web::TABLES;
 
 use super::exit_code;
 use super::server::{access_to, open_store};
-use crate::settings::{Common, ImportAms};
+use crate::ams_site::AmsSite;
+use crate::settings::{Blame, Common, ImportAms};
 use crate::signals::Signals;
 use crate::terminal::{complain, count, remark, say};
 
@@ -34,8 +36,12 @@ pub async fn run(common: &Common, settings: &ImportAms) -> anyhow::Result<ExitCo
 
 async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow::Result<ExitCode> {
     let (tables, access) = (common.cluster()?.1.join(TABLES), common.access()?);
+    let site = settings.ams_site.as_deref().map(AmsSite::read).transpose().blame("ams-site")?.unwrap_or_default().site;
     let ams = Ams::connect(settings.url.clone(), Http::new(access.hadoop_identity.clone())?, settings.rate).await?;
-    let (access, wish) = (access_to(common, &tables).await?, settings.retention.wish());
+    let (access, wish) = (
+        access_to(common, &tables).await?,
+        RetentionWish { at_least: site.retention_days, ..settings.retention.wish() },
+    );
     let store = open_store(Store::lock(scratch)?, &access, &tables, wish, crate::viewing::budget()).await?;
     let mut import = Import::new(ams, &store).await?;
 

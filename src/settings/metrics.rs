@@ -3,6 +3,7 @@
 #![expect(clippy::doc_markdown, reason = "these comments are the text of --help")]
 
 use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
@@ -78,6 +79,9 @@ pub struct ImportAms {
     /// The most requests in a second. After each, AMS also gets a rest as long as it took
     #[arg(long, value_name = "COUNT", default_value = "20")]
     pub rate: NonZeroU32,
+    /// Keep rows at least as long as this ams-site.xml has AMS keep them
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub ams_site: Option<PathBuf>,
     #[command(flatten)]
     pub retention: RetentionChanges,
 }

@@ -147,6 +147,7 @@ pub struct Common {
 }
 
 #[derive(Args, Clone, PartialEq)]
+#[expect(clippy::struct_field_names, reason = "a field is named as its flag")]
 pub struct Server {
     /// The address to listen on. Any but loopback needs --allow [default: that of --ams-site, or 127.0.0.1:6188]
     #[arg(long, value_name = "ADDR", value_parser = values::address)]

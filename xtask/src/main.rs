@@ -101,19 +101,18 @@ fn chaos(words: &[String]) -> Result<()> {
 
 /// An input that breaks a parser lands among its cases, where `cargo test` runs it from then on.
 fn fuzz(seconds: &str) -> Result<()> {
+    let mut outcome = Ok(());
     for cases in checkout("fuzz/cases").read_dir()? {
         let (cases, mut run) = (cases?, cargo("test --workspace --features fuzz/libfuzzer --test libfuzzer --"));
         let corpus = target_dir()?.join("fuzz").join(cases.file_name());
         std::fs::create_dir_all(&corpus)?;
         run.env("RUSTC_WORKSPACE_WRAPPER", checkout("fuzz/instrument.sh")).env("FUZZ_TARGET", cases.file_name());
         run.args([format!("-max_total_time={seconds}"), format!("-artifact_prefix={}/", cases.path().display())]);
-        follow(
-            run.args(["-timeout=10", "-rss_limit_mb=1024", "-verbosity=0", "-print_final_stats=1"])
-                .arg(corpus)
-                .arg(cases.path()),
-        )?;
+        run.args(["-timeout=10", "-rss_limit_mb=1024", "-verbosity=0", "-print_funcs=0", "-print_final_stats=1"]);
+        println!("{}", cases.file_name().display());
+        outcome = outcome.and(follow(run.arg(corpus).arg(cases.path())));
     }
-    Ok(())
+    outcome
 }
 
 fn screenshot() -> Result<()> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Details, Metric, Name, Point, Report, Series, Treatment};
+use crate::{Details, LAST_TIME_MS, Metric, Name, Point, Report, Series, Treatment};
 
 /// A list of [`Report`]s.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +73,16 @@ impl Reports {
             let (app, name, instance, host, kind, units) = (text(0), text(1), text(2), text(3), text(4), text(5));
             (Heading { app, name, instance, host, kind, units, skips_aggregation, treatment }, wide(&entry.points))
         })
+    }
+
+    /// Whether it could have been built by [`Self::push`]. One that was read from a file need not be.
+    pub fn is_consistent(&self) -> bool {
+        let is_in_bounds = |entry: &Entry| {
+            entry.texts.iter().all(|span| self.text.get(wide(span)).is_some())
+                && self.points.get(wide(&entry.points)).is_some()
+        };
+        self.entries.iter().all(is_in_bounds)
+            && self.points.iter().all(|point| (0..LAST_TIME_MS).contains(&point.time_ms))
     }
 
     /// How many points are of filtered metrics.

@@ -34,9 +34,20 @@ impl Store {
         work().await
     }
 
+    /// Mends what a scan has met, since that could only fail.
+    pub(crate) async fn mend_if_needed(&self) -> Result<(), Error> {
+        let is_needed = {
+            let stages = self.shared.read();
+            let parcels = stages.packed.iter().flat_map(|batch| &batch.parcels).map(|parcel| &parcel.file);
+            stages.archived.files().chain(parcels).any(|file| file.is_damaged())
+        };
+        if is_needed && !self.is_view() { Box::pin(self.mend()).await } else { Ok(()) }
+    }
+
     /// Deals with each file that has been found damaged.
     async fn mend(&self) -> Result<(), Error> {
-        let (outbox, mut tables) = (self.recorder()?.outbox.lock().await.clone(), self.tables.lock().await);
+        let outbox = self.recorder()?.outbox.lock().await.clone();
+        let mut tables = self.tables.lock().await;
         let batches = self.shared.read().packed.clone();
         for (place, batch) in batches.iter().enumerate() {
             let Some(parcel) = batch.parcels.iter().find(|parcel| parcel.file.is_damaged()) else { continue };
@@ -71,7 +82,7 @@ impl Tables {
     async fn set_aside(&mut self, file: &Arc<SeriesFile>, sealed_before_ms: i64) -> Result<Option<String>, Error> {
         let (bytes, old) = (file.read(0..u64::MAX).await?, &file.listed);
         // The damage may have been done on the way.
-        if sums::is_sound(&bytes) {
+        if !sums::is_damaged(&bytes) {
             return Ok(None);
         }
         let is_raw = old.partition("level").is_none();

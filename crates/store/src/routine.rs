@@ -125,6 +125,9 @@ impl Store {
         let (mut pause, mut next_sweep) = (UPKEEP_INTERVAL, Instant::now());
         loop {
             sleep(pause).await;
+            // Also while another does the upkeep, so that the clock has a past when it is our turn.
+            self.clock.has_leapt_ahead();
+            self.mend_if_needed().await.ok();
             if !self.shared.peers.get().is_none_or(Peers::is_first) {
                 *self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner) = None;
                 continue;

@@ -216,6 +216,7 @@ impl Store {
 
     /// The rows at a level as they are now, to be read in parts. What that takes is added to `effort`.
     pub async fn scan(&self, sought: Sought, effort: Arc<Effort>, now_ms: i64) -> Result<Scan, Error> {
+        self.mend_if_needed().await?;
         self.read(|| Scan::new(&self.shared, &sought, effort.clone(), now_ms)).await
     }
 

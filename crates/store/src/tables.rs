@@ -5,7 +5,7 @@ use std::sync::Arc;
 use archive::Storage;
 use series::{Bucket, Container, Point};
 
-use crate::catalog::{self, CatalogTables};
+use crate::catalog::CatalogTables;
 use crate::files::{self, SeriesFile};
 use crate::holdings::Archived;
 use crate::layout::{Level, period_of};
@@ -21,7 +21,8 @@ pub(crate) struct Tables {
     pub points: Table,
     pub rollups: Table,
     pub containers: Table,
-    pub names: CatalogTables,
+    names: CatalogTables,
+    mode: Mode,
     /// The last batch whose commit was begun.
     pub attempted: Option<Marker>,
     /// Set while recent files are copied to local disk.
@@ -40,11 +41,9 @@ impl Tables {
             Box::pin(CatalogTables::open(&storage, mode, &shared.catalog)),
         )?;
         let mut tables =
-            Self { storage, points, rollups, containers, names, attempted: None, outbox: None, published: None };
+            Self { storage, points, rollups, containers, names, mode, attempted: None, outbox: None, published: None };
         tables.publish(shared).await?;
-        if tables.names.has_damage() {
-            tokio::task::block_in_place(|| catalog::relearn(shared))?;
-        }
+        tables.relearn_names(shared).await?;
         shared.write().settled_version = tables.points.version().unwrap_or_default();
         Ok(tables)
     }
@@ -52,11 +51,23 @@ impl Tables {
     /// Catches up with all writers, and commits the names that are new here.
     ///
     /// Points go first: whoever changed them had committed their names, roll-ups and terms before.
-    pub async fn refresh(&mut self, shared: &Shared) -> Result<(), Error> {
+    pub async fn refresh(&mut self, shared: &Arc<Shared>) -> Result<(), Error> {
         self.points.refresh().await?;
-        self.names.sync(&shared.catalog).await?;
+        self.names.load(&shared.catalog).await?;
         self.rollups.refresh().await?;
+        self.relearn_names(shared).await?;
+        if self.mode == Mode::Record {
+            self.names.save(&shared.catalog).await?;
+        }
         self.publish(shared).await
+    }
+
+    async fn relearn_names(&mut self, shared: &Arc<Shared>) -> Result<(), Error> {
+        if self.names.lacks_names() {
+            self.publish(shared).await?;
+            tokio::task::block_in_place(|| self.names.relearn(shared))?;
+        }
+        Ok(())
     }
 
     /// From the next refresh on.

@@ -1,5 +1,7 @@
 //! Moves batches from the outbox into the archive, each exactly once.
 
+use std::sync::Arc;
+
 use crate::Error;
 use crate::stages::Shared;
 use crate::table::Table;
@@ -8,7 +10,7 @@ use crate::tables::Tables;
 impl Tables {
     /// Commits the batches that wait now, and picks up what other collectors have committed.
     /// It may be dropped at any point.
-    pub async fn upload(&mut self, shared: &Shared) -> Result<(), Error> {
+    pub async fn upload(&mut self, shared: &Arc<Shared>) -> Result<(), Error> {
         let batches = shared.read().packed.clone();
         self.refresh(shared).await?;
         for batch in batches {

@@ -99,7 +99,7 @@ pub(crate) async fn require_token(State(gate): State<Arc<Gate>>, request: Reques
 }
 
 /// A socket on `[::]` shows IPv4 callers as mapped addresses.
-fn is_allowed(peer: IpAddr, allowed: &[IpNet]) -> bool {
+pub(crate) fn is_allowed(peer: IpAddr, allowed: &[IpNet]) -> bool {
     let peer = peer.to_canonical();
     peer.is_loopback() || allowed.iter().any(|network| network.contains(&peer))
 }

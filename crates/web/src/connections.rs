@@ -23,6 +23,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::is_allowed;
 use crate::timeline::Refusal;
 use crate::{Listener, OwnNames, Tls};
 
@@ -31,7 +32,9 @@ pub const CONNECTION_BUFFER_LEN: usize = 128 * 1024;
 /// For the head of a request, and so between two. Sinks post every minute.
 const IDLE_TIME: Duration = Duration::from_mins(3);
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-const MOST_REFUSALS_AT_ONCE: usize = 64;
+const MOST_REFUSALS_AT_ONCE: u32 = 64;
+/// From outside the allowed networks. They have their own, so that they can keep no sink out.
+const MOST_OF_OTHERS: u32 = 128;
 const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n\
     the server has as many connections as its memory and its limit of open files allow\n";
 
@@ -48,10 +51,12 @@ impl Listener {
         let (routes, places) =
             (TowerToHyperService::new(routes), Arc::new(Semaphore::new(self.max_connections as usize)));
         let server = Arc::new(Server { routes, names: self.names, tls: self.tls, stop: stop.clone() });
-        let refusals = Arc::new(Semaphore::new(MOST_REFUSALS_AT_ONCE));
+        let [refusals, for_others] =
+            [MOST_REFUSALS_AT_ONCE, MOST_OF_OTHERS].map(|count| Arc::new(Semaphore::new(count as usize)));
         while let Some((stream, peer)) = stop.run_until_cancelled(axum::serve::Listener::accept(&mut self.socket)).await
         {
-            if let Ok(place) = places.clone().try_acquire_owned() {
+            let pool = if is_allowed(peer.ip(), &self.allowed) { &places } else { &for_others };
+            if let Ok(place) = pool.clone().try_acquire_owned() {
                 let server = server.clone();
                 tokio::spawn(async move { (server.greet(stream, peer).await, place) });
             } else if let Ok(turn) = refusals.clone().try_acquire_owned() {
@@ -59,7 +64,7 @@ impl Listener {
             }
         }
         drop(self.socket);
-        drop(places.acquire_many(self.max_connections).await);
+        drop((places.acquire_many(self.max_connections).await, for_others.acquire_many(MOST_OF_OTHERS).await));
     }
 }
 

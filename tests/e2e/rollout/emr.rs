@@ -44,7 +44,7 @@ fn node(site: &Site, index: usize) -> Result<Machine> {
 /// The script that EMR would run for `Path=...,Args=[...]`.
 fn bootstrap_action(site: &Site, action: &str) -> Result<String> {
     let (path, arguments) = action.trim().trim_start_matches("Path=").split_once(",Args=").context("no action")?;
-    let arguments = arguments.trim_matches(['[', ']']).replace(',', " ");
+    let arguments = arguments.trim_matches(['[', ']']).replace(',', " ").replace('"', "");
     Ok(format!(
         "aws s3 cp {path} action; bash action {arguments} sample_interval=1s {}",
         site.aws_variables().join(" ")

@@ -86,14 +86,10 @@ fn leave_files(rig: &mut Rig, sandbox: &Sandbox, kind: &str) -> Result<Vec<PathB
         _ => None,
     };
     wait_for(kind, || {
-        match kind {
-            "outbox/*" => rig.post(1).and_then(|()| {
-                std::fs::write(rig.howdah.path("data/outbox/left.parquet"), "PAR1 and more").map_err(Into::into)
-            })?,
-            "history/*/*.index" | "history/*/*.catalog" => {
-                drop(rig.get(&format!("/api/v1/applications/app-{}/jobs", rig.logs.count))?)
-            }
-            _ => {}
+        if kind.starts_with("history") {
+            rig.get(&format!("/api/v1/applications/app-{}/jobs", rig.logs.count))?;
+        } else if kind.starts_with("outbox") {
+            rig.post(1).and_then(|()| rig.flush())?;
         }
         Ok(!find()?.is_empty())
     })?;
@@ -131,10 +127,11 @@ fn check_loss(rig: &mut Rig, kind: &str, is_cut: bool) -> Result<()> {
         _ => lost.is_empty() || kind.contains("/points/") && hours.len() == 1 && is_named,
     };
     ensure!(is_in_bounds, "{} posts are lost, and it says:\n{said}", lost.len());
-    ensure!(
-        kind != "spool/*.spool" || said.contains("the samples of one send are lost") || !is_cut,
-        "it says:\n{said}"
-    );
+    if kind.starts_with("spool") && is_cut {
+        wait_for("the loss to be named", || {
+            Ok(rig.server()?.daemon.output().contains("samples of one send are lost"))
+        })?;
+    }
     rig.points.repeat_unanswered(&url).map_err(anyhow::Error::msg)?;
     rig.flush()?;
     wait_for("a status with no fault", || Ok(matches!(rig.howdah.attempt("status")?.code, Some(0 | 1))))

@@ -84,7 +84,7 @@ pub(super) fn failing_and_slow_syncs(plan: &Plan, _: &Sandbox) -> Result<String>
         ensure!((0..5).all(|_| rig.post(1).is_err()) && rig.flush().is_err(), "it vouches for what it could not sync");
         tracer.stop()?;
         let mut tracer = tamper(&rig, "error=EIO:when=2+3")?;
-        rig.under_load(Duration::from_millis(20), || Ok((0..5).for_each(|_| drop(rig.flush()))))?;
+        rig.under_load(Duration::from_millis(20), || Ok((0..5).filter(|_| rig.flush().is_ok()).count()))?;
         tracer.stop()?;
         rig.post(3)?;
         rig.check_points()?;

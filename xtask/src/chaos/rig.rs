@@ -125,9 +125,8 @@ impl Rig {
             };
         }
         std::fs::File::options().create(true).append(true).open(self.howdah.path(&open))?.write_all(&bytes)?;
-        Ok(if ends {
-            std::fs::rename(self.howdah.path(open), self.howdah.path(closed))?
-        })
+        ends.then(|| std::fs::rename(self.howdah.path(open), self.howdah.path(closed))).transpose()?;
+        Ok(())
     }
 
     pub fn get(&self, path: &str) -> Result<http::Reply> {

@@ -10,7 +10,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub use door::Door;
 use registry::Registry;
-pub(crate) use relearn::relearn;
 use rows::{HostRow, MetricRow};
 use series::{Details, Directory, Host, Metadata, Metric, Name, Point, Report, Series, Treatment};
 pub(crate) use tables::CatalogTables;
@@ -87,6 +86,14 @@ impl Catalog {
             host.uuid = uuid;
             let size = NAME_SIZE + 2 * (name.len() + app.0.len() + app.1.len());
             self.hosts_size += if host.apps.insert(app) { size } else { 0 };
+        }
+    }
+
+    fn unsave_all(&mut self) {
+        self.unsaved_metrics.extend(self.directory.metrics.keys().cloned());
+        for (name, host) in &self.directory.hosts {
+            self.unsaved_hosts
+                .extend(host.apps.iter().map(|(app, instance)| (name.clone(), app.clone(), instance.clone())));
         }
     }
 

@@ -12,7 +12,7 @@ use crate::reading::Reader;
 use crate::stages::Shared;
 
 /// Reads every file that has hosts' rows. Blocks.
-pub(crate) fn relearn(shared: &Arc<Shared>) -> Result<(), Error> {
+pub(super) fn relearn(shared: &Arc<Shared>) -> Result<(), Error> {
     let reader = Reader::of_archive(shared, 0);
     for file in reader.holdings.archived.files() {
         let level = Level::of(&file.listed).or(Level::of_imported(&file.listed)).unwrap_or(Level::host(Step::Raw));

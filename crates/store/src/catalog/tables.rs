@@ -8,10 +8,12 @@ use std::marker::PhantomData;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use archive::Storage;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 
 use super::Catalog;
+use super::relearn::relearn;
 use super::rows::{HostRow, MetricRow, NameRow};
+use crate::stages::Shared;
 use crate::table::{DataFile, Mode, Table};
 use crate::{Error, records};
 
@@ -29,6 +31,8 @@ struct NameTable<R> {
     loaded_files: HashSet<String>,
     /// They leave the table with the next commit, which has their names again.
     damaged: Vec<DataFile>,
+    /// Nothing is committed until their names have been found again.
+    lacks_names: bool,
     row: PhantomData<R>,
 }
 
@@ -38,14 +42,31 @@ impl CatalogTables {
         Ok(Self { metrics, hosts: NameTable::open(storage, mode, catalog).await? })
     }
 
-    /// Reads what other collectors have added, and commits what is new here.
-    pub async fn sync(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
-        self.metrics.sync(catalog).await?;
-        self.hosts.sync(catalog).await
+    /// Reads what other collectors have added.
+    pub async fn load(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
+        self.metrics.table.refresh().await?;
+        self.metrics.load_new_files(catalog).await?;
+        self.hosts.table.refresh().await?;
+        self.hosts.load_new_files(catalog).await
     }
 
-    pub fn has_damage(&self) -> bool {
-        !self.metrics.damaged.is_empty() || !self.hosts.damaged.is_empty()
+    /// Commits what is new here.
+    pub async fn save(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
+        self.metrics.save(catalog).await?;
+        self.hosts.save(catalog).await
+    }
+
+    /// Whether a file has been found damaged since the last [`Self::relearn`].
+    pub fn lacks_names(&self) -> bool {
+        self.metrics.lacks_names || self.hosts.lacks_names
+    }
+
+    /// Finds all names again, and has them all saved. Blocks.
+    pub fn relearn(&mut self, shared: &Arc<Shared>) -> Result<(), Error> {
+        relearn(shared)?;
+        shared.catalog.write().unwrap_or_else(PoisonError::into_inner).unsave_all();
+        (self.metrics.lacks_names, self.hosts.lacks_names) = (false, false);
+        Ok(())
     }
 
     pub fn tables(&self) -> [&Table; 2] {
@@ -56,19 +77,13 @@ impl CatalogTables {
 impl<R: NameRow> NameTable<R> {
     async fn open(storage: &Arc<dyn Storage>, mode: Mode, catalog: &RwLock<Catalog>) -> Result<Self, Error> {
         let table = Table::open(storage, mode, R::TABLE, &*records::schema::<R>()?, &[]).await?;
-        let mut opened = Self { table, loaded_files: HashSet::new(), damaged: Vec::new(), row: PhantomData };
-        while let Err(error) = opened.load_new_files(catalog).await {
-            let Error::Damaged { place, .. } = &error else { return Err(error) };
-            let is_meant = |file: &DataFile| place.ends_with(&file.path) && !opened.damaged.contains(file);
-            let file = opened.table.files()?.into_iter().find(is_meant).ok_or_else(|| error.clone())?;
-            tracing::warn!("{place} is damaged; its names are found again in the points, without types and units");
-            opened.damaged.push(file);
-        }
+        let mut opened =
+            Self { table, loaded_files: HashSet::new(), damaged: Vec::new(), lacks_names: false, row: PhantomData };
+        opened.load_new_files(catalog).await?;
         Ok(opened)
     }
 
-    async fn sync(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
-        self.table.refresh().await?;
+    async fn save(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
         loop {
             self.load_new_files(catalog).await?;
             let mut rows = R::unsaved(&catalog.read().unwrap_or_else(PoisonError::into_inner));
@@ -79,6 +94,10 @@ impl<R: NameRow> NameTable<R> {
             let is_due = merged.len() >= MAX_FILES;
             merged.retain(|file| is_due || self.damaged.contains(file));
             rows.extend(self.read(&merged).await?);
+            if self.lacks_names {
+                let place = self.table.directory.place().to_string();
+                return Err(Error::Damaged { place, remedy: "the next flush mends it".into() });
+            }
             let encoded = records::encode(&rows)?;
             let file = DataFile::new(DataFile::fresh_path("", ""), &encoded);
             let (file, version) = (self.table.directory.upload(file, encoded.bytes).await?, self.table.version());
@@ -103,9 +122,22 @@ impl<R: NameRow> NameTable<R> {
         Ok(())
     }
 
-    async fn read(&self, files: &[DataFile]) -> Result<Vec<R>, Error> {
-        let sound = files.iter().filter(|file| !self.damaged.contains(file));
-        let reads: Vec<_> = sound.map(|file| self.table.directory.records::<R>(file)).collect();
-        futures::stream::iter(reads).buffered(PARALLEL_READS).try_concat().await
+    /// Those that are sound.
+    async fn read(&mut self, files: &[DataFile]) -> Result<Vec<R>, Error> {
+        let files: Vec<_> = files.iter().filter(|file| !self.damaged.contains(file)).collect();
+        let (reads, mut rows): (Vec<_>, _) =
+            (files.iter().map(|file| self.table.directory.records::<R>(file)).collect(), Vec::new());
+        for (file, read) in
+            files.iter().zip(futures::stream::iter(reads).buffered(PARALLEL_READS).collect::<Vec<_>>().await)
+        {
+            if let Err(Error::Damaged { place, .. }) = read {
+                tracing::warn!("{place} is damaged; its names are found again in the points, without types and units");
+                self.damaged.push((*file).clone());
+                self.lacks_names = true;
+            } else {
+                rows.extend(read?);
+            }
+        }
+        Ok(rows)
     }
 }

@@ -121,7 +121,7 @@ impl SeriesFile {
 
     /// All of it, if it is as it was written.
     pub async fn read_sound(&self) -> Result<Bytes, Error> {
-        Some(self.read(0..u64::MAX).await?).filter(sums::is_sound).ok_or_else(|| self.damaged())
+        Some(self.read(0..u64::MAX).await?).filter(|bytes| !sums::is_damaged(bytes)).ok_or_else(|| self.damaged())
     }
 
     pub fn place(&self) -> Location {
@@ -146,7 +146,7 @@ impl SeriesFile {
     pub(super) fn damaged(&self) -> Error {
         self.is_damaged.store(true, Ordering::Relaxed);
         let remedy = format!(
-            "it has rows {}; restore it, or ask a collector of this archive, which sets it aside",
+            "it has rows {}; a collector of this archive sets it aside when it is asked again",
             self.time_span()
         );
         Error::Damaged { place: self.place().to_string(), remedy }
@@ -172,6 +172,7 @@ impl SeriesFile {
                 Err(Fault::TooFew(needed)) if (tail_len + 1..=len).contains(&(needed as u64)) => {
                     tail_len = len.min(needed as u64 + FOOTER_GUESS_LEN);
                 }
+                Err(Fault::Foreign) => return Err(self.failed(&foreign())),
                 Err(_) => return Err(self.damaged()),
                 Ok(footer) => {
                     let ours = parquet_schema::<R>().map_err(|error| self.failed(&error))?;

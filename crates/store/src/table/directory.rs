@@ -59,7 +59,7 @@ impl Directory {
     pub async fn records<R: Record>(&self, file: &DataFile) -> Result<Vec<R>, Error> {
         let (_, bytes) = self.storage.read(&self.key_of(file), 0..u64::MAX).await?;
         let place = self.place().join(&file.path);
-        if !sums::is_sound(&bytes) {
+        if sums::is_damaged(&bytes) {
             return Err(Error::Damaged { place: place.to_string(), remedy: "restore it from a copy".into() });
         }
         records::decode(bytes).map_err(|error| Error::table(place, &error))

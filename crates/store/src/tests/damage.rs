@@ -10,7 +10,7 @@ use super::{DAY_MS, HOUR_MS, Rig, points, report, selection};
 use crate::{Budget, Error, Store, Tending};
 
 /// More than a row group holds, so each series is mostly in groups of its own.
-const LONG: i64 = 70_000;
+const LONG: i64 = 140_000;
 
 fn parquet_in(dir: &Path) -> Vec<PathBuf> {
     let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("_delta_log"));
@@ -90,7 +90,26 @@ async fn damage_to_what_is_derived_or_still_in_the_wal_costs_nothing() {
         store.tend(Tending::Everything, 2 * DAY_MS).await.unwrap();
         assert_eq!((answers(&store).await, store.backlog(0).losses), (expected.clone(), Vec::new()), "{table}");
     }
-    assert!(!rig.open("laptop").await.tables.lock().await.names.has_damage());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn names_that_are_damaged_under_a_running_store_are_written_again_and_never_by_a_view() {
+    let rig = Rig::new();
+    let (store, names) = (rig.open("node").await, rig.data("archive/metadata"));
+    // Enough for their files to be merged, which reads them again.
+    for number in 0..40 {
+        store.append(vec![report(&format!("m{number}"), "h", &ramp(1))]).await.unwrap();
+        store.flush().await.unwrap();
+        if number == 0 {
+            flip(&parquet_in(&names)[0], 20);
+            let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+            viewer.refresh().await.unwrap();
+            assert_eq!((viewer.directory(|names| names.metrics.len()), parquet_in(&names).len()), (1, 1));
+        }
+    }
+    // With no points left to look in, only the table can know them.
+    parquet_in(&rig.data("archive/points")).iter().for_each(|file| std::fs::write(file, "").unwrap());
+    assert_eq!(rig.open("laptop").await.directory(Directory::clone), store.directory(Directory::clone));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -71,8 +71,10 @@ pub(crate) fn read(bytes: &[u8]) -> Contents {
         let Some((payload, after)) = after.split_at_checked(u32::from_le_bytes(len) as usize) else { break };
         let sound = Some(payload).filter(|payload| checksum(payload) == payload_sum);
         match sound.and_then(|payload| postcard::from_bytes(payload).ok()) {
-            Some(record) => contents.records.push(record),
-            None => contents.note_damage(RECORD_HEADER_LEN + payload.len()),
+            Some(record) if !matches!(&record, Record::Points(reports) if !reports.is_consistent()) => {
+                contents.records.push(record)
+            }
+            _ => contents.note_damage(RECORD_HEADER_LEN + payload.len()),
         }
         rest = after;
     }
