@@ -90,7 +90,9 @@ fn print(found: &[(&str, Application)], total: usize) {
         _ if total > found.len() => {
             say(&format!("and {} older; raise --limit", count(total - found.len(), "application")));
         }
-        [] => say("no application matches"),
+        [] => say(
+            "no application that YARN recorded matches; those of Spark are in `howdah sql`, as the table applications",
+        ),
         _ => {}
     }
 }

@@ -71,18 +71,21 @@ fn read(file: &Path, command: &clap::Command) -> anyhow::Result<FileValues> {
     let text = std::fs::read_to_string(file)
         .map_err(|cause| archive::Error::io(format_args!("read {}", file.display()), &cause))?;
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let line =
-            text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count() + 1;
-        anyhow!(
-            "{}, line {line}: {}; write each setting like archive = \"s3://BUCKET/PREFIX\"",
-            file.display(),
-            error.message()
-        )
+        let place = error.span().unwrap_or_default();
+        let line = text.bytes().take(place.start).filter(|byte| *byte == b'\n').count() + 1;
+        let cause = match error.message() {
+            "duplicate key" => format!("{}: it is set twice; keep one", text.get(place).unwrap_or_default()),
+            other => format!("{other}; write each setting like archive = \"s3://BUCKET/PREFIX\""),
+        };
+        anyhow!("{}, line {line}: {cause}", file.display())
     })?;
     let mut all = FileValues::new();
     for (key, value) in table {
         let flag = key.to_lowercase().replace('_', "-");
         let failed = |cause: &dyn std::fmt::Display| anyhow!("{}: {key}: {cause}", file.display());
+        if value.is_table() {
+            return Err(failed(&"the file has no sections; remove this heading"));
+        }
         let options = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
         let known = options.filter_map(|arg| Some((arg.get_long().filter(|long| *long != "config")?, arg)));
         let option = match known.min_by_key(|(long, _)| strsim::osa_distance(long, &flag)) {

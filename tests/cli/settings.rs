@@ -37,6 +37,8 @@ fn a_wrong_file_is_refused_with_its_name_and_the_key() -> Result<()> {
         ),
         ("interval = 5", "interval: write a time"),
         ("archive = ['a', 'b']", "archive: it takes one value"),
+        ("cluster = 'a'\ncluster = 'b'", "line 2: cluster: it is set twice"),
+        ("[server]\nlisten = 'a'", "server: the file has no sections"),
         ("logs = []\nLOGS = []", "set twice"),
         ("\narchive = s3://bucket", "line 2"),
     ] {
