@@ -113,7 +113,11 @@ impl Architecture {
             command = Command::new(emulator);
             command.arg(&loader);
         }
-        let path = std::env::join_paths([libraries, toolchain.join(format!("{}-conda-linux-gnu/lib", self.name))])?;
+        let path = std::env::join_paths([
+            libraries,
+            toolchain.join(format!("{}-conda-linux-gnu/lib", self.name)),
+            toolchain.join("lib"),
+        ])?;
         run(command.env("LD_BIND_NOW", "1").arg("--library-path").arg(path).arg(binary).arg("--version"))
     }
 }
