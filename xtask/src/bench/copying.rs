@@ -5,12 +5,12 @@ use std::io::{self, Read};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 
 use super::race::Race;
 use super::{Figure, peak_mb};
-use crate::{Daemon, Howdah, Minio, run, wait_for};
+use crate::{Daemon, Howdah, Minio, run};
 
 const PEERS: &[&str] = &["s5cmd", "rclone"];
 const FILES_PER_FOLDER: usize = 1000;
@@ -34,7 +34,7 @@ pub(super) fn large_file(race: &Race) -> Result<Vec<Figure>> {
 pub(super) fn rescan(race: &Race) -> Result<Vec<Figure>> {
     let bench = Bench::new(race, 100_000 * race.scale, 100)?;
     run(&mut bench.copy(0, "copy")?)?;
-    let results = race.run(&PEERS[..1], 3, |contender, _| {
+    let results = race.run(&PEERS[..1], race.long_rounds(), |contender, _| {
         let (seconds, megabytes, output) = bench.measure(&mut bench.copy(contender, "copy")?)?;
         ensure!(
             if contender == 0 { output.contains("; 0 B sent") } else { output.is_empty() },
@@ -114,19 +114,21 @@ impl<'a> Bench<'a> {
     /// By the mirror's own reports, of a cycle after its first.
     fn time_of_a_cycle(&self) -> Result<f64> {
         let _push = self.howdah.start(&format!("push source {}", Minio::url("copy")))?;
-        let (mut listed, mut seconds) = (vec![Utc::now()], 0.0);
+        let (mut listed, mut seconds, start) = (vec![Utc::now()], 0.0, Instant::now());
         while listed.len() < 3 {
-            wait_for("a cycle", || {
-                std::thread::sleep(Duration::from_secs(2));
-                let report = self.howdah.status()?["sources"][0].take();
-                let time =
-                    |field: &str| anyhow::Ok(report[field].as_str().context("no report")?.parse::<DateTime<Utc>>()?);
-                let (listed_at, is_done) = (time("listed_at")?, report["behind_count"] == 0);
-                seconds = (time("reported_at")? - listed_at).as_seconds_f64();
-                let is_new = is_done && report["condition"]["state"] == "shipping" && Some(&listed_at) > listed.last();
-                listed.extend(is_new.then_some(listed_at));
-                Ok(is_new)
-            })?;
+            // The first cycle lists the bucket, which takes MinIO minutes for a million objects.
+            ensure!(start.elapsed() < Duration::from_mins(20), "waited in vain for a cycle");
+            std::thread::sleep(Duration::from_secs(2));
+            let report = self.howdah.status()?["sources"][0].take();
+            let time = |field: &str| report[field].as_str()?.parse::<DateTime<Utc>>().ok();
+            let is_done = report["behind_count"] == 0 && report["condition"]["state"] == "shipping";
+            if let Some((listed_at, reported_at)) = time("listed_at").zip(time("reported_at"))
+                && is_done
+                && Some(&listed_at) > listed.last()
+            {
+                seconds = (reported_at - listed_at).as_seconds_f64();
+                listed.push(listed_at);
+            }
         }
         Ok(seconds)
     }
