@@ -124,8 +124,9 @@ pub(super) fn power_cuts(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
             });
             rig.under_load(Duration::from_millis(10), || {
                 std::thread::sleep(delay);
-                volume.sh("echo unsynced >DIR/witness; xfs_io -x -c shutdown DIR")?;
-                rig.server()?.daemon.signal(Signal::KILL)
+                // In the other order, ext4 may report success for a sync that the shutdown has cut off.
+                rig.server()?.daemon.signal(Signal::KILL)?;
+                volume.sh("echo unsynced >DIR/witness; xfs_io -x -c shutdown DIR")
             })
         })?;
         rig.server = None;

@@ -45,17 +45,17 @@ pub(super) fn of_names(plan: &Plan, _: &Sandbox) -> Result<String> {
     })?;
 
     let (status, said) = (rig.howdah.status()?, rig.howdah.attempt("status")?.stdout);
-    let kept = http::get(&format!("{url}/summary"), &[])?.json()?.to_string();
+    let summary = http::get(&format!("{url}/summary"), &[])?.json()?;
+    let kept: usize = summary["metadata"]["storm"].as_str().unwrap_or_default().parse()?;
     let refused = status["collector"]["intake"]["refused_points"].as_u64().unwrap_or_default() as usize;
-    ensure!(
-        refused > names / 3 && names - refused > 20_000 && kept.contains(&(names - refused).to_string()),
-        "{refused} refused; {kept}"
-    );
+    // The agent's own series are refused too, if they are first sent after the flood.
+    let is_each_counted = (names..names + 100).contains(&(kept + refused));
+    ensure!(refused > names / 3 && kept > 20_000 && is_each_counted, "{refused} refused, and {kept} kept");
     ensure!(said.contains("of flooder: it is a new series"), "{said}");
     let of_a_new_host = body("storm", "topology.run-0.bolt.execute-latency", &[(now_ms, 1)]).replace("h1", "new");
     ensure!(http::post(&url, &of_a_new_host)?.json()? == json!({"errors": []}), "a new host is refused");
     rig.flush()?;
     start(&mut rig)?;
     rig.write_log()?;
-    rig.settle(&format!("{names} names, of which {refused} were refused"))
+    rig.settle(&format!("{names} names, of which {kept} were kept"))
 }
