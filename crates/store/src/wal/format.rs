@@ -72,7 +72,7 @@ pub(crate) fn read(bytes: &[u8]) -> Contents {
         let sound = Some(payload).filter(|payload| checksum(payload) == payload_sum);
         match sound.and_then(|payload| postcard::from_bytes(payload).ok()) {
             Some(record) if !matches!(&record, Record::Points(reports) if !reports.is_consistent()) => {
-                contents.records.push(record)
+                contents.records.push(record);
             }
             _ => contents.note_damage(RECORD_HEADER_LEN + payload.len()),
         }
