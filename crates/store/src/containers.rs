@@ -3,6 +3,7 @@
 use futures::{StreamExt, TryStreamExt};
 use series::Container;
 
+use crate::mending::sound_reports;
 use crate::stages::Shared;
 use crate::{Error, Store, records};
 
@@ -19,10 +20,11 @@ impl Store {
         let mut table = self.tables.lock().await.containers.clone();
         table.refresh().await?;
         let files = table.files()?;
-        let reads: Vec<_> = files.iter().map(|file| table.directory.records::<Container>(file)).collect();
+        let reads: Vec<_> =
+            files.iter().map(|file| sound_reports(&self.tables, &self.shared, &table.directory, file)).collect();
         let mut read = futures::stream::iter(reads).buffered(PARALLEL_READS);
         while let Some(more) = read.try_next().await? {
-            reports.extend(more);
+            reports.extend(more.unwrap_or_default());
             if reports.len() > max_len {
                 return Err(Error::TooManyPoints(max_len));
             }

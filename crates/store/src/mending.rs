@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use archive::Expect;
 use archive::disk::blocking;
+use archive::{Expect, Storage};
 use bytes::Bytes;
-use series::{Bucket, Point};
+use series::{Bucket, Container, Point};
+use tokio::sync::Mutex;
 
 use crate::files::{Encoded, SeriesFile, salvage, sums};
 use crate::head::Head;
 use crate::layout::{Level, period_of};
-use crate::table::DataFile;
+use crate::stages::Shared;
+use crate::table::{DataFile, Directory, Mode};
 use crate::tables::Tables;
 use crate::{Error, Store, wal};
 
@@ -80,16 +82,11 @@ impl Store {
 impl Tables {
     /// Keeps a copy of a file of the archive, and replaces it by what is sound. Returns what that has cost.
     async fn set_aside(&mut self, file: &Arc<SeriesFile>, sealed_before_ms: i64) -> Result<Option<String>, Error> {
-        let (bytes, old) = (file.read(0..u64::MAX).await?, &file.listed);
-        // The damage may have been done on the way.
-        if !sums::is_damaged(&bytes) {
-            return Ok(None);
-        }
-        let is_raw = old.partition("level").is_none();
+        let (old, is_raw) = (&file.listed, file.listed.partition("level").is_none());
         let table = if is_raw { &mut self.points } else { &mut self.rollups };
-        let aside = format!("{DAMAGED_DIR}/{}", table.directory.key_of(old));
-        self.storage.put(&aside, Expect::Anything, bytes.clone()).await?;
-        let damage = format!("{} is damaged, and kept as {aside}", file.place());
+        let Some((bytes, damage)) = keep_if_damaged(&*self.storage, &table.directory.key_of(old)).await? else {
+            return Ok(None);
+        };
 
         let period = |file: &DataFile| Level::of(file).map(Level::period).zip(period_of(file));
         if period(old).is_some_and(|(_, start_ms)| start_ms >= sealed_before_ms) {
@@ -107,6 +104,42 @@ impl Tables {
         table.replace(&[new], |live| live.contains(old).then(|| vec![old.clone()])).await?;
         Ok(Some(format!("{damage}; {lost} of its rows are lost, {}", file.time_span())))
     }
+}
+
+/// The reports in a file of containers. A collector takes a damaged one out of the table, and returns `None`.
+pub(crate) async fn sound_reports(
+    tables: &Mutex<Tables>,
+    shared: &Shared,
+    directory: &Directory,
+    file: &DataFile,
+) -> Result<Option<Vec<Container>>, Error> {
+    let read = directory.records(file).await.map(Some);
+    if !matches!(read, Err(Error::Damaged { .. })) {
+        return read;
+    }
+    let mut tables = tables.lock().await;
+    if tables.mode == Mode::View {
+        return read;
+    }
+    let Some((_, damage)) = keep_if_damaged(&*tables.storage, &directory.key_of(file)).await? else {
+        return directory.records(file).await.map(Some);
+    };
+    if tables.containers.replace(&[], |live| live.contains(file).then(|| vec![file.clone()])).await? {
+        let hour = file.partition("hour").unwrap_or_default();
+        shared.note_loss(format!("{damage}; its reports of containers are lost, from the hour {hour} UTC"));
+    }
+    Ok(None)
+}
+
+/// Reads a file again, since the damage may have been done on the way. If not, returns it and where its copy is.
+async fn keep_if_damaged(storage: &dyn Storage, key: &str) -> Result<Option<(Bytes, String)>, Error> {
+    let (_, bytes) = storage.read(key, 0..u64::MAX).await?;
+    if !sums::is_damaged(&bytes) {
+        return Ok(None);
+    }
+    let aside = format!("{DAMAGED_DIR}/{key}");
+    storage.put(&aside, Expect::Anything, bytes.clone()).await?;
+    Ok(Some((bytes, format!("{} is damaged, and kept as {aside}", storage.location().join(key)))))
 }
 
 async fn sound_part(file: Arc<SeriesFile>, bytes: Bytes, is_raw: bool) -> Result<(Encoded, usize), Error> {

@@ -32,7 +32,7 @@ pub(crate) async fn figures(site: Shared) -> Response {
             ),
             ("bad_entries_total", "Entries that were skipped, or lost points.", intake.bad_entries),
             ("refused_posts_total", "Posts that got no 200.", intake.refused_requests),
-            ("losses_total", "Damaged files that have cost points.", backlog.losses.len()),
+            ("losses_total", "Damaged files that have cost data.", backlog.losses.len()),
             ("unflushed_batches", "Flushes that wait for the archive.", backlog.unflushed_batches),
             ("rollups_due", "Hours that have ended and are not rolled up.", backlog.unrolled_hours),
             ("upkeep_failing", "1 if the last round of upkeep failed.", backlog.upkeep_failure.iter().count()),

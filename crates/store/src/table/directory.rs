@@ -60,7 +60,8 @@ impl Directory {
         let (_, bytes) = self.storage.read(&self.key_of(file), 0..u64::MAX).await?;
         let place = self.place().join(&file.path);
         if sums::is_damaged(&bytes) {
-            return Err(Error::Damaged { place: place.to_string(), remedy: "restore it from a copy".into() });
+            let remedy = "a collector of this archive sets it aside when it is asked again".into();
+            return Err(Error::Damaged { place: place.to_string(), remedy });
         }
         records::decode(bytes).map_err(|error| Error::table(place, &error))
     }

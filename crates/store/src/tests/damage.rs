@@ -1,10 +1,10 @@
-//! Flipped and missing bytes in files of points, of roll-ups and of names. And digests, which are copies too.
+//! Flipped and missing bytes in files of points, of roll-ups, of containers and of names. And digests, which are copies too.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use archive::faults::Fault;
-use series::{Directory, Scope, Selection, Step};
+use series::{Container, Directory, Scope, Selection, Step};
 
 use super::{DAY_MS, HOUR_MS, Rig, points, report, selection};
 use crate::{Budget, Error, Store, Tending};
@@ -56,6 +56,40 @@ async fn a_flipped_byte_costs_its_row_group_and_a_cut_its_file_and_both_are_name
     assert_eq!(parquet_in(&rig.data("archive/damaged")).len(), 2);
     store.tend(Tending::Everything, DAY_MS).await.unwrap();
     assert_eq!(points(&rig.open("laptop").await, "a", "h", 0..DAY_MS).await, left);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_file_of_containers_costs_its_own_reports_whether_a_query_or_a_merge_meets_it() {
+    let report = |id: &str| Container {
+        id: id.into(),
+        application: "a".into(),
+        host: None,
+        received_ms: 1,
+        figures: [Some(7); 15],
+    };
+    for is_merged_first in [false, true] {
+        let rig = Rig::new();
+        let store = rig.open("node").await;
+        for id in ["lost", "kept"] {
+            store.append_containers(vec![report(id)]).await.unwrap();
+            store.flush().await.unwrap();
+            if id == "lost" {
+                flip(&parquet_in(&rig.data("archive/containers"))[0], 20);
+            }
+        }
+        let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+        assert!(matches!(viewer.containers(9, 0).await, Err(Error::Damaged { .. })));
+
+        if is_merged_first {
+            assert_eq!(store.tend(Tending::Everything, DAY_MS).await.unwrap().merged_files, 1);
+        }
+        for reader in [&store, &viewer] {
+            assert_eq!(reader.containers(9, 0).await.unwrap(), [report("kept")]);
+        }
+        let [loss] = &store.backlog(0).losses[..] else { panic!("not one loss") };
+        assert!(loss.contains("from the hour 1970-01-01T00 UTC"), "{loss}");
+        assert_eq!(parquet_in(&rig.data("archive/damaged")).len(), 1);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -12,6 +12,7 @@ use super::{Tending, Upkeep};
 use crate::files::{Filter, Packing, Weight};
 use crate::holdings::{Archived, Files, Piece};
 use crate::layout::{FLUSHED, Level, MERGED, hour_dir, period_of};
+use crate::mending::sound_reports;
 use crate::reading::{Reader, within};
 use crate::table::{DataFile, Directory};
 use crate::{Error, records};
@@ -68,14 +69,20 @@ impl Upkeep<'_> {
         for file in files {
             by_hour.entry(period_of(&file).unwrap_or_default()).or_default().push(file);
         }
-        for (hour_ms, inputs) in by_hour {
+        for (hour_ms, files) in by_hour {
             let is_settled = self.tending == Tending::Everything || hour_ms + Step::Hour.ms() + REACH_MS <= self.now_ms;
-            if !is_settled || inputs.len() == 1 && !inputs[0].name().starts_with(FLUSHED) {
+            if !is_settled || files.len() == 1 && !files[0].name().starts_with(FLUSHED) {
                 continue;
             }
-            let mut reports: Vec<Container> = Vec::new();
-            for file in &inputs {
-                reports.extend(directory.records(file).await?);
+            let (mut reports, mut inputs) = (Vec::new(), Vec::new());
+            for file in files {
+                if let Some(sound) = sound_reports(self.tables, self.shared, &directory, &file).await? {
+                    reports.extend(sound);
+                    inputs.push(file);
+                }
+            }
+            if inputs.is_empty() {
+                continue;
             }
             Container::keep_last(&mut reports);
             let encoded = records::encode(&reports)?;
