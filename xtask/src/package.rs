@@ -96,14 +96,14 @@ impl Architecture {
         for binary in BINARIES.map(|name| dir.join(name)) {
             let (major, minor) = newest_glibc(&run(Command::new("readelf").args(["--dynamic", "-V"]).arg(&binary))?)?;
             ensure!((major, minor) <= GLIBC, "{} needs glibc {major}.{minor}", binary.display());
-            let version = self.run_on(&sysroot, &toolchain, &binary)?;
+            let version = self.run_on(&sysroot, &program("gcc"), &binary)?;
             println!("{}: needs glibc {major}.{minor}, and starts on it: {}", binary.display(), version.trim());
         }
         Ok(dir)
     }
 
     /// `--version`, with every symbol bound by the loader of the old glibc.
-    fn run_on(self, sysroot: &Path, toolchain: &Path, binary: &Path) -> Result<String> {
+    fn run_on(self, sysroot: &Path, gcc: &Path, binary: &Path) -> Result<String> {
         let libraries = sysroot.join("lib64");
         let loader = libraries.join(format!("ld-{}.{}.so", GLIBC.0, GLIBC.1));
         let mut command = Command::new(&loader);
@@ -113,11 +113,8 @@ impl Architecture {
             command = Command::new(emulator);
             command.arg(&loader);
         }
-        let path = std::env::join_paths([
-            libraries,
-            toolchain.join(format!("{}-conda-linux-gnu/lib", self.name)),
-            toolchain.join("lib"),
-        ])?;
+        let libgcc = PathBuf::from(run(Command::new(gcc).arg("-print-file-name=libgcc_s.so.1"))?.trim());
+        let path = std::env::join_paths([libraries, libgcc.with_file_name("")])?;
         run(command.env("LD_BIND_NOW", "1").arg("--library-path").arg(path).arg(binary).arg("--version"))
     }
 }
