@@ -1,4 +1,4 @@
-# For `promtool test rules`: a server that is well, and one with every fault.
+# For `promtool test rules`: a server that is well, one with every fault, and one that skips whole entries.
 rule_files: [alerts.yml]
 tests:
   - interval: 1m
@@ -19,6 +19,7 @@ tests:
       - { series: 'howdah_disk_size_bytes{instance="ill"}', values: 1e11x20 }
       - { series: 'howdah_names_used_ratio{instance="ill"}', values: 0.9x20 }
       - { series: 'howdah_losses_total{instance="ill"}', values: 1x20 }
+      - { series: 'howdah_bad_entries_total{instance="skipping"}', values: 0+1x20 }
     promql_expr_test:
       - expr: count by (alertname, instance, host) (ALERTS{alertstate="firing"})
         eval_time: 15m
@@ -27,6 +28,7 @@ tests:
           - { labels: '{alertname="HowdahLogsLag", host="b"}', value: 1 }
           - { labels: '{alertname="HowdahFlushLag", instance="ill"}', value: 1 }
           - { labels: '{alertname="HowdahRefusesPoints", instance="ill"}', value: 1 }
+          - { labels: '{alertname="HowdahRefusesPoints", instance="skipping"}', value: 1 }
           - { labels: '{alertname="HowdahDiskLow", instance="ill"}', value: 1 }
           - { labels: '{alertname="HowdahNamesNearlyFull", instance="ill"}', value: 1 }
           - { labels: '{alertname="HowdahLostPoints", instance="ill"}', value: 1 }

@@ -25,7 +25,9 @@ groups:
           summary: "Points of {{ $labels.instance }} do not reach the archive. Its log says why."
 
       - alert: HowdahRefusesPoints
-        expr: increase(howdah_refused_points_total[10m]) > 0 or increase(howdah_refused_posts_total[10m]) > 0
+        expr: >-
+          increase(howdah_refused_points_total[10m]) > 0 or increase(howdah_bad_entries_total[10m]) > 0
+          or increase(howdah_refused_posts_total[10m]) > 0
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has refused points. howdahctl status names the sender and the cause."

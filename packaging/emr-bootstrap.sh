@@ -98,7 +98,9 @@ fi
 wait
 ! systemctl is-failed --quiet howdah-agent.service howdah-server.service
 END
-    sudo install -D --mode=0755 "$scratch/howdah" $shutdown_actions/howdah
+    # Later bootstrap actions write there without sudo.
+    [ -d $shutdown_actions ] || sudo install --directory --owner="$(id -u)" --group="$(id -g)" $shutdown_actions
+    sudo install --mode=0755 "$scratch/howdah" $shutdown_actions/howdah
 }
 
 start() {

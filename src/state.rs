@@ -1,6 +1,6 @@
 //! What a running howdah tells `status` and `verify`, so that those need none of its flags.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -53,6 +53,8 @@ pub fn check(data_dir: &Path) -> anyhow::Result<()> {
 #[derive(Serialize, Deserialize)]
 pub struct AgentState {
     pub duties: Vec<Duty>,
+    /// The settings that it has left to Hadoop's and Spark's configuration, each with the cluster's folder.
+    pub defaults: BTreeMap<String, Location>,
     /// Those of all its routes, earlier ones included.
     pub ledgers: BTreeSet<String>,
     pub applications: Option<Applications>,

@@ -1,11 +1,11 @@
 //! Log shipping, as a part of `up` and `agent`.
 
 use archive::{ErrorKind, Location};
-use shipper::{Controller, Mirror, OpenFiles};
+use shipper::{Controller, Mirror, OpenFiles, Origin};
 use tokio::time::Instant;
 
 use crate::applications::Applications;
-use crate::settings::{Agent, Blame, Cli, Common};
+use crate::settings::{Agent, Blame, Cli, Common, Sources};
 use crate::shipping::{Ending, Fleet};
 use crate::sources::{self, Source};
 use crate::state::{self, AgentState, Duty, RecorderState, StateFile};
@@ -45,6 +45,7 @@ impl LogShipping {
     /// It drops none, since a name that fails to resolve for a moment would do that.
     pub async fn look_for_work(&mut self) {
         let plan = tokio::task::block_in_place(|| Plan::new(&self.plan.common, &self.plan.agent));
+        let plan = plan.map(|plan| plan.with_event_logs_of(&self.plan));
         if let Some(plan) = plan.ok().filter(|plan| plan.extent() > self.plan.extent())
             && let Err(error) = self.switch_to(plan, false).await
         {
@@ -160,6 +161,16 @@ impl Plan {
         Ok(fleet)
     }
 
+    /// When Spark's directory has changed, running applications still write to the old one.
+    fn with_event_logs_of(mut self, earlier: &Self) -> Self {
+        for entry @ (old, ..) in &earlier.sources {
+            if matches!(old.origin, Origin::Directory(_)) && self.sources.iter().all(|(new, ..)| new != old) {
+                self.sources.push(entry.clone());
+            }
+        }
+        self
+    }
+
     fn extent(&self) -> usize {
         let shipped = self.sources.iter().filter(|(_, _, is_shipped_here)| *is_shipped_here).count();
         self.sources.len() + shipped + usize::from(self.applications.is_some())
@@ -175,6 +186,10 @@ impl Plan {
         let duties: Vec<Duty> = self.sources.iter().map(duty).collect();
         let mut ledgers = before.map(|before| before.ledgers).unwrap_or_default();
         ledgers.extend(duties.iter().map(|duty| duty.route.name()));
-        AgentState { duties, ledgers, applications: self.applications.clone(), hdfs_user, principal, keytab }
+        let Sources { spark_logs, yts_logs, .. } = &self.agent.sources;
+        let unset = [("spark-logs", spark_logs), ("yts-logs", yts_logs)].into_iter().filter(|(_, set)| set.is_none());
+        let cluster = self.common.cluster().ok();
+        let defaults = unset.filter_map(|(flag, _)| Some((flag.to_owned(), cluster.clone()?.1))).collect();
+        AgentState { duties, defaults, ledgers, applications: self.applications.clone(), hdfs_user, principal, keytab }
     }
 }

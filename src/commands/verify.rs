@@ -67,20 +67,23 @@ pub async fn run(common: &Common, settings: &Verify) -> anyhow::Result<ExitCode>
     Ok(exit_code(outcome.failed == 0))
 }
 
-/// The routes of the last agent, and those that the settings name.
+/// The routes of the last agent, and those that the settings and the defaults name.
 fn duties(common: &Common, settings: &Verify, data_dir: &Path) -> anyhow::Result<(Vec<Duty>, Access)> {
     let (mut common, mut duties) = (common.clone(), Vec::new());
-    let agent = AgentState::load(data_dir)?;
-    let has_agent = agent.is_some();
-    if let Some(agent) = agent {
-        duties = agent.duties;
+    let mut agents_defaults = None;
+    if let Some(agent) = AgentState::load(data_dir)? {
+        (duties, agents_defaults) = (agent.duties, Some(agent.defaults));
         if common.hdfs_user.is_none() && common.principal.is_none() {
             (common.hdfs_user, common.principal, common.keytab) = (agent.hdfs_user, agent.principal, agent.keytab);
         }
     }
-    // The agent has settled the defaults, perhaps by switching them off.
-    for source in sources::find(&common, &settings.sources)?.iter().filter(|source| !(has_agent && source.is_default)) {
-        let route = source.route(&common.cluster()?.1);
+    for source in sources::find(&common, &settings.sources)? {
+        let cluster = match agents_defaults.as_ref().filter(|_| source.is_default) {
+            // A default counts as it is today, unless the agent has replaced it or switched it off.
+            Some(defaults) => defaults.get(source.flag()).cloned(),
+            None => Some(common.cluster()?.1),
+        };
+        let Some(route) = cluster.map(|cluster| source.route(&cluster)) else { continue };
         if !duties.iter().any(|duty| duty.route == route) {
             duties.push(Duty { route, is_default: source.is_default, is_shipped_here: false });
         }

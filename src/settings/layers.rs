@@ -11,6 +11,8 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
 use super::Cli;
 
+const PREFIX: &str = "HOWDAH_";
+
 /// The values in a settings file, by flag name.
 type FileValues = BTreeMap<String, Vec<String>>;
 
@@ -18,6 +20,7 @@ impl Cli {
     /// Reads the settings afresh. For `--help` or a misuse of flags it prints and exits.
     pub fn load() -> anyhow::Result<Self> {
         let command = with_each_option(Self::command(), &with_variable);
+        refuse_misspelt_variables(&command)?;
         let mut matches = command.clone().try_get_matches().map_err(|error| one_line(&error))?;
         let mut origins = BTreeMap::new();
         if let Some(file) = matches.get_one::<PathBuf>("config") {
@@ -63,7 +66,27 @@ fn with_variable(arg: Arg) -> Arg {
 }
 
 fn variable(flag: &str) -> String {
-    format!("HOWDAH_{}", flag.to_uppercase().replace('-', "_"))
+    format!("{PREFIX}{}", flag.to_uppercase().replace('-', "_"))
+}
+
+/// A name that is far from every setting passes, since scripts and Kubernetes make their own with this prefix.
+fn refuse_misspelt_variables(command: &clap::Command) -> anyhow::Result<()> {
+    let known: Vec<String> = options(command).map(|(flag, _)| flag).chain(["token"]).map(variable).collect();
+    for (name, _) in std::env::vars_os().filter(|(_, value)| !value.is_empty()) {
+        let name = name.to_string_lossy().into_owned();
+        let Some(key) = name.strip_prefix(PREFIX).filter(|_| !known.contains(&name)) else { continue };
+        let distance = |known: &&String| strsim::osa_distance(known, &variable(key));
+        if let Some(meant) = known.iter().min_by_key(distance).filter(|known| distance(known) <= 2.min(key.len() / 3)) {
+            bail!("{name}: there is no such setting; did you mean {meant}?");
+        }
+    }
+    Ok(())
+}
+
+/// Those of all commands, with their flags.
+fn options(command: &clap::Command) -> impl Iterator<Item = (&str, &Arg)> {
+    let all = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
+    all.filter_map(|arg| Some((arg.get_long()?, arg)))
 }
 
 /// One file serves all commands, so a key may belong to any of them.
@@ -86,8 +109,7 @@ fn read(file: &Path, command: &clap::Command) -> anyhow::Result<FileValues> {
         if value.is_table() {
             return Err(failed(&"the file has no sections; remove this heading"));
         }
-        let options = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
-        let known = options.filter_map(|arg| Some((arg.get_long().filter(|long| *long != "config")?, arg)));
+        let known = options(command).filter(|(long, _)| *long != "config");
         let option = match known.min_by_key(|(long, _)| strsim::osa_distance(long, &flag)) {
             Some((long, option)) if long == flag => option,
             Some((long, _)) if strsim::osa_distance(long, &flag) <= 2 => {

@@ -28,6 +28,35 @@ fn acknowledged_points_survive_a_kill_and_reach_the_archive_at_a_clean_stop() ->
 }
 
 #[test]
+fn a_wal_that_has_lost_acknowledged_posts_says_so_and_one_that_a_crash_has_cut_does_not() -> Result<()> {
+    type Harm = fn(&mut Vec<u8>);
+    let cases: [(Harm, usize); 5] = [
+        (|bytes| bytes.extend(bytes[32..50].to_vec()), 2),
+        (|bytes| bytes.truncate(bytes.len() - 1), 1),
+        (|bytes| bytes.truncate(32), 0),
+        (|bytes| bytes.truncate(20), 0),
+        (|bytes| bytes.fill(0), 0),
+    ];
+    for (harm, left) in cases {
+        let (howdah, segment) = (machine()?, "data/wal/000000000001.wal");
+        let server = howdah.serve("serve")?;
+        for age_ms in [2000, 1000] {
+            http::post(&server.metrics_url(), &series("a", "m", &[(now_ms() - age_ms, 1.0)]))?.json()?;
+        }
+        drop(server);
+        let mut bytes = std::fs::read(howdah.path(segment))?;
+        harm(&mut bytes);
+        howdah.write(segment, bytes)?;
+
+        let server = howdah.serve("serve")?;
+        assert_eq!(server.points("a", "m")?.len(), left);
+        let status = howdah.attempt("status")?.stdout;
+        assert_eq!(status.contains("posts are lost, from"), left < 2, "{status}");
+    }
+    Ok(())
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn an_agent_waits_for_its_collector_and_passes_over_a_dead_one() -> Result<()> {
     let (howdah, [dead, port]) = (machine()?, [free_port()?, free_port()?]);

@@ -89,7 +89,7 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() -> Result<()> {
         ),
         (".sqlite", |bytes| (bytes[63], bytes[71]) = (2, 2), "agent"),
         ("metrics/terms.json", of_json, "up"),
-        ("hosts/_delta_log/00000000000000000000.json", of_table, "up"),
+        ("hosts/_delta_log/00000000000000000000.json", of_table, "up --retention raw=2d"),
         ("yarn/application_1_0000.json", of_json, "apps"),
     ];
     for (end, raise, command) in cases {
@@ -102,6 +102,24 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() -> Result<()> {
         let outcome = howdah.attempt(command)?;
         assert!(outcome.code == Some(1) && outcome.stderr.contains("newer howdah"), "{name}: {outcome:?}");
         assert!(std::fs::read(howdah.path(&name))? == bytes && files_in(&howdah.path("archive"))? == archive, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn damaged_terms_or_a_damaged_log_stop_all_with_a_remedy_and_expire_nothing() -> Result<()> {
+    for (name, sound, damaged) in [
+        ("terms.json", r#""raw":36525"#, r#""raw":16525"#),
+        ("terms.json", "}}", ""),
+        ("hosts/_delta_log/00000000000000000001.json", "}}", ""),
+    ] {
+        let (howdah, name) = (copy_of(&checkout(KEPT).join("1"))?, format!("archive/c/metrics/{name}"));
+        howdah.write(&name, std::fs::read_to_string(howdah.path(&name))?.replace(sound, damaged))?;
+        let archive = files_in(&howdah.path("archive"))?;
+        for command in ["serve", "compact"] {
+            howdah.refuses(command, &["is damaged", "restore it"])?;
+        }
+        assert!(files_in(&howdah.path("archive"))? == archive, "{name}");
     }
     Ok(())
 }

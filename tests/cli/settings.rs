@@ -50,6 +50,23 @@ fn a_wrong_file_is_refused_with_its_name_and_the_key() -> Result<()> {
 }
 
 #[test]
+fn a_misspelt_variable_is_refused_and_another_programs_is_not() -> Result<()> {
+    let mut howdah = machine()?;
+    for (name, meant) in [("ARCHVE", "ARCHIVE"), ("archive", "ARCHIVE"), ("SPARKLOG", "SPARK_LOGS"), ("TOKN", "TOKEN")]
+    {
+        let name = format!("HOWDAH_{name}");
+        howdah.set(&name, "x");
+        howdah.refuses("serve", &[&name, &format!("did you mean HOWDAH_{meant}?")])?;
+        howdah.unset(&name);
+    }
+    assert!(!howdah.path("data").exists());
+    for name in ["HOME", "PORT", "VERSION", "SERVICE_HOST", "URL"] {
+        howdah.set(&format!("HOWDAH_{name}"), "x");
+    }
+    howdah.serve("serve").map(drop)
+}
+
+#[test]
 fn every_example_of_the_packaged_file_is_taken_and_every_option_of_a_service_is_in_the_docs() -> Result<()> {
     let (howdah, manual) = (machine()?, include_str!("../../docs/settings.md"));
     let examples = include_str!("../../packaging/howdah.toml").lines().filter(|line| line.contains(" = "));

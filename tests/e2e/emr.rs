@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use xtask::proxy::{HttpProxy, Treatment};
-use xtask::{Hdfs, HdfsOptions, Howdah, Minio, Tools};
+use xtask::{Hdfs, HdfsOptions, Howdah, Minio, Tools, wait_for};
 
 use crate::aws::documented_policy;
 use crate::places::{Bucket, HdfsDir, one_file, wait_for_files};
@@ -73,4 +73,34 @@ fn the_default_paths_need_no_flags_and_the_controller_adds_a_destination() -> Re
     assert!(first.iter().chain(&second).all(|secret| !output.contains(secret)));
     assert_eq!(output.matches("no APP_INFO policy").count(), 2, "{output}");
     Ok(())
+}
+
+#[test]
+fn a_directory_that_spark_is_given_later_is_shipped_and_verified_too() -> Result<()> {
+    let tools = Tools::install()?;
+    let (bucket, hdfs) = (Bucket::start(&tools)?, Hdfs::start(&tools, &HdfsOptions::default())?);
+    let (mut primary, mut root) = (node(&bucket, &hdfs, "primary", true)?, HdfsDir::new(&hdfs, "")?);
+    let is_shipped =
+        |name: &str| wait_for(name, || Ok(bucket.prefix("mine/j-1/sparklogs").files()?.contains_key(name)));
+    root.flush("var/log/spark/apps/first", b"1")?;
+    let mut agent = primary.start("agent --sample-interval 200ms")?;
+    is_shipped("first")?;
+    primary.write("spark-defaults.conf", "spark.eventLog.dir hdfs:///later")?;
+    root.flush("later/second", b"2")?;
+    is_shipped("second")?;
+    root.flush("var/log/spark/apps/third", b"3")?;
+    is_shipped("third")?;
+    assert!(agent.stop()?.success());
+    primary.run("verify")?;
+
+    primary.write("spark-defaults.conf", "spark.eventLog.dir hdfs:///unseen")?;
+    root.flush("unseen/fourth", b"4")?;
+    primary.unset("HOWDAH_ARCHIVE");
+    let verdict = primary.attempt("verify --wait 0s")?;
+    assert!(verdict.code == Some(1) && verdict.stdout.contains("fourth: it is not in the archive"), "{verdict:?}");
+
+    let mut agent = primary.start(&format!("agent --spark-logs none --archive {}", Minio::url("mine")))?;
+    agent.wait_for("its start", |agent| Ok(agent.output().contains("entity-file-history")))?;
+    assert!(agent.stop()?.success());
+    primary.run("verify").map(drop)
 }

@@ -1,4 +1,4 @@
-//! Input past each limit of docs/limits.md, against a server that is killed if it takes 1 GiB or two minutes of CPU.
+//! Input past the limits of docs/limits.md, against a server that is killed if it takes 1 GiB or two minutes of CPU.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -61,7 +61,8 @@ fn input_past_each_limit_is_refused_by_name_and_harms_nothing() -> Result<()> {
         ),
         ("pattern", query("/metadata?metricName=((a%7B1000%7D)%7B1000%7D)%7B1000%7D")?, 400, "metricName"),
         ("SQL's nesting", sql(&format!("SELECT {}1{}", "(".repeat(4000), ")".repeat(4000)))?, 400, "ecursion"),
-        ("SQL's text", sql(&format!("SELECT 1{}", "+1".repeat(20_000)))?, 400, "10"),
+        ("SQL's operators", sql(&format!("SELECT 1{}", "+1".repeat(20_000)))?, 400, "more than 10,000 words"),
+        ("SQL's text", sql(&format!("SELECT '{}'", "a".repeat(1 << 20)))?, 400, "longer than 1 MiB"),
         (
             "SQL's time",
             sql("SELECT count(*) FROM points a, points b WHERE a.value + b.value < 0")?,
@@ -104,7 +105,7 @@ fn input_past_each_limit_is_refused_by_name_and_harms_nothing() -> Result<()> {
 }
 
 /// Small logs that unpack to gigabytes: each one's name, bytes, and what its page says.
-fn bombs(now_ms: i64) -> Result<[(&'static str, Vec<u8>, &'static str); 2]> {
+fn bombs(now_ms: i64) -> Result<[(&'static str, Vec<u8>, &'static str); 3]> {
     let start = |id| EventLog::start(id, id, "h", now_ms).text.into_bytes();
     let megabyte = zstd::encode_all(&vec![b'x'; 1 << 20][..], 1)?;
     let line =
@@ -112,5 +113,15 @@ fn bombs(now_ms: i64) -> Result<[(&'static str, Vec<u8>, &'static str); 2]> {
     let text = start("block");
     let lzf =
         [&b"ZV\0"[..], &u16::try_from(text.len())?.to_be_bytes(), &text, b"ZV\x01\0\x03\xff\xff\xe0\xff\xff"].concat();
-    Ok([("line", line, "256 MiB"), ("block", lzf, "damaged")])
+    // A snappy block of one literal, and then one that claims 4 GiB.
+    let text = start("claim");
+    let literal = [
+        &[text.len() as u8 | 0x80, (text.len() >> 7) as u8, 61 << 2][..],
+        &u16::try_from(text.len() - 1)?.to_le_bytes(),
+        &text,
+    ]
+    .concat();
+    let framed = [&u32::try_from(literal.len())?.to_be_bytes()[..], &literal].concat();
+    let snappy = [&b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01"[..], &framed, b"\0\0\0\x06\xff\xff\xff\xff\x0f\0"].concat();
+    Ok([("line", line, "256 MiB"), ("block", lzf, "damaged"), ("claim", snappy, "damaged")])
 }

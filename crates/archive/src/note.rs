@@ -1,5 +1,6 @@
-//! Small JSON files of a data directory. Each has a version, and a checksum that tells damage from a newer version.
+//! Small JSON files. Each has a version, and a checksum that tells damage from a newer version.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
@@ -31,11 +32,14 @@ struct Envelope {
 
 /// Writes it all at once.
 pub fn write(path: &Path, state: &impl Serialize) -> Result<(), Error> {
-    let written = serde_json::value::to_raw_value(state).map_err(io::Error::from).and_then(|state| {
-        let envelope = Envelope { format: FORMAT_VERSION, checksum: Some(checksum(&state)), state: Some(state) };
-        disk::publish_bytes(path, &serde_json::to_vec(&envelope)?, Existing::Replace)
-    });
+    let written = encode(state).and_then(|bytes| disk::publish_bytes(path, &bytes, Existing::Replace));
     written.map_err(|cause| Error::io(format_args!("write {}", path.display()), &cause))
+}
+
+/// The bytes of a note.
+pub fn encode(state: &impl Serialize) -> io::Result<Vec<u8>> {
+    let state = serde_json::value::to_raw_value(state)?;
+    Ok(serde_json::to_vec(&Envelope { format: FORMAT_VERSION, checksum: Some(checksum(&state)), state: Some(state) })?)
 }
 
 /// One of a newer version is an error.
@@ -44,14 +48,18 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Note<T>, Error> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Note::Missing),
         read => read.map_err(|cause| Error::io(format_args!("read {}", path.display()), &cause))?,
     };
-    let Ok(Envelope { format, checksum: stated, state }) = serde_json::from_slice(&bytes) else {
+    decode(&bytes, &path.display())
+}
+
+/// The same of bytes that were read from `place`.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8], place: &dyn Display) -> Result<Note<T>, Error> {
+    let Ok(Envelope { format, checksum: stated, state }) = serde_json::from_slice(bytes) else {
         return Ok(Note::Damaged);
     };
     match state.filter(|state| stated == Some(checksum(state))) {
         Some(state) => Ok(serde_json::from_str(state.get()).map_or(Note::Damaged, Note::Sound)),
         None if format > FORMAT_VERSION => {
-            let message =
-                format!("cannot use {}: it has format {format}, from a newer howdah; upgrade howdah", path.display());
+            let message = format!("cannot use {place}: it has format {format}, from a newer howdah; upgrade howdah");
             Err(Error::new(ErrorKind::Refused, message))
         }
         None => Ok(Note::Damaged),

@@ -128,7 +128,7 @@ fn decode(bytes: &[u8], path: &Path) -> io::Result<Option<Vec<Series>>> {
     let sound = zstd::decode_all(frame).ok().and_then(|plain| postcard::from_bytes(&plain).ok());
     match (sound, u32::from_le_bytes(*version)) {
         (Some((FORMAT_VERSION, series)), _) => Ok(Some(series)),
-        (_, version) if version > FORMAT_VERSION => Err(io::Error::other(format!(
+        (_, version) if version > FORMAT_VERSION && bytes.starts_with(MAGIC) => Err(io::Error::other(format!(
             "{} has format {version}, from a newer howdah; upgrade, or remove it",
             path.display()
         ))),
@@ -171,12 +171,13 @@ mod tests {
     #[test]
     fn a_damaged_or_missing_file_costs_only_itself_and_a_newer_one_is_left() {
         let dir = tempfile::tempdir().unwrap();
-        let spool = filled(dir.path(), 9, 0..5);
+        let spool = filled(dir.path(), 9, 0..6);
         let mut bytes = std::fs::read(spool.path(1)).unwrap();
         bytes[30] ^= 1;
         std::fs::write(spool.path(1), &bytes).unwrap();
         std::fs::write(spool.path(2), &bytes[..10]).unwrap();
         std::fs::remove_file(spool.path(3)).unwrap();
+        std::fs::write(spool.path(5), [0xa5; 99]).unwrap();
         let newer = spool.path(7);
         assert_eq!(drained(spool), [0, 4]);
 

@@ -93,8 +93,11 @@ impl Store {
             kms_key: kms_key.clone().or(terms.kms_key),
             ..terms
         };
+        // Neither is written before both are known to be of this version.
+        Terms::load(&*storage).await?;
+        let mut store = Self::on(storage.clone(), Mode::Record, budget).await?;
         Terms::update(&*storage, wished).await?;
-        let mut store = Self::on(storage, Mode::Record, budget).await?;
+        store.tables.get_mut().publish(&store.shared).await?;
         let segments = wal::segments(&wal_dir)?;
         store.recorder = Some(Recorder {
             wal: wal::Writer::start(

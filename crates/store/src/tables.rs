@@ -85,7 +85,8 @@ impl Tables {
         [&self.points, &self.rollups, &self.containers].into_iter().chain(self.names.tables()).cloned().collect()
     }
 
-    async fn publish(&mut self, shared: &Shared) -> Result<(), Error> {
+    /// Shows queries the tables as they were last read, under the present terms.
+    pub async fn publish(&mut self, shared: &Shared) -> Result<(), Error> {
         let terms = Terms::load(&*self.storage).await?;
         let state = Some(([self.points.version(), self.rollups.version()], terms.clone()));
         if self.published == state {

@@ -1,6 +1,7 @@
 //! Retention and encryption, kept in the archive. So a viewer or `compact` that has none of the
 //! collector's settings neither expires what the collector would keep, nor rewrites it unencrypted.
 
+use archive::note::{self, Note};
 use archive::{ErrorKind, Expect, Storage, Version};
 use serde::{Deserialize, Serialize};
 use series::{Retention, Step};
@@ -8,7 +9,6 @@ use series::{Retention, Step};
 use crate::Error;
 
 const KEY: &str = "terms.json";
-const FORMAT_VERSION: u32 = 1;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Terms {
@@ -38,7 +38,7 @@ impl Terms {
             if changed == stored {
                 return Ok(());
             }
-            let json = serde_json::json!({ "format": FORMAT_VERSION, "terms": changed }).to_string();
+            let json = note::encode(&changed).map_err(|error| Error::table(KEY, &error))?;
             match storage.put(KEY, version.as_ref().map_or(Expect::Absent, Expect::Version), json.into()).await {
                 Err(error) if error.kind == ErrorKind::Conflict => {}
                 written => return Ok(written.map(drop)?),
@@ -52,12 +52,11 @@ impl Terms {
             read => read?,
         };
         let place = storage.location().join(KEY);
-        let mut json: serde_json::Value =
-            serde_json::from_slice(&bytes).map_err(|error| Error::table(&place, &error))?;
-        if json["format"] != FORMAT_VERSION {
-            return Err(Error::NewerFormat { place: place.to_string(), found: json["format"].to_string() });
-        }
-        let terms = serde_json::from_value(json["terms"].take()).map_err(|error| Error::table(&place, &error))?;
+        let Note::Sound(terms) = note::decode(&bytes, &place)? else {
+            // A guess could expire what was meant to be kept.
+            let cause = "it is damaged; restore it from a copy, since it says what may be deleted".into();
+            return Err(Error::Table { place: place.to_string(), cause });
+        };
         Ok((terms, Some(object.version)))
     }
 }

@@ -36,6 +36,7 @@ pub(crate) struct Gate {
     token: Token,
     /// Holds the port, since browsers share cookies between the ports of a host.
     cookie_name: String,
+    has_tls: bool,
 }
 
 impl Gate {
@@ -44,6 +45,7 @@ impl Gate {
             allowed: listener.allowed.clone(),
             token,
             cookie_name: format!("howdah_token_{}", listener.address().port()),
+            has_tls: listener.tls.is_some(),
         }
     }
 
@@ -89,7 +91,9 @@ pub(crate) async fn require_token(State(gate): State<Arc<Gate>>, request: Reques
         // The redirect takes the token out of the address bar, so that links can be shared.
         let path = format!("/{}", request.uri().path().trim_start_matches(['/', '\\']));
         let target = if others.is_empty() { path } else { format!("{path}?{}", others.join("&")) };
-        let cookie = format!("{}={}; Path=/; HttpOnly; SameSite=Lax", gate.cookie_name, gate.token.reveal_encoded());
+        let secure = if gate.has_tls { "; Secure" } else { "" };
+        let cookie =
+            format!("{}={}; Path=/; HttpOnly; SameSite=Lax{secure}", gate.cookie_name, gate.token.reveal_encoded());
         return ([(SET_COOKIE, cookie)], Redirect::to(&target)).into_response();
     }
     if gate.has_token(request.headers()) {

@@ -77,3 +77,16 @@ impl AsRef<[u8]> for Held {
         &self.bytes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_that_stalls_is_refused_and_gives_its_room_back() {
+        let bodies = Bodies::new(4);
+        let stalling = futures::stream::iter([std::io::Result::Ok("full")]).chain(futures::stream::pending());
+        assert!(matches!(bodies.read(Body::from_stream(stalling)).await, Err(Failure::Other(408, _))));
+        assert!(bodies.read("next".into()).await.is_ok_and(|bytes| bytes == "next"));
+    }
+}

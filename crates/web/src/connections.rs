@@ -108,3 +108,17 @@ async fn refuse(mut stream: TcpStream) -> std::io::Result<u64> {
     stream.shutdown().await?;
     tokio::io::copy(&mut stream.take(1024 * 1024), &mut tokio::io::sink()).await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_connection_is_closed() {
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Vec::new(), None).unwrap();
+        let (mut silent, start) = (TcpStream::connect(listener.address()).await.unwrap(), tokio::time::Instant::now());
+        tokio::spawn(listener.serve(Router::new(), CancellationToken::new()));
+        silent.read_to_end(&mut Vec::new()).await.unwrap();
+        assert_eq!(start.elapsed().as_secs(), IDLE_TIME.as_secs());
+    }
+}

@@ -98,6 +98,7 @@ fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<(
     eprintln!("EMR terminates the cluster");
     let terminated_ms = chrono::Utc::now().timestamp_millis();
     let actions = "/mnt/var/lib/instance-controller/public/shutdown-actions";
+    on_all(&nodes, &format!("test -w {actions}"))?;
     on_all(&nodes, &format!("echo last | sudo tee --append {CONTAINER_LOG}; sleep 2; timeout 60 {actions}/*"))?;
     drop((nodes, hdfs));
 

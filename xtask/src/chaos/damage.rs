@@ -12,7 +12,7 @@ use super::rig::Rig;
 use crate::{Sandbox, free_port, wait_for};
 
 /// Below the data directory.
-const KINDS: [&str; 13] = [
+const KINDS: [&str; 15] = [
     "wal/*.wal",
     "archive/c/metrics/points/hour=*/*.parquet",
     "archive/c/metrics/rollups/*/*/*.parquet",
@@ -26,6 +26,8 @@ const KINDS: [&str; 13] = [
     "*.json",
     "token",
     "locks/*",
+    "wal/*.mark",
+    "archive/c/metrics/hosts/*.parquet",
 ];
 
 pub(super) fn of_every_kind_of_file(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
@@ -122,8 +124,7 @@ fn check_loss(rig: &mut Rig, kind: &str, is_cut: bool) -> Result<()> {
     let is_named = said.contains(" lost") && said.contains(" UTC") || said.contains("the start of the file");
     let hours: std::collections::BTreeSet<i64> = lost.iter().map(|(_, points)| points[0].0 / HOUR_MS).collect();
     let is_in_bounds = match kind {
-        // A cut between two posts, or in the header, cannot be told from a file that ends there.
-        "wal/*.wal" => is_cut || lost.is_empty() || lost.len() == 1 && is_named,
+        "wal/*.wal" => lost.is_empty() || (is_cut || lost.len() == 1) && is_named,
         _ => lost.is_empty() || kind.contains("/points/") && hours.len() == 1 && is_named,
     };
     ensure!(is_in_bounds, "{} posts are lost, and it says:\n{said}", lost.len());

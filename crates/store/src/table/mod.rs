@@ -110,7 +110,12 @@ impl Table {
         if now_ms - self.refreshed_ms > GRACE.num_milliseconds() {
             delta.state = None;
         }
-        delta.update_state().await.map_err(|error| self.failed(&error))?;
+        delta.update_state().await.map_err(|error| match self.failed(&error) {
+            Error::Table { place, cause } if cause.starts_with("Kernel error") => {
+                Error::Table { place, cause: format!("{cause}; if a file in its _delta_log is damaged, restore it") }
+            }
+            other => other,
+        })?;
         (self.delta, self.refreshed_ms) = (delta, now_ms);
         let place = self.directory.place().to_string();
         match self.state()?.metadata().configuration().get(FORMAT_PROPERTY) {

@@ -21,9 +21,19 @@ pub(crate) struct Contents {
     pub damaged_at: Range<usize>,
     /// Of the record that was cut short.
     pub cut_len: usize,
+    /// Where the last whole record ends.
+    pub end: usize,
 }
 
 impl Contents {
+    /// What is missing of the first `len` bytes is damage, and no crash's leavings.
+    pub fn require(&mut self, len: usize) {
+        if len > self.end {
+            self.note_damage(len - self.end);
+            self.cut_len = 0;
+        }
+    }
+
     fn note_damage(&mut self, len: usize) {
         let first = if self.damaged_len == 0 { self.records.len() } else { self.damaged_at.start };
         (self.damaged_at, self.damaged_len) = (first..self.records.len(), self.damaged_len + len);
@@ -79,6 +89,7 @@ pub(crate) fn read(bytes: &[u8]) -> Contents {
         rest = after;
     }
     contents.cut_len = if rest.iter().all(|byte| *byte == 0) { 0 } else { rest.len() };
+    contents.end = bytes.len() - rest.len();
     contents
 }
 
@@ -88,7 +99,7 @@ fn read_header(header: &[u8; HEADER_LEN]) -> Option<(u32, u128)> {
     (checksum(fields) == *sum).then_some((u32::from_le_bytes(*version), u128::from_le_bytes(writer.try_into().ok()?)))
 }
 
-fn checksum(bytes: &[u8]) -> [u8; 4] {
+pub(super) fn checksum(bytes: &[u8]) -> [u8; 4] {
     crc_fast::crc32_iscsi(bytes).to_le_bytes()
 }
 
@@ -126,19 +137,22 @@ mod tests {
 
     #[test]
     fn zeros_at_the_end_are_no_damage() {
-        let (mut bytes, records, _) = segment(2);
+        let (mut bytes, records, ends) = segment(2);
         bytes.extend([0; 4096]);
-        assert_eq!(read(&bytes), Contents { header: Some((1, 7)), records, ..Contents::default() });
+        assert_eq!(read(&bytes), Contents { header: Some((1, 7)), records, end: ends[1], ..Contents::default() });
     }
 
     proptest! {
         #[test]
-        fn a_cut_keeps_every_whole_record(count in 1..6i64, at: prop::sample::Index) {
+        fn a_cut_keeps_every_whole_record_and_is_damage_once_it_was_acknowledged(count in 1..6i64, at: prop::sample::Index) {
             let (bytes, mut records, ends) = segment(count);
             let at = at.index(bytes.len());
             records.truncate(ends.iter().filter(|end| **end <= at).count());
-            let contents = read(&bytes[..at]);
-            prop_assert_eq!((contents.records, contents.damaged_len), (records, 0));
+            let mut contents = read(&bytes[..at]);
+            contents.require(ends.iter().copied().rfind(|end| *end <= at).unwrap_or(0));
+            prop_assert_eq!((&contents.records, contents.damaged_len), (&records, 0));
+            contents.require(bytes.len());
+            prop_assert!(contents.damaged_len >= bytes.len() - at);
         }
 
         #[test]

@@ -1,6 +1,7 @@
 //! The write-ahead log: numbered segment files in one directory.
 
 pub(crate) mod format;
+mod mark;
 mod room;
 mod writer;
 
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use archive::disk::{self, Existing};
 use archive::{Location, note};
 use chrono::DateTime;
+use mark::Mark;
 pub use room::Disk;
 use serde::{Deserialize, Serialize};
 use series::{Container, Reports};
@@ -48,14 +50,18 @@ pub(crate) struct Sealed {
 impl Sealed {
     /// Call this only once the points are committed to the archive.
     pub fn trim(&self) -> Result<(), Error> {
-        for path in &self.paths {
-            match std::fs::remove_file(path) {
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(failed("remove", path, &cause)),
-                _ => {}
-            }
-        }
-        Ok(())
+        self.paths.iter().try_for_each(|path| remove(path))
     }
+}
+
+fn remove(segment: &Path) -> Result<(), Error> {
+    for path in [&mark::path_of(segment), segment] {
+        match std::fs::remove_file(path) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(failed("remove", path, &cause)),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// The numbers of the segments in `dir`, in order.
@@ -108,13 +114,15 @@ pub(crate) fn replay(dir: &Path, segment: u64) -> Result<(Sealed, Vec<Record>, O
 /// A segment's writer, its records, and what is lost of it. A damaged one is copied aside, and the rest of it used.
 pub(crate) fn read(path: &Path) -> Result<(u128, Vec<Record>, Option<String>), Error> {
     let bytes = std::fs::read(path).map_err(|cause| failed("read", path, &cause))?;
-    let format::Contents { header, records, damaged_len, damaged_at, cut_len } = format::read(&bytes);
+    let mut contents = format::read(&bytes);
+    contents.require(Mark::read(path));
+    let format::Contents { header, records, damaged_len, damaged_at, cut_len, .. } = contents;
     let writer = header.map_or_else(rand::random, |(_, writer)| writer);
     // The records around the damage tell roughly what was being sent.
     let after = |at: usize| time_of(records[..at].last(), "the start of the file");
     if cut_len > 0 {
         tracing::warn!(
-            "{} ends inside a post, which is dropped; after a crash that was never acknowledged, and otherwise the posts after {} are lost",
+            "{} ends inside a post after {}, which is dropped; a crash leaves such a post before it is acknowledged",
             path.display(),
             after(records.len())
         );

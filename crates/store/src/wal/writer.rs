@@ -1,14 +1,15 @@
 //! The thread that appends to the WAL. One sync serves all the requests that wait for it.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use archive::disk;
 use tokio::sync::{mpsc, oneshot};
 
+use super::mark::Mark;
 use super::room::Room;
-use super::{Marker, Record, Sealed, failed, format, segment_path};
+use super::{Marker, Record, Sealed, failed, format, remove, segment_path};
 use crate::Error;
 
 const QUEUE_LEN: usize = 1024;
@@ -47,7 +48,7 @@ struct Log<A> {
     id: u128,
     /// The number of the newest segment.
     segment: u64,
-    file: Option<File>,
+    file: Option<(File, Mark)>,
     /// The segments since the last seal that hold acknowledged records.
     unsealed: Vec<PathBuf>,
 }
@@ -131,7 +132,7 @@ impl<A: Applier> Log<A> {
         match (&outcome, is_listed) {
             (Ok(()), false) => self.unsealed.push(path),
             // Nothing in it was acknowledged, and a full disk should not fill with empty segments.
-            (Err(_), false) => drop(std::fs::remove_file(path)),
+            (Err(_), false) => drop(remove(&path)),
             _ => {}
         }
         for Append { record, reply, .. } in appends {
@@ -144,7 +145,7 @@ impl<A: Applier> Log<A> {
 
     /// After a failure the file is given up, since a failed sync leaves its state unknown.
     fn write(&mut self, appends: &[Append]) -> io::Result<()> {
-        let mut file = match self.file.take() {
+        let (mut file, mark) = match self.file.take() {
             Some(file) => file,
             None => self.begin_segment()?,
         };
@@ -152,16 +153,20 @@ impl<A: Applier> Log<A> {
         appends.iter().try_for_each(|append| buffered.write_all(&append.bytes))?;
         buffered.into_inner()?;
         file.sync_data()?;
-        self.file = Some(file);
+        // The points are safe even without it.
+        file.stream_position().and_then(|len| mark.set(len)).ok();
+        self.file = Some((file, mark));
         Ok(())
     }
 
-    fn begin_segment(&mut self) -> io::Result<File> {
+    fn begin_segment(&mut self) -> io::Result<(File, Mark)> {
         self.segment += 1;
-        let mut file = disk::private_file().create_new(true).open(segment_path(&self.dir, self.segment))?;
+        let path = segment_path(&self.dir, self.segment);
+        let mut file = disk::private_file().create_new(true).open(&path)?;
+        let mark = Mark::create(&path)?;
         file.write_all(&format::header(self.id))?;
         disk::sync_dir(&self.dir)?;
-        Ok(file)
+        Ok((file, mark))
     }
 
     fn seal(&mut self) {
