@@ -4,7 +4,7 @@
 #   emr-bootstrap.sh PACKAGE ARCHIVE [KEY=VALUE]...
 #
 # PACKAGE is an s3:// or https:// address or a path, in which {arch} stands for the node's processor.
-# Each KEY is a setting of howdah.toml, or in upper case a variable of the services.
+# Each KEY is a setting of howdah.toml, or else in upper case a variable of the services.
 set -euo pipefail
 
 # Bootstrap actions get a short PATH.
@@ -54,22 +54,25 @@ primary_address() {
 subnet() {
     local device
     device=$(ip -4 route show | sed -n 's/^default .*dev \([^ ]*\).*/\1/p' | head -n 1)
-    ip -4 route show dev "$device" scope link | grep --only-matching --max-count=1 '^[0-9.]*/[0-9]*' ||
-        fail "cannot tell this node's subnet; add the argument allow=CIDR"
+    ip -4 route show dev "$device" scope link | grep --only-matching --max-count=1 '^[0-9.]*/[0-9]*'
 }
 
-# A later value of a key takes the place of an earlier one.
+# A later value of a key takes the place of an earlier one, but networks add up.
 write_settings() {
     local -A settings=()
-    local pair key
+    local pair name key options
+    options=$(howdah agent --help && howdah serve --help)
     : >"$scratch/environment"
     for pair in "$@"; do
-        key=${pair%%=*}
-        if [ "$key" = "${key^^}" ]; then
+        name=${pair%%=*}
+        key=${name,,}
+        key=${key//_/-}
+        if [[ $name =~ ^[A-Z0-9_]+$ && $options != *"  --$key "* ]]; then
             echo "$pair" >>"$scratch/environment"
+        elif [ "$key" = allow ]; then
+            settings[allow]=${settings[allow]:+${settings[allow]},}${pair#*=}
         else
-            key=${key,,}
-            settings[${key//_/-}]=${pair#*=}
+            settings[$key]=${pair#*=}
         fi
     done
     for key in "${!settings[@]}"; do
@@ -117,9 +120,14 @@ trap 'rm -rf "$scratch"' EXIT
 is_primary=$(jq .isMaster $info/instance.json)
 if [ "$is_primary" = true ]; then
     role=(listen=0.0.0.0:6188 collector=127.0.0.1)
-    [[ " ${*:3}" = *" allow="* ]] || role+=("allow=$(subnet)")
+    if network=$(subnet); then
+        role+=("allow=$network")
+    elif [[ " ${*,,}" != *" allow="* ]]; then
+        fail "cannot tell this node's subnet; add the argument allow=CIDR"
+    fi
 else
-    role=("collector=$(primary_address)")
+    primary=$(primary_address)
+    role=("collector=$primary" "ship-from=$primary")
 fi
 
 install_package "$1"

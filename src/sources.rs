@@ -1,6 +1,6 @@
 //! Which logs a node has, from the settings and from what Hadoop, Spark and EMR say.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use archive::Location;
 use shipper::{Origin, Route};
@@ -10,6 +10,8 @@ use crate::settings::{Choice, Common, Sources};
 
 const SPARK_LOGS: &str = "var/log/spark/apps";
 const TIMELINE_LOGS: &str = "tmp/entity-file-history";
+/// The second is HDP's.
+const SPARK_CONF_DIRS: [&str; 2] = ["/etc/spark/conf", "/etc/spark2/conf"];
 /// Below EMR's log directory. The containers' logs are in `hadoop-yarn`.
 const EMR_LOGS: [&str; 5] = ["hadoop*/**", "hbase/**", "hive/**", "spark/**", "bootstrap-actions/**"];
 
@@ -60,24 +62,31 @@ impl Source {
 }
 
 pub fn find(common: &Common, settings: &Sources) -> anyhow::Result<Vec<Source>> {
+    let is_on_emr = Emr::at(&common.emr_root)?.is_some();
     let needs_defaults = settings.spark_logs.is_none() || settings.yts_logs.is_none();
-    let has_hdfs = needs_defaults && !hadoop::Config::from_environment()?.namenodes("")?.is_empty();
+    let has_hdfs = (needs_defaults || is_on_emr) && !hadoop::Config::from_environment()?.namenodes("")?.is_empty();
     let in_hdfs = |path: &str| Location::Hdfs { authority: String::new(), path: path.to_owned() };
-    let shared =
-        |setting: &Option<Choice<Location>>, default: Location, origin: fn(Location) -> Origin, folder: &str| {
-            let root = setting.as_ref().map_or(has_hdfs.then_some(default), Choice::chosen)?;
-            Some(Source { origin: origin(root), folder: folder.to_owned(), is_default: setting.is_none() })
-        };
+    let shared = |setting: &Option<Choice<Location>>,
+                  default: Location,
+                  origin: fn(Location) -> Origin,
+                  folder: &str| {
+        let root = setting.as_ref().map_or(has_hdfs.then_some(default), Choice::chosen)?;
+        // EMR sets up Hadoop after its bootstrap actions.
+        let is_early =
+            is_on_emr && !has_hdfs && matches!(&root, Location::Hdfs { authority, .. } if authority.is_empty());
+        (!is_early).then(|| Source { origin: origin(root), folder: folder.to_owned(), is_default: setting.is_none() })
+    };
     let spark = shared(
         &settings.spark_logs,
         sparks_own_setting().unwrap_or(in_hdfs(SPARK_LOGS)),
         Origin::Directory,
         "sparklogs",
     );
-    let timeline = shared(&settings.yts_logs, in_hdfs(TIMELINE_LOGS), Origin::Timeline, "ytslogs");
+    let timeline =
+        shared(&settings.yts_logs, yarns_own_setting().unwrap_or(in_hdfs(TIMELINE_LOGS)), Origin::Timeline, "ytslogs");
 
     let mut patterns: Vec<String> = settings.logs.iter().filter_map(Choice::chosen).collect();
-    if settings.logs.is_empty() && Emr::at(&common.emr_root)?.is_some() {
+    if settings.logs.is_empty() && is_on_emr {
         patterns = EMR_LOGS.map(|pattern| format!("{}/log/{pattern}", common.emr_root.display())).into();
     }
     let local = (!patterns.is_empty()).then(|| Source {
@@ -88,17 +97,27 @@ pub fn find(common: &Common, settings: &Sources) -> anyhow::Result<Vec<Source>> 
     Ok([spark, timeline, local].into_iter().flatten().collect())
 }
 
-/// `spark.eventLog.dir` of `spark-defaults.conf`, if it is in HDFS.
+/// `spark.eventLog.dir` of `spark-defaults.conf`.
 fn sparks_own_setting() -> Option<Location> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let dir = variable("SPARK_CONF_DIR").or_else(|| Some(variable("SPARK_HOME")?.join("conf")));
-    let text =
-        std::fs::read_to_string(dir.as_deref().unwrap_or(Path::new("/etc/spark/conf")).join("spark-defaults.conf"))
-            .ok()?;
+    let named = variable("SPARK_CONF_DIR").or_else(|| Some(variable("SPARK_HOME")?.join("conf")));
+    let dirs = named.map_or_else(|| SPARK_CONF_DIRS.map(PathBuf::from).into(), |dir| vec![dir]);
+    let text = dirs.iter().find_map(|dir| std::fs::read_to_string(dir.join("spark-defaults.conf")).ok())?;
     let is_separator = |c: char| c.is_whitespace() || c == '=' || c == ':';
     let mut settings = text.lines().filter_map(|line| line.trim().split_once(is_separator));
     let value = settings.rfind(|(key, _)| *key == "spark.eventLog.dir")?.1.trim_start_matches(is_separator);
-    // Spark reads a bare path in the default file system.
-    let url = if value.starts_with('/') { format!("hdfs://{value}") } else { value.replace("\\:", ":") };
-    url.parse().ok().filter(|location| matches!(location, Location::Hdfs { .. }))
+    on_the_cluster(&value.replace("\\:", ":"))
+}
+
+/// The parent of the timeline server's `active`.
+fn yarns_own_setting() -> Option<Location> {
+    let config = hadoop::Config::with_yarn().ok()?;
+    let active = config.get("yarn.timeline-service.entity-group-fs-store.active-dir").ok()??;
+    on_the_cluster(active.trim_end_matches('/').strip_suffix("/active")?)
+}
+
+/// `None` for a place that outlives the cluster. Hadoop reads a bare path in the default file system.
+fn on_the_cluster(path: &str) -> Option<Location> {
+    let url = if path.starts_with('/') { format!("hdfs://{path}") } else { path.to_owned() };
+    url.parse().ok().filter(|location| matches!(location, Location::Hdfs { .. }) || url.starts_with("file:"))
 }

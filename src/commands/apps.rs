@@ -41,6 +41,7 @@ pub async fn run(common: &Common, settings: &Apps) -> anyhow::Result<ExitCode> {
         found.sort_by_key(|(_, application)| Reverse(application.summary.started_time));
         found.truncate(settings.limit);
     };
+    let mut outcome = Ok(());
     for cluster in &clusters {
         let storage = access.storage(&archive.join(cluster).join(yarn::FOLDER))?;
         let visit = |application: Application| {
@@ -52,7 +53,10 @@ pub async fn run(common: &Common, settings: &Apps) -> anyhow::Result<ExitCode> {
                 keep_newest(&mut found);
             }
         };
-        yarn::read_all(&*storage, visit).await?;
+        outcome = outcome.and(yarn::read_all(&*storage, visit).await);
+    }
+    if found.is_empty() {
+        outcome.clone()?;
     }
     keep_newest(&mut found);
 
@@ -62,6 +66,7 @@ pub async fn run(common: &Common, settings: &Apps) -> anyhow::Result<ExitCode> {
     } else {
         print(&found, total);
     }
+    outcome?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -69,7 +69,12 @@ async fn tend(
         open_store(lock, &access_to(common, tables).await?, tables, RetentionWish::default(), viewing::budget())
             .await?;
     store.flush().await?;
-    Ok(Some(store.tend(Tending::Everything, Utc::now().timestamp_millis()).await?))
+    let now_ms = Utc::now().timestamp_millis();
+    let tended = store.tend(Tending::Everything, now_ms).await?;
+    // No server will tell of them.
+    let losses = store.backlog(now_ms).losses;
+    ensure!(losses.is_empty(), "{tables} is compacted, but {}", losses.join("; "));
+    Ok(Some(tended))
 }
 
 fn describe(Tended { merged_files, rolled_hours, rolled_days, expired_files, deleted_files }: Tended) -> String {

@@ -1,7 +1,7 @@
 //! Log shipping, as a part of `up` and `agent`.
 
 use archive::{ErrorKind, Location};
-use shipper::{Controller, Mirror, OpenFiles, Origin};
+use shipper::{Controller, Mirror, OpenFiles};
 use tokio::time::Instant;
 
 use crate::applications::Applications;
@@ -45,7 +45,7 @@ impl LogShipping {
     /// It drops none, since a name that fails to resolve for a moment would do that.
     pub async fn look_for_work(&mut self) {
         let plan = tokio::task::block_in_place(|| Plan::new(&self.plan.common, &self.plan.agent));
-        let plan = plan.map(|plan| plan.with_event_logs_of(&self.plan));
+        let plan = plan.map(|plan| plan.with_directories_of(&self.plan));
         if let Some(plan) = plan.ok().filter(|plan| plan.extent() > self.plan.extent())
             && let Err(error) = self.switch_to(plan, false).await
         {
@@ -161,10 +161,10 @@ impl Plan {
         Ok(fleet)
     }
 
-    /// When Spark's directory has changed, running applications still write to the old one.
-    fn with_event_logs_of(mut self, earlier: &Self) -> Self {
+    /// When a default directory has changed, running applications still write to the old one.
+    fn with_directories_of(mut self, earlier: &Self) -> Self {
         for entry @ (old, ..) in &earlier.sources {
-            if matches!(old.origin, Origin::Directory(_)) && self.sources.iter().all(|(new, ..)| new != old) {
+            if old.is_shared() && self.sources.iter().all(|(new, ..)| new != old) {
                 self.sources.push(entry.clone());
             }
         }

@@ -193,6 +193,10 @@ impl Checklist {
             collectors.retain(|url| *url != server.url);
             if Store::is_running(data_dir) {
                 self.judge_flush(&server.url, server.flush().await.map(|()| server.tables().to_string()));
+                // A server that does not answer has failed above.
+                for loss in server.report().await.map(|report| report.backlog.losses).unwrap_or_default() {
+                    self.fail(&format!("metrics: {loss}; to accept that, restart the server"));
+                }
             } else if Store::has_unflushed_points(data_dir)? {
                 self.fail(&format!(
                     "{} holds points that are not in the archive; start the server again",

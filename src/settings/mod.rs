@@ -227,7 +227,7 @@ pub struct Sources {
     /// Spark's event log directory, or "none" [default: Spark's own setting, where Hadoop is configured]
     #[arg(long, value_name = "URL", value_parser = values::source)]
     pub spark_logs: Option<Choice<Location>>,
-    /// The parent of the timeline server's active and done, or "none" [default: hdfs:///tmp/entity-file-history]
+    /// The parent of the timeline server's active and done, or "none" [default: YARN's own setting, where Hadoop is configured]
     #[arg(long, value_name = "URL", value_parser = values::source)]
     pub yts_logs: Option<Choice<Location>>,
     /// Daemon and container logs of this host, or "none" [default: EMR's, on EMR]

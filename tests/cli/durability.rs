@@ -50,9 +50,26 @@ fn a_wal_that_has_lost_acknowledged_posts_says_so_and_one_that_a_crash_has_cut_d
 
         let server = howdah.serve("serve")?;
         assert_eq!(server.points("a", "m")?.len(), left);
-        let status = howdah.attempt("status")?.stdout;
-        assert_eq!(status.contains("posts are lost, from"), left < 2, "{status}");
+        for command in ["status", "verify"] {
+            let said = howdah.attempt(command)?.stdout;
+            assert_eq!(said.contains("posts are lost, from"), left < 2, "{said}");
+        }
     }
+    Ok(())
+}
+
+#[test]
+fn a_loss_that_compact_meets_fails_it_and_a_damaged_heartbeat_counts_as_a_silent_collector() -> Result<()> {
+    let howdah = machine()?;
+    http::post(&howdah.serve("serve")?.metrics_url(), &series("a", "m", &[(now_ms(), 1.0)]))?.json()?;
+    howdah.write("data/wal/000000000001.wal", "")?;
+    let compacted = howdah.attempt("compact")?;
+    assert!(compacted.code == Some(1) && compacted.stderr.contains("is compacted, but"), "{compacted:?}");
+
+    howdah.write("data/archive/local/metrics/collectors/other.json", "")?;
+    let _server = howdah.serve("serve")?;
+    let verdict = howdah.attempt("verify")?.stdout;
+    assert!(verdict.contains("other.json does not answer"), "{verdict}");
     Ok(())
 }
 

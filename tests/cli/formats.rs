@@ -125,6 +125,17 @@ fn damaged_terms_or_a_damaged_log_stop_all_with_a_remedy_and_expire_nothing() ->
 }
 
 #[test]
+fn missing_terms_are_not_guessed_and_those_of_the_docs_take_their_place() -> Result<()> {
+    let (howdah, name) = (copy_of(&checkout(KEPT).join("1"))?, "archive/c/metrics/terms.json");
+    std::fs::remove_file(howdah.path(name))?;
+    howdah.refuses("compact", &["terms.json: it is missing"])?;
+    let example = include_str!("../../docs/formats.md").lines().find(|line| line.contains(r#""sealed_before_ms":"#));
+    howdah.write(name, example.context("no example")?)?;
+    assert!(howdah.serve("serve")?.daemon.output().contains("days kept: raw 14"));
+    Ok(())
+}
+
+#[test]
 fn the_kept_data_has_a_version_in_every_file_of_json() -> Result<()> {
     let files = files_in(&checkout(KEPT).join("1"))?;
     let own: Vec<_> = files

@@ -149,6 +149,26 @@ fn a_slip_in_naming_a_source_gives_no_all_clear() -> Result<()> {
 }
 
 #[test]
+fn the_directories_that_spark_and_yarn_are_set_to_count_by_default() -> Result<()> {
+    let howdah = machine()?;
+    let site = |name: &str, value: &str| {
+        format!("<configuration><property><name>{name}</name><value>{value}</value></property></configuration>")
+    };
+    let url = |dir: &str| format!("file://{}", howdah.path(dir).display());
+    howdah.write("core-site.xml", site("fs.defaultFS", "hdfs://127.0.0.1:1"))?;
+    howdah
+        .write("yarn-site.xml", site("yarn.timeline-service.entity-group-fs-store.active-dir", &url("ats/active/")))?;
+    howdah.write("spark-defaults.conf", format!("spark.eventLog.dir={}\r\n", url("events")))?;
+    howdah.write("events/app", "log")?;
+    howdah.write("ats/active/application_1_1/appattempt_1_1_1/summarylog", "log")?;
+    let verdict = howdah.attempt("verify --wait 0s")?.stdout;
+    for name in ["app", "summarylog"] {
+        assert!(verdict.contains(&format!("{name}: it is not in the archive")), "{verdict}");
+    }
+    Ok(())
+}
+
+#[test]
 fn an_archive_is_copied_with_the_bytes_that_were_set_aside() -> Result<()> {
     let howdah = machine()?;
     for key in ["app", ".howdah/replaced/app/3-1", ".howdah/rerun/app.inprogress"] {

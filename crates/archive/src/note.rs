@@ -56,7 +56,8 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8], place: &dyn Display) -> Result<
     let Ok(Envelope { format, checksum: stated, state }) = serde_json::from_slice(bytes) else {
         return Ok(Note::Damaged);
     };
-    match state.filter(|state| stated == Some(checksum(state))) {
+    // One that a person has written has no checksum.
+    match state.filter(|state| stated.map_or(format == FORMAT_VERSION, |stated| stated == checksum(state))) {
         Some(state) => Ok(serde_json::from_str(state.get()).map_or(Note::Damaged, Note::Sound)),
         None if format > FORMAT_VERSION => {
             let message = format!("cannot use {place}: it has format {format}, from a newer howdah; upgrade howdah");

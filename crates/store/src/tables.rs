@@ -87,7 +87,12 @@ impl Tables {
 
     /// Shows queries the tables as they were last read, under the present terms.
     pub async fn publish(&mut self, shared: &Shared) -> Result<(), Error> {
-        let terms = Terms::load(&*self.storage).await?;
+        // Version 0 is the table's creation.
+        let terms = if self.points.version().max(self.rollups.version()) > Some(0) {
+            Terms::load_existing(&*self.storage).await?
+        } else {
+            Terms::load(&*self.storage).await?
+        };
         let state = Some(([self.points.version(), self.rollups.version()], terms.clone()));
         if self.published == state {
             return Ok(());

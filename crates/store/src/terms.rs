@@ -30,12 +30,18 @@ impl Terms {
         Ok(Self::read(storage).await?.0)
     }
 
-    /// Applies `change` to the stored terms, and writes them if they differ.
+    /// For tables that have files. Their terms were written before those.
+    pub async fn load_existing(storage: &dyn Storage) -> Result<Self, Error> {
+        let (terms, version) = Self::read(storage).await?;
+        version.map(|_| terms).ok_or_else(|| unusable(storage, "missing"))
+    }
+
+    /// Applies `change` to the stored terms, and writes them if they differ or are the first.
     pub async fn update(storage: &dyn Storage, change: impl Fn(Self) -> Self) -> Result<(), Error> {
         loop {
             let (stored, version) = Self::read(storage).await?;
             let changed = change(stored.clone());
-            if changed == stored {
+            if changed == stored && version.is_some() {
                 return Ok(());
             }
             let json = note::encode(&changed).map_err(|error| Error::table(KEY, &error))?;
@@ -51,12 +57,16 @@ impl Terms {
             Err(error) if error.kind == ErrorKind::NotFound => return Ok((Self::default(), None)),
             read => read?,
         };
-        let place = storage.location().join(KEY);
-        let Note::Sound(terms) = note::decode(&bytes, &place)? else {
-            // A guess could expire what was meant to be kept.
-            let cause = "it is damaged; restore it from a copy, since it says what may be deleted".into();
-            return Err(Error::Table { place: place.to_string(), cause });
-        };
-        Ok((terms, Some(object.version)))
+        match note::decode(&bytes, &storage.location().join(KEY))? {
+            Note::Sound(terms) => Ok((terms, Some(object.version))),
+            _ => Err(unusable(storage, "damaged")),
+        }
     }
+}
+
+/// A guess could expire what was meant to be kept.
+fn unusable(storage: &dyn Storage, state: &str) -> Error {
+    let cause =
+        format!("it is {state}, and says what may be deleted; restore it, or write it anew as formats.md shows");
+    Error::Table { place: storage.location().join(KEY).to_string(), cause }
 }

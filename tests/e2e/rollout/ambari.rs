@@ -61,8 +61,9 @@ fn howdah_takes_the_place_of_ams_with_its_history_and_gives_it_back() -> Result<
     assert!(is_active(COLLECTOR)? && !ambari.in_maintenance[COLLECTOR] && old_points()? == history);
     machine.sh("sudo sed -i /nowhere/d /etc/howdah/howdah.toml")?;
 
-    for (script, component) in [(switch, COLLECTOR), (guide.next()?, MONITOR)] {
-        let outcome = ambari.during(&typed(PASSWORD, &script))?;
+    let swap = guide.next()?;
+    for (script, component) in [(&switch, COLLECTOR), (&swap, MONITOR)] {
+        let outcome = ambari.during(&typed(PASSWORD, script))?;
         assert!(outcome.code == Some(0) && !is_active(component)? && ambari.in_maintenance[component], "{outcome:?}");
         assert_eq!(ambari.state(component)?, "STARTED");
     }
@@ -71,8 +72,10 @@ fn howdah_takes_the_place_of_ams_with_its_history_and_gives_it_back() -> Result<
     every_client_is_answered()?;
     machine.sh("sudo systemctl restart howdah-server")?;
     assert_eq!(ambari.state(COLLECTOR)?, "STARTED");
+    assert!(machine.attempt("sudo dpkg --remove howdah")?.stderr.contains("run howdah-ambari back first"));
 
-    let outcome = ambari.during(&typed(PASSWORD, &guide.next()?))?;
+    let back = typed(PASSWORD, &guide.next()?);
+    let outcome = ambari.during(&back)?;
     assert!(outcome.code == Some(0) && is_active(COLLECTOR)? && is_active(MONITOR)?, "{outcome:?}");
     assert!(
         !is_active("howdah-server")?
@@ -86,6 +89,15 @@ fn howdah_takes_the_place_of_ams_with_its_history_and_gives_it_back() -> Result<
             .sh(&format!("howdah sql --archive {ARCHIVE} 'SELECT DISTINCT app FROM points'"))?
             .contains("amssmoketestfake")
     );
+    assert_eq!(machine.sh("id --groups --name howdah")?.trim(), "howdah");
+
+    machine.sh("sudo systemctl enable --now howdah-agent")?;
+    ambari.refuses_maintenance = true;
+    let broken = ambari.during(&typed(PASSWORD, &swap))?;
+    assert!(broken.stderr.contains("undo it with") && !is_active(MONITOR)?, "{broken:?}");
+    ambari.refuses_maintenance = false;
+    let outcome = ambari.during(&back)?;
+    assert!(outcome.code == Some(0) && is_active(MONITOR)? && is_active("howdah-agent")?, "{outcome:?}");
 
     the_keystore_is_exported(&site, &guide.next()?)?;
     guide.finish()

@@ -6,6 +6,8 @@ use xtask::{Hdfs, HdfsOptions, Machine, Minio, Network, Spark, checkout, http, w
 
 use super::hadoop::HDFS_IS_A_SUPERUSER;
 use super::{ARCHIVE, Guide, Packages, Site, set_up_hadoop};
+use crate::places::HdfsDir;
+use crate::suite::Source;
 
 const CLUSTER: &str = "j-2AXXXXXXGAPLF";
 const CONTAINER_LOG: &str = "/mnt/var/log/hadoop-yarn/containers/application_1_1/container_1/stderr";
@@ -74,7 +76,8 @@ fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<(
     }
     let misspelt = nodes[1].attempt(&format!("{action} kms-kye=x"))?;
     assert!(misspelt.code == Some(1) && misspelt.stderr.contains("did you mean kms-key"), "{misspelt:?}");
-    on_all(&nodes, &action)?;
+    on_all(&nodes, &format!("{action} ALLOW=203.0.113.0/24 yts-logs=hdfs:///timeline"))?;
+    assert!(primary.sh("sudo grep ^allow /etc/howdah/howdah.toml")?.contains(",203.0.113.0/24"));
     let ready = |address| anyhow::Ok(http::get(&format!("http://{address}:6188/-/ready"), &[])?.status);
     assert_eq!([ready(Network::FIRST_ADDRESS)?, ready(Network::FOREIGN_ADDRESS)?], [200, 403]);
     assert!(nodes[1].attempt("systemctl is-active howdah-server")?.code != Some(0));
@@ -82,6 +85,7 @@ fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<(
     eprintln!("Hadoop comes only now");
     let hdfs = Hdfs::start(&site.tools, &HdfsOptions { settings: &[HDFS_IS_A_SUPERUSER], ..HdfsOptions::default() })?;
     let spark = Spark::new(&site.tools, &hdfs)?;
+    HdfsDir::new(&hdfs, "")?.flush("timeline/active/application_1_1/appattempt_1_1_1/summarylog", b"timeline")?;
     nodes.iter().try_for_each(|node| set_up_hadoop(node, &hdfs))?;
     let id = run_a_job(&spark, &nodes)?;
     on_all(
@@ -93,7 +97,7 @@ fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<(
     let status = guide.next()?;
     wait_for("a good status", || Ok(primary.attempt(&status)?.code == Some(0)))?;
     let verify = guide.next()?;
-    primary.sh(&verify)?;
+    assert!(primary.sh(&verify)?.contains("hdfs:///timeline"));
 
     eprintln!("EMR terminates the cluster");
     let terminated_ms = chrono::Utc::now().timestamp_millis();

@@ -19,6 +19,7 @@ pub struct Ambari<'a> {
     machine: &'a Machine,
     listener: TcpListener,
     pub in_maintenance: BTreeMap<String, bool>,
+    pub refuses_maintenance: bool,
     /// By id: each one's name, and whether it is enabled.
     pub alerts: Vec<(&'static str, bool)>,
 }
@@ -33,7 +34,7 @@ impl<'a> Ambari<'a> {
             ("ams_metrics_collector_hbase_master_process", true),
             ("ams_metrics_collector_hbase_master_cpu", false),
         ];
-        let ambari = Self { machine, listener, in_maintenance: BTreeMap::new(), alerts };
+        let ambari = Self { machine, listener, in_maintenance: BTreeMap::new(), refuses_maintenance: false, alerts };
         [COLLECTOR, MONITOR].into_iter().try_for_each(|component| ambari.move_to(component, "STARTED"))?;
         Ok(ambari)
     }
@@ -76,7 +77,8 @@ impl<'a> Ambari<'a> {
         let body = std::io::read_to_string(request.take(body_len))?;
         ensure!(head.contains("X-Requested-By: "), "Ambari refuses a request without this header: {head}");
         let target = head.split(' ').nth(1).and_then(|target| target.strip_prefix("/api/v1/clusters/prod/"));
-        let reply = match target.filter(|_| head.contains(LOGIN)) {
+        let is_refused = !head.contains(LOGIN) || self.refuses_maintenance && body.contains("maintenance_state");
+        let reply = match target.filter(|_| !is_refused) {
             Some(target) => {
                 format!("200 OK\r\n\r\n{}", self.answer(target, &serde_json::from_str(&body).unwrap_or_default())?)
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use archive::{Error, ErrorKind, Expect, Storage, Version};
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -78,15 +78,27 @@ impl Summary {
     }
 }
 
-/// Visits every application of one cluster's folder.
+/// Visits every application of one cluster's folder. An object that is refused fails it only after the others.
 pub async fn read_all(storage: &dyn Storage, mut visit: impl FnMut(Application)) -> Result<(), Error> {
     let objects = storage.list("", "").await?;
     let keys = objects.iter().map(|object| &*object.key).filter(|key| key.starts_with("application_"));
     let mut shelves = futures::stream::iter(keys).map(|key| read(storage, key)).buffered(PARALLEL_READS);
-    while let Some((_, applications)) = shelves.try_next().await? {
+    let mut outcome = Ok(());
+    while let Some(shelf) = shelves.next().await {
+        let (_, applications) = defer_refusal(shelf, &mut outcome)?.unwrap_or_default();
         applications.into_iter().for_each(&mut visit);
     }
-    Ok(())
+    outcome
+}
+
+fn defer_refusal<T>(read: Result<T, Error>, outcome: &mut Result<(), Error>) -> Result<Option<T>, Error> {
+    match read {
+        Err(error) if error.kind == ErrorKind::Refused => {
+            *outcome = Err(error);
+            Ok(None)
+        }
+        read => read.map(Some),
+    }
 }
 
 /// An end that is recorded is never replaced by a report from before it.
@@ -95,8 +107,9 @@ pub(super) async fn store(storage: &dyn Storage, applications: Vec<Application>)
     for application in applications {
         by_key.entry(key_of(&application.summary.id).unwrap_or_default()).or_default().push(application);
     }
+    let mut outcome = Ok(());
     for (key, news) in by_key {
-        let (version, stored) = read(storage, &key).await?;
+        let Some((version, stored)) = defer_refusal(read(storage, &key).await, &mut outcome)? else { continue };
         let mut by_id: BTreeMap<String, Application> =
             stored.into_iter().map(|old| (old.summary.id.clone(), old)).collect();
         let mut has_changed = false;
@@ -115,7 +128,7 @@ pub(super) async fn store(storage: &dyn Storage, applications: Vec<Application>)
             storage.put(&key, version.as_ref().map_or(Expect::Absent, Expect::Version), bytes.into()).await?;
         }
     }
-    Ok(())
+    outcome
 }
 
 /// The applications of one object, and its version.
@@ -124,12 +137,15 @@ pub async fn read(storage: &dyn Storage, key: &str) -> Result<(Option<Version>, 
         Err(error) if error.kind == ErrorKind::NotFound => return Ok((None, Vec::new())),
         read => read?,
     };
-    let shelf: Shelf = serde_json::from_slice(&bytes).map_err(|cause| unusable(storage, key, &cause))?;
+    let damaged = |cause| {
+        unusable(storage, key, &format!("{cause}; restore it, or delete it and lose what YARN has forgotten of it"))
+    };
+    let shelf: Shelf = serde_json::from_slice(&bytes).map_err(damaged)?;
     if shelf.format > FORMAT_VERSION {
         return Err(unusable(storage, key, &"it is from a newer howdah; upgrade this one"));
     }
     let applications = shelf.applications.into_iter().map(Application::new).collect::<Result<_, _>>();
-    Ok((Some(object.version), applications.map_err(|cause| unusable(storage, key, &cause))?))
+    Ok((Some(object.version), applications.map_err(damaged)?))
 }
 
 /// Named after the first number that it may hold.
@@ -174,5 +190,17 @@ mod tests {
         std::fs::write(&newer, r#"{"format":2}"#).unwrap();
         assert!(store(storage, vec![application(101, "NEW")]).await.unwrap_err().to_string().contains("newer howdah"));
         assert_eq!(std::fs::read(newer).unwrap(), br#"{"format":2}"#);
+    }
+
+    #[tokio::test]
+    async fn a_damaged_object_is_named_and_holds_up_no_other() {
+        let dir = tempfile::tempdir().unwrap();
+        let storage = &*Access::default().storage(&Location::Local(dir.path().into())).unwrap();
+        std::fs::write(dir.path().join("application_7_0000.json"), "{").unwrap();
+        let refusal = store(storage, vec![application(1, "NEW"), application(100, "NEW")]).await.unwrap_err();
+        assert!(refusal.to_string().contains("0000.json") && refusal.to_string().contains("restore it"));
+        let mut ids = Vec::new();
+        read_all(storage, |stored| ids.push(stored.summary.id)).await.unwrap_err();
+        assert_eq!(ids, ["application_7_0100"]);
     }
 }

@@ -58,7 +58,7 @@ impl Roster {
         Ok(self.storage.delete(&self.own_key).await?)
     }
 
-    /// By key. One that cannot be understood is passed over.
+    /// By key. One that cannot be understood may hide points, so it counts as a collector with no address.
     pub async fn others(&self) -> Result<BTreeMap<String, Beat>, Error> {
         let mut others = BTreeMap::new();
         for object in self.storage.list(DIR, "").await?.into_iter().filter(|object| object.key != self.own_key) {
@@ -73,7 +73,9 @@ impl Roster {
             };
             let json = serde_json::from_slice::<Value>(&bytes).ok().filter(|json| json["format"] == FORMAT_VERSION);
             let member = json.and_then(|mut json| serde_json::from_value(json["collector"].take()).ok());
-            others.extend(member.map(|member| (object.key, Beat { member, is_stale: age > FORGOTTEN_AFTER })));
+            let url = format!("of the damaged or newer heartbeat {}", object.key);
+            let member = member.unwrap_or(Member { name: String::new(), url, token: String::new() });
+            others.insert(object.key, Beat { member, is_stale: age > FORGOTTEN_AFTER });
         }
         Ok(others)
     }
