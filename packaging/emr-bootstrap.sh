@@ -127,7 +127,9 @@ if [ "$is_primary" = true ]; then
     fi
 else
     primary=$(primary_address)
-    role=("collector=$primary" "ship-from=$primary")
+    role=("collector=$primary")
+    # All nodes get the same arguments, and one is enough for a source in HDFS.
+    [[ ${*,,} != *logs=hdfs:* ]] || role+=("ship-from=$primary")
 fi
 
 install_package "$1"

@@ -39,21 +39,30 @@ impl Source {
         }
     }
 
-    /// Whether every node sees the same files.
+    /// Whether all nodes ship it into one folder.
     pub fn is_shared(&self) -> bool {
         !matches!(self.origin, Origin::Rotating(_))
     }
 
     pub fn is_shipped_here(&self, common: &Common, ship_from: &[String]) -> anyhow::Result<bool> {
         let is_here = |host: &str| is_this_host(host, &common.hostname());
-        if !self.is_shared() || (ship_from.is_empty() && !self.is_default) {
+        let (Origin::Directory(root) | Origin::Timeline(root)) = &self.origin else { return Ok(true) };
+        let emr = Emr::at(&common.emr_root)?;
+        // EMR sets up Hadoop after its bootstrap actions.
+        if matches!(root, Location::Hdfs { authority, .. } if authority.is_empty())
+            && emr.is_some()
+            && hadoop::Config::from_environment()?.namenodes("")?.is_empty()
+        {
+            return Ok(false);
+        }
+        if ship_from.is_empty() && (!self.is_default || matches!(root, Location::Local(_))) {
             return Ok(true);
         }
         if !ship_from.is_empty() {
             return Ok(ship_from.iter().any(|host| is_here(host)));
         }
         // Otherwise each of a thousand nodes would ship the same files.
-        if let Some(emr) = Emr::at(&common.emr_root)? {
+        if let Some(emr) = emr {
             return Ok(emr.is_primary);
         }
         let namenodes = hadoop::Config::from_environment()?.namenodes("")?;
@@ -62,20 +71,14 @@ impl Source {
 }
 
 pub fn find(common: &Common, settings: &Sources) -> anyhow::Result<Vec<Source>> {
-    let is_on_emr = Emr::at(&common.emr_root)?.is_some();
     let needs_defaults = settings.spark_logs.is_none() || settings.yts_logs.is_none();
-    let has_hdfs = (needs_defaults || is_on_emr) && !hadoop::Config::from_environment()?.namenodes("")?.is_empty();
+    let has_hdfs = needs_defaults && !hadoop::Config::from_environment()?.namenodes("")?.is_empty();
     let in_hdfs = |path: &str| Location::Hdfs { authority: String::new(), path: path.to_owned() };
-    let shared = |setting: &Option<Choice<Location>>,
-                  default: Location,
-                  origin: fn(Location) -> Origin,
-                  folder: &str| {
-        let root = setting.as_ref().map_or(has_hdfs.then_some(default), Choice::chosen)?;
-        // EMR sets up Hadoop after its bootstrap actions.
-        let is_early =
-            is_on_emr && !has_hdfs && matches!(&root, Location::Hdfs { authority, .. } if authority.is_empty());
-        (!is_early).then(|| Source { origin: origin(root), folder: folder.to_owned(), is_default: setting.is_none() })
-    };
+    let shared =
+        |setting: &Option<Choice<Location>>, default: Location, origin: fn(Location) -> Origin, folder: &str| {
+            let root = setting.as_ref().map_or(has_hdfs.then_some(default), Choice::chosen)?;
+            Some(Source { origin: origin(root), folder: folder.to_owned(), is_default: setting.is_none() })
+        };
     let spark = shared(
         &settings.spark_logs,
         sparks_own_setting().unwrap_or(in_hdfs(SPARK_LOGS)),
@@ -86,7 +89,7 @@ pub fn find(common: &Common, settings: &Sources) -> anyhow::Result<Vec<Source>> 
         shared(&settings.yts_logs, yarns_own_setting().unwrap_or(in_hdfs(TIMELINE_LOGS)), Origin::Timeline, "ytslogs");
 
     let mut patterns: Vec<String> = settings.logs.iter().filter_map(Choice::chosen).collect();
-    if settings.logs.is_empty() && is_on_emr {
+    if settings.logs.is_empty() && Emr::at(&common.emr_root)?.is_some() {
         patterns = EMR_LOGS.map(|pattern| format!("{}/log/{pattern}", common.emr_root.display())).into();
     }
     let local = (!patterns.is_empty()).then(|| Source {

@@ -96,8 +96,10 @@ fn howdah_takes_the_place_of_ams_with_its_history_and_gives_it_back() -> Result<
     let broken = ambari.during(&typed(PASSWORD, &swap))?;
     assert!(broken.stderr.contains("undo it with") && !is_active(MONITOR)?, "{broken:?}");
     ambari.refuses_maintenance = false;
-    let outcome = ambari.during(&back)?;
-    assert!(outcome.code == Some(0) && is_active(MONITOR)? && is_active("howdah-agent")?, "{outcome:?}");
+    for script in [back.clone(), format!("{}\n{back}", typed(PASSWORD, &swap))] {
+        let outcome = ambari.during(&script)?;
+        assert!(outcome.code == Some(0) && is_active(MONITOR)? && is_active("howdah-agent")?, "{outcome:?}");
+    }
 
     the_keystore_is_exported(&site, &guide.next()?)?;
     guide.finish()

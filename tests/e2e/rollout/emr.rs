@@ -78,6 +78,7 @@ fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<(
     assert!(misspelt.code == Some(1) && misspelt.stderr.contains("did you mean kms-key"), "{misspelt:?}");
     on_all(&nodes, &format!("{action} ALLOW=203.0.113.0/24 yts-logs=hdfs:///timeline"))?;
     assert!(primary.sh("sudo grep ^allow /etc/howdah/howdah.toml")?.contains(",203.0.113.0/24"));
+    assert!(primary.attempt("sudo howdahctl verify --wait 0s")?.stdout.contains("names no NameNode"));
     let ready = |address| anyhow::Ok(http::get(&format!("http://{address}:6188/-/ready"), &[])?.status);
     assert_eq!([ready(Network::FIRST_ADDRESS)?, ready(Network::FOREIGN_ADDRESS)?], [200, 403]);
     assert!(nodes[1].attempt("systemctl is-active howdah-server")?.code != Some(0));
