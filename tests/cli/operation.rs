@@ -1,5 +1,8 @@
 //! Running the shipper: waiting, draining, the switch, the log, `status` and `verify`.
 
+use std::fs::File;
+use std::io::Write;
+
 use anyhow::Result;
 use serde_json::json;
 use xtask::{Howdah, Signal, wait_for};
@@ -120,6 +123,20 @@ fn a_deleted_logs_tail_fails_verify_until_it_is_shipped_and_outlives_a_reload() 
 
     std::fs::remove_dir_all(howdah.path("data/ledger"))?;
     assert_eq!(howdah.attempt("status")?.code, Some(3));
+    Ok(())
+}
+
+#[test]
+fn zeros_that_a_power_cut_leaves_in_an_append_on_disk_fail_verify_and_are_mended() -> Result<()> {
+    let (howdah, mut log) = (machine()?, vec![b'x'; 1 << 20]);
+    howdah.write("logs/app.inprogress", &log[..1000])?;
+    howdah.run("push --once logs copy")?;
+    howdah.write("logs/app.inprogress", &log)?;
+    log[400_000..600_000].fill(0);
+    File::options().append(true).open(howdah.path("copy/app.inprogress"))?.write_all(&log[1000..])?;
+    assert_eq!(howdah.attempt("verify logs copy --wait 0s")?.code, Some(1));
+    howdah.run("push --once logs copy")?;
+    assert!(std::fs::read(howdah.path("copy/app.inprogress"))? == vec![b'x'; 1 << 20]);
     Ok(())
 }
 
