@@ -215,9 +215,14 @@ impl Rig {
 }
 
 fn files_in(dir: &Path) -> Result<Files> {
-    let read = |entry: std::fs::DirEntry| {
-        let bytes = std::fs::read(entry.path()).with_context(|| format!("{} is no log", entry.path().display()))?;
-        Ok((entry.file_name().to_string_lossy().into_owned(), bytes))
-    };
-    dir.read_dir().into_iter().flatten().flatten().map(read).collect()
+    let mut files = Files::new();
+    for entry in dir.read_dir().into_iter().flatten().flatten() {
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        if path.is_dir() {
+            files.extend(files_in(&path)?.into_iter().map(|(key, bytes)| (format!("{name}/{key}"), bytes)));
+        } else {
+            files.insert(name, std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?);
+        }
+    }
+    Ok(files)
 }
