@@ -74,19 +74,25 @@ pub fn find(common: &Common, settings: &Sources) -> anyhow::Result<Vec<Source>> 
     let needs_defaults = settings.spark_logs.is_none() || settings.yts_logs.is_none();
     let has_hdfs = needs_defaults && !hadoop::Config::from_environment()?.namenodes("")?.is_empty();
     let in_hdfs = |path: &str| Location::Hdfs { authority: String::new(), path: path.to_owned() };
-    let shared =
-        |setting: &Option<Choice<Location>>, default: Location, origin: fn(Location) -> Origin, folder: &str| {
-            let root = setting.as_ref().map_or(has_hdfs.then_some(default), Choice::chosen)?;
-            Some(Source { origin: origin(root), folder: folder.to_owned(), is_default: setting.is_none() })
-        };
+    let shared = |setting: &Option<Choice<Location>>,
+                  default: &dyn Fn() -> Location,
+                  origin: fn(Location) -> Origin,
+                  folder: &str| {
+        let root = setting.as_ref().map_or_else(|| has_hdfs.then(default), Choice::chosen)?;
+        Some(Source { origin: origin(root), folder: folder.to_owned(), is_default: setting.is_none() })
+    };
     let spark = shared(
         &settings.spark_logs,
-        sparks_own_setting().unwrap_or(in_hdfs(SPARK_LOGS)),
+        &|| sparks_own_setting().unwrap_or(in_hdfs(SPARK_LOGS)),
         Origin::Directory,
         "sparklogs",
     );
-    let timeline =
-        shared(&settings.yts_logs, yarns_own_setting().unwrap_or(in_hdfs(TIMELINE_LOGS)), Origin::Timeline, "ytslogs");
+    let timeline = shared(
+        &settings.yts_logs,
+        &|| yarns_own_setting().unwrap_or(in_hdfs(TIMELINE_LOGS)),
+        Origin::Timeline,
+        "ytslogs",
+    );
 
     let mut patterns: Vec<String> = settings.logs.iter().filter_map(Choice::chosen).collect();
     if settings.logs.is_empty() && Emr::at(&common.emr_root)?.is_some() {

@@ -10,6 +10,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
 use super::Cli;
+use crate::commands::server::TOKEN_VARIABLE;
 
 const PREFIX: &str = "HOWDAH_";
 
@@ -71,7 +72,8 @@ fn variable(flag: &str) -> String {
 
 /// A name that is far from every setting passes, since scripts and Kubernetes make their own with this prefix.
 fn refuse_misspelt_variables(command: &clap::Command) -> anyhow::Result<()> {
-    let known: Vec<String> = options(command).map(|(flag, _)| flag).chain(["token"]).map(variable).collect();
+    let known: Vec<String> =
+        options(command).map(|(flag, _)| variable(flag)).chain([TOKEN_VARIABLE.to_owned()]).collect();
     for (name, _) in std::env::vars_os().filter(|(_, value)| !value.is_empty()) {
         let name = name.to_string_lossy().into_owned();
         let Some(key) = name.strip_prefix(PREFIX).filter(|_| !known.contains(&name)) else { continue };

@@ -135,7 +135,7 @@ pub(super) fn power_cuts(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
         ensure!(volume.sh("cat DIR/witness || true; rm -f DIR/witness")?.is_empty(), "the cut has thrown nothing away");
         let objects = rig.archived_logs()?;
         rig.logs.excuse_torn_appends(&objects);
-        rig.check_logs()?;
+        rig.logs.check(&objects)?;
         rig.start("")?;
         rig.check_points()?;
     }
