@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,6 +15,8 @@ use serde_json::Value;
 
 /// Generous, since it only bounds a test that is failing anyway.
 const PATIENCE: Duration = Duration::from_secs(75);
+/// Above the defaults of Hadoop's daemons, and below the ports that Linux assigns by itself.
+const UNASSIGNED_PORTS: Range<u16> = 20_000..32_768;
 
 /// Runs a command to its end and returns its output. An error holds all that it printed.
 pub fn run(command: &mut Command) -> Result<String> {
@@ -29,9 +33,16 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// A port of loopback that is free now.
+/// A port of loopback that is free, and stays so until its daemon binds it. The kernel's own choice would not do:
+/// it may give the same port twice, or give it to a connection meanwhile.
 pub fn free_port() -> Result<u16> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+    static TRIED: AtomicUsize = AtomicUsize::new(0);
+    // Processes that run side by side begin far apart.
+    let first = std::process::id() as usize * 1009;
+    (0..UNASSIGNED_PORTS.len())
+        .filter_map(|_| UNASSIGNED_PORTS.clone().nth((first + TRIED.fetch_add(1, Relaxed)) % UNASSIGNED_PORTS.len()))
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .context("no port is free")
 }
 
 /// Polls until `is_so`.
