@@ -192,11 +192,11 @@ impl Checklist {
         if let Some(server) = ServerState::load(data_dir)? {
             collectors.retain(|url| *url != server.url);
             if Store::is_running(data_dir) {
-                self.judge_flush(&server.url, server.flush().await.map(|()| server.tables().to_string()));
-                // A server that does not answer has failed above.
-                for loss in server.report().await.map(|report| report.backlog.losses).unwrap_or_default() {
+                let flushed = server.flush().await.and(server.report().await);
+                for loss in flushed.iter().flat_map(|report| &report.backlog.losses) {
                     self.fail(&format!("metrics: {loss}; to accept that, restart the server"));
                 }
+                self.judge_flush(&server.url, flushed.map(|_| server.tables().to_string()));
             } else if Store::has_unflushed_points(data_dir)? {
                 self.fail(&format!(
                     "{} holds points that are not in the archive; start the server again",
