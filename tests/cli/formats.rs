@@ -97,6 +97,8 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() -> Result<()> {
         let (name, mut bytes) =
             files_in(&howdah.path(""))?.into_iter().find(|(name, _)| name.ends_with(end)).context(end)?;
         raise(&mut bytes);
+        // With them, the edit of a log would count as damage.
+        std::fs::remove_dir_all(howdah.path("archive/c/metrics/hosts/_log_copies"))?;
         howdah.write(&name, &bytes)?;
         let archive = files_in(&howdah.path("archive"))?;
         let outcome = howdah.attempt(command)?;
@@ -107,19 +109,29 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() -> Result<()> {
 }
 
 #[test]
-fn damaged_terms_or_a_damaged_log_stop_all_with_a_remedy_and_expire_nothing() -> Result<()> {
-    for (name, sound, damaged) in [
-        ("terms.json", r#""raw":36525"#, r#""raw":16525"#),
-        ("terms.json", "}}", ""),
-        ("hosts/_delta_log/00000000000000000001.json", "}}", ""),
+fn damaged_terms_or_a_damaged_log_are_restored_and_with_no_copy_stop_all_and_expire_nothing() -> Result<()> {
+    let commit = "00000000000000000001.json";
+    for (name, copy, sound, damaged) in [
+        ("terms.json", "copies/terms.json", r#""raw":36525"#, r#""raw":16525"#),
+        ("terms.json", "copies/terms.json", "}}", ""),
+        (&format!("hosts/_delta_log/{commit}"), &format!("hosts/_log_copies/1/{commit}.copy"), "}}", ""),
     ] {
-        let (howdah, name) = (copy_of(&checkout(KEPT).join("1"))?, format!("archive/c/metrics/{name}"));
-        howdah.write(&name, std::fs::read_to_string(howdah.path(&name))?.replace(sound, damaged))?;
+        let howdah = copy_of(&checkout(KEPT).join("1"))?;
+        let [file, copy, aside] =
+            [name, copy, &format!("damaged/{name}")].map(|name| howdah.path(&format!("archive/c/metrics/{name}")));
+        let text = std::fs::read_to_string(&file)?;
+        std::fs::write(&file, text.replace(sound, damaged))?;
+        std::fs::rename(&copy, howdah.path("copy"))?;
         let archive = files_in(&howdah.path("archive"))?;
         for command in ["serve", "compact"] {
             howdah.refuses(command, &["is damaged", "restore it"])?;
         }
         assert!(files_in(&howdah.path("archive"))? == archive, "{name}");
+
+        std::fs::rename(howdah.path("copy"), &copy)?;
+        let said = howdah.serve("serve")?.daemon.output();
+        assert!(said.contains(&format!("{name} is damaged")) && said.contains("days kept: raw 36525"), "{said}");
+        assert!(std::fs::read_to_string(&file)? == text && aside.exists(), "{name}");
     }
     Ok(())
 }
@@ -128,6 +140,7 @@ fn damaged_terms_or_a_damaged_log_stop_all_with_a_remedy_and_expire_nothing() ->
 fn missing_terms_are_not_guessed_and_those_of_the_docs_take_their_place() -> Result<()> {
     let (howdah, name) = (copy_of(&checkout(KEPT).join("1"))?, "archive/c/metrics/terms.json");
     std::fs::remove_file(howdah.path(name))?;
+    std::fs::remove_dir_all(howdah.path("archive/c/metrics/copies"))?;
     howdah.refuses("compact", &["terms.json: it is missing"])?;
     let example = include_str!("../../docs/formats.md").lines().find(|line| line.contains(r#""sealed_before_ms":"#));
     howdah.write(name, example.context("no example")?)?;

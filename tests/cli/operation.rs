@@ -127,7 +127,7 @@ fn a_deleted_logs_tail_fails_verify_until_it_is_shipped_and_outlives_a_reload() 
 }
 
 #[test]
-fn zeros_that_a_power_cut_leaves_in_an_append_on_disk_fail_verify_and_are_mended() -> Result<()> {
+fn foreign_bytes_at_the_end_of_an_archived_log_fail_verify_and_are_replaced() -> Result<()> {
     let (howdah, mut log) = (machine()?, vec![b'x'; 1 << 20]);
     howdah.write("logs/app.inprogress", &log[..1000])?;
     howdah.run("push --once logs copy")?;

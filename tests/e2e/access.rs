@@ -1,8 +1,5 @@
 //! Every route, with each kind of caller.
 
-use std::io::Read;
-use std::net::TcpStream;
-
 use anyhow::{Context, Result};
 use serde_json::Value;
 use xtask::{Sandbox, http};
@@ -112,13 +109,6 @@ fn every_route_admits_only_whom_its_rule_names() -> Result<()> {
     let of_a_sink =
         send("POST", &format!("http://{ALLOWED}:6188/ws/v1/timeline/metrics"), &[("Host", "unknown.example.com")])?;
     assert_eq!(of_a_sink.status, 200);
-
-    let held: Vec<_> = (0..128).map(|_| TcpStream::connect((FOREIGN, 6188))).collect::<Result<_, _>>()?;
-    let mut refusal = String::new();
-    TcpStream::connect((FOREIGN, 6188))?.read_to_string(&mut refusal)?;
-    assert!(refusal.starts_with("HTTP/1.1 503"), "{refusal}");
-    assert_eq!(send("POST", &format!("http://{ALLOWED}:6188/ws/v1/timeline/metrics"), &[])?.status, 200);
-    drop(held);
 
     let state: Value = serde_json::from_slice(&std::fs::read(howdah.path("data/server.json"))?)?;
     let address = state["state"]["control_address"].as_str().context("no address")?;

@@ -1,16 +1,25 @@
-//! Input past the limits of docs/limits.md, against a server that is killed if it takes 1 GiB or two minutes of CPU.
+//! Input past the limits of docs/limits.md, against a process that is killed if it takes 1 GiB or two minutes of CPU.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 
 use anyhow::Result;
 use serde_json::json;
-use xtask::{Cgroup, EventLog, Running, http, wait_for};
+use xtask::{Cgroup, EventLog, Howdah, Running, Sandbox, Tools, http, wait_for};
 
 use crate::suite::machine;
 
 const BEARER: [(&str, &str); 1] = [("Authorization", "Bearer secret")];
 const OPEN_FILES: usize = 400;
+
+/// The group must outlive the machine's processes.
+fn capped() -> Result<(Cgroup, Howdah)> {
+    let (group, mut howdah) = (Cgroup::with_memory(1 << 30)?, machine()?);
+    howdah.wrapper =
+        [group.wrapper(), vec!["/usr/bin/prlimit".into(), "--cpu=120".into(), format!("--nofile={OPEN_FILES}")]]
+            .concat();
+    Ok((group, howdah))
+}
 
 /// The reply to these bytes, whether or not all of them are taken.
 fn exchange(server: &Running, request: &[u8]) -> Result<String> {
@@ -22,11 +31,7 @@ fn exchange(server: &Running, request: &[u8]) -> Result<String> {
 
 #[test]
 fn input_past_each_limit_is_refused_by_name_and_harms_nothing() -> Result<()> {
-    let (group, mut howdah, now_ms) =
-        (Cgroup::with_memory(1 << 30)?, machine()?, chrono::Utc::now().timestamp_millis());
-    howdah.wrapper =
-        [group.wrapper(), vec!["/usr/bin/prlimit".into(), "--cpu=120".into(), format!("--nofile={OPEN_FILES}")]]
-            .concat();
+    let ((_group, mut howdah), now_ms) = (capped()?, chrono::Utc::now().timestamp_millis());
     howdah.set("HOWDAH_TOKEN", "secret");
     let server = howdah.serve("serve --sql-time-limit 5s")?;
     let entry = |name: &str, points: &str| {
@@ -102,6 +107,94 @@ fn input_past_each_limit_is_refused_by_name_and_harms_nothing() -> Result<()> {
     }
     assert_eq!(post(&entry("long", &format!(r#""{}":2"#, now_ms + 5)))?.json()?, json!({"errors": []}));
     Ok(())
+}
+
+#[test]
+fn a_late_body_is_refused_and_a_silent_connection_closed() -> Result<()> {
+    let (_group, mut howdah) = capped()?;
+    howdah.set("LD_PRELOAD", Tools::install()?.faketime()?);
+    howdah.set("FAKETIME", "+0 x20");
+    let server = howdah.serve("serve")?;
+    let mut silent = TcpStream::connect(server.url.trim_start_matches("http://"))?;
+    let head = "POST /ws/v1/timeline/metrics HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: 9\r\n\r\n{";
+    let reply = exchange(&server, head.as_bytes())?;
+    assert!(reply.starts_with("HTTP/1.1 408"), "{reply}");
+    silent.set_read_timeout(Some(std::time::Duration::from_mins(1)))?;
+    assert_eq!(silent.read(&mut [0])?, 0);
+    Ok(())
+}
+
+#[test]
+fn strangers_have_128_connections_and_keep_no_sink_out() -> Result<()> {
+    const FOREIGN: &str = "198.51.100.1";
+    // A request to one of our own addresses comes from that address.
+    Sandbox::enter()?.sh(&format!("ip address add {FOREIGN} dev lo"))?;
+    let (_group, howdah) = capped()?;
+    let _server = howdah.serve("serve --listen 0.0.0.0:6188 --allow 192.0.2.0/24")?;
+    let _held: Vec<_> = (0..128).map(|_| TcpStream::connect((FOREIGN, 6188))).collect::<Result<_, _>>()?;
+    let mut refusal = String::new();
+    TcpStream::connect((FOREIGN, 6188))?.read_to_string(&mut refusal)?;
+    assert!(refusal.starts_with("HTTP/1.1 503"), "{refusal}");
+    assert_eq!(http::post("http://127.0.0.1:6188/ws/v1/timeline/metrics", r#"{"metrics":[]}"#)?.status, 200);
+    Ok(())
+}
+
+#[test]
+fn an_append_on_disk_that_has_no_room_for_its_draft_is_refused_and_comes_later() -> Result<()> {
+    let (sandbox, howdah, mut log) = (Sandbox::enter()?, machine()?, vec![b'x'; 10 << 20]);
+    let copy = howdah.path("copy").display().to_string();
+    sandbox.sh(&format!("mkdir {copy}; mount -t tmpfs -o size=21M none {copy}"))?;
+    howdah.write("logs/app.inprogress", &log)?;
+    howdah.run("push --once logs copy")?;
+    log.push(b'y');
+    howdah.write("logs/app.inprogress", &log)?;
+    let mut push = howdah.start("push logs copy --interval 100ms")?;
+    push.wait_for("the refusal", |push| Ok(push.output().contains("takes its room twice")))?;
+    sandbox.sh(&format!("mount -o remount,size=40M {copy}"))?;
+    wait_for("the append", || Ok(std::fs::read(howdah.path("copy/app.inprogress"))? == log))?;
+    assert!(push.stop()?.success());
+    assert_eq!(howdah.path("copy").read_dir()?.count(), 1);
+    sandbox.sh(&format!("umount {copy}")).map(drop)
+}
+
+#[test]
+fn an_endless_reply_of_a_daemon_of_yarn_or_of_ams_is_given_up() -> Result<()> {
+    let ((_group, howdah), endless) = (capped()?, endless_server()?);
+    let mut up = howdah.serve(&format!("up --sample-interval 10s --jmx resourcemanager={endless}"))?;
+    for limit in ["longer than 8 MiB", "longer than 128 MiB"] {
+        up.daemon.wait_for(limit, |up| Ok(up.output().contains(limit)))?;
+    }
+    drop(up);
+    let outcome = howdah.attempt(&format!("import-ams {endless} --rate 10000"))?;
+    assert!(outcome.stderr.contains("endless of a: its reply is longer than 512 MiB"), "{outcome:?}");
+    assert!(outcome.code == Some(1) && !outcome.stderr.contains("has stopped"), "{outcome:?}");
+    Ok(())
+}
+
+/// Returns its address. As AMS it has one metric, whose raw points never end.
+fn endless_server() -> Result<String> {
+    let answer = |mut client: TcpStream| -> Result<()> {
+        let head: String =
+            BufReader::new(&client).lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
+        client.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")?;
+        let body = if head.contains("/metadata") {
+            json!({"a": [{"metricname": "endless", "uuid": "AAAAAAAAAAAAAAAAAAAAAQ==", "seriesStartTime": 1}]})
+        } else if head.contains("/hosts") {
+            json!({"h": ["a"]})
+        } else if head.contains("/timeline/") && !(head.contains("=seconds") && head.contains("hostname=h")) {
+            json!({"metrics": []})
+        } else {
+            let spaces = vec![b' '; 1 << 20];
+            loop {
+                client.write_all(&spaces)?;
+            }
+        };
+        Ok(client.write_all(body.to_string().as_bytes())?)
+    };
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?.to_string();
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(answer(client))));
+    Ok(address)
 }
 
 /// Small logs that unpack to gigabytes: each one's name, bytes, and what its page says.

@@ -37,8 +37,7 @@ pub fn write(binary: &Path, dir: &Path) -> Result<()> {
     log.run_job(TASKS, &json!({}));
     howdah.write("logs/app-1", log.end())?;
     let record = json!({"id": "application_1_0001", "name": "of YARN", "state": "FINISHED", "startedTime": START_MS});
-    howdah
-        .write("archive/c/yarn/application_1_0000.json", json!({"format": 1, "applications": [record]}).to_string())?;
+    howdah.write("archive/c/yarn/application_1_0000.json", json!({"format": 1, "state": [record]}).to_string())?;
 
     let mut agent = howdah.start(&format!("agent --collector 127.0.0.1:{} --sample-interval 1s", free_port()?))?;
     wait_for("the log", || {

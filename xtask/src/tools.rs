@@ -139,6 +139,12 @@ impl Tools {
         Ok(self.dir.join(package))
     }
 
+    /// The library that changes the clock of a process, for `LD_PRELOAD`.
+    pub fn faketime(&self) -> Result<PathBuf> {
+        let library = format!("usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+        Ok(self.debian("libfaketime")?.join(library))
+    }
+
     fn install_from_conda(&self, name: &str, packages: &[&str]) -> Result<()> {
         self.once(name, &packages.join(" "), |dir| create_conda_prefix(dir, packages))
     }

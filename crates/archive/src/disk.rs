@@ -10,6 +10,14 @@ use tempfile::NamedTempFile;
 
 use crate::{Error, ErrorKind};
 
+/// The WAL shrinks only after a flush, and a flush needs room for its file.
+const RESERVED_LEN: u64 = 256 * 1024 * 1024;
+
+/// How much of a volume's `free` bytes may be filled. One that tells no size is never full.
+pub fn fillable_len(free: u64, size: u64) -> u64 {
+    if size == 0 { u64::MAX } else { free.saturating_sub(RESERVED_LEN.min(size / 5)) }
+}
+
 /// Creates `dir` and its missing parents with mode 0700, and syncs each new name.
 pub fn create_dir(dir: &Path) -> io::Result<()> {
     if dir.is_dir() {

@@ -12,6 +12,7 @@ mod location;
 pub mod note;
 mod s3;
 mod storage;
+pub mod stored_note;
 
 pub use access::{Access, AwsKeys};
 pub use error::{Error, ErrorKind};

@@ -40,7 +40,7 @@ pub(crate) struct Line {
 pub(crate) enum Miss {
     /// Refused as too large, or so near the limit that it may have been cut.
     TooLarge,
-    /// AMS answers, with an error.
+    /// AMS answers, with an error or with more than any rows could take.
     Failed(String),
     /// It does not answer, or not to us.
     Gone(Error),
@@ -74,6 +74,7 @@ impl Line {
             Ok(reply) => Ok(reply),
             Err(HttpError::Status(status)) if matches!(status.as_u16(), 400 | 413 | 414 | 431) => Err(Miss::TooLarge),
             Err(cause @ HttpError::Status(status)) if status.is_server_error() => Err(Miss::Failed(cause.to_string())),
+            Err(cause @ HttpError::TooLong(_)) => Err(Miss::Failed(cause.to_string())),
             Err(cause) => Err(Miss::Gone(self.failed(&cause))),
         }
     }
@@ -131,6 +132,7 @@ impl Line {
                 (Err(HttpError::Status(status)), _) if status.is_client_error() && status != 429 => {
                     return Err(HttpError::Status(status));
                 }
+                (Err(cause @ HttpError::TooLong(_)), _) => return Err(cause),
                 (Err(_), Some(pause)) => sleep(*pause).await,
                 (outcome, _) => return outcome,
             }

@@ -43,8 +43,6 @@ pub const PRECISIONS: [Precision; 8] = [
 pub enum Error {
     #[error("cannot read the AMS at {url}: {cause}")]
     Ams { url: String, cause: String },
-    #[error("cannot use {0}: it is damaged or from a newer howdah; delete it to copy everything again")]
-    Progress(String),
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error(transparent)]

@@ -31,6 +31,9 @@ pub enum HttpError {
     /// It answers, but not with 200.
     #[error("it answers {0}")]
     Status(StatusCode),
+    /// Its reply passes a limit of so many bytes.
+    #[error("its reply is longer than {} MiB", .0 >> 20)]
+    TooLong(usize),
     /// Any other cause.
     #[error("{0}")]
     Failed(String),
@@ -81,10 +84,10 @@ impl Http {
             return Err(HttpError::Status(reply.status()));
         }
         while let Some(piece) = reply.chunk().await? {
-            body.extend_from_slice(&piece);
-            if body.len() > max_len {
-                return Err(HttpError::Failed(format!("its reply is longer than {} MiB", max_len >> 20)));
+            if body.len() + piece.len() > max_len {
+                return Err(HttpError::TooLong(max_len));
             }
+            body.extend_from_slice(&piece);
         }
         Ok(String::from_utf8_lossy(&body).into_owned())
     }

@@ -1,6 +1,6 @@
 //! The partitions of the tables, and the levels of roll-ups.
 
-use chrono::{DateTime, NaiveDateTime};
+use chrono::{DateTime, NaiveDate};
 use series::Step;
 
 use crate::table::DataFile;
@@ -91,8 +91,10 @@ pub(crate) fn hour_dir(period_ms: i64) -> String {
     format!("hour={}", DateTime::from_timestamp_millis(period_ms).unwrap_or_default().format(PERIOD_FORMAT))
 }
 
+/// A start does this for each file, and chrono's parser of formats is slow.
 pub(crate) fn period_of(file: &DataFile) -> Option<i64> {
-    let time =
-        NaiveDateTime::parse_from_str(&format!("{}:00", file.partition("hour")?), &format!("{PERIOD_FORMAT}:%M"));
-    Some(time.ok()?.and_utc().timestamp_millis())
+    let mut numbers = file.partition("hour")?.split(['-', 'T']).map(|number| number.parse::<u16>().ok());
+    let [year, month, day, hour] = std::array::from_fn(|_| numbers.next().flatten());
+    let date = NaiveDate::from_ymd_opt(year?.into(), month?.into(), day?.into())?;
+    Some(date.and_hms_opt(hour?.into(), 0, 0)?.and_utc().timestamp_millis())
 }

@@ -17,7 +17,7 @@ use crate::tables::Tables;
 use crate::{Error, Store, wal};
 
 /// Beside the tables, where no sweep goes.
-const DAMAGED_DIR: &str = "damaged";
+pub(crate) const DAMAGED_DIR: &str = "damaged";
 /// A read stops at the first damage, and the copy of a file may hide that of the file.
 const MOST_ROUNDS: usize = 8;
 

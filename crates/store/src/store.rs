@@ -17,7 +17,7 @@ use crate::outbox::Outbox;
 use crate::peers::Peers;
 use crate::reading::{LatestValues, range};
 use crate::stages::Shared;
-use crate::table::Mode;
+use crate::table::{Mode, Table};
 use crate::tables::Tables;
 use crate::terms::Terms;
 use crate::wal::{self, Applier, Record};
@@ -147,7 +147,7 @@ impl Store {
 
     /// Whether a store was ever opened on `storage`.
     pub async fn exists_in(storage: &dyn Storage) -> Result<bool, Error> {
-        Ok(!storage.list("points/_delta_log", "").await?.is_empty())
+        Table::exists(storage, "points").await
     }
 
     /// The KMS key that the tables in `storage` were last opened with.

@@ -1,8 +1,8 @@
 //! Retention and encryption, kept in the archive. So a viewer or `compact` that has none of the
 //! collector's settings neither expires what the collector would keep, nor rewrites it unencrypted.
 
-use archive::note::{self, Note};
-use archive::{ErrorKind, Expect, Storage, Version};
+use archive::note::Note;
+use archive::{Storage, stored_note};
 use serde::{Deserialize, Serialize};
 use series::{Retention, Step};
 
@@ -27,39 +27,24 @@ impl Terms {
     }
 
     pub async fn load(storage: &dyn Storage) -> Result<Self, Error> {
-        Ok(Self::read(storage).await?.0)
+        Ok(Self::of(stored_note::read(storage, KEY).await?, storage)?.unwrap_or_default())
     }
 
     /// For tables that have files. Their terms were written before those.
     pub async fn load_existing(storage: &dyn Storage) -> Result<Self, Error> {
-        let (terms, version) = Self::read(storage).await?;
-        version.map(|_| terms).ok_or_else(|| unusable(storage, "missing"))
+        Self::of(stored_note::read(storage, KEY).await?, storage)?.ok_or_else(|| unusable(storage, "missing"))
     }
 
     /// Applies `change` to the stored terms, and writes them if they differ or are the first.
     pub async fn update(storage: &dyn Storage, change: impl Fn(Self) -> Self) -> Result<(), Error> {
-        loop {
-            let (stored, version) = Self::read(storage).await?;
-            let changed = change(stored.clone());
-            if changed == stored && version.is_some() {
-                return Ok(());
-            }
-            let json = note::encode(&changed).map_err(|error| Error::table(KEY, &error))?;
-            match storage.put(KEY, version.as_ref().map_or(Expect::Absent, Expect::Version), json.into()).await {
-                Err(error) if error.kind == ErrorKind::Conflict => {}
-                written => return Ok(written.map(drop)?),
-            }
-        }
+        stored_note::revise(storage, KEY, |note| Ok(change(Self::of(note, storage)?.unwrap_or_default()))).await
     }
 
-    async fn read(storage: &dyn Storage) -> Result<(Self, Option<Version>), Error> {
-        let (object, bytes) = match storage.read(KEY, 0..u64::MAX).await {
-            Err(error) if error.kind == ErrorKind::NotFound => return Ok((Self::default(), None)),
-            read => read?,
-        };
-        match note::decode(&bytes, &storage.location().join(KEY))? {
-            Note::Sound(terms) => Ok((terms, Some(object.version))),
-            _ => Err(unusable(storage, "damaged")),
+    fn of(note: Note<Self>, storage: &dyn Storage) -> Result<Option<Self>, Error> {
+        match note {
+            Note::Sound(terms) => Ok(Some(terms)),
+            Note::Missing => Ok(None),
+            Note::Damaged => Err(unusable(storage, "damaged")),
         }
     }
 }

@@ -76,5 +76,5 @@ fn add_query(log: &mut EventLog, text: &str, depth: usize) {
 }
 
 fn yarn_record(fields: &Value) -> String {
-    json!({ "format": 1, "applications": [fields] }).to_string()
+    json!({ "format": 1, "state": [fields] }).to_string()
 }

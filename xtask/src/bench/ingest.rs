@@ -153,7 +153,7 @@ fn len_of(dir: &Path, kind: &str) -> Result<u64> {
     for entry in dir.read_dir()? {
         let (entry, is_meant) = (entry?, |name: &str| name.starts_with(kind) && name.contains(".parquet"));
         len += match entry.file_name().to_string_lossy() {
-            name if name == "_delta_log" => 0,
+            name if name.starts_with('_') => 0,
             name if is_meant(&name) => entry.metadata()?.len(),
             _ if entry.file_type()?.is_dir() => len_of(&entry.path(), kind)?,
             _ => 0,

@@ -42,8 +42,6 @@ pub(super) struct Logs {
     pub written: Files,
     /// How long each was in the archive at the last look.
     archived_lens: BTreeMap<String, usize>,
-    /// The bytes of objects that a power cut has torn. They may stay only as copies that are set aside.
-    pub torn: Vec<Vec<u8>>,
 }
 
 impl Points {
@@ -133,32 +131,11 @@ impl Logs {
         (name, new.into_bytes())
     }
 
-    /// After a power cut, ext4 may show zeros for an append that was not synced. Any other difference still fails.
-    pub fn excuse_torn_appends(&mut self, objects: &Files) {
-        for (key, bytes) in objects {
-            let name = key.trim_end_matches(".inprogress");
-            let Some(source) = self.written.get(name).and_then(|source| source.get(..bytes.len())) else { continue };
-            let old_len = self.archived_lens.get(name).copied().unwrap_or_default();
-            let is_sound_or_new_zero =
-                |(at, (ours, theirs)): (usize, (&u8, &u8))| ours == theirs || *ours == 0 && at >= old_len;
-            if source != bytes && bytes.iter().zip(source).enumerate().all(is_sound_or_new_zero) {
-                self.torn.push(bytes.clone());
-            }
-        }
-    }
-
     /// Each object must be a true prefix of its source, and no log may have shrunk. True if all is there.
     pub fn check(&mut self, objects: &Files) -> Result<bool> {
-        let (mut lens, mut is_mended) = (BTreeMap::<String, usize>::new(), true);
+        let mut lens = BTreeMap::<String, usize>::new();
         for (key, bytes) in objects.iter().filter(|(key, _)| !key.starts_with(".howdah-writing-")) {
             let name = key.trim_end_matches(".inprogress");
-            if self.torn.contains(bytes) {
-                is_mended &= key.starts_with(".howdah/");
-                if let Some(before) = self.archived_lens.get(name) {
-                    lens.entry(name.to_owned()).or_insert(*before);
-                }
-                continue;
-            }
             let source =
                 self.written.get(name).with_context(|| format!("the archive has {key}, which nobody wrote"))?;
             ensure!(source.starts_with(bytes), "the {} bytes of {key} are no prefix of their source", bytes.len());
@@ -172,7 +149,7 @@ impl Logs {
             );
         }
         self.archived_lens = lens;
-        Ok(is_mended && self.written.iter().all(|(name, bytes)| self.archived_lens.get(name) == Some(&bytes.len())))
+        Ok(self.written.iter().all(|(name, bytes)| self.archived_lens.get(name) == Some(&bytes.len())))
     }
 }
 

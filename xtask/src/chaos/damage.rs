@@ -1,5 +1,6 @@
 //! A cut and a flipped bit in each kind of local file. It must start, lose only what the damage held, and say so.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +13,7 @@ use super::rig::Rig;
 use crate::{Sandbox, free_port, wait_for};
 
 /// Below the data directory.
-const KINDS: [&str; 15] = [
+const KINDS: [&str; 22] = [
     "wal/*.wal",
     "archive/c/metrics/points/hour=*/*.parquet",
     "archive/c/metrics/rollups/*/*/*.parquet",
@@ -28,6 +29,13 @@ const KINDS: [&str; 15] = [
     "locks/*",
     "wal/*.mark",
     "archive/c/metrics/hosts/*.parquet",
+    "archive/c/metrics/*/_delta_log/*.json",
+    "archive/c/metrics/*/_delta_log/*.parquet",
+    "archive/c/metrics/*/_delta_log/_last_checkpoint",
+    "archive/c/metrics/*/_log_copies/*/*",
+    "archive/c/metrics/terms.json",
+    "archive/c/metrics/copies/terms.json",
+    "archive/c/metrics/collectors/*.json",
 ];
 
 pub(super) fn of_every_kind_of_file(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
@@ -67,7 +75,7 @@ fn leave_files(rig: &mut Rig, sandbox: &Sandbox, kind: &str) -> Result<Vec<PathB
     };
     rig.write_log()?;
     rig.post(4)?;
-    if kind.ends_with("parquet") {
+    if kind.starts_with("archive") {
         // Only the newest files are sure to be in the table.
         sandbox.sh(&format!("rm -f {0}.before; touch {0}.before", rig.howdah.path("data").display()))?;
         rig.howdah.run("compact")?;
@@ -90,14 +98,18 @@ fn leave_files(rig: &mut Rig, sandbox: &Sandbox, kind: &str) -> Result<Vec<PathB
     wait_for(kind, || {
         if kind.starts_with("history") {
             rig.get(&format!("/api/v1/applications/app-{}/jobs", rig.logs.count))?;
-        } else if kind.starts_with("outbox") {
+        } else if kind.starts_with("outbox") || kind.contains("_delta_log") {
             rig.post(1).and_then(|()| rig.flush())?;
         }
         Ok(!find()?.is_empty())
     })?;
     rig.server = None;
     let mut files = find()?;
-    if kind.contains("/points/") || kind.contains("/rollups/") {
+    if kind.contains("/*/_") {
+        // A start reads only the end of a log, and names sort by version.
+        let last_of_each: BTreeMap<_, _> = files.into_iter().map(|file| (file.with_file_name(""), file)).collect();
+        files = last_of_each.into_values().collect();
+    } else if kind.contains("/points/") || kind.contains("/rollups/") {
         let before = rig.howdah.path("data.before").metadata()?.modified()?;
         files.retain(|file| file.metadata().and_then(|found| found.modified()).is_ok_and(|time| time >= before));
         files.retain(|file| !file.to_string_lossy().contains("/flushed-"));
@@ -122,7 +134,7 @@ fn check_loss(rig: &mut Rig, kind: &str, is_cut: bool) -> Result<()> {
     }
     let (lost, said) = (rig.take_lost()?, rig.server()?.daemon.output());
     let is_named = said.contains(" lost") && said.contains(" UTC") || said.contains("the start of the file");
-    let hours: std::collections::BTreeSet<i64> = lost.iter().map(|(_, points)| points[0].0 / HOUR_MS).collect();
+    let hours: BTreeSet<i64> = lost.iter().map(|(_, points)| points[0].0 / HOUR_MS).collect();
     let is_in_bounds = match kind {
         "wal/*.wal" => lost.is_empty() || (is_cut || lost.len() == 1) && is_named,
         _ => lost.is_empty() || kind.contains("/points/") && hours.len() == 1 && is_named,

@@ -133,12 +133,9 @@ pub(super) fn power_cuts(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
         volume.sh("umount DIR")?;
         volume = volume.mounted()?;
         ensure!(volume.sh("cat DIR/witness || true; rm -f DIR/witness")?.is_empty(), "the cut has thrown nothing away");
-        let objects = rig.archived_logs()?;
-        rig.logs.excuse_torn_appends(&objects);
-        rig.logs.check(&objects)?;
+        rig.check_logs()?;
         rig.start("")?;
         rig.check_points()?;
     }
-    let is_torn = !rig.logs.torn.is_empty();
-    rig.settle(&format!("{cuts} power cuts{}", if is_torn { ", and a torn append that was mended" } else { "" }))
+    rig.settle(&format!("{cuts} power cuts"))
 }

@@ -52,7 +52,7 @@ impl Plan<'_> {
         ensure!(names.iter().all(|name| known.contains(name)), "the trials are {}", known.join(", "));
         Tools::require("strace", "strace")?;
         Tools::require("xfs_io", "xfsprogs")?;
-        self.tools.debian(time::PACKAGE)?;
+        self.tools.faketime()?;
         for (name, trial) in ALL.into_iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
             let start = Instant::now();
             let outcome = std::thread::scope(|scope| scope.spawn(|| trial(self, &Sandbox::enter()?)).join());

@@ -150,16 +150,12 @@ impl Rig {
 
     /// True if all is there. No shipper may be renaming meanwhile, or a log could be missed under both names.
     pub fn check_logs(&mut self) -> Result<bool> {
-        let objects = self.archived_logs()?;
-        self.logs.check(&objects)
-    }
-
-    pub fn archived_logs(&mut self) -> Result<Files> {
-        match &mut self.archive {
+        let objects = match &mut self.archive {
             Archive::Disk(root) => files_in(&root.join("c/sparklogs")),
             Archive::S3(minio) => minio.objects(&self.tools, "c/sparklogs/"),
             Archive::Hdfs(client) => files_in(client.download("/archive/c/sparklogs")?.path()),
-        }
+        };
+        self.logs.check(&objects?)
     }
 
     /// With all faults over, it must catch up by itself. Then another machine must find everything once, in the

@@ -8,8 +8,6 @@ use super::Plan;
 use super::rig::Rig;
 use crate::{Sandbox, Signal, wait_for};
 
-pub(super) const PACKAGE: &str = "libfaketime";
-
 pub(super) fn pause(plan: &Plan, _: &Sandbox) -> Result<String> {
     let ((mut rig, _proxy), pause) = (Rig::on_s3(plan)?, Duration::from_secs(plan.size(3, 60)));
     rig.start("")?;
@@ -33,12 +31,9 @@ pub(super) fn pause(plan: &Plan, _: &Sandbox) -> Result<String> {
 /// The archive is on disk, since S3 refuses a wrong clock.
 pub(super) fn clock_jumps(plan: &Plan, _: &Sandbox) -> Result<String> {
     let (mut rig, offsets) = (Rig::new(plan)?, ["+3000d", "-400d", "+9h", "-9h", "+20d"]);
-    let library = format!("usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     rig.howdah.write("offset", "+0")?;
-    rig.howdah.set_all([
-        ("LD_PRELOAD", plan.tools.debian(PACKAGE)?.join(library)),
-        ("FAKETIME_TIMESTAMP_FILE", rig.howdah.path("offset")),
-    ]);
+    rig.howdah
+        .set_all([("LD_PRELOAD", plan.tools.faketime()?), ("FAKETIME_TIMESTAMP_FILE", rig.howdah.path("offset"))]);
     rig.howdah.set_all(["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1")));
     rig.start("")?;
     rig.howdah.unset("LD_PRELOAD");

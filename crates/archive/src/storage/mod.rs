@@ -21,7 +21,7 @@ const PROBE_KEY: &str = ".howdah-writing-probe";
 /// Objects under a root, named by keys such as `a/b/c`.
 ///
 /// A write that returns `Ok` survives a power cut. A new or replaced object appears whole or not at
-/// all. A failed append may leave a leading part of its body behind, and never anything else.
+/// all. In HDFS a failed append may leave a leading part of its body behind, and never anything else.
 #[async_trait]
 pub trait Storage: Send + Sync {
     /// The root.
@@ -74,6 +74,19 @@ pub trait Storage: Send + Sync {
     /// Whether every rewrite is known to be kept, and paid for, in full.
     async fn keeps_versions(&self) -> bool {
         false
+    }
+
+    /// Whether nothing below it guards against flipped bits, as S3 and HDFS do.
+    fn is_on_plain_disk(&self) -> bool {
+        matches!(self.location(), Location::Local(_))
+    }
+
+    /// All of a small object, if there is one.
+    async fn get(&self, key: &str) -> Result<Option<(Object, Bytes)>, Error> {
+        match self.read(key, 0..u64::MAX).await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            read => read.map(Some),
+        }
     }
 
     /// Stores a small object from memory.

@@ -271,7 +271,7 @@ async fn read_records(storage: &dyn Storage, log: &Log) -> Result<Digest, Error>
     };
     match yarn::read(storage, &log.name).await {
         Err(error) if error.kind == ErrorKind::Refused => Err(Error::Unreadable(error.to_string())),
-        read => Ok(Digest::Yarn(read?.1.into_iter().map(mask).collect())),
+        read => Ok(Digest::Yarn(read?.into_iter().map(mask).collect())),
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use archive::{Error, ErrorKind, Expect, Storage, Version};
+use archive::note::Note;
+use archive::{Error, ErrorKind, Storage, stored_note};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-const FORMAT_VERSION: u32 = 1;
 const PER_OBJECT: u64 = 100;
 const PARALLEL_READS: usize = 16;
 
@@ -51,12 +51,7 @@ pub struct Summary {
     pub vcore_seconds: i64,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Shelf {
-    format: u32,
-    #[serde(default)]
-    applications: Vec<Box<RawValue>>,
-}
+type Reports = Vec<Box<RawValue>>;
 
 impl Application {
     pub(super) fn new(report: Box<RawValue>) -> serde_json::Result<Self> {
@@ -85,8 +80,7 @@ pub async fn read_all(storage: &dyn Storage, mut visit: impl FnMut(Application))
     let mut shelves = futures::stream::iter(keys).map(|key| read(storage, key)).buffered(PARALLEL_READS);
     let mut outcome = Ok(());
     while let Some(shelf) = shelves.next().await {
-        let (_, applications) = defer_refusal(shelf, &mut outcome)?.unwrap_or_default();
-        applications.into_iter().for_each(&mut visit);
+        defer_refusal(shelf, &mut outcome)?.into_iter().flatten().for_each(&mut visit);
     }
     outcome
 }
@@ -109,43 +103,39 @@ pub(super) async fn store(storage: &dyn Storage, applications: Vec<Application>)
     }
     let mut outcome = Ok(());
     for (key, news) in by_key {
-        let Some((version, stored)) = defer_refusal(read(storage, &key).await, &mut outcome)? else { continue };
-        let mut by_id: BTreeMap<String, Application> =
-            stored.into_iter().map(|old| (old.summary.id.clone(), old)).collect();
-        let mut has_changed = false;
-        for new in news {
-            let is_stale =
-                |old: &Application| old.summary == new.summary || old.summary.has_ended() && !new.summary.has_ended();
-            if !by_id.get(&new.summary.id).is_some_and(is_stale) {
-                by_id.insert(new.summary.id.clone(), new);
-                has_changed = true;
+        let add_news = |note| {
+            let stored = applications_in(note, storage, &key)?;
+            let mut by_id: BTreeMap<&str, &Application> = stored.iter().map(|old| (&*old.summary.id, old)).collect();
+            for new in &news {
+                let is_stale = |old: &&Application| {
+                    old.summary == new.summary || old.summary.has_ended() && !new.summary.has_ended()
+                };
+                if !by_id.get(&*new.summary.id).is_some_and(is_stale) {
+                    by_id.insert(&new.summary.id, new);
+                }
             }
-        }
-        if has_changed {
-            let shelf =
-                Shelf { format: FORMAT_VERSION, applications: by_id.into_values().map(|each| each.report).collect() };
-            let bytes = serde_json::to_vec(&shelf).map_err(|cause| unusable(storage, &key, &cause))?;
-            storage.put(&key, version.as_ref().map_or(Expect::Absent, Expect::Version), bytes.into()).await?;
-        }
+            Ok(by_id.into_values().map(|each| each.report.clone()).collect())
+        };
+        defer_refusal(stored_note::revise(storage, &key, add_news).await, &mut outcome)?;
     }
     outcome
 }
 
-/// The applications of one object, and its version.
-pub async fn read(storage: &dyn Storage, key: &str) -> Result<(Option<Version>, Vec<Application>), Error> {
-    let (object, bytes) = match storage.read(key, 0..u64::MAX).await {
-        Err(error) if error.kind == ErrorKind::NotFound => return Ok((None, Vec::new())),
-        read => read?,
+/// The applications of one object.
+pub async fn read(storage: &dyn Storage, key: &str) -> Result<Vec<Application>, Error> {
+    applications_in(stored_note::read(storage, key).await?, storage, key)
+}
+
+fn applications_in(note: Note<Reports>, storage: &dyn Storage, key: &str) -> Result<Vec<Application>, Error> {
+    let applications = match note {
+        Note::Sound(reports) => reports.into_iter().map(|report| Application::new(report).ok()).collect(),
+        Note::Missing => Some(Vec::new()),
+        Note::Damaged => None,
     };
-    let damaged = |cause| {
-        unusable(storage, key, &format!("{cause}; restore it, or delete it and lose what YARN has forgotten of it"))
-    };
-    let shelf: Shelf = serde_json::from_slice(&bytes).map_err(damaged)?;
-    if shelf.format > FORMAT_VERSION {
-        return Err(unusable(storage, key, &"it is from a newer howdah; upgrade this one"));
-    }
-    let applications = shelf.applications.into_iter().map(Application::new).collect::<Result<_, _>>();
-    Ok((Some(object.version), applications.map_err(damaged)?))
+    applications.ok_or_else(|| {
+        let remedy = "restore it, or delete it and lose what YARN has forgotten of it";
+        Error::new(ErrorKind::Refused, format!("cannot use {}: it is damaged; {remedy}", storage.location().join(key)))
+    })
 }
 
 /// Named after the first number that it may hold.
@@ -153,10 +143,6 @@ fn key_of(id: &str) -> Option<String> {
     let (started, number) = id.strip_prefix("application_")?.split_once('_')?;
     let [started, number] = [started.parse::<u64>().ok()?, number.parse().ok()?];
     Some(format!("application_{started}_{:04}.json", number - number % PER_OBJECT))
-}
-
-fn unusable(storage: &dyn Storage, key: &str, cause: &dyn std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Refused, format!("cannot use {}: {cause}", storage.location().join(key)))
 }
 
 #[cfg(test)]
@@ -171,7 +157,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_end_stays_and_a_newer_format_is_left_alone() {
+    async fn an_end_stays_even_through_damage_and_a_newer_format_is_left_alone() {
         let dir = tempfile::tempdir().unwrap();
         let storage = &*Access::default().storage(&Location::Local(dir.path().into())).unwrap();
         store(storage, vec![application(1, "RUNNING"), application(99, "FAILED")]).await.unwrap();
@@ -186,6 +172,10 @@ mod tests {
                 .map(|(number, state)| application(number, state).report.to_string())
         );
 
+        let damaged = dir.path().join("application_7_0000.json");
+        std::fs::write(&damaged, std::fs::read_to_string(&damaged).unwrap().replace("KILLED", "KILLEE")).unwrap();
+        assert_eq!(read(storage, "application_7_0000.json").await.unwrap()[0].summary.state, "KILLED");
+
         let newer = dir.path().join("application_7_0100.json");
         std::fs::write(&newer, r#"{"format":2}"#).unwrap();
         assert!(store(storage, vec![application(101, "NEW")]).await.unwrap_err().to_string().contains("newer howdah"));
@@ -193,7 +183,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_damaged_object_is_named_and_holds_up_no_other() {
+    async fn a_damaged_object_with_no_copy_is_named_and_holds_up_no_other() {
         let dir = tempfile::tempdir().unwrap();
         let storage = &*Access::default().storage(&Location::Local(dir.path().into())).unwrap();
         std::fs::write(dir.path().join("application_7_0000.json"), "{").unwrap();

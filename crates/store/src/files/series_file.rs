@@ -1,8 +1,8 @@
 //! A file as its table lists it, and its footer.
 
 use std::ops::{Add, Range};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use archive::{ErrorKind, Location, Storage};
 use bytes::Bytes;
@@ -32,7 +32,8 @@ pub(crate) struct SeriesFile {
     /// The same in the outbox and in the archive.
     pub id: u64,
     pub weight: Weight,
-    stats: Option<Stats>,
+    /// Parsed when first asked for, which for most files is never.
+    stats: OnceLock<Option<Stats>>,
     /// Set if it is read from the outbox, which it leaves with its last reader.
     local: Option<Arc<TempPath>>,
     /// Set by the read that finds it so.
@@ -68,10 +69,9 @@ pub(super) struct Bound {
 
 impl SeriesFile {
     pub fn new(storage: &Arc<dyn Storage>, key: String, listed: DataFile, local: Option<Arc<TempPath>>) -> Arc<Self> {
-        let stats = listed.stats.as_ref().and_then(|json| serde_json::from_str(json).ok());
         // Another program's file counts as news, and is refused when it is read.
         let weight = Weight::parse(&listed.path).unwrap_or(Weight { all: listed.len, ..Weight::default() });
-        let id = crc_fast::crc64_nvme(listed.path.as_bytes());
+        let (id, stats) = (crc_fast::crc64_nvme(listed.path.as_bytes()), OnceLock::new());
         Arc::new(Self { storage: storage.clone(), key, listed, id, weight, stats, local, is_damaged: false.into() })
     }
 
@@ -92,11 +92,11 @@ impl SeriesFile {
     }
 
     pub fn first_ms(&self) -> Option<i64> {
-        self.stats.as_ref().map(|stats| stats.min_values.time.timestamp_millis())
+        self.stats().map(|stats| stats.min_values.time.timestamp_millis())
     }
 
     pub fn last_ms(&self) -> Option<i64> {
-        self.stats.as_ref().map(|stats| stats.max_values.time.timestamp_millis())
+        self.stats().map(|stats| stats.max_values.time.timestamp_millis())
     }
 
     pub fn holds_only(&self, app: &str) -> bool {
@@ -104,7 +104,7 @@ impl SeriesFile {
     }
 
     pub fn may_hold(&self, filter: &Filter) -> bool {
-        let Some(Stats { min_values: min, max_values: max, .. }) = &self.stats else { return true };
+        let Some(Stats { min_values: min, max_values: max, .. }) = self.stats() else { return true };
         // A host's presence is stamped at the start of its slice.
         let (first_ms, last_ms) = (Step::Slice.floor(min.time.timestamp_millis()), max.time.timestamp_millis());
         let names = Some((min.metric.as_bytes(), max.metric.as_bytes()));
@@ -139,7 +139,7 @@ impl SeriesFile {
     /// Such as "from 2026-01-31 23:00:00 UTC to 2026-01-31 23:59:50 UTC".
     pub fn time_span(&self) -> String {
         let spelt = |stats: &Stats| format!("from {} to {}", stats.min_values.time, stats.max_values.time);
-        self.stats.as_ref().map_or_else(|| "of an unknown time".to_owned(), spelt)
+        self.stats().map_or_else(|| "of an unknown time".to_owned(), spelt)
     }
 
     /// Marks it for mending.
@@ -153,7 +153,7 @@ impl SeriesFile {
     }
 
     pub(super) fn stats(&self) -> Option<&Stats> {
-        self.stats.as_ref()
+        self.stats.get_or_init(|| serde_json::from_str(self.listed.stats.as_ref()?).ok()).as_ref()
     }
 
     pub(super) fn failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
@@ -161,7 +161,7 @@ impl SeriesFile {
     }
 
     fn apps(&self) -> Span<'_> {
-        self.stats.as_ref().map(|stats| (stats.min_values.app.as_bytes(), stats.max_values.app.as_bytes()))
+        self.stats().map(|stats| (stats.min_values.app.as_bytes(), stats.max_values.app.as_bytes()))
     }
 
     pub(super) async fn read_footer<R: Row>(&self) -> Result<Footer, Error> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use archive::{ErrorKind, Expect, Storage};
+use archive::{Expect, Storage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -67,10 +67,7 @@ impl Roster {
                 self.storage.delete(&object.key).await.ok();
                 continue;
             }
-            let bytes = match self.storage.read(&object.key, 0..u64::MAX).await {
-                Err(error) if error.kind == ErrorKind::NotFound => continue,
-                read => read?.1,
-            };
+            let Some((_, bytes)) = self.storage.get(&object.key).await? else { continue };
             let json = serde_json::from_slice::<Value>(&bytes).ok().filter(|json| json["format"] == FORMAT_VERSION);
             let member = json.and_then(|mut json| serde_json::from_value(json["collector"].take()).ok());
             let url = format!("of the damaged or newer heartbeat {}", object.key);

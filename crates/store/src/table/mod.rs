@@ -1,6 +1,7 @@
 //! A Delta table in the archive: opening it, listing its files, and changing them.
 
 mod directory;
+mod log_copies;
 mod objects;
 
 use std::sync::Arc;
@@ -25,6 +26,9 @@ use objects::Objects;
 use crate::Error;
 use crate::wal::Marker;
 
+const LOG_DIR: &str = "_delta_log";
+/// Names the last checkpoint.
+const HINT: &str = "_last_checkpoint";
 const FORMAT_PROPERTY: &str = "howdah.format";
 const FORMAT_VERSION: u32 = 1;
 /// A start, and each commit, goes through all commits since the last checkpoint.
@@ -37,6 +41,7 @@ const LOG_RETENTION: TimeDelta = TimeDelta::hours(24);
 pub(crate) struct Table {
     pub directory: Directory,
     delta: DeltaTable,
+    objects: Objects,
     refreshed_ms: i64,
 }
 
@@ -60,18 +65,17 @@ impl Table {
         partitions: &[&str],
     ) -> Result<Self, Error> {
         let place = storage.location().join(name);
-        let root = Objects(storage.clone());
+        let objects = Objects::new(storage.clone(), mode);
         // The URL only has to lead from the root store to the table.
         let url = url::Url::parse(&format!("howdah:///{name}/")).map_err(|error| Error::table(&place, &error))?;
         let log = default_logstore(
-            Arc::new(PrefixStore::new(root.clone(), name)),
-            Arc::new(root),
+            Arc::new(PrefixStore::new(objects.clone(), name)),
+            Arc::new(objects.clone()),
             &url,
             &StorageConfig::default(),
         );
 
-        let is_absent = async || Ok::<_, Error>(storage.list(&format!("{name}/_delta_log"), "").await?.is_empty());
-        if mode == Mode::Record && is_absent().await? {
+        if mode == Mode::Record && !Self::exists(&**storage, name).await? {
             let partition_fields = partitions.iter().map(|name| Arc::new(Field::new(*name, DataType::Utf8, false)));
             let schema = Schema::new(schema.fields().iter().cloned().chain(partition_fields).collect::<Vec<_>>());
             let columns: StructType = (&schema).try_into_kernel().map_err(|error| Error::table(&place, &error))?;
@@ -92,15 +96,22 @@ impl Table {
                 .await;
             // Another collector may have been quicker.
             if let Err(error) = created
-                && is_absent().await?
+                && !Self::exists(&**storage, name).await?
             {
                 return Err(Error::table(&place, &error));
             }
         }
         let directory = Directory { name, storage: storage.clone() };
-        let mut table = Self { directory, delta: DeltaTable::new(log), refreshed_ms: 0 };
+        let mut table = Self { directory, delta: DeltaTable::new(log), objects, refreshed_ms: 0 };
         table.refresh().await?;
         Ok(table)
+    }
+
+    /// Whether the table called `name` was ever created.
+    pub async fn exists(storage: &dyn Storage, name: &str) -> Result<bool, Error> {
+        // Only a young table lacks the hint. An old one's log takes long to list.
+        let log = format!("{name}/{LOG_DIR}");
+        Ok(storage.head(&format!("{log}/{HINT}")).await?.is_some() || !storage.list(&log, "").await?.is_empty())
     }
 
     /// Catches up with the commits of all writers.
@@ -110,16 +121,17 @@ impl Table {
         if now_ms - self.refreshed_ms > GRACE.num_milliseconds() {
             delta.state = None;
         }
-        delta.update_state().await.map_err(|error| match self.failed(&error) {
-            Error::Table { place, cause } if cause.starts_with("Kernel error") => {
-                Error::Table { place, cause: format!("{cause}; if a file in its _delta_log is damaged, restore it") }
-            }
-            other => other,
-        })?;
+        if let Err(error) = delta.update_state().await {
+            self.objects.forget();
+            return Err(self.unreadable(&error));
+        }
         (self.delta, self.refreshed_ms) = (delta, now_ms);
         let place = self.directory.place().to_string();
         match self.state()?.metadata().configuration().get(FORMAT_PROPERTY) {
-            Some(found) if found.parse() == Ok(FORMAT_VERSION) => Ok(()),
+            Some(found) if found.parse() == Ok(FORMAT_VERSION) => {
+                self.objects.copies.complete().await;
+                Ok(())
+            }
             Some(found) => Err(Error::NewerFormat { place, found: found.clone() }),
             None => Err(Error::Table {
                 place,
@@ -225,6 +237,16 @@ impl Table {
 
     fn state(&self) -> Result<&DeltaTableState, Error> {
         self.delta.snapshot().map_err(|error| self.failed(&error))
+    }
+
+    fn unreadable(&self, error: &DeltaTableError) -> Error {
+        match self.failed(error) {
+            // Delta's kernel has only the text of a failure of the storage.
+            Error::Table { place, cause } if cause.starts_with("Kernel error") => {
+                Error::Table { place, cause: format!("{cause}; if a file in its {LOG_DIR} is damaged, restore it") }
+            }
+            other => other,
+        }
     }
 
     fn failed(&self, error: &DeltaTableError) -> Error {

@@ -4,7 +4,8 @@
 //! one for local files never syncs.
 
 use std::fmt;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use archive::{ErrorKind, Expect, Object, Storage, Version};
 use async_trait::async_trait;
@@ -18,8 +19,46 @@ use object_store::{
     UploadPart,
 };
 
+use super::Mode;
+use super::log_copies::LogCopies;
+
 #[derive(Clone)]
-pub(crate) struct Objects(pub Arc<dyn Storage>);
+pub(super) struct Objects {
+    pub storage: Arc<dyn Storage>,
+    pub copies: Arc<LogCopies>,
+    /// The last that was read. Delta asks for it in a dozen pieces, one after the other.
+    checkpoint: Arc<Mutex<Option<(Object, Bytes)>>>,
+}
+
+impl Objects {
+    pub fn new(storage: Arc<dyn Storage>, mode: Mode) -> Self {
+        Self { copies: Arc::new(LogCopies::new(storage.clone(), mode)), storage, checkpoint: Arc::default() }
+    }
+
+    /// Has the next read ask the archive again.
+    pub fn forget(&self) {
+        *self.checkpoint() = None;
+    }
+
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<(Object, Bytes), archive::Error> {
+        let is_checkpoint = key.ends_with(".checkpoint.parquet");
+        let cached = self.checkpoint().clone().filter(|(object, _)| object.key == key);
+        let (object, bytes) = match if cached.is_some() { cached } else { self.copies.sound(key).await? } {
+            Some(whole) => whole,
+            None if is_checkpoint => self.storage.read(key, 0..u64::MAX).await?,
+            None => return self.storage.read(key, range).await,
+        };
+        if is_checkpoint {
+            *self.checkpoint() = Some((object.clone(), bytes.clone()));
+        }
+        let [start, end] = [range.start, range.end].map(|at| at.min(bytes.len() as u64) as usize);
+        Ok((object, bytes.slice(start.min(end)..end)))
+    }
+
+    fn checkpoint(&self) -> MutexGuard<'_, Option<(Object, Bytes)>> {
+        self.checkpoint.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 #[async_trait]
 impl ObjectStore for Objects {
@@ -33,8 +72,12 @@ impl ObjectStore for Objects {
                 Expect::Version(&expected)
             }
         };
-        match self.0.put(path.as_ref(), expect, payload.into()).await {
-            Ok(object) => Ok(PutResult { e_tag: Some(object.version.0), version: None }),
+        let bytes = Bytes::from(payload);
+        match self.storage.put(path.as_ref(), expect, bytes.clone()).await {
+            Ok(object) => {
+                self.copies.keep(path.as_ref(), &bytes).await.map_err(|error| convert(path, error))?;
+                Ok(PutResult { e_tag: Some(object.version.0), version: None })
+            }
             Err(error) if error.kind == ErrorKind::Conflict && expect == Expect::Absent => {
                 Err(Error::AlreadyExists { path: path.to_string(), source: error.into() })
             }
@@ -56,7 +99,7 @@ impl ObjectStore for Objects {
             Some(GetRange::Suffix(len)) => self.head(path).await?.size.saturating_sub(len)..u64::MAX,
         };
         let start = range.start;
-        let (object, bytes) = self.0.read(path.as_ref(), range).await.map_err(failed)?;
+        let (object, bytes) = self.read(path.as_ref(), range).await.map_err(failed)?;
         let (meta, range) = (describe(object)?, start..start + bytes.len() as u64);
         options.check_preconditions(&meta)?;
         let payload = GetResultPayload::Stream(stream::iter([Ok(bytes)]).boxed());
@@ -64,10 +107,13 @@ impl ObjectStore for Objects {
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        let storage = self.0.clone();
+        let objects = self.clone();
         let delete = move |path: Path| {
-            let storage = storage.clone();
-            async move { storage.delete(path.as_ref()).await.map_err(|error| convert(&path, error)).map(|()| path) }
+            let Self { storage, copies, .. } = objects.clone();
+            async move {
+                let both = copies.delete(path.as_ref()).and_then(|()| storage.delete(path.as_ref()));
+                both.await.map_err(|error| convert(&path, error)).map(|()| path)
+            }
         };
         paths.and_then(delete).boxed()
     }
@@ -77,9 +123,9 @@ impl ObjectStore for Objects {
     }
 
     fn list_with_offset(&self, dir: Option<&Path>, after: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (storage, dir, after) = (self.0.clone(), dir.cloned().unwrap_or_default(), after.clone());
+        let (copies, dir, after) = (self.copies.clone(), dir.cloned().unwrap_or_default(), after.clone());
         let listing =
-            async move { storage.list(dir.as_ref(), after.as_ref()).await.map_err(|error| convert(&dir, error)) };
+            async move { copies.list(dir.as_ref(), after.as_ref()).await.map_err(|error| convert(&dir, error)) };
         listing.map_ok(|objects| stream::iter(objects).map(describe)).try_flatten_stream().boxed()
     }
 
@@ -144,7 +190,7 @@ fn convert(path: &Path, error: archive::Error) -> Error {
 
 impl fmt::Display for Objects {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.location().fmt(f)
+        self.storage.location().fmt(f)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Flipped and missing bytes in files of points, of roll-ups, of containers and of names. And digests, which are copies too.
+//! Flipped and missing bytes in files of points, of roll-ups, of containers, of names and of logs. And digests, which are copies too.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,8 +12,12 @@ use crate::{Budget, Error, Store, Tending};
 /// More than a row group holds, so each series is mostly in groups of its own.
 const LONG: i64 = 140_000;
 
+fn is_of_log(path: &Path) -> bool {
+    path.ends_with("_delta_log") || path.ends_with("_log_copies")
+}
+
 fn parquet_in(dir: &Path) -> Vec<PathBuf> {
-    let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("_delta_log"));
+    let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| !is_of_log(path));
     paths.flat_map(|path| if path.is_dir() { parquet_in(&path) } else { vec![path] }).collect()
 }
 
@@ -144,6 +148,44 @@ async fn names_that_are_damaged_under_a_running_store_are_written_again_and_neve
     // With no points left to look in, only the table can know them.
     parquet_in(&rig.data("archive/points")).iter().for_each(|file| std::fs::write(file, "").unwrap());
     assert_eq!(rig.open("laptop").await.directory(Directory::clone), store.directory(Directory::clone));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn damage_to_any_file_of_a_log_or_to_its_copy_costs_nothing_and_a_view_writes_nothing() {
+    let (rig, sent) = (Rig::new(), ramp(11));
+    let store = rig.open("node").await;
+    for point in &sent {
+        store.append(vec![report("m", "h", &[*point])]).await.unwrap();
+        store.flush().await.unwrap();
+    }
+    drop(store);
+    let harms: [fn(&mut Vec<u8>); 4] = [
+        Vec::clear,
+        |bytes| bytes.truncate(bytes.len() / 2),
+        |bytes| bytes[20] ^= 1,
+        // This leaves a commit well-formed.
+        |bytes| bytes.iter_mut().filter(|byte| **byte == b'7').for_each(|byte| *byte = b'6'),
+    ];
+    for name in ["00000000000000000009.checkpoint.parquet", "00000000000000000010.json", "00000000000000000011.json"] {
+        let files = [format!("_delta_log/{name}"), format!("_log_copies/1/{name}.copy")];
+        for (file, harm) in files.iter().flat_map(|file| harms.map(|harm| (file, harm))) {
+            let path = rig.data("archive/points").join(file);
+            let sound = std::fs::read(&path).unwrap();
+            let mut damaged = sound.clone();
+            harm(&mut damaged);
+            std::fs::write(&path, &damaged).unwrap();
+            let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+            assert_eq!(points(&viewer, "m", "h", 0..DAY_MS).await, sent, "{file}");
+            assert!(std::fs::read(&path).unwrap() == damaged, "{file}");
+            assert_eq!(points(&rig.open("node").await, "m", "h", 0..DAY_MS).await, sent, "{file}");
+            assert!(std::fs::read(&path).unwrap() == sound, "{file} with {} bytes", damaged.len());
+        }
+    }
+    let last = rig.data("archive/points/_delta_log/00000000000000000011.json");
+    std::fs::remove_file(&last).unwrap();
+    std::fs::write(rig.data("archive/points/_delta_log/_last_checkpoint"), r#"{"version":19,"size":1}"#).unwrap();
+    assert_eq!(points(&rig.open("node").await, "m", "h", 0..DAY_MS).await, sent);
+    assert!(last.exists());
 }
 
 #[tokio::test(flavor = "multi_thread")]

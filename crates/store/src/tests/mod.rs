@@ -217,7 +217,9 @@ async fn a_table_of_a_newer_format_is_refused() {
     let rig = Rig::new();
     drop(rig.open("node").await);
     let first_commit = rig.data("archive/points/_delta_log/00000000000000000000.json");
+    std::fs::remove_dir_all(rig.data("archive/points/_log_copies")).unwrap();
     let text = std::fs::read_to_string(&first_commit).unwrap();
     std::fs::write(first_commit, text.replace(r#""howdah.format":"1""#, r#""howdah.format":"2""#)).unwrap();
     assert!(matches!(rig.open_on("node", rig.archive.clone()).await, Err(Error::NewerFormat { .. })));
+    assert!(!rig.data("archive/points/_log_copies").exists());
 }

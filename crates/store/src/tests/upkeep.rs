@@ -124,7 +124,7 @@ async fn unasked_upkeep_waits_for_quiet_and_sweeps_what_no_reader_needs() {
             .unwrap();
         store.flush().await.unwrap();
     }
-    let count = async |dir| rig.archive.list(dir, "").await.unwrap().len();
+    let count = async |dir: String| rig.archive.list(&dir, "").await.unwrap().len();
     rig.archive
         .put("points/hour=2000-01-01T00/orphan.parquet", archive::Expect::Absent, "a crash left it".into())
         .await
@@ -134,8 +134,11 @@ async fn unasked_upkeep_waits_for_quiet_and_sweeps_what_no_reader_needs() {
     let tended = store.tend(Tending::Settled, now_ms + HOUR_MS).await.unwrap();
     assert_eq!((tended.merged_files, tended.rolled_hours, tended.deleted_files), (101, 1, 0));
     store.tend(Tending::Settled, now_ms + 2 * DAY_MS).await.unwrap();
-    assert!(count("points").await - count("points/_delta_log").await == 1 && count("points/_delta_log").await < 12);
-    assert!(count("metadata").await - count("metadata/_delta_log").await < 12);
+    for (table, most) in [("points", 1), ("metadata", 11)] {
+        let [log, copies] = [count(format!("{table}/_delta_log")).await, count(format!("{table}/_log_copies")).await];
+        assert!((1..=most).contains(&(count(table.to_owned()).await - log - copies)), "{table}");
+        assert!(log < 12 && copies < 12, "{table}");
+    }
 
     let viewer = rig.open("laptop").await;
     let latest =

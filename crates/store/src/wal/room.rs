@@ -9,8 +9,6 @@ use bytesize::ByteSize;
 use super::failed;
 use crate::Error;
 
-/// The WAL shrinks only after a flush, and a flush needs room for its file.
-const RESERVED_LEN: u64 = 256 * 1024 * 1024;
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
 /// The volume of a directory, in bytes.
@@ -43,9 +41,9 @@ impl Disk {
         })
     }
 
-    /// What may be filled. A volume that tells no size is never full.
+    /// What may be filled.
     pub(crate) fn spare(&self) -> u64 {
-        if self.size == 0 { u64::MAX } else { self.free.saturating_sub(RESERVED_LEN.min(self.size / 5)) }
+        archive::disk::fillable_len(self.free, self.size)
     }
 }
 

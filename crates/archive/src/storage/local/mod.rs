@@ -1,0 +1,224 @@
+//! An archive in a local directory.
+
+mod spares;
+
+use std::collections::BTreeSet;
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom, Write as _};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use spares::Spares;
+use tempfile::NamedTempFile;
+
+use super::{Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Walk, Write, finished_in_order, key_in};
+use crate::disk::{self, Existing, blocking};
+use crate::{Error, Location};
+
+pub(crate) struct LocalStorage {
+    location: Location,
+    root: Arc<Path>,
+    spares: Arc<Spares>,
+}
+
+impl LocalStorage {
+    pub fn new(root: &Path) -> Self {
+        Self { location: Location::Local(root.to_owned()), root: root.into(), spares: Spares::new(root.into()) }
+    }
+
+    /// Runs `work` on the path and the key of an object, and names them if it fails.
+    async fn on<T: Send + 'static>(
+        &self,
+        verb: &str,
+        key: &str,
+        work: impl FnOnce(PathBuf, String) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (path, owned_key) = (self.root.join(key), key.to_owned());
+        let outcome = blocking(move || work(path, owned_key)).await;
+        outcome.map_err(|cause| Error::io(format_args!("{verb} {}", self.location.join(key)), &cause))
+    }
+
+    async fn walk(&self, dir: &str, after: &str) -> Result<Walk, Error> {
+        let after = after.to_owned();
+        self.on("list", dir, move |path, dir| {
+            let mut found = Walk::default();
+            walk(&path, &dir, &after, &mut found)?;
+            Ok(found)
+        })
+        .await
+    }
+
+    /// Opens an object and keeps other writers off it, if it is still `version`.
+    async fn hold(&self, key: &str, version: &Version) -> Result<File, Error> {
+        let version = version.clone();
+        let held = self.on("write", key, move |path, _| {
+            let Some(file) = unless_missing(File::options().read(true).append(true).open(&path))? else {
+                return Ok(None);
+            };
+            file.try_lock()?;
+            // By path, since the file may have been replaced just before it was locked.
+            let is_current = |metadata| version_of(&metadata) == version;
+            Ok((is_current(file.metadata()?) && is_current(path.metadata()?)).then_some(file))
+        });
+        held.await?.ok_or_else(|| Error::changed(self.location.join(key)))
+    }
+
+    /// A temporary file with the bytes of `write.base`.
+    async fn draft(&self, write: Write<'_>) -> Result<NamedTempFile, Error> {
+        let base = match write.base {
+            Some(base) => Some((base.clone(), self.hold(&base.key, &base.version).await?)),
+            None => None,
+        };
+        let spares = self.spares.clone();
+        self.on("write", write.key, move |_, key| {
+            let mut draft = spares.draft(&key, base.as_ref().map(|(base, _)| base))?;
+            if let Some((base, mut file)) = base {
+                let start = file.seek(SeekFrom::Start(draft.stream_position()?))?;
+                check_room(draft.as_file(), base.len - start)?;
+                io::copy(&mut file.take(base.len - start), draft.as_file_mut())?;
+            }
+            Ok(draft)
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Storage for LocalStorage {
+    fn location(&self) -> &Location {
+        &self.location
+    }
+
+    async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
+        self.walk(dir, after).await?.whole().map(finished_in_order)
+    }
+
+    async fn list_readable(&self) -> Result<(Vec<Object>, Vec<Error>), Error> {
+        self.walk("", "").await.map(|Walk { objects, closed }| (finished_in_order(objects), closed))
+    }
+
+    async fn check_writable(&self) -> Result<(), Error> {
+        self.on("write in", "", |path, _| disk::check_writable(&path)).await
+    }
+
+    async fn folders(&self) -> Result<Vec<String>, Error> {
+        self.on("list", "", |path, _| {
+            let entries = unless_missing(path.read_dir())?.into_iter().flatten().collect::<io::Result<Vec<_>>>()?;
+            let folders = entries.iter().filter(|entry| entry.path().is_dir());
+            Ok(Vec::from_iter(
+                folders.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect::<BTreeSet<_>>(),
+            ))
+        })
+        .await
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
+        self.on("read", key, |path, key| {
+            Ok(unless_missing(path.metadata())?.filter(Metadata::is_file).map(|metadata| describe(key, &metadata)))
+        })
+        .await
+    }
+
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<(Object, Bytes), Error> {
+        self.on("read", key, move |path, key| {
+            let file = File::open(path)?;
+            let object = describe(key, &file.metadata()?);
+            let mut bytes = vec![0; range.end.min(object.len).saturating_sub(range.start) as usize];
+            file.read_exact_at(&mut bytes, range.start)?;
+            Ok((object, bytes.into()))
+        })
+        .await
+    }
+
+    async fn write(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error> {
+        let mut draft = self.draft(write).await?;
+        while let Some(chunk) = body.chunk(CHUNK_LEN).await? {
+            draft = self.on("write", write.key, move |_, _| draft.as_file().write_all(&chunk).map(|()| draft)).await?;
+        }
+        let replaced = match write.expect {
+            Expect::Version(version) => Some(self.hold(write.key, version).await?),
+            Expect::Absent | Expect::Anything => None,
+        };
+        let existing = if write.expect == Expect::Absent { Existing::Keep } else { Existing::Replace };
+        let long_base = write.base.filter(|base| write.is_append() && base.len >= spares::MIN_LEN).cloned();
+        let spares = self.spares.clone();
+        self.on("write", write.key, move |path, key| {
+            let (object, _held) = (describe(key.clone(), &draft.as_file().metadata()?), replaced);
+            let spare = long_base.and_then(|base| spares.link(&base, &object));
+            disk::publish(draft, &path, existing)?;
+            spare.into_iter().for_each(|spare| spares.keep(key.clone(), spare));
+            Ok(object)
+        })
+        .await
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), Error> {
+        let spares = self.spares.clone();
+        self.on("delete", key, move |path, key| {
+            spares.remove(&key);
+            unless_missing(std::fs::remove_file(&path))?.map_or(Ok(()), |()| disk::sync_dir(disk::parent(&path)))
+        })
+        .await
+    }
+
+    async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
+        for file in self.walk(unfinished.dir(), "").await?.objects.iter().filter(|file| unfinished.covers_file(file)) {
+            self.delete(&file.key).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A long copy that cannot succeed would otherwise fill the disk at each attempt, and stop the WAL.
+fn check_room(draft: &File, len: u64) -> io::Result<()> {
+    let volume = rustix::fs::fstatvfs(draft)?;
+    let [free, size] = [volume.f_bavail, volume.f_blocks].map(|blocks| blocks * volume.f_frsize);
+    if len >= spares::MIN_LEN && len > disk::fillable_len(free, size) {
+        let cause = format!("a file that grows takes its room twice, and the disk lacks {} MiB for that", len >> 20);
+        return Err(io::Error::new(io::ErrorKind::StorageFull, cause));
+    }
+    Ok(())
+}
+
+fn walk(path: &Path, dir: &str, after: &str, found: &mut Walk) -> io::Result<()> {
+    for entry in unless_missing(path.read_dir())?.into_iter().flatten() {
+        let entry = entry?;
+        let key = key_in(dir, &entry.file_name().to_string_lossy());
+        let kind = entry.file_type()?;
+        // A read follows a link, so the listing must describe the same file.
+        let metadata = || if kind.is_symlink() { entry.path().metadata() } else { entry.metadata() };
+        if kind.is_dir() {
+            match walk(&entry.path(), &key, after, found) {
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                    found.closed.push(Error::io(format_args!("list {}", entry.path().display()), &cause));
+                }
+                walked => walked?,
+            }
+        } else if key.as_str() > after
+            && let Some(metadata) = unless_missing(metadata())?
+        {
+            found.objects.push(describe(key, &metadata));
+        }
+    }
+    Ok(())
+}
+
+fn describe(key: String, metadata: &Metadata) -> Object {
+    let modified = metadata.modified().unwrap_or(std::time::UNIX_EPOCH);
+    Object { key, len: metadata.len(), version: version_of(metadata), modified }
+}
+
+fn version_of(metadata: &Metadata) -> Version {
+    Version(format!("{}-{}-{}.{}", metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
+}
+
+fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,132 @@
+//! A [note](crate::note) in an archive, which several may change at once. On a plain disk it has a copy.
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::note::{self, Note};
+use crate::{Error, ErrorKind, Expect, Storage, Version};
+
+/// A note's file, or that of its copy, as it was read.
+struct Found {
+    key: String,
+    content: Option<(Version, Bytes)>,
+}
+
+/// The note, or its copy if only that is sound. One of a newer version is an error.
+pub async fn read<T: DeserializeOwned>(storage: &dyn Storage, key: &str) -> Result<Note<T>, Error> {
+    let note = Found::read(storage, key.to_owned()).await?.decode(storage)?;
+    if matches!(note, Note::Sound(_)) {
+        return Ok(note);
+    }
+    // Both again, since they may just have been written for the first time.
+    let (copy, original) = read_both(storage, key).await?;
+    Ok(choose(storage, &original, copy.as_ref())?.0)
+}
+
+/// Stores what `change` makes of the note, unless it is there. Damage is mended on the way.
+pub async fn revise<T: Serialize + DeserializeOwned, E: From<Error>>(
+    storage: &dyn Storage,
+    key: &str,
+    change: impl Fn(Note<T>) -> Result<T, E>,
+) -> Result<(), E> {
+    loop {
+        let (copy, original) = read_both(storage, key).await?;
+        let (note, is_damaged) = choose(storage, &original, copy.as_ref())?;
+        let bytes = Bytes::from(note::encode(&change(note)?).map_err(|cause| Error::io("encode a note", &cause))?);
+        if let Some((_, damaged)) = original.content.as_ref().filter(|_| is_damaged) {
+            storage.put(&format!("damaged/{key}"), Expect::Anything, damaged.clone()).await?;
+        }
+        let both = async {
+            original.replace(storage, &bytes).await?;
+            if let Some(copy) = &copy { copy.replace(storage, &bytes).await } else { Ok(()) }
+        };
+        match both.await {
+            Err(error) if error.kind == ErrorKind::Conflict => {}
+            written => return Ok(written?),
+        }
+    }
+}
+
+/// The copy first: a write that expects its version then cannot put an older note over a newer one.
+async fn read_both(storage: &dyn Storage, key: &str) -> Result<(Option<Found>, Found), Error> {
+    let copy =
+        if storage.is_on_plain_disk() { Some(Found::read(storage, format!("copies/{key}")).await?) } else { None };
+    Ok((copy, Found::read(storage, key.to_owned()).await?))
+}
+
+/// Also whether the original is damaged.
+fn choose<T: DeserializeOwned>(
+    storage: &dyn Storage,
+    original: &Found,
+    copy: Option<&Found>,
+) -> Result<(Note<T>, bool), Error> {
+    let note = original.decode(storage)?;
+    let is_damaged = matches!(note, Note::Damaged);
+    let copy = copy.filter(|_| !matches!(note, Note::Sound(_))).map(|copy| copy.decode(storage)).transpose()?;
+    let Some(copy @ Note::Sound(_)) = copy else { return Ok((note, is_damaged)) };
+    let state = if is_damaged { "damaged" } else { "missing" };
+    tracing::warn!("{} is {state}; its copy is used", storage.location().join(&original.key));
+    Ok((copy, is_damaged))
+}
+
+impl Found {
+    async fn read(storage: &dyn Storage, key: String) -> Result<Self, Error> {
+        let content = storage.get(&key).await?.map(|(object, bytes)| (object.version, bytes));
+        Ok(Self { key, content })
+    }
+
+    fn decode<T: DeserializeOwned>(&self, storage: &dyn Storage) -> Result<Note<T>, Error> {
+        let decode = |(_, bytes): &(_, Bytes)| note::decode(bytes, &storage.location().join(&self.key));
+        self.content.as_ref().map_or(Ok(Note::Missing), decode)
+    }
+
+    async fn replace(&self, storage: &dyn Storage, new: &Bytes) -> Result<(), Error> {
+        let expect = match &self.content {
+            Some((_, old)) if old == new => return Ok(()),
+            Some((version, _)) => Expect::Version(version),
+            None => Expect::Absent,
+        };
+        storage.put(&self.key, expect, new.clone()).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::storage::LocalStorage;
+
+    async fn add(storage: &dyn Storage, number: u32) -> Result<(), Error> {
+        revise(storage, "n.json", |note| match note {
+            Note::Sound(numbers) => Ok(&numbers | &BTreeSet::from([number])),
+            Note::Missing => Ok(BTreeSet::from([number])),
+            Note::Damaged => Err(Error::new(ErrorKind::Refused, "damaged")),
+        })
+        .await
+    }
+
+    #[tokio::test]
+    async fn writers_lose_nothing_and_no_cut_or_flip_of_one_file_does() {
+        let dir = tempfile::tempdir().unwrap();
+        let storage = LocalStorage::new(dir.path());
+        futures::future::try_join_all((0..5).map(|number| add(&storage, number))).await.unwrap();
+        let files = ["n.json", "copies/n.json"].map(|name| dir.path().join(name));
+        let sound = std::fs::read(&files[0]).unwrap();
+        for (file, at) in files.iter().flat_map(|file| (0..sound.len()).map(move |at| (file, at))) {
+            let mut flipped = sound.clone();
+            flipped[at] ^= 1 << (at % 8);
+            for damaged in [&sound[..at], &flipped] {
+                std::fs::write(file, damaged).unwrap();
+                let note = read::<Vec<u32>>(&storage, "n.json").await.unwrap();
+                assert!(matches!(note, Note::Sound(numbers) if numbers == [0, 1, 2, 3, 4]), "{at}");
+                add(&storage, 0).await.unwrap();
+                assert!(files.iter().all(|file| std::fs::read(file).unwrap() == sound), "{at}");
+            }
+        }
+        assert!(dir.path().join("damaged/n.json").exists());
+        files.iter().for_each(|file| std::fs::write(file, "{").unwrap());
+        assert_eq!(add(&storage, 0).await.unwrap_err().kind, ErrorKind::Refused);
+    }
+}
