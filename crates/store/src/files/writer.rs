@@ -52,12 +52,14 @@ pub(crate) struct Encoded {
 
 impl<R: Row> FileWriter<R> {
     pub fn new(packing: Packing) -> Result<Self> {
-        let (level, page_rows) = match packing {
-            Packing::Quick => (ZstdLevel::try_new(1)?, QUICK_PAGE_ROWS),
-            Packing::Tight => (ZstdLevel::try_new(9)?, R::ROW_GROUP_LEN),
+        // Times that stray are noise, and searching them hard for repeats would take half of a large merge.
+        let (level, time_level, page_rows) = match packing {
+            Packing::Quick => (ZstdLevel::try_new(1)?, ZstdLevel::try_new(1)?, QUICK_PAGE_ROWS),
+            Packing::Tight => (ZstdLevel::try_new(9)?, ZstdLevel::try_new(3)?, R::ROW_GROUP_LEN),
         };
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(level))
+            .set_column_compression("time".into(), Compression::ZSTD(time_level))
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
