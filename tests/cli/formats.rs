@@ -118,7 +118,7 @@ fn damaged_terms_or_a_damaged_log_are_restored_and_with_no_copy_stop_all_and_exp
     ] {
         let howdah = copy_of(&checkout(KEPT).join("1"))?;
         let [file, copy, aside] =
-            [name, copy, &format!("damaged/{name}")].map(|name| howdah.path(&format!("archive/c/metrics/{name}")));
+            [name, copy, &format!("damaged/{name}")].map(|name| howdah.path(format!("archive/c/metrics/{name}")));
         let text = std::fs::read_to_string(&file)?;
         std::fs::write(&file, text.replace(sound, damaged))?;
         std::fs::rename(&copy, howdah.path("copy"))?;

@@ -5,10 +5,9 @@ mod mirroring;
 mod scale_out;
 mod storage;
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 pub use mirroring::check_mirroring;
@@ -17,9 +16,7 @@ use rand::{Rng, SeedableRng};
 pub use scale_out::check_scale_out;
 pub use storage::check_storage;
 use xtask::Howdah;
-
-/// Contents by key.
-pub type Files = BTreeMap<String, Vec<u8>>;
+pub use xtask::{Files, files_in};
 
 /// A directory that a test writes logs in, as an application would.
 pub trait Source {
@@ -86,20 +83,6 @@ pub fn assert_diagnosis(howdah: &Howdah, flags: &str, expected: &str) -> Result<
         "{flags}: {outcome:?}"
     );
     Ok(())
-}
-
-pub fn files_in(dir: &Path) -> Result<Files> {
-    let mut files = Files::new();
-    for entry in dir.read_dir().into_iter().flatten() {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if entry.file_type()?.is_dir() {
-            files.extend(files_in(&entry.path())?.into_iter().map(|(key, bytes)| (format!("{name}/{key}"), bytes)));
-        } else if let Ok(bytes) = fs::read(entry.path()) {
-            files.insert(name, bytes);
-        }
-    }
-    Ok(files)
 }
 
 /// The same bytes for the same seed.

@@ -6,6 +6,7 @@ pub mod bench;
 pub mod chaos;
 pub mod demo;
 mod event_log;
+mod files;
 pub mod formats;
 mod hbase;
 mod hdfs;
@@ -25,6 +26,7 @@ mod victoria;
 mod yarn;
 
 pub use event_log::EventLog;
+pub use files::{Files, files_in};
 pub use hbase::HBase;
 pub use hdfs::{Hdfs, HdfsClient, HdfsOptions};
 pub use hive::Hive;

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::{EventLog, http};
+use crate::{EventLog, Files, http};
 
 pub(super) const HOUR_MS: i64 = 3_600_000;
 pub(super) const POINTS: &str = "SELECT metric, CAST(time AS BIGINT) AS ms, value FROM points WHERE app = 'chaos'";
@@ -16,8 +16,6 @@ const METRICS: usize = 4;
 
 /// One metric's points, with whole values so that any sum is exact.
 pub(super) type Post = (String, Vec<(i64, u32)>);
-/// Contents by name.
-pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 pub(super) struct Points {
     /// One of yesterday and two of today, all of which have ended, so that upkeep has work.

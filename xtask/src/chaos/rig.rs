@@ -1,7 +1,7 @@
 //! One `howdah up`, its archive, its source of logs and its auditor.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use super::Plan;
-use super::auditor::{Files, Logs, POINTS, Points, Post};
+use super::auditor::{Logs, POINTS, Points, Post};
 use crate::proxy::HttpProxy;
-use crate::{HdfsClient, Howdah, Minio, Running, Tools, http, wait_for};
+use crate::{HdfsClient, Howdah, Minio, Running, Tools, files_in, http, wait_for};
 
 const TOKEN: &str = "chaos";
 const SENDERS: usize = 4;
@@ -208,17 +208,4 @@ impl Rig {
         let from = format!("METRIC_RECORD_{table}_UUID WHERE APP_ID = '{app}'");
         self.howdah.rows("", &format!("SELECT sum(METRIC_COUNT) AS n, sum(METRIC_SUM) AS total FROM {from}"))
     }
-}
-
-fn files_in(dir: &Path) -> Result<Files> {
-    let mut files = Files::new();
-    for entry in dir.read_dir().into_iter().flatten().flatten() {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-        if path.is_dir() {
-            files.extend(files_in(&path)?.into_iter().map(|(key, bytes)| (format!("{name}/{key}"), bytes)));
-        } else {
-            files.insert(name, std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?);
-        }
-    }
-    Ok(files)
 }
