@@ -23,6 +23,7 @@ fn a_sound_node_passes_and_each_fault_is_named_alone() -> Result<()> {
     assert_diagnosis(&howdah, "--spark-logs typo", "typo does not exist; check the path")?;
     assert_diagnosis(&howdah, "--logs typo/*.log", "does not exist; check the path")?;
     assert_diagnosis(&howdah, "--archive logs/app --cluster c", "archive: cannot")?;
+    assert_diagnosis(&howdah, "--archive other --cluster c", "still records to")?;
     assert_diagnosis(&howdah, &format!("--collector {closed}"), "start `howdah serve`")?;
     assert_diagnosis(&howdah, &format!("--collector none --jmx hbase={closed}"), "hbase: cannot scrape")?;
     assert_diagnosis(&howdah, "--hostname localhost", "give --hostname")?;

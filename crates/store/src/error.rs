@@ -33,6 +33,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// Of a read of a file that its table lists. A disk that is away for a while must not cost its rows.
+    pub(crate) fn of_listed_file(place: &archive::Location, error: archive::Error) -> Self {
+        if error.kind != archive::ErrorKind::NotFound {
+            return error.into();
+        }
+        let remedy = "restore it, or put an empty file there to give up its rows";
+        archive::Error::new(error.kind, format!("{place} is missing from its table; {remedy}")).into()
+    }
+
     /// Libraries wrap a storage error in layers that add nothing, so it is unwrapped.
     pub(crate) fn table(place: impl std::fmt::Display, error: &(dyn std::error::Error + 'static)) -> Self {
         let mut causes = std::iter::successors(Some(error), |error| error.source());

@@ -52,7 +52,7 @@ pub(crate) async fn figures(site: Shared) -> Response {
     // The other figures matter most when the archive cannot be read.
     let lags = lags(store, now_ms).await;
     let lags = lags.iter().filter_map(|series| Some((Some(&*series.host), series.points.last()?.value)));
-    out.add("logs_lag_seconds", "The age of the oldest byte that a host has not shipped.", lags);
+    out.add("logs_lag_seconds", "For how long an agent has known of the oldest byte that it has not shipped.", lags);
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], out.0).into_response()
 }
 

@@ -10,12 +10,14 @@ use anyhow::{anyhow, bail, ensure};
 use hadoop::{Config, Service};
 use monitor::Http;
 use monitor::jmx::{self, Outcome, Target};
+use store::Store;
 
 use super::exit_code;
 use super::sampling::DEFAULT_COLLECTOR;
 use crate::checklist::Checklist;
 use crate::settings::{Agent, Collectors, Common};
 use crate::sources::{self, Source};
+use crate::state::{ServerState, StateFile};
 
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -23,7 +25,7 @@ pub async fn run(common: &Common, collectors: &Collectors, agent: &Agent) -> any
     let (mut list, host) = (Checklist::default(), common.hostname());
     list.note("configuration", check_configuration());
     list.note("host name", check_host_name(&host));
-    list.note("archive", archive::check(common).await);
+    list.note("archive", archive::check(common).await.and_then(|verdict| check_own_server(common).map(|()| verdict)));
     match sources::find(common, &agent.sources) {
         Ok(sources) => {
             for source in sources {
@@ -52,6 +54,16 @@ fn check_configuration() -> anyhow::Result<String> {
         [] => "no HDFS is the default file system; on a node of a cluster, set HADOOP_CONF_DIR".to_owned(),
         namenodes => format!("HDFS is at {}", namenodes.join(", ")),
     })
+}
+
+/// A server keeps the archive that it started with.
+fn check_own_server(common: &Common) -> anyhow::Result<()> {
+    let (data_dir, (_, named)) = (common.data_dir()?, common.cluster()?);
+    let running = ServerState::load(&data_dir)?.filter(|_| common.archive.is_some() && Store::is_running(&data_dir));
+    match running.map(|server| server.archive.join(&server.cluster)).filter(|used| *used != named) {
+        Some(used) => bail!("the settings name {named}, but this host's server still records to {used}; restart it"),
+        None => Ok(()),
+    }
 }
 
 fn check_host_name(host: &str) -> anyhow::Result<String> {

@@ -115,7 +115,7 @@ impl SeriesFile {
     pub async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
         match self.storage.read(&self.key, range).await {
             Err(error) if error.kind == ErrorKind::NotFound && self.is_local() => Err(self.damaged()),
-            read => Ok(read?.1),
+            read => Ok(read.map_err(|error| Error::of_listed_file(&self.place(), error))?.1),
         }
     }
 

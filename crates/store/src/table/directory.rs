@@ -57,8 +57,8 @@ impl Directory {
     }
 
     pub async fn records<R: Record>(&self, file: &DataFile) -> Result<Vec<R>, Error> {
-        let (_, bytes) = self.storage.read(&self.key_of(file), 0..u64::MAX).await?;
-        let place = self.place().join(&file.path);
+        let (place, read) = (self.place().join(&file.path), self.storage.read(&self.key_of(file), 0..u64::MAX).await);
+        let (_, bytes) = read.map_err(|error| Error::of_listed_file(&place, error))?;
         if sums::is_damaged(&bytes) {
             let remedy = "a collector of this archive sets it aside when it is asked again".into();
             return Err(Error::Damaged { place: place.to_string(), remedy });

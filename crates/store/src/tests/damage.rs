@@ -63,6 +63,22 @@ async fn a_flipped_byte_costs_its_row_group_and_a_cut_its_file_and_both_are_name
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_missing_file_is_an_error_until_an_empty_one_gives_up_its_rows() {
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    store.append(vec![report("m", "h", &[(1, 1.0), (HOUR_MS, 2.0)])]).await.unwrap();
+    store.flush().await.unwrap();
+    let file = &parquet_in(&rig.data("archive/points/hour=1970-01-01T00"))[0];
+    std::fs::remove_file(file).unwrap();
+    let store = rig.open("other").await;
+    let refusal = store.select(selection("m", "h", 0..DAY_MS), 0).await.unwrap_err();
+    assert!(refusal.to_string().contains("put an empty file there"), "{refusal}");
+    std::fs::write(file, "").unwrap();
+    assert_eq!(points(&store, "m", "h", 0..DAY_MS).await, [(HOUR_MS, 2.0)]);
+    assert!(store.backlog(0).losses[0].contains("1 of its rows are lost"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_damaged_file_of_containers_costs_its_own_reports_whether_a_query_or_a_merge_meets_it() {
     let report = |id: &str| Container {
         id: id.into(),
