@@ -192,11 +192,11 @@ impl Checklist {
         if let Some(server) = ServerState::load(data_dir)? {
             collectors.retain(|url| *url != server.url);
             if Store::is_running(data_dir) {
-                let flushed = server.flush().await.and(server.report().await);
-                for loss in flushed.iter().flat_map(|report| &report.backlog.losses) {
+                let (flushed, report) = (server.flush().await, server.report().await);
+                for loss in report.iter().flat_map(|report| &report.backlog.losses) {
                     self.fail(&format!("metrics: {loss}; to accept that, restart the server"));
                 }
-                self.judge_flush(&server.url, flushed.map(|_| server.tables().to_string()));
+                self.judge_flush(&server.url, flushed.and(report).map(|_| server.tables().to_string()));
             } else if Store::has_unflushed_points(data_dir)? {
                 self.fail(&format!(
                     "{} holds points that are not in the archive; start the server again",
