@@ -126,16 +126,17 @@ fn a_late_body_is_refused_and_a_silent_connection_closed() -> Result<()> {
 
 #[test]
 fn strangers_have_128_connections_and_keep_no_sink_out() -> Result<()> {
+    const ALLOWED: &str = "192.0.2.1";
     const FOREIGN: &str = "198.51.100.1";
     // A request to one of our own addresses comes from that address.
-    Sandbox::enter()?.sh(&format!("ip address add {FOREIGN} dev lo"))?;
+    Sandbox::enter()?.sh(&format!("ip address add {ALLOWED} dev lo; ip address add {FOREIGN} dev lo"))?;
     let (_group, howdah) = capped()?;
     let _server = howdah.serve("serve --listen 0.0.0.0:6188 --allow 192.0.2.0/24")?;
     let _held: Vec<_> = (0..128).map(|_| TcpStream::connect((FOREIGN, 6188))).collect::<Result<_, _>>()?;
     let mut refusal = String::new();
     TcpStream::connect((FOREIGN, 6188))?.read_to_string(&mut refusal)?;
     assert!(refusal.starts_with("HTTP/1.1 503"), "{refusal}");
-    assert_eq!(http::post("http://127.0.0.1:6188/ws/v1/timeline/metrics", r#"{"metrics":[]}"#)?.status, 200);
+    assert_eq!(http::post(&format!("http://{ALLOWED}:6188/ws/v1/timeline/metrics"), r#"{"metrics":[]}"#)?.status, 200);
     Ok(())
 }
 
