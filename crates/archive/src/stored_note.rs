@@ -16,7 +16,7 @@ struct Found {
 /// The note, or its copy if only that is sound. One of a newer version is an error.
 pub async fn read<T: DeserializeOwned>(storage: &dyn Storage, key: &str) -> Result<Note<T>, Error> {
     let note = Found::read(storage, key.to_owned()).await?.decode(storage)?;
-    if matches!(note, Note::Sound(_)) {
+    if matches!(note, Note::Sound(_)) || !storage.is_on_plain_disk() {
         return Ok(note);
     }
     // Both again, since they may just have been written for the first time.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use archive::note::{self, Note};
-use archive::{Expect, Storage};
+use archive::{Expect, Storage, stored_note};
 use series::Metric;
 use url::Url;
 
@@ -22,12 +22,14 @@ impl Progress {
     pub async fn load(storage: Arc<dyn Storage>, url: &Url) -> Result<Self, Error> {
         let host = url.host_str().unwrap_or_default().replace(|c: char| !c.is_alphanumeric() && !".-".contains(c), "_");
         let key = format!("imports/{host}-{}.json", url.port_or_known_default().unwrap_or_default());
-        let (place, stored) = (storage.location().join(&key), storage.get(&key).await?);
-        let done = match stored.map_or(Ok(Note::Missing), |(_, bytes)| note::decode(&bytes, &place))? {
+        let done = match stored_note::read(&*storage, &key).await? {
             Note::Sound(done) => done,
             Note::Missing => BTreeMap::new(),
             Note::Damaged => {
-                tracing::warn!("{place} is damaged; everything is copied again, and counts once");
+                tracing::warn!(
+                    "{} is damaged; everything is copied again, and counts once",
+                    storage.location().join(&key)
+                );
                 BTreeMap::new()
             }
         };
