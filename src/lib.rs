@@ -17,6 +17,7 @@ mod shipping;
 mod signals;
 mod sources;
 mod state;
+mod tables;
 mod terminal;
 mod viewing;
 

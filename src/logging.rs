@@ -7,17 +7,15 @@ use archive::disk;
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing::{Level, Metadata};
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
-use crate::settings::Common;
+use crate::settings::{Common, LogLevel};
 use crate::terminal::inert;
 
-/// Libraries stay silent: their errors come back as values, and their debug lines hold secrets.
-const OWN_CRATES: [&str; 6] = ["archive", "howdah", "monitor", "shipper", "store", "web"];
 const KEPT_FILES: usize = 5;
 
 static HAS_FILE: AtomicBool = AtomicBool::new(false);
@@ -43,12 +41,24 @@ pub fn start(common: &Common) -> anyhow::Result<()> {
             )))
         }
     };
-    let own = Targets::new().with_targets(OWN_CRATES.map(|name| (name, Level::INFO)));
+    let level = match common.log_level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    let own = filter_fn(move |line| *line.level() <= level && is_own(line)).with_max_level_hint(level);
     // Names come from users, and must neither start a line nor act on a terminal.
     let fields = debug_fn(|line, _, value| line.write_str(&inert(&format!("{value:?}"))));
     let lines =
         tracing_subscriber::fmt::layer().fmt_fields(fields).with_writer(writer).with_ansi(false).with_target(false);
     Ok(tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own))?)
+}
+
+/// Libraries stay silent, because their errors come back as values and their debug lines hold secrets. Cargo names
+/// the workspace's files from its root, and a library's by an absolute path, so a new crate needs no entry here.
+fn is_own(line: &Metadata) -> bool {
+    line.file().is_some_and(|file| file.starts_with("src/") || file.starts_with("crates/"))
 }
 
 pub fn has_file() -> bool {

@@ -11,9 +11,9 @@ use store::{Store, Tended, Tending};
 use web::TABLES;
 
 use super::exit_code;
-use super::server::{access_to, open_store};
 use crate::settings::{Common, Compact};
 use crate::state::{ServerState, StateFile};
+use crate::tables::{access_to, open_store};
 use crate::terminal::{complain, count, say};
 use crate::viewing;
 

@@ -14,10 +14,10 @@ use store::Store;
 use web::TABLES;
 
 use super::exit_code;
-use super::server::{access_to, open_store};
 use crate::ams_site::AmsSite;
 use crate::settings::{Blame, Common, ImportAms};
 use crate::signals::Signals;
+use crate::tables::{access_to, open_store};
 use crate::terminal::{complain, count, remark, say};
 
 /// Between lines of progress, where there is no terminal for a bar.

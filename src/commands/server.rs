@@ -24,6 +24,7 @@ use super::daemon::Serving;
 use crate::ams_site::AmsSite;
 use crate::settings::{self, Blame, Common};
 use crate::state::{self, ServerState, StateFile};
+use crate::tables::{access_to, open_store};
 use crate::terminal::{complain, say};
 use crate::viewing;
 
@@ -257,23 +258,6 @@ async fn claim(common: &Common) -> anyhow::Result<(String, Location, Access, Dat
     let access = access_to(common, &tables).await.blame("archive")?;
     access.storage(&tables)?.check_writable().await.blame("archive")?;
     Ok((cluster, tables, access, Store::lock(&data_dir).blame("data")?))
-}
-
-/// Upkeep rewrites files, so a cluster whose tables have a KMS key keeps it where none is given.
-pub async fn access_to(common: &Common, tables: &Location) -> anyhow::Result<Access> {
-    let access = common.access()?;
-    let kept_key = Store::kms_key_of(&*access.storage(tables)?).await?;
-    Ok(Access { kms_key: access.kms_key.or(kept_key), ..access })
-}
-
-pub async fn open_store(
-    lock: DataDir,
-    access: &Access,
-    tables: &Location,
-    retention: RetentionWish,
-    budget: Budget,
-) -> anyhow::Result<Store> {
-    Ok(Store::open(lock, access.storage(tables)?, retention, access.kms_key.clone(), budget).await?)
 }
 
 fn listen(common: &Common, settings: &settings::Server, ams: &ams::Site, budget: &Budget) -> anyhow::Result<Listener> {

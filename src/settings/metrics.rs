@@ -1,13 +1,13 @@
-//! The settings of the commands that read and import metrics.
+//! The settings of the commands that read and compact metrics.
 
 #![expect(clippy::doc_markdown, reason = "these comments are the text of --help")]
 
-use std::num::{NonZeroU32, NonZeroU64};
-use std::path::PathBuf;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
-use series::RetentionWish;
+use series::{Retention, RetentionWish};
 use url::Url;
 
 use super::values;
@@ -71,26 +71,18 @@ pub struct SqlLimits {
     pub sql_memory_limit: Option<NonZeroU64>,
 }
 
-#[derive(Args, Clone)]
-pub struct ImportAms {
-    /// The AMS collector, such as http://ams.example.com:6188
-    #[arg(value_name = "URL", value_parser = values::server)]
-    pub url: Url,
-    /// The most requests in a second. After each, AMS also gets a rest as long as it took
-    #[arg(long, value_name = "COUNT", default_value = "20")]
-    pub rate: NonZeroU32,
-    /// Keep rows at least as long as this ams-site.xml has AMS keep them
-    #[arg(long, value_name = "FILE", value_parser = values::path)]
-    pub ams_site: Option<PathBuf>,
-    #[command(flatten)]
-    pub retention: RetentionChanges,
-}
-
 #[derive(Args, Clone, PartialEq)]
 pub struct RetentionChanges {
     /// Set what the archive keeps, such as raw=30d. The kinds are raw, minutes, hours, days and containers
-    #[arg(long, value_name = "KIND=TIME", value_delimiter = ',', value_parser = values::retention)]
+    #[arg(long, value_name = "KIND=TIME", value_delimiter = ',', value_parser = retention)]
     retention: Vec<(usize, u16)>,
+}
+
+#[derive(Args, Clone)]
+pub struct Compact {
+    /// Tend every cluster of the archive, those that are gone too
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub all_clusters: bool,
 }
 
 impl SqlLimits {
@@ -113,4 +105,19 @@ impl RetentionChanges {
         self.retention.iter().for_each(|&(kind, days)| wish.exactly[kind] = Some(days));
         wish
     }
+}
+
+/// The index of a kind in [`Retention::KINDS`], and its days.
+fn retention(text: &str) -> Result<(usize, u16), String> {
+    let parse = || {
+        let (kind, time) = text.split_once('=')?;
+        let kind = Retention::KINDS.iter().position(|known| known.eq_ignore_ascii_case(kind.trim()))?;
+        // A bare "m" could be minutes or months.
+        let time = Some(time.trim().to_lowercase()).filter(|time| !time.ends_with('m'))?;
+        let time = humantime::parse_duration(&time).ok().filter(|time| *time >= Duration::from_hours(24))?;
+        Some((kind, time.as_secs().div_ceil(86_400).try_into().unwrap_or(u16::MAX)))
+    };
+    parse().ok_or_else(|| {
+        format!("write a kind and a day or more, such as raw=30d; the kinds are {}", Retention::KINDS.join(", "))
+    })
 }

@@ -3,8 +3,10 @@
 #![expect(clippy::doc_markdown, reason = "these comments are the text of --help")]
 
 mod blame;
+mod import;
 mod layers;
 mod metrics;
+mod s3;
 mod values;
 
 use std::collections::BTreeMap;
@@ -17,8 +19,9 @@ use anyhow::{Context, anyhow};
 use archive::{Access, Location};
 pub use blame::Blame;
 use clap::builder::BoolishValueParser;
-use clap::{Args, Parser, Subcommand};
-pub use metrics::{Format, ImportAms, Reading, RetentionChanges, Sql, SqlLimits, Uuid};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use import::ImportAms;
+pub use metrics::{Compact, Format, Reading, RetentionChanges, Sql, SqlLimits, Uuid};
 use url::Url;
 pub use values::{Choice, address};
 use web::IpNet;
@@ -123,9 +126,8 @@ pub struct Common {
     /// This host's name in metrics and keys [default: its full name in lower case]
     #[arg(long, global = true, value_name = "NAME", value_parser = values::folder_name)]
     hostname: Option<String>,
-    /// Encrypt every object in S3 with this KMS key
-    #[arg(long, global = true, value_name = "ID")]
-    kms_key: Option<String>,
+    #[command(flatten)]
+    s3: s3::S3Options,
     /// The user on an HDFS without Kerberos
     #[arg(long, global = true, value_name = "NAME")]
     pub hdfs_user: Option<String>,
@@ -141,9 +143,21 @@ pub struct Common {
     /// Roll the log file at this size, and keep five
     #[arg(long, global = true, value_name = "SIZE", default_value = "50MB", value_parser = values::size)]
     pub log_file_size: NonZeroU64,
+    /// The least severe lines that howdah logs
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info", ignore_case = true)]
+    pub log_level: LogLevel,
     /// Where EMR keeps lib/info and log
     #[arg(long, global = true, value_name = "DIR", default_value = "/mnt/var", hide = true)]
     pub emr_root: PathBuf,
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq)]
+pub enum LogLevel {
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
 }
 
 #[derive(Args, Clone, PartialEq)]
@@ -305,13 +319,6 @@ pub struct Apps {
     pub json: bool,
 }
 
-#[derive(Args, Clone)]
-pub struct Compact {
-    /// Tend every cluster of the archive, those that are gone too
-    #[arg(long, value_parser = BoolishValueParser::new())]
-    pub all_clusters: bool,
-}
-
 impl Common {
     pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
         let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
@@ -357,7 +364,7 @@ impl Common {
         }
         let principal = self.principal.as_ref().map(|name| name.replace("_HOST", &self.hostname()));
         let hadoop_identity = hadoop::Identity { user: self.hdfs_user.clone(), principal, keytab: self.keytab.clone() };
-        Ok(Access { kms_key: self.kms_key.clone(), hadoop_identity, ..Access::default() })
+        Ok(Access { hadoop_identity, ..self.s3.access()? })
     }
 }
 
@@ -403,7 +410,13 @@ impl Cli {
     pub fn needs_restart(&self, running: &Self) -> Option<&'static str> {
         let fixed = |cli: &Self| {
             let common = &cli.common;
-            (common.data.clone(), common.hostname.clone(), common.log_file.clone(), common.log_file_size)
+            (
+                common.data.clone(),
+                common.hostname.clone(),
+                common.log_file.clone(),
+                common.log_file_size,
+                common.log_level,
+            )
         };
         let sampling = |cli: &Self| {
             let collectors =
@@ -415,7 +428,7 @@ impl Cli {
         };
         let server = |cli: &Self| cli.command.server().map(|server| (server.clone(), cli.common.clone()));
         let changes = [
-            ("data, hostname or the log file", fixed(self) != fixed(running)),
+            ("data, hostname, the log file or the log level", fixed(self) != fixed(running)),
             ("the collectors or the sampling", sampling(self) != sampling(running)),
             ("the server or its archive", server(self) != server(running)),
         ];

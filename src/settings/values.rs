@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use archive::Location;
-use series::Retention;
 use url::Url;
 use web::IpNet;
 
@@ -124,21 +123,6 @@ pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|interval| *interval >= Duration::from_millis(10))
         .ok_or_else(|| "it must be at least 10ms".into())
-}
-
-/// The index of a kind in [`Retention::KINDS`], and its days.
-pub fn retention(text: &str) -> Result<(usize, u16), String> {
-    let parse = || {
-        let (kind, time) = text.split_once('=')?;
-        let kind = Retention::KINDS.iter().position(|known| known.eq_ignore_ascii_case(kind.trim()))?;
-        // A bare "m" could be minutes or months.
-        let time = Some(time.trim().to_lowercase()).filter(|time| !time.ends_with('m'))?;
-        let time = humantime::parse_duration(&time).ok().filter(|time| *time >= Duration::from_hours(24))?;
-        Some((kind, time.as_secs().div_ceil(86_400).try_into().unwrap_or(u16::MAX)))
-    };
-    parse().ok_or_else(|| {
-        format!("write a kind and a day or more, such as raw=30d; the kinds are {}", Retention::KINDS.join(", "))
-    })
 }
 
 pub fn size(text: &str) -> Result<NonZeroU64, String> {

@@ -1,16 +1,22 @@
 //! Tests of the real binary that need nothing installed.
 
 mod agent;
+mod aggregated_logs;
+mod all_clear;
 mod ams;
 mod bad_input;
+mod container_logs;
 mod doctor;
 mod durability;
 mod formats;
 mod history;
 mod import;
+mod losses;
 mod operation;
 mod page;
+mod retention;
 mod secrets;
+mod sessions;
 mod settings;
 mod slow_daemon;
 mod sql;

@@ -1,0 +1,25 @@
+//! The settings of `import-ams`.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use clap::Args;
+use url::Url;
+
+use super::metrics::RetentionChanges;
+use super::values;
+
+#[derive(Args, Clone)]
+pub struct ImportAms {
+    /// The AMS collector, such as http://ams.example.com:6188
+    #[arg(value_name = "URL", value_parser = values::server)]
+    pub url: Url,
+    /// The most requests in a second. After each, AMS also gets a rest as long as it took
+    #[arg(long, value_name = "COUNT", default_value = "20")]
+    pub rate: NonZeroU32,
+    /// Keep rows at least as long as this ams-site.xml has AMS keep them
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub ams_site: Option<PathBuf>,
+    #[command(flatten)]
+    pub retention: RetentionChanges,
+}

@@ -1,0 +1,1 @@
+//! Reading YARN's aggregated logs.

@@ -1,0 +1,1 @@
+//! `verify`, `status` and `doctor` pass only what they have looked at.

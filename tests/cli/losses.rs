@@ -1,0 +1,1 @@
+//! Lost points and dead collectors stay on record.

@@ -1,0 +1,1 @@
+//! What expires, and what a wrong clock must not expire.

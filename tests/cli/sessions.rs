@@ -1,0 +1,1 @@
+//! Signing in, and what is shown without a token.

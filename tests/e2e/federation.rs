@@ -1,0 +1,1 @@
+//! HDFS behind `viewfs://` and routers.

@@ -1,0 +1,1 @@
+//! Stores and bucket policies that differ from plain S3.
