@@ -8,7 +8,7 @@ use xtask::{EventLog, http, wait_for};
 use crate::now_ms;
 use crate::suite::{files_in, machine};
 
-const BEARER: [(&str, &str); 1] = [("Authorization", "Bearer hunter2-token")];
+const BEARER: [(&str, &str); 1] = [xtask::Howdah::BEARER];
 
 #[test]
 fn no_key_token_or_password_of_the_settings_is_ever_shown() -> Result<()> {
@@ -20,7 +20,7 @@ fn no_key_token_or_password_of_the_settings_is_ever_shown() -> Result<()> {
     howdah.set_all([
         ("AWS_SECRET_ACCESS_KEY", "hunter2-key"),
         ("AWS_SESSION_TOKEN", "hunter2-session"),
-        ("HOWDAH_TOKEN", "hunter2-token"),
+        ("HOWDAH_TOKEN", xtask::Howdah::TOKEN),
     ]);
     howdah.write("quoted.toml", "archive = 's3://id:hunter2@bucket'")?;
     howdah.write("unquoted.toml", "archive = s3://id:hunter2@bucket")?;
@@ -59,7 +59,7 @@ fn no_key_token_or_password_of_the_settings_is_ever_shown() -> Result<()> {
 #[test]
 fn a_name_is_no_path_header_or_terminal_code() -> Result<()> {
     let (mut howdah, nasty) = (machine()?, "../../../../x\u{1b}]0;t\u{7}\u{9b}2J\r\nSet-Cookie: a=b<img>");
-    howdah.set("HOWDAH_TOKEN", "hunter2-token");
+    howdah.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
     howdah.write("logs/app", EventLog::start(nasty, nasty, nasty, now_ms()).end())?;
     howdah.write("archive/c/logs/h/log", "shipped")?;
     howdah.write("outside", "private")?;
@@ -87,7 +87,7 @@ fn a_name_is_no_path_header_or_terminal_code() -> Result<()> {
     for path in [
         format!("/api/v1/applications/{name}/logs"),
         format!("/clusters/c/applications/{name}"),
-        format!("/{name}?token=hunter2-token&{name}"),
+        format!("/{name}?token={}&{name}", xtask::Howdah::TOKEN),
         "/applications".into(),
     ] {
         let reply = get(&path)?;

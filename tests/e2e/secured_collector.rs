@@ -18,7 +18,7 @@ fn clients_need_a_ticket_once_and_discovery_needs_none() -> Result<()> {
         ("SSL_CERT_FILE", certificate.clone()),
         ("KRB5RCACHEDIR", howdah.path("")),
     ]);
-    howdah.set("HOWDAH_TOKEN", "secret");
+    howdah.set("HOWDAH_TOKEN", Howdah::TOKEN);
     let keytab = kdc.add("HTTP/localhost", "1h")?;
     let mut server = howdah.start(&format!(
         "serve --listen 127.0.0.1:{port} --tls-cert cert.pem --tls-key key.pem --spnego-keytab {}",
@@ -37,7 +37,7 @@ fn clients_need_a_ticket_once_and_discovery_needs_none() -> Result<()> {
         run(curl.arg(&certificate).args(options).arg(format!("https://localhost:{port}/ws/v1/timeline/metrics{path}")))
     };
     assert!(curl("/livenodes", &[])?.ends_with(r#"["localhost"]"#));
-    assert!(curl("/../../../../?token=secret", &[])?.contains("; Secure\r\n"));
+    assert!(curl(&format!("/../../../../?token={}", Howdah::TOKEN), &[])?.contains("; Secure\r\n"));
     for header in ["Accept: */*", "Authorization: Negotiate YWJj", "Cookie: hadoop.auth=\"9999999999.YWJj\""] {
         let reply = curl("/hosts", &["--header", header])?;
         assert!(reply.starts_with("HTTP/1.1 401") && reply.contains("www-authenticate: Negotiate\r\n"), "{reply}");

@@ -45,6 +45,10 @@ pub struct Running {
 impl Howdah {
     /// The name that the machine reports under.
     pub const HOST: &str = "node1.example.com";
+    /// A value for `HOWDAH_TOKEN` that is strong enough for a server to start.
+    pub const TOKEN: &str = "hunter2-is-the-token-of-all-tests";
+    /// The header that presents [`Self::TOKEN`].
+    pub const BEARER: (&str, &str) = ("Authorization", "Bearer hunter2-is-the-token-of-all-tests");
 
     /// Its data directory is `data` in its home, and its server takes any free port.
     pub fn new(binary: impl Into<PathBuf>) -> Result<Self> {
@@ -186,7 +190,7 @@ impl Running {
             now - 3600,
             now + 60
         );
-        let reply = http::get(&format!("{}?{query}", self.metrics_url()), &[])?.json()?;
+        let reply = http::get(&format!("{}?{query}", self.metrics_url()), &[Howdah::BEARER])?.json()?;
         let pairs = reply["metrics"][0]["metrics"].as_object().into_iter().flatten();
         pairs.map(|(time, value)| Ok((time.parse()?, value.as_f64().context("not a number")?))).collect()
     }

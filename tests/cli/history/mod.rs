@@ -22,7 +22,7 @@ struct Site {
 impl Site {
     fn start(flags: &str) -> Result<Self> {
         let mut howdah = machine()?;
-        howdah.set("HOWDAH_TOKEN", "secret");
+        howdah.set("HOWDAH_TOKEN", Howdah::TOKEN);
         std::fs::create_dir(howdah.path("more"))?;
         Ok(Self { server: howdah.serve(&format!("serve {flags}"))?, howdah })
     }
@@ -38,7 +38,7 @@ impl Site {
     }
 
     fn get(&self, path: &str) -> Result<http::Reply> {
-        http::get(&format!("{}{path}", self.server.url), &[("Authorization", "Bearer secret")])
+        http::get(&format!("{}{path}", self.server.url), &[Howdah::BEARER])
     }
 
     fn api(&self, path: &str) -> Result<Value> {

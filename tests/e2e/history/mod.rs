@@ -14,7 +14,7 @@ use xtask::{EventLog, Howdah, Minio, Running, Spark, Tools, http, run, wait_for}
 use crate::places::Bucket;
 use crate::suite::machine;
 
-const TOKEN: [(&str, &str); 1] = [("Authorization", "Bearer secret")];
+const TOKEN: [(&str, &str); 1] = [Howdah::BEARER];
 const CODECS: [&str; 5] = ["plain", "zstd", "lz4", "snappy", "lzf"];
 const CUTS: usize = 100;
 
@@ -23,7 +23,7 @@ type Ids = BTreeMap<String, String>;
 #[test]
 fn real_jobs_get_the_history_servers_answers_and_their_own_findings() -> Result<()> {
     let (tools, mut howdah) = (Tools::install()?, machine()?);
-    howdah.set_all([("HOWDAH_TOKEN", "secret"), ("HOWDAH_HOSTNAME", "localhost")]);
+    howdah.set_all([("HOWDAH_TOKEN", Howdah::TOKEN), ("HOWDAH_HOSTNAME", "localhost")]);
     let spark = Spark::logging_to(&tools, &howdah.path("events"))?;
     let (cluster, master) = spark.start_standalone(&["localhost", "127.0.0.2"])?;
     let up = howdah.serve("up --history events --sample-interval 500ms --send-interval 500ms")?;
@@ -113,7 +113,7 @@ fn a_viewer_lists_a_bucket_from_its_catalog_and_asks_nothing_while_idle() -> Res
         anyhow::Ok(http::get(&format!("{}/api/v1/applications", server.url), &TOKEN)?.json()?.as_array().map(Vec::len))
     };
     let (mut cluster, mut laptop, archive) = (bucket.machine()?, bucket.machine()?, Minio::url("a"));
-    cluster.set("HOWDAH_TOKEN", "secret");
+    cluster.set("HOWDAH_TOKEN", Howdah::TOKEN);
     assert_eq!(count(&cluster.serve(&format!("serve --archive {archive} --cluster gone"))?)?, Some(1200));
 
     let (proxy, requests) = (HttpProxy::start(bucket.minio.port)?, Arc::new(AtomicUsize::new(0)));
@@ -122,7 +122,7 @@ fn a_viewer_lists_a_bucket_from_its_catalog_and_asks_nothing_while_idle() -> Res
         counter.fetch_add(usize::from(!request.contains("metrics")), Ordering::Relaxed);
         Treatment::Pass
     });
-    laptop.set_all([("HOWDAH_TOKEN", "secret"), ("AWS_ENDPOINT_URL", &proxy.url)]);
+    laptop.set_all([("HOWDAH_TOKEN", Howdah::TOKEN), ("AWS_ENDPOINT_URL", &proxy.url)]);
     let viewer = laptop.serve(&format!("serve --read-only --archive {archive}"))?;
     assert_eq!(count(&viewer)?, Some(1200));
     let at_start = requests.swap(0, Ordering::Relaxed);

@@ -101,9 +101,10 @@ impl Site {
     fn installed_machine(&self, index: usize) -> Result<Machine> {
         let (machine, variables) = (self.network.boot(index)?, self.aws_variables().join("\n"));
         machine.give(&Packages::get()?.deb)?;
-        machine.write("/etc/profile.d/aws.sh", format!("set -a\n{variables}\nHOWDAH_TOKEN=secret\nset +a\n"))?;
+        let page_token = xtask::Howdah::TOKEN;
+        machine.write("/etc/profile.d/aws.sh", format!("set -a\n{variables}\nHOWDAH_TOKEN={page_token}\nset +a\n"))?;
         machine.sh(&format!(
-            "sudo dpkg --install howdah_*.deb; printf '%s\\r\\n' '{variables}' 'HOWDAH_TOKEN=\"secret\"' HOWDAH_SAMPLE_INTERVAL=1s \
+            "sudo dpkg --install howdah_*.deb; printf '%s\\r\\n' '{variables}' 'HOWDAH_TOKEN=\"{page_token}\"' HOWDAH_SAMPLE_INTERVAL=1s \
              HOWDAH_SEND_INTERVAL=1s | sudo tee --append /etc/howdah/environment"
         ))?;
         Ok(machine)

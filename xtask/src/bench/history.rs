@@ -12,7 +12,7 @@ use super::race::Race;
 use super::{Figure, median, now_ms, peak_mb};
 use crate::{EventLog, Howdah, Spark, Tools, http, wait_for};
 
-const TOKEN: [(&str, &str); 1] = [("Authorization", "Bearer benchmark")];
+const TOKEN: [(&str, &str); 1] = [Howdah::BEARER];
 const PAGES: [&str; 8] =
     ["", "/jobs", "/stages", "/stages/5/0", "/stages/5/0/tasks/55000", "/executors", "/sql/5", "/environment"];
 
@@ -188,7 +188,7 @@ pub(super) fn dashboards(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
 
 fn machine(binary: &Path) -> Result<Howdah> {
     let mut howdah = Howdah::new(binary)?;
-    howdah.set("HOWDAH_TOKEN", "benchmark");
+    howdah.set("HOWDAH_TOKEN", Howdah::TOKEN);
     Ok(howdah)
 }
 

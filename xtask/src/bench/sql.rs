@@ -15,7 +15,7 @@ const HOSTS: u64 = 116;
 const METRICS: u64 = 1000;
 /// More than a page of a file holds, so that no series is a copy of its neighbour.
 const SHAPES: u64 = 127;
-const TOKEN: &str = "benchmark";
+const TOKEN: &str = Howdah::TOKEN;
 const BY_METRIC: &str =
     "SELECT metric, count(*), avg(value), max(value) FROM points GROUP BY app, metric ORDER BY metric";
 const BY_HOUR: &str =
