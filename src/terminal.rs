@@ -4,6 +4,17 @@ use std::io::Write;
 
 /// Prints a line. A closed pipe is the reader's choice, and no error.
 pub fn say(line: &str) {
+    say_unmasked(line);
+}
+
+/// Prints `value` as one line of JSON, with its secrets masked.
+pub fn say_json(value: &impl serde::Serialize) -> serde_json::Result<()> {
+    say_unmasked(&history::mask_json(&serde_json::to_string(value)?));
+    Ok(())
+}
+
+/// Prints a line whose purpose is to hand over a secret, such as the link that signs in to the page.
+pub fn say_unmasked(line: &str) {
     writeln!(std::io::stdout(), "{}", inert(line)).ok();
 }
 

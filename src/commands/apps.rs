@@ -7,7 +7,7 @@ use std::time::Duration;
 use monitor::yarn::{self, Application, Summary};
 
 use crate::settings::{Apps, Common};
-use crate::terminal::{count, say};
+use crate::terminal::{count, say, say_json};
 
 const HEADINGS: [&str; 11] = [
     "CLUSTER",
@@ -62,7 +62,7 @@ pub async fn run(common: &Common, settings: &Apps) -> anyhow::Result<ExitCode> {
 
     if settings.json {
         let lines: Vec<_> = found.iter().map(|(cluster, each)| Line { cluster, application: &each.report }).collect();
-        say(&serde_json::to_string(&lines)?);
+        say_json(&lines)?;
     } else {
         print(&found, total);
     }

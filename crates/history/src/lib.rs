@@ -29,7 +29,7 @@ pub use model::{
     Application, Counts, Execution, Executor, Job, JobStatus, Share, Stage, StageStatus, Summary, Task, TaskStatus,
 };
 pub use plans::{Graph, Node};
-pub use secrets::Text;
+pub use secrets::{Text, mask, mask_json};
 pub use tez::Dag;
 
 /// Why there is no answer. Each message is one line.

@@ -28,6 +28,16 @@ pub struct Text(String);
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Properties(pub BTreeMap<Text, Text>);
 
+/// Replaces each secret in `text` with Spark's mark for one.
+pub fn mask(text: &str) -> Cow<'_, str> {
+    Cow::Owned(Text::new(text.to_owned()).0)
+}
+
+/// Masks a JSON document and leaves it valid.
+pub fn mask_json(json: &str) -> Cow<'_, str> {
+    Cow::Owned(Text::of_json(json).0)
+}
+
 impl Text {
     /// Masks `text`.
     pub fn new(text: String) -> Self {
