@@ -1,0 +1,84 @@
+//! The directories on S3 that a cluster's own programs write their logs to.
+//!
+//! Those logs outlive the cluster already, and many clusters may share one such directory, so howdah does not copy
+//! them. It notes the directories in the cluster's `external.json`, and readers look there too.
+
+use serde::{Deserialize, Serialize};
+
+use crate::note::Note;
+use crate::{Access, Error, ErrorKind, Location, stored_note};
+
+const KEY: &str = "external.json";
+
+/// What a directory holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    /// Spark's event logs.
+    EventLogs,
+    /// YARN's aggregated logs.
+    AggregatedLogs,
+}
+
+/// A directory outside the archive that holds logs of the cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Directory {
+    /// What it holds.
+    pub content: Content,
+    /// Where it is.
+    pub location: Location,
+}
+
+/// Notes `directory` in the folder of a `cluster`, unless it is noted there already.
+pub async fn register(access: &Access, cluster: &Location, directory: &Directory) -> Result<(), Error> {
+    stored_note::revise(&*access.storage(cluster)?, KEY, |note| {
+        let mut directories = directories_in(note, cluster)?;
+        if !directories.contains(directory) {
+            directories.push(directory.clone());
+        }
+        Ok(directories)
+    })
+    .await
+}
+
+/// The directories with this `content` that are noted in the folder of a `cluster`.
+pub async fn list(access: &Access, cluster: &Location, content: Content) -> Result<Vec<Location>, Error> {
+    let note = stored_note::read(&*access.storage(cluster)?, KEY).await?;
+    // Whoever may write the archive must not be able to point a reader at that reader's own disk.
+    let is_wanted =
+        |directory: &Directory| directory.content == content && matches!(directory.location, Location::S3 { .. });
+    Ok(directories_in(note, cluster)?.into_iter().filter(is_wanted).map(|directory| directory.location).collect())
+}
+
+fn directories_in(note: Note<Vec<Directory>>, cluster: &Location) -> Result<Vec<Directory>, Error> {
+    match note {
+        Note::Sound(directories) => Ok(directories),
+        Note::Missing => Ok(Vec::new()),
+        Note::Damaged => {
+            let message = format!("cannot use {}: it is damaged; delete it, and restart the agent", cluster.join(KEY));
+            Err(Error::new(ErrorKind::Refused, message))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn each_directory_on_s3_is_listed_once_under_its_content() {
+        let dir = tempfile::tempdir().unwrap();
+        let cluster = Location::Local(dir.path().to_owned());
+        let access = Access::default();
+        assert_eq!(list(&access, &cluster, Content::EventLogs).await.unwrap(), []);
+        for (content, url) in [
+            (Content::EventLogs, "s3a://b/events"),
+            (Content::AggregatedLogs, "s3://b/containers"),
+            (Content::EventLogs, "s3://b/events/"),
+            (Content::EventLogs, "/etc"),
+        ] {
+            register(&access, &cluster, &Directory { content, location: url.parse().unwrap() }).await.unwrap();
+        }
+        assert_eq!(list(&access, &cluster, Content::EventLogs).await.unwrap(), ["s3://b/events".parse().unwrap()]);
+    }
+}
