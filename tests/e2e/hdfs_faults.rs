@@ -173,9 +173,9 @@ fn a_closed_directory_hides_no_other_log_and_a_lease_that_we_left_comes_back() -
     client.write("/logs/app-1", xtask::EventLog::start("app-1", "open to all", "h", 0).end().as_bytes())?;
     client.write("/logs/eventlog_v2_app-2/events_1_app-2", b"{}")?;
     client.call("give", &["/logs/eventlog_v2_app-2", "other", "770"])?;
-    howdah.set("HOWDAH_TOKEN", "secret");
+    howdah.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
     let server = howdah.serve("serve --history hdfs:///logs --hdfs-user reader")?;
-    let page = xtask::http::get(&format!("{}/applications", server.url), &[("Authorization", "Bearer secret")])?.text;
+    let page = xtask::http::get(&format!("{}/applications", server.url), &[xtask::Howdah::BEARER])?.text;
     assert!(page.contains("open to all") && page.contains("eventlog_v2_app-2"), "{page}");
 
     let (config, runtime) = (hadoop::Config::load(&hdfs.conf_dir(), &|_| None)?, tokio::runtime::Runtime::new()?);
