@@ -43,8 +43,17 @@ impl Config {
 
     /// As [`Self::from_environment`], with YARN's settings. A client of HDFS does not depend on those.
     pub fn with_yarn() -> Result<Self, ConfigError> {
+        Self::with_files(&["yarn-site.xml"])
+    }
+
+    /// As [`Self::with_yarn`], with the settings of `mapred-site.xml` too.
+    pub fn with_mapreduce() -> Result<Self, ConfigError> {
+        Self::with_files(&["yarn-site.xml", "mapred-site.xml"])
+    }
+
+    fn with_files(more: &[&str]) -> Result<Self, ConfigError> {
         let dir = Self::directory()?;
-        let files = SITE_FILES.iter().chain(&["yarn-site.xml"]).map(|name| dir.join(name));
+        let files = SITE_FILES.iter().chain(more).map(|name| dir.join(name));
         Self::of_files(files.filter(|file| file.exists()), &|name| std::env::var(name).ok())
     }
 
