@@ -6,6 +6,7 @@
 mod access;
 pub mod disk;
 mod error;
+pub mod external;
 #[cfg(feature = "faults")]
 pub mod faults;
 mod location;

@@ -108,13 +108,10 @@ fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<(
     drop((nodes, hdfs));
 
     let mut laptop = site.bucket.machine()?;
-    laptop.set("HOWDAH_TOKEN", "secret");
+    laptop.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
     let viewer = laptop.serve(&format!("serve --read-only --raw-logs --archive {ARCHIVE}"))?;
     let get = |path: &str| {
-        anyhow::Ok(
-            http::get(&format!("{}/clusters/{CLUSTER}/{path}", viewer.url), &[("Authorization", "Bearer secret")])?
-                .text,
-        )
+        anyhow::Ok(http::get(&format!("{}/clusters/{CLUSTER}/{path}", viewer.url), &[xtask::Howdah::BEARER])?.text)
     };
     let (page, logs) = (get(&format!("applications/{id}"))?, get(&format!("applications/{id}/logs"))?);
     let query = format!(
