@@ -35,13 +35,7 @@ impl Tools {
         lock.lock()?;
 
         for name in ["hadoop", "yarn", "hbase", "hive", "delta"] {
-            let pom = own_file(&format!("{name}/pom.xml"));
-            tools.once(name, &fs::read_to_string(&pom)?, |dir| {
-                let output = format!("-DoutputDirectory={}", dir.display());
-                run(Command::new("mvn")
-                    .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", &output, "--file"])
-                    .arg(&pom))
-            })?;
+            tools.install_jars(name)?;
         }
         tools.install_from_conda("conda", &CONDA_PACKAGES)?;
         let requirements = own_file("python/requirements.txt");
@@ -50,6 +44,17 @@ impl Tools {
             run(Command::new(dir.join("bin/pip")).args(["install", "--quiet", "--requirement"]).arg(&requirements))
         })?;
         Ok(tools)
+    }
+
+    /// Installs the jars that the `pom.xml` in the folder `name` lists.
+    pub(crate) fn install_jars(&self, name: &str) -> Result<()> {
+        let pom = own_file(&format!("{name}/pom.xml"));
+        self.once(name, &fs::read_to_string(&pom)?, |dir| {
+            let output = format!("-DoutputDirectory={}", dir.display());
+            run(Command::new("mvn")
+                .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", &output, "--file"])
+                .arg(&pom))
+        })
     }
 
     /// Sees that `program` is on the path. It comes from a `package` of Debian, which only root can install.
