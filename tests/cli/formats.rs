@@ -44,8 +44,7 @@ fn every_kept_archive_and_data_directory_opens_whole() -> Result<()> {
 
         let (started_ms, mut up) = (crate::now_ms(), howdah.serve("up --send-interval 100ms")?);
         wait_for("the spool", || Ok(files_in(&howdah.path("data/spool"))?.is_empty()))?;
-        let jobs =
-            http::get(&format!("{}/api/v1/applications/app-1/jobs", up.url), &[("Authorization", "Bearer secret")])?;
+        let jobs = http::get(&format!("{}/api/v1/applications/app-1/jobs", up.url), &[xtask::Howdah::BEARER])?;
         assert_eq!(jobs.json()?[0]["numCompletedTasks"], TASKS);
         howdah.run("compact")?;
         assert!(up.daemon.stop()?.success() && !up.daemon.output().contains("WARN"), "{}", up.daemon.output());

@@ -9,7 +9,7 @@ use xtask::{Cgroup, EventLog, Howdah, Running, Sandbox, Tools, http, wait_for};
 
 use crate::suite::machine;
 
-const BEARER: [(&str, &str); 1] = [("Authorization", "Bearer secret")];
+const BEARER: [(&str, &str); 1] = [xtask::Howdah::BEARER];
 const OPEN_FILES: usize = 400;
 
 /// The group must outlive the machine's processes.
@@ -32,7 +32,7 @@ fn exchange(server: &Running, request: &[u8]) -> Result<String> {
 #[test]
 fn input_past_each_limit_is_refused_by_name_and_harms_nothing() -> Result<()> {
     let ((_group, mut howdah), now_ms) = (capped()?, chrono::Utc::now().timestamp_millis());
-    howdah.set("HOWDAH_TOKEN", "secret");
+    howdah.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
     let server = howdah.serve("serve --sql-time-limit 5s")?;
     let entry = |name: &str, points: &str| {
         format!(r#"{{"metricname":"{name}","appid":"a","hostname":"h","metrics":{{{points}}}}}"#)

@@ -46,13 +46,13 @@ fn read_access_to_the_bucket_shows_all_up_to_the_last_upload() -> Result<()> {
     let statement = json!({ "Effect": "Allow", "Action": ["s3:GetObject", "s3:ListBucket"], "Resource": resources });
     let mut laptop =
         limited_machine(&bucket, &json!({ "Version": "2012-10-17", "Statement": [statement] }).to_string())?;
-    laptop.set("HOWDAH_TOKEN", "secret");
+    laptop.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
     let mut viewer = laptop.serve(&format!("serve --read-only {archive}"))?;
     assert!(viewer.points("HOST", "load_one")?.starts_with(&samples));
     let query = "SELECT count(*) AS n FROM points WHERE metric = 'load_one'";
     assert_eq!(laptop.rows(&archive, query)?[0]["n"], viewer.points("HOST", "load_one")?.len());
 
-    let page = http::get(&viewer.url, &[("Authorization", "Bearer secret")])?.text;
+    let page = http::get(&viewer.url, &[xtask::Howdah::BEARER])?.text;
     for shown in [page, viewer.daemon.output(), laptop.attempt(&format!("sql {archive} !tables"))?.stderr] {
         let shown = shown.replace("Last upload</dt><dd>", "last upload ");
         let time = shown.split_once("last upload ").and_then(|(_, rest)| rest.get(..19)).unwrap_or_default();

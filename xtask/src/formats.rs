@@ -23,7 +23,7 @@ pub fn machine(binary: &Path) -> Result<Howdah> {
     }
     howdah.set_all([
         ("HOWDAH_CLUSTER", "c"),
-        ("HOWDAH_TOKEN", "secret"),
+        ("HOWDAH_TOKEN", Howdah::TOKEN),
         ("HOWDAH_JMX", "none"),
         ("HOWDAH_INTERVAL", "100ms"),
     ]);
@@ -60,8 +60,7 @@ pub fn write(binary: &Path, dir: &Path) -> Result<()> {
             _ => drop(http::post(&format!("{}/-/flush", server.url), "{}")?.json()?),
         }
     }
-    http::get(&format!("{}/api/v1/applications/app-1/jobs", server.url), &[("Authorization", "Bearer secret")])?
-        .json()?;
+    http::get(&format!("{}/api/v1/applications/app-1/jobs", server.url), &[Howdah::BEARER])?.json()?;
     let has = |pattern| run(Command::new("sh").args(["-c", pattern]).current_dir(howdah.path(""))).is_ok();
     wait_for("the index and the catalogs", || {
         Ok(has("ls data/history/*/*.index data/history/*/*.catalog archive/c/apps/*/*"))

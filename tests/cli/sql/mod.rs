@@ -25,7 +25,7 @@ struct Cluster {
 impl Cluster {
     fn start() -> Result<Self> {
         let mut howdah = machine()?;
-        howdah.set("HOWDAH_TOKEN", "secret");
+        howdah.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
         let transient = "<name>timeline.metrics.transient.metric.patterns</name><value>topology.%</value>";
         howdah.write("ams-site.xml", format!("<configuration><property>{transient}</property></configuration>"))?;
         let server = howdah.serve("serve --ams-site ams-site.xml")?;
@@ -64,13 +64,7 @@ impl Cluster {
     /// The whole reply of the server.
     fn reply(&self, query: &str) -> Result<Value> {
         let query = query.replace("$0", &self.zero_ms.to_string());
-        http::send(
-            "POST",
-            &format!("{}/api/sql", self.server.url),
-            &[("Authorization", "Bearer secret")],
-            query.as_bytes(),
-        )?
-        .json()
+        http::send("POST", &format!("{}/api/sql", self.server.url), &[xtask::Howdah::BEARER], query.as_bytes())?.json()
     }
 
     fn check(&self, cases: &[(&str, &str)]) -> Result<()> {

@@ -44,13 +44,12 @@ fn a_query_only_reads_and_stays_within_its_limits() -> Result<()> {
 
     assert_eq!(http::post(&format!("{}/api/sql", cluster.server.url), "SELECT 1")?.status, 401);
     assert_eq!(
-        http::send("POST", &format!("{}/-/peer", cluster.server.url), &[("Authorization", "Bearer secret")], b"")?
-            .status,
+        http::send("POST", &format!("{}/-/peer", cluster.server.url), &[xtask::Howdah::BEARER], b"")?.status,
         401
     );
     let (mut other, command) = (machine()?, format!("sql --server {} !tables", cluster.server.url));
     other.refuses(&command, &["needs a token", "HOWDAH_TOKEN"])?;
-    other.set("HOWDAH_TOKEN", "wrong");
+    other.set("HOWDAH_TOKEN", "another-token-that-is-long-enough");
     other.refuses(&command, &["refuses the token"])
 }
 
@@ -139,7 +138,10 @@ fn a_viewer_changes_nothing_and_follows_the_archive() -> Result<()> {
     xtask::wait_for("the flushed points", || {
         Ok(laptop.rows(&through_viewer, "SELECT count(*) AS n FROM points")?[0]["n"] == 8)
     })?;
-    assert_eq!(http::post(&viewer.metrics_url(), &crate::series("app", "m", &[(crate::now_ms(), 1.0)]))?.status, 403);
+    let bearer = format!("Bearer {}", std::fs::read_to_string(laptop.path("data/token"))?.trim());
+    let headers = [("Authorization", &*bearer), ("Content-Type", "application/json")];
+    let body = crate::series("app", "m", &[(crate::now_ms(), 1.0)]);
+    assert_eq!(http::send("POST", &viewer.metrics_url(), &headers, body.as_bytes())?.status, 403);
     assert!(laptop.attempt(&format!("sql {flags} !tables"))?.stderr.contains("cluster local, last upload 20"));
     laptop.refuses(&format!("sql {flags} --cluster other !tables"), &["holds no cluster other, but local"])?;
     laptop.refuses("serve --read-only --archive nowhere", &["holds no cluster"])?;

@@ -121,7 +121,7 @@ fn check_loss(rig: &mut Rig, kind: &str, is_cut: bool) -> Result<()> {
     rig.start("")?;
     if kind == "token" {
         ensure!(std::fs::read_to_string(rig.howdah.path("data/token"))?.trim().len() >= 32, "the token is short");
-        rig.howdah.set("HOWDAH_TOKEN", "chaos");
+        rig.howdah.set("HOWDAH_TOKEN", crate::Howdah::TOKEN);
         rig.start("")?;
     }
     // Dashboards meet the damage, as a user's would.

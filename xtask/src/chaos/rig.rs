@@ -15,7 +15,7 @@ use super::auditor::{Logs, POINTS, Points, Post};
 use crate::proxy::HttpProxy;
 use crate::{HdfsClient, Howdah, Minio, Running, Tools, files_in, http, wait_for};
 
-const TOKEN: &str = "chaos";
+const TOKEN: &str = Howdah::TOKEN;
 const SENDERS: usize = 4;
 /// Long enough for HDFS to free a lease.
 const RECOVERY_ROUNDS: usize = 3;
