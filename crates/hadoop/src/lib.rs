@@ -8,7 +8,7 @@ mod error;
 mod hdfs;
 mod spnego;
 
-pub use config::{Config, ConfigError, Service};
+pub use config::{Config, ConfigError, MountError, Service};
 pub use error::Error;
 #[cfg(feature = "fuzzing")]
 pub use hdfs::fuzzing;

@@ -2,6 +2,7 @@
 
 mod service;
 mod variables;
+mod viewfs;
 mod xml;
 
 #[cfg(test)]
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 pub use service::Service;
+pub use viewfs::MountError;
 
 const SITE_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
 const PACKAGED_DIR: &str = "/etc/hadoop/conf";
@@ -23,12 +25,16 @@ pub struct Config {
     circular: HashMap<String, PathBuf>,
 }
 
-/// A configuration that Hadoop would refuse too.
+/// Why the configuration gives no answer.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot read {}: {cause}; correct the file or the setting that names it", file.display())]
-pub struct ConfigError {
-    file: PathBuf,
-    cause: String,
+#[expect(missing_docs, reason = "the messages describe the fields")]
+pub enum ConfigError {
+    /// Hadoop would refuse this file too.
+    #[error("cannot read {}: {cause}; correct the file or the setting that names it", file.display())]
+    File { file: PathBuf, cause: String },
+    /// A `viewfs://` address does not lead to one directory.
+    #[error("cannot follow {url}: {cause}")]
+    Mount { url: String, cause: MountError },
 }
 
 impl Config {
@@ -147,16 +153,30 @@ impl Config {
         if !authority.is_empty() {
             return Ok(Some(authority));
         }
+        self.default_authority("hdfs")
+    }
+
+    /// The authority of `fs.defaultFS`, if that URL has this scheme.
+    fn default_authority(&self, scheme: &str) -> Result<Option<&str>, ConfigError> {
         let url = self.get("fs.defaultFS")?.or(self.get("fs.default.name")?);
-        let rest = url.and_then(|url| url.strip_prefix("hdfs://"));
-        Ok(rest.and_then(|rest| rest.split('/').next()).filter(|found| !found.is_empty()))
+        let authority = url.and_then(|url| split_url(url, scheme)).map(|(authority, _)| authority);
+        Ok(authority.filter(|authority| !authority.is_empty()))
     }
 }
 
 impl ConfigError {
     fn new(file: &Path, cause: impl std::fmt::Display) -> Self {
-        Self { file: file.to_owned(), cause: cause.to_string() }
+        Self::File { file: file.to_owned(), cause: cause.to_string() }
     }
+}
+
+/// The authority and the path of a URL with this scheme. Hadoop reads `scheme:/path` as `scheme:///path`.
+fn split_url<'a>(url: &'a str, scheme: &str) -> Option<(&'a str, &'a str)> {
+    let (_, rest) = url.split_once(":/").filter(|(written, _)| written.eq_ignore_ascii_case(scheme))?;
+    Some(match rest.strip_prefix('/') {
+        Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
+        None => ("", rest),
+    })
 }
 
 fn with_default_port(address: &str) -> String {

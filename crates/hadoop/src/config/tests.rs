@@ -116,3 +116,89 @@ fn a_service_is_read_from_its_own_directory_or_else_from_hadoops() {
     assert_eq!(port(Service::Hive, &[("HIVE_CONF_DIR", "empty")]).unwrap(), "hadoop 1");
     assert_eq!(port(Service::HBase, &[("HBASE_CONF_DIR", "own")]), None);
 }
+
+/// A configuration whose mount tables are in an included file, as Hadoop's guide advises.
+fn with_mounts(default_fs: &str, mounts: &[(&str, &str)]) -> Config {
+    let core = site(&(property("fs.defaultFS", default_fs) + r#"<xi:include href="mounts.xml"/>"#));
+    let mounts: String =
+        mounts.iter().map(|(key, url)| property(&format!("fs.viewfs.mounttable.{key}"), url)).collect();
+    load(&[("core-site.xml", &core), ("mounts.xml", &site(&mounts))]).unwrap()
+}
+
+#[test]
+fn a_viewfs_address_leads_to_its_target() {
+    let config = with_mounts(
+        "viewfs://prod/",
+        &[
+            ("prod.link./logs", "hdfs://one/var/logs"),
+            ("prod.link./logs/spark.v3/", "hdfs://two:9000/"),
+            ("prod.link./scratch", "file:///"),
+            ("prod.link./other", "viewfs://slash/in"),
+            ("prod.linkFallback", "hdfs://three/rest"),
+            ("prod.linkRegex.^/user/(?&lt;name&gt;\\w+)", "hdfs://one/${name}"),
+            ("prod.homedir", "/home"),
+            ("slash.linkMergeSlash", "s3a://bucket/root"),
+        ],
+    );
+    for (url, expected) in [
+        ("viewfs://prod/logs/yarn/a", "hdfs://one/var/logs/yarn/a"),
+        ("VIEWFS://prod//logs/./x/../yarn/", "hdfs://one/var/logs/yarn"),
+        ("viewfs:///logs/spark.v3", "hdfs://two:9000/"),
+        ("viewfs:/logs/spark.v3/a", "hdfs://two:9000/a"),
+        ("viewfs://prod/scratch/a", "file:///a"),
+        ("viewfs://prod/logs2", "hdfs://three/rest/logs2"),
+        ("viewfs://prod/other/a", "s3a://bucket/root/in/a"),
+        ("viewfs://slash", "s3a://bucket/root"),
+        ("hdfs://prod/logs", "hdfs://prod/logs"),
+        ("/logs", "/logs"),
+    ] {
+        assert_eq!(config.resolve_viewfs(url).unwrap(), expected, "{url}");
+    }
+}
+
+#[test]
+fn an_address_without_a_table_takes_the_default_one() {
+    let mut mounts = vec![("default.link./a", "hdfs://one/a"), ("named.link./a", "hdfs://two/a")];
+    for default_fs in ["hdfs://named", "viewfs:///"] {
+        assert_eq!(with_mounts(default_fs, &mounts).resolve_viewfs("viewfs:///a").unwrap(), "hdfs://one/a");
+    }
+    mounts.push(("default.name.key", "named"));
+    assert_eq!(with_mounts("file:///", &mounts).resolve_viewfs("viewfs:///a").unwrap(), "hdfs://two/a");
+}
+
+#[test]
+fn what_a_mount_table_cannot_place_in_one_directory_is_an_error() {
+    let config = with_mounts(
+        "viewfs://t",
+        &[
+            ("t.link./data/a", "hdfs://one/a"),
+            ("t.link./bare", "/a"),
+            ("t.link./circle", "viewfs://t/circle"),
+            ("t.linkMerge./merged", "hdfs://one/m,hdfs://two/m"),
+            ("t.linkNfly.minReplication=2./copies", "hdfs://one/c,hdfs://two/c"),
+            ("t.linkRegex.replaceresolveddstpath:_:-#.^/data/a/r", "hdfs://two/r"),
+        ],
+    );
+    for (url, expected) in [
+        ("viewfs://typo/data/a", "no setting begins with fs.viewfs.mounttable.typo"),
+        ("viewfs://t/elsewhere", "no link of the mount table t covers it"),
+        ("viewfs://t/data", "above the mount point /data/a"),
+        ("viewfs://t/bare", "fs.viewfs.mounttable.t.link./bare is not a full URL"),
+        ("viewfs://t/circle", "form a circle"),
+        ("viewfs://t/merged/a", "links like fs.viewfs.mounttable.t.linkMerge./merged"),
+        ("viewfs://t/copies", "links like fs.viewfs.mounttable.t.linkNfly."),
+        ("viewfs://t/data/a/r1", "links like fs.viewfs.mounttable.t.linkRegex."),
+    ] {
+        let message = config.resolve_viewfs(url).unwrap_err().to_string();
+        assert!(message.contains(url) && message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_full_hdfs_address_needs_no_default_hdfs() {
+    for default_fs in ["viewfs://prod", "file:///"] {
+        let config = with_mounts(default_fs, &[]);
+        assert_eq!(config.namenodes("host:9000").unwrap(), ["host:9000"]);
+        assert_eq!(config.namenodes("").unwrap(), [""; 0]);
+    }
+}
