@@ -35,6 +35,7 @@ impl Source {
         match self.origin {
             Origin::Directory(_) => "spark-logs",
             Origin::Timeline(_) => "yts-logs",
+            Origin::Aggregated(_) => "yarn-logs",
             Origin::Rotating(_) => "logs",
         }
     }

@@ -236,8 +236,13 @@ impl Mirror {
         vanished.iter().for_each(|key| ledger.forget(key));
         *self.site.records() = records;
         self.discard_unfinished().await;
-        let is_daemon_log = self.route.origin.layout() == Layout::Rotating;
-        let policy = Policy { keeps_versions: storage.keeps_versions().await, is_daemon_log, ..Policy::default() };
+        let layout = self.route.origin.layout();
+        let policy = Policy {
+            keeps_versions: storage.keeps_versions().await,
+            is_daemon_log: layout == Layout::Rotating,
+            waits_for_close: layout == Layout::Aggregated,
+            ..Policy::default()
+        };
         if policy.keeps_versions {
             tracing::warn!(
                 "{} is versioned, so each append is stored in full and live logs are shipped less often; \
@@ -277,7 +282,7 @@ impl Mirror {
         };
         let condition = match &listing {
             None => Condition::Missing,
-            Some(listing) if listing.entries.is_empty() && listing.problems.is_empty() => Condition::Empty,
+            Some(listing) if listing.is_of_an_empty_source() => Condition::Empty,
             Some(_) => Condition::Shipping,
         };
         self.enter(condition, pace);
@@ -293,7 +298,7 @@ impl Mirror {
 
     fn start_units(
         &mut self,
-        Listing { entries, problems }: Listing,
+        Listing { entries, problems, .. }: Listing,
         policy: Policy,
         pace: Pace,
         now: SystemTime,

@@ -39,6 +39,8 @@ pub(crate) struct Policy {
     pub haste: Haste,
     pub is_daemon_log: bool,
     pub keeps_versions: bool,
+    /// A file is of no use until its writer has closed it.
+    pub waits_for_close: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -77,6 +79,8 @@ pub enum Slowdown {
     DaemonLog,
     /// Each append is stored in full as another version.
     VersionedBucket,
+    /// An aggregated log gets its index when YARN closes it.
+    OpenInYarn,
 }
 
 impl Slowdown {
@@ -86,6 +90,8 @@ impl Slowdown {
             Self::LargeFile => Duration::from_mins(1),
             Self::DaemonLog => Duration::from_mins(5),
             Self::VersionedBucket => Duration::from_mins(15),
+            // By then HDFS has closed the file of a writer that died.
+            Self::OpenInYarn => Duration::from_hours(1),
         }
     }
 }
@@ -96,6 +102,7 @@ impl fmt::Display for Slowdown {
             Self::LargeFile => "above 256 MiB, so shipped every 60 s",
             Self::DaemonLog => "a --logs file, so shipped every 5 minutes",
             Self::VersionedBucket => "the bucket is versioned, so shipped at 25 % growth or every 15 minutes",
+            Self::OpenInYarn => "YARN is still writing it",
         })
     }
 }

@@ -43,11 +43,12 @@ impl Site {
                     .for_each(|entry| self.source.is_archived(entry));
             }
         }
-        unit.tasks
-            .iter()
-            .filter(|task| !records.is_done(task))
-            .map(|task| records.listed_backlog(task))
-            .reduce(|a, b| a + b)
+        let due = unit.tasks.iter().filter(|task| !records.is_done(task));
+        let backlog = due.map(|task| records.listed_backlog(task)).reduce(|a, b| a + b);
+        if backlog.is_none() {
+            unit.jobs().for_each(|job| self.source.is_archived(&job.entry));
+        }
+        backlog
     }
 
     /// Whether a unit continues a log, and is not part of a first copy.
@@ -70,6 +71,7 @@ impl Site {
     fn forget(&self, key: &str) {
         if self.records().by_key.remove(key).is_some() {
             self.ledger.forget(key);
+            self.source.list_again(key);
         }
     }
 

@@ -88,6 +88,10 @@ impl Worker {
             }
         }
         let file = &*site.source.open(&job.entry).await?;
+        if self.policy.waits_for_close && file.writer() == Writer::Present {
+            let len = file.stamp().len.saturating_sub(existing.map_or(0, |(object, _)| object.len));
+            return Ok(Some(Paced { len, slowdown: Slowdown::OpenInYarn, archived_at: SystemTime::UNIX_EPOCH }));
+        }
         let phase = if twin.is_some() { Phase::Ended } else { job.phase };
         let seen = Seen { stamp: file.stamp(), shippable_len: file.stamp().len, writer: file.writer(), phase };
         let mut opened = Opened { job, file, seen };

@@ -18,9 +18,10 @@ use crate::health::{Condition, Health, Reason};
 use crate::layout::{Layout, Phase, Task, split};
 use crate::ledger::LedgerView;
 use crate::mirror::Route;
+use crate::plan::Slowdown;
 use crate::records::{Record, Records};
 use crate::rotation::{is_related, may_start_a_key};
-use crate::source::{Entry, FileId, OpenFiles, Scan, Source, SourceFile, Writer};
+use crate::source::{Entry, FileId, OpenFiles, Scan, Source, SourceFile, Standing, Writer};
 
 const PARALLEL_FILES: usize = 8;
 const PAUSE: Duration = Duration::from_secs(1);
@@ -52,10 +53,12 @@ pub struct Verdict {
 struct Verifier {
     source: Arc<dyn Source>,
     storage: Arc<dyn Storage>,
+    layout: Layout,
     depth: Depth,
     ledger_since: Option<SystemTime>,
     /// The length of each file when it was first seen. What is written later is not asked about.
-    asked: HashMap<FileId, u64>,
+    /// Behind a router two files may have one id, so the path is part of the key.
+    asked: HashMap<(FileId, String), u64>,
     confirmed: HashMap<(FileId, String), Proof>,
 }
 
@@ -86,6 +89,7 @@ pub async fn verify(
     let mut verifier = Verifier {
         source: route.origin.source(access, &route.destination, &OpenFiles::default())?,
         storage: access.storage(&route.destination)?,
+        layout: route.origin.layout(),
         depth,
         ledger_since: ledger.as_ref().and_then(LedgerView::since),
         asked: HashMap::new(),
@@ -101,7 +105,7 @@ pub async fn verify(
     loop {
         let known = ledger.as_ref().map(LedgerView::known).unwrap_or_default();
         let (records, _) = Records::new(verifier.storage.list("", "").await?, known);
-        let mut verdict = verifier.round(route, &records).await?;
+        let mut verdict = verifier.round(&records).await?;
         if let Some(holder) = holder.filter(|_| verdict.findings.is_empty()) {
             verdict.findings = held_back(holder.health()?, asked_at);
         }
@@ -128,7 +132,7 @@ fn held_back(health: Option<Health>, asked_at: SystemTime) -> Vec<String> {
 }
 
 impl Verifier {
-    async fn round(&mut self, route: &Route, records: &Records) -> Result<Verdict, Error> {
+    async fn round(&mut self, records: &Records) -> Result<Verdict, Error> {
         let listing = match self.source.list(Scan::Full).await {
             Err(error) if error.kind == ErrorKind::NotFound => {
                 return Ok(Verdict { is_missing: true, ..Verdict::default() });
@@ -137,7 +141,8 @@ impl Verifier {
         };
         let mut verdict = Verdict::default();
         verdict.findings.extend(listing.problems.iter().map(|(_, error)| error.to_string()));
-        let plan = route.origin.layout().plan(listing.entries, &records.keys());
+        verdict.findings.extend(listing.unfinished.iter().map(|path| format!("{path}: {}", Slowdown::OpenInYarn)));
+        let plan = self.layout.plan(listing.entries, &records.keys());
         let mut questions = Vec::new();
         for task in plan.units.iter().flat_map(|unit| &unit.tasks) {
             self.ask(task, records, &mut questions, &mut verdict.findings);
@@ -147,7 +152,7 @@ impl Verifier {
         let answers: Vec<_> = futures::stream::iter(answers).buffered(PARALLEL_FILES).collect().await;
         for (Question { entry, .. }, (len, outcome)) in questions.iter().zip(answers) {
             if let Some(len) = len {
-                self.asked.entry(entry.stamp.id).or_insert(len);
+                self.asked.entry((entry.stamp.id, entry.path.clone())).or_insert(len);
             }
             match outcome {
                 Ok(proof) => {
@@ -204,8 +209,9 @@ impl Verifier {
     /// The file's length, where it is known, and the proof or the finding.
     async fn answer(&self, question: &Question<'_>) -> (Option<u64>, Result<Proof, String>) {
         let Question { entry, phase, candidates } = question;
-        let is_vouched_for =
-            self.depth == Depth::Recorded && candidates.iter().any(|record| record.settled_as() == Some(entry.stamp));
+        let is_vouched_for = self.depth == Depth::Recorded
+            && entry.standing != Standing::Reopened
+            && candidates.iter().any(|record| record.settled_as() == Some(entry.stamp));
         let settled = is_vouched_for.then_some(Proof { len: entry.stamp.len, is_live: *phase == Phase::Live });
         if let Some(proof) = settled.or_else(|| self.confirmed.get(&(entry.stamp.id, entry.path.clone())).copied()) {
             return (Some(proof.len), Ok(proof));
@@ -222,7 +228,11 @@ impl Verifier {
     async fn compare(&self, question: &Question<'_>, file: &dyn SourceFile) -> Result<Result<Proof, String>, Error> {
         let len = file.stamp().len;
         let is_live = question.phase == Phase::Live || file.writer() == Writer::Present;
-        let mut needed = self.asked.get(&file.stamp().id).map_or(len, |asked| len.min(*asked));
+        if self.layout == Layout::Aggregated && file.writer() == Writer::Present {
+            return Ok(Err(Slowdown::OpenInYarn.to_string()));
+        }
+        let asked = self.asked.get(&(file.stamp().id, question.entry.path.clone()));
+        let mut needed = asked.map_or(len, |asked| len.min(*asked));
         if let Some(framing) = Framing::of(&question.entry.path).filter(|_| question.phase == Phase::Live) {
             needed = framing.whole_len(file, 0, needed).await?;
         }

@@ -118,6 +118,37 @@ impl Hdfs {
         HdfsFile::new(self.clone(), reply.file.ok_or(Error::NotFound)?).await
     }
 
+    /// Opens the file at `path`, if that still is the file with this [`Entry::id`]. Fails with `NotFound` otherwise.
+    ///
+    /// A NameNode could open the file by its id, as `/.reserved/.inodes/<id>`. But a router sends that path to its
+    /// default name service, where the same id belongs to another file.
+    pub async fn open_listed(&self, path: &str, id: u64) -> Result<HdfsFile, Error> {
+        let request = proto::BlocksRequest { path: path.to_owned(), offset: 0, len: i64::MAX.unsigned_abs() };
+        let reply: proto::BlocksReply = self.0.namenodes.call("getBlockLocations", &request).await?;
+        // The reply names no id. HDFS never reuses one, so a path that has the id before and after had it in between.
+        if self.status(path).await?.id != id {
+            return Err(Error::NotFound);
+        }
+        HdfsFile::new(self.clone(), reply.file.ok_or(Error::NotFound)?).await
+    }
+
+    /// Opens whichever file is at `path` now, and describes it.
+    pub async fn open_current(&self, path: &str) -> Result<(Entry, HdfsFile), Error> {
+        let mut entry = self.status(path).await?;
+        loop {
+            match self.open_listed(path, entry.id).await {
+                Err(Error::NotFound) => {}
+                opened => return opened.map(|file| (entry, file)),
+            }
+            // A file that was replaced just now must not pass for a missing one.
+            let successor = self.status(path).await?;
+            if successor.id == entry.id {
+                return Err(Error::NotFound);
+            }
+            entry = successor;
+        }
+    }
+
     /// The key for DataNode connections, where `dfs.encrypt.data.transfer` is on.
     async fn transfer_key(&self) -> Result<Option<proto::TransferKey>, Error> {
         let namenodes = &self.0.namenodes;

@@ -1,5 +1,6 @@
 //! Which key each source file gets, and in what order keys may change. Pure: no I/O.
 
+pub(crate) mod aggregated;
 mod spark;
 mod timeline;
 
@@ -20,6 +21,8 @@ pub(crate) enum Layout {
     Spark,
     /// `<application>/<attempt>/<file>`, whichever root the application is in.
     Timeline,
+    /// Keys equal paths. A file is shipped only while it is closed, since its index is at its end.
+    Aggregated,
     /// A key for each rotation, found by content.
     Rotating,
 }
@@ -89,7 +92,7 @@ impl Layout {
         match self {
             Self::Spark => spark::has_ended(dir, entries),
             Self::Timeline => timeline::has_ended(dir),
-            Self::Rotating => false,
+            Self::Aggregated | Self::Rotating => false,
         }
     }
 
@@ -98,6 +101,7 @@ impl Layout {
         match self {
             Self::Spark => spark::plan(entries, archived),
             Self::Timeline => timeline::plan(entries),
+            Self::Aggregated => aggregated::plan(entries),
             Self::Rotating => {
                 let mut by_dir = BTreeMap::<String, Vec<Entry>>::new();
                 for entry in entries {
@@ -107,6 +111,12 @@ impl Layout {
                 Plan { units: by_dir.into_iter().map(unit).collect(), notices: Vec::new() }
             }
         }
+    }
+}
+
+impl Unit {
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.tasks.iter().filter_map(|task| if let Task::Ship(job) = task { Some(job) } else { None })
     }
 }
 
@@ -121,11 +131,21 @@ impl<'a, T> Keys<'a, T> {
         self.0.contains_key(key)
     }
 
-    /// The keys directly in `dir`.
-    pub fn in_dir<'d>(&self, dir: &'d str) -> impl Iterator<Item = (&'a String, &'a T)> + use<'a, 'd, T> {
+    /// The keys directly in `dir`. It leaps over each subdirectory, which may hold millions.
+    pub fn in_dir(&self, dir: &str) -> impl Iterator<Item = (&'a String, &'a T)> + use<'a, T> {
+        let keys = self.0;
         let prefix = if dir.is_empty() { String::new() } else { format!("{dir}/") };
-        let below = self.0.range(prefix.clone()..).take_while(move |(key, _)| key.starts_with(&prefix));
-        below.filter(move |(key, _)| split(key).0 == dir)
+        let mut rest = keys.range(prefix.clone()..);
+        std::iter::from_fn(move || {
+            loop {
+                let (key, value) = rest.next()?;
+                match key.strip_prefix(&prefix)?.split_once('/') {
+                    None => return Some((key, value)),
+                    // '0' is the character after '/'.
+                    Some((subdirectory, _)) => rest = keys.range(format!("{prefix}{subdirectory}0")..),
+                }
+            }
+        })
     }
 }
 

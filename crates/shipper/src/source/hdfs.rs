@@ -11,6 +11,7 @@ use hadoop::{EntryKind, Hdfs, HdfsFile};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::aggregated::{Contents, Tree};
 use super::{
     Entry, FileId, Listing, ReadAt, Scan, Source, SourceFile, Stamp, Standing, Writer, changed_meanwhile, is_a_link,
     path_in,
@@ -34,8 +35,8 @@ struct Ended {
     since: Instant,
 }
 
-/// A directory's path, inode and modification time. The time changes with the names in it.
-type DirectoryState = (String, u64, u64);
+/// A directory's path and its stamp, which changes with the names in it.
+type DirectoryState = (String, Stamp);
 
 struct Walk<'a> {
     source: &'a HdfsSource,
@@ -48,6 +49,33 @@ impl HdfsSource {
     pub fn new(hdfs: Hdfs, location: &Location, root: &str, layout: Layout) -> Self {
         let ended = Mutex::new(Ended { by_directory: HashMap::new(), since: Instant::now() });
         Self { hdfs, location: location.clone(), root: root.to_owned(), layout, ended }
+    }
+
+    fn absolute(&self, path: &str) -> String {
+        format!("/{}", path_in(&self.root, path))
+    }
+
+    async fn contents(&self, dir: &str) -> Result<Contents, hadoop::Error> {
+        let mut contents = Contents::default();
+        for child in self.hdfs.list(&self.absolute(dir)).await? {
+            let path = path_in(dir, &child.name);
+            let changed_ns = child.modified_ms.cast_signed().saturating_mul(1_000_000);
+            let stamp = Stamp { id: FileId(child.id), changed_ns, len: child.listed_len };
+            match child.kind {
+                _ if !self.layout.covers(&path) => {}
+                EntryKind::Link => contents.files.problems.push((path.clone(), is_a_link(self.location.join(&path)))),
+                EntryKind::Directory => contents.subdirectories.push((path, stamp)),
+                EntryKind::File => contents.files.entries.push(Entry { path, stamp, standing: Standing::Wanted }),
+            }
+        }
+        Ok(contents)
+    }
+}
+
+#[async_trait]
+impl Tree for HdfsSource {
+    async fn list_directory(&self, dir: &str) -> Result<Contents, Error> {
+        self.contents(dir).await.map_err(|cause| Error::hdfs(format_args!("list {}", self.location.join(dir)), &cause))
     }
 }
 
@@ -68,7 +96,8 @@ impl Source for HdfsSource {
 
     async fn open(&self, entry: &Entry) -> Result<Box<dyn SourceFile>, Error> {
         let location = self.location.join(&entry.path);
-        let file = self.hdfs.open(entry.stamp.id.0).await.map_err(|cause| unreadable(&location, &cause))?;
+        let opened = self.hdfs.open_listed(&self.absolute(&entry.path), entry.stamp.id.0).await;
+        let file = opened.map_err(|cause| unreadable(&location, &cause))?;
         Ok(Box::new(OpenFile { stamp: Stamp { len: file.visible_len(), ..entry.stamp }, file, location }))
     }
 }
@@ -76,19 +105,11 @@ impl Source for HdfsSource {
 impl Walk<'_> {
     /// Goes in name order, so `active` comes before `done` and a moving application is not missed.
     async fn visit(&mut self, dir: &str) -> Result<(), hadoop::Error> {
-        let source = self.source;
-        for child in source.hdfs.list(&format!("/{}", path_in(&source.root, dir))).await? {
-            let path = path_in(dir, &child.name);
-            match child.kind {
-                _ if !source.layout.covers(&path) => {}
-                EntryKind::Link => self.listing.problems.push((path.clone(), is_a_link(source.location.join(&path)))),
-                EntryKind::Directory => Box::pin(self.descend((path, child.id, child.modified_ms))).await?,
-                EntryKind::File => {
-                    let changed_ns = child.modified_ms.cast_signed().saturating_mul(1_000_000);
-                    let stamp = Stamp { id: FileId(child.id), changed_ns, len: child.listed_len };
-                    self.listing.entries.push(Entry { path, stamp, standing: Standing::Wanted });
-                }
-            }
+        let Contents { files, subdirectories } = self.source.contents(dir).await?;
+        self.listing.entries.extend(files.entries);
+        self.listing.problems.extend(files.problems);
+        for state in subdirectories {
+            Box::pin(self.descend(state)).await?;
         }
         Ok(())
     }

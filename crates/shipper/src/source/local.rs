@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rustix::fs::{Mode, OFlags};
 
+use super::aggregated::{Contents, Tree};
 use super::{
     Entry, FileId, Listing, ReadAt, Scan, Source, SourceFile, Stamp, Standing, Writer, changed_meanwhile, is_a_link,
     path_in,
@@ -52,36 +53,55 @@ impl Source for LocalSource {
     }
 }
 
-fn walk(path: &Path, dir: &str, layout: Layout, listing: &mut Listing) -> io::Result<()> {
-    for name in names_in(path, dir, listing)? {
-        let (child, relative) = (path.join(&name), path_in(dir, &name));
-        if !layout.covers(&relative) {
-            continue;
-        }
-        let visited = child.symlink_metadata().and_then(|metadata| {
-            if metadata.is_dir() {
-                walk(&child, &relative, layout, listing)?;
-            } else if metadata.is_file() {
-                listing.entries.push(Entry {
-                    path: relative.clone(),
-                    stamp: stamp(&metadata),
-                    standing: Standing::Wanted,
-                });
-            } else if metadata.is_symlink() {
-                listing.problems.push((relative.clone(), is_a_link(child.display())));
-            }
-            Ok(())
-        });
-        match visited {
-            // Renamed since its directory was read, so the listing may lack it under both names.
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                listing.problems.push((relative, changed_meanwhile(child.display())));
-            }
-            Err(cause) => listing.problems.push((relative, unreadable(&child, &cause))),
-            Ok(()) => {}
+#[async_trait]
+impl Tree for LocalSource {
+    async fn list_directory(&self, dir: &str) -> Result<Contents, Error> {
+        let root = self.root.clone();
+        let layout = self.layout;
+        let owned_dir = dir.to_owned();
+        let listed = blocking(move || contents(&root, &owned_dir, layout)).await;
+        listed.map_err(|cause| Error::io(format_args!("list {}", self.root.join(dir).display()), &cause))
+    }
+}
+
+fn walk(root: &Path, dir: &str, layout: Layout, listing: &mut Listing) -> io::Result<()> {
+    let Contents { files, subdirectories } = contents(root, dir, layout)?;
+    listing.entries.extend(files.entries);
+    listing.problems.extend(files.problems);
+    for (subdirectory, _) in subdirectories {
+        if let Err(cause) = walk(root, &subdirectory, layout, listing) {
+            listing.problems.push(problem(root, subdirectory, &cause));
         }
     }
     Ok(())
+}
+
+fn contents(root: &Path, dir: &str, layout: Layout) -> io::Result<Contents> {
+    let mut contents = Contents::default();
+    for name in names_in(&root.join(dir), dir, &mut contents.files)? {
+        let path = path_in(dir, &name);
+        if !layout.covers(&path) {
+            continue;
+        }
+        let child = root.join(&path);
+        match child.symlink_metadata() {
+            Ok(metadata) if metadata.is_dir() => contents.subdirectories.push((path, stamp(&metadata))),
+            Ok(metadata) if metadata.is_file() => {
+                contents.files.entries.push(Entry { path, stamp: stamp(&metadata), standing: Standing::Wanted });
+            }
+            Ok(metadata) if metadata.is_symlink() => contents.files.problems.push((path, is_a_link(child.display()))),
+            Ok(_) => {}
+            Err(cause) => contents.files.problems.push(problem(root, path, &cause)),
+        }
+    }
+    Ok(contents)
+}
+
+fn problem(root: &Path, path: String, cause: &io::Error) -> (String, Error) {
+    let child = root.join(&path);
+    // It was renamed after its directory was read, so the listing may lack it under both names.
+    let is_renamed = cause.kind() == io::ErrorKind::NotFound;
+    (path, if is_renamed { changed_meanwhile(child.display()) } else { unreadable(&child, cause) })
 }
 
 /// All names are read before any length, so a length is never older than a name beside it. Rolling

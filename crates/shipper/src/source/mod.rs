@@ -1,5 +1,6 @@
 //! Where logs are written. Sources are only ever read.
 
+pub(crate) mod aggregated;
 mod glob;
 mod hdfs;
 mod local;
@@ -15,6 +16,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use self::aggregated::{AggregatedSource, Tree};
 pub use self::glob::OpenFiles;
 use crate::layout::{Layout, TIMELINE_ROOTS, split};
 
@@ -26,6 +28,8 @@ pub enum Origin {
     Directory(Location),
     /// The directory that holds the timeline server's `active`, `done` and `yarn-direct-logs`.
     Timeline(Location),
+    /// The root of YARN's aggregated container logs, `yarn.nodemanager.remote-app-log-dir`.
+    Aggregated(Location),
     /// Local files that are rotated, by absolute glob patterns.
     Rotating(Vec<String>),
 }
@@ -40,6 +44,7 @@ impl Origin {
         match self {
             Self::Directory(_) => Layout::Spark,
             Self::Timeline(_) => Layout::Timeline,
+            Self::Aggregated(_) => Layout::Aggregated,
             Self::Rotating(_) => Layout::Rotating,
         }
     }
@@ -52,7 +57,7 @@ impl Origin {
     ) -> Result<Arc<dyn Source>, Error> {
         let root = match self {
             Self::Rotating(patterns) => return Ok(Arc::new(glob::GlobSource::new(patterns, destination, open_files)?)),
-            Self::Directory(root) | Self::Timeline(root) => root,
+            Self::Directory(root) | Self::Timeline(root) | Self::Aggregated(root) => root,
         };
         let refuse =
             |cause: &str| Err(Error::new(ErrorKind::Refused, format!("cannot ship {root} to {destination}: {cause}")));
@@ -63,20 +68,24 @@ impl Origin {
             return refuse("--yts-logs takes the directory that holds active and done; name its parent");
         }
         match root {
-            Location::Local(path) => Ok(Arc::new(local::LocalSource::new(path, self.layout()))),
+            Location::Local(path) => Ok(self.source_in(local::LocalSource::new(path, self.layout()))),
             Location::Hdfs { authority, path } => {
                 let hdfs = access.hdfs_client(root, |config, who| hadoop::Hdfs::new(authority, config, who))?;
-                Ok(Arc::new(hdfs::HdfsSource::new(hdfs, root, path, self.layout())))
+                Ok(self.source_in(hdfs::HdfsSource::new(hdfs, root, path, self.layout())))
             }
             Location::S3 { .. } => Ok(Arc::new(s3::S3Source { storage: access.storage(root)?, layout: self.layout() })),
         }
+    }
+
+    fn source_in(&self, tree: impl Tree + 'static) -> Arc<dyn Source> {
+        if self.layout() == Layout::Aggregated { Arc::new(AggregatedSource::new(tree)) } else { Arc::new(tree) }
     }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Directory(root) | Self::Timeline(root) => root.fmt(f),
+            Self::Directory(root) | Self::Timeline(root) | Self::Aggregated(root) => root.fmt(f),
             Self::Rotating(patterns) => patterns.join(", ").fmt(f),
         }
     }
@@ -92,6 +101,9 @@ pub(crate) trait Source: Send + Sync {
 
     /// Tells the source that all of `entry` is archived.
     fn is_archived(&self, _entry: &Entry) {}
+
+    /// Takes back [`Self::is_archived`], so that the next listing has the file at `path` if it exists.
+    fn list_again(&self, _path: &str) {}
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,6 +118,16 @@ pub(crate) struct Listing {
     pub entries: Vec<Entry>,
     /// Paths that could not be listed. They do not hold up the others.
     pub problems: Vec<(String, Error)>,
+    /// Paths of files that are not shipped until their writer has finished and renamed them.
+    pub unfinished: Vec<String>,
+    /// The source has files, though `entries` leaves out those that it knows to be archived.
+    pub omits_archived: bool,
+}
+
+impl Listing {
+    pub fn is_of_an_empty_source(&self) -> bool {
+        self.entries.is_empty() && self.problems.is_empty() && self.unfinished.is_empty() && !self.omits_archived
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -121,6 +143,8 @@ pub(crate) struct Entry {
 pub(crate) enum Standing {
     /// The user asked for it.
     Wanted,
+    /// The user asked for it, and a writer may have reopened it, which a listing of HDFS does not show.
+    Reopened,
     /// It is named as a rotation of a wanted file.
     Rotated,
     /// It was deleted or moved away, but the source still holds it open.
@@ -128,7 +152,7 @@ pub(crate) enum Standing {
 }
 
 /// Changes whenever a file does, unless a writer holds it open on HDFS.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Stamp {
     pub id: FileId,
     pub changed_ns: i64,

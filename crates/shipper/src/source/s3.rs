@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use archive::{Error, ErrorKind, Object, Storage};
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use bytes::Bytes;
 use super::{Entry, FileId, Listing, ReadAt, Scan, Source, SourceFile, Stamp, Standing, Writer, changed_meanwhile};
 use crate::fingerprint::Stored;
 use crate::layout::Layout;
+use crate::layout::aggregated::Files;
 
 pub(super) struct S3Source {
     pub storage: Arc<dyn Storage>,
@@ -41,6 +42,11 @@ impl Source for S3Source {
             } else if levels.all(|level| self.layout.covers(level)) {
                 listing.entries.push(Entry { stamp: stamp(&object), path: key.clone(), standing: Standing::Wanted });
             }
+        }
+        if self.layout == Layout::Aggregated {
+            let files = Files::sort_out(listing.entries, SystemTime::now());
+            listing.entries = files.to_ship;
+            listing.unfinished = files.unfinished;
         }
         Ok(listing)
     }

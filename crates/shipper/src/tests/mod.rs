@@ -1,5 +1,6 @@
 //! Tests of whole mirrors, against a real directory as the archive.
 
+mod aggregated;
 mod scenarios;
 mod simulation;
 
@@ -15,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::mirror::Pace;
 use crate::source::Source;
-use crate::{Mirror, OpenFiles, Origin, Route};
+use crate::{Depth, Mirror, OpenFiles, Origin, Route};
 
 /// A mirror from `source/` to `archive/`, on a clock that only the test moves.
 struct Rig {
@@ -72,6 +73,22 @@ impl Rig {
 
     fn archived(&self) -> BTreeMap<String, Vec<u8>> {
         files_below(&self.path("archive"), "")
+    }
+
+    fn of_rotating_logs() -> Self {
+        Self::new(|source| Origin::Rotating(vec![format!("{}/*.log", source.display())]))
+    }
+
+    /// The contents of all objects, in the order of their keys.
+    fn contents(&self) -> Vec<String> {
+        self.archived().values().map(|bytes| String::from_utf8(bytes.clone()).unwrap()).collect()
+    }
+
+    async fn findings(&self, depth: Depth) -> Vec<String> {
+        crate::verify(&self.route, &Access::default(), &self.path("node"), depth, Duration::ZERO)
+            .await
+            .unwrap()
+            .findings
     }
 
     /// The bytes that travelled since the last call.

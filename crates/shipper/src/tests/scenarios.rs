@@ -5,35 +5,13 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
+use archive::Location;
 use archive::faults::Fault;
-use archive::{Access, Location};
 
 use super::Rig;
 use crate::{Depth, LedgerView, Origin, Reason, Slowdown};
 
 const MIB: usize = 1024 * 1024;
-
-fn text(bytes: &[u8]) -> &str {
-    std::str::from_utf8(bytes).unwrap()
-}
-
-impl Rig {
-    fn of_rotating_logs() -> Self {
-        Self::new(|source| Origin::Rotating(vec![format!("{}/*.log", source.display())]))
-    }
-
-    /// The contents of all objects, in the order of their keys.
-    fn contents(&self) -> Vec<String> {
-        self.archived().values().map(|bytes| text(bytes).to_owned()).collect()
-    }
-
-    async fn findings(&self, depth: Depth) -> Vec<String> {
-        crate::verify(&self.route, &Access::default(), &self.path("node"), depth, Duration::ZERO)
-            .await
-            .unwrap()
-            .findings
-    }
-}
 
 #[tokio::test]
 async fn only_new_bytes_travel_and_each_transfer_is_in_the_ledger() {

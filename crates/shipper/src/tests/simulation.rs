@@ -49,7 +49,7 @@ impl Source for Memory {
             stamp: file.listed,
             standing: Standing::Wanted,
         };
-        Ok(Listing { entries: self.0.lock().unwrap().by_path.iter().map(entry).collect(), problems: Vec::new() })
+        Ok(Listing { entries: self.0.lock().unwrap().by_path.iter().map(entry).collect(), ..Listing::default() })
     }
 
     async fn open(&self, entry: &Entry) -> Result<Box<dyn SourceFile>, Error> {
