@@ -66,6 +66,7 @@ impl Howdah {
             ("HADOOP_CONF_DIR", &root),
             ("SPARK_CONF_DIR", &root),
             ("HOWDAH_EMR_ROOT", &root),
+            ("HOWDAH_SYSTEM_ROOT", &root),
         ]);
         howdah.set_all([
             ("AWS_EC2_METADATA_DISABLED", "true"),
