@@ -77,7 +77,7 @@ pub fn hosts_reply(directory: &Directory) -> Vec<u8> {
     to_json(&apps.collect::<BTreeMap<_, _>>())
 }
 
-/// For `GET /metrics/instance`. With one cluster there is one instance, the empty one, and no filter applies.
+/// For `GET /metrics/instances`. With one cluster there is one instance, the empty one, and no filter applies.
 pub fn instances_reply(directory: &Directory, rules: &Rules, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
     let has_many = rules.default_instance.is_some() && !directory.hosts.is_empty();
     let apps = lookup::apps(directory, parameters.defined("appId").filter(|_| has_many))?;

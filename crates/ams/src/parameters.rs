@@ -28,7 +28,7 @@ impl Parameters {
     }
 
     /// Any value but `true` is false.
-    pub(crate) fn flag(&self, name: &str) -> Option<bool> {
+    pub fn flag(&self, name: &str) -> Option<bool> {
         self.get(name).map(|value| value.trim().eq_ignore_ascii_case("true"))
     }
 

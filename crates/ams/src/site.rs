@@ -51,8 +51,12 @@ impl Site {
         rules.denied_names =
             unread.text("blacklist.file").map(|path| list(&path, true)).transpose()?.unwrap_or_default();
         let allow_list = unread.text("whitelist.file");
+        let has_switch = unread.0.contains_key(&format!("{PREFIX}whitelisting.enabled"));
         if unread.flag("whitelisting.enabled")? {
             rules.allowed_names = list(allow_list.as_deref().unwrap_or(DEFAULT_ALLOW_LIST), true)?;
+        } else if let Some(path) = allow_list.filter(|_| !has_switch) {
+            // The switch came with Ambari 2.7. Before that, a list that is named applies if it exists.
+            rules.allowed_names = list(&path, false)?;
         }
         rules.own_hbase_names = list(OWN_HBASE_LIST, false)?;
         rules.denied_apps = unread.list("apps.blacklist").unwrap_or_default();
@@ -166,6 +170,14 @@ mod tests {
         ] {
             assert_eq!(rules.treatment(app, name), expected, "{app} {name}");
         }
+    }
+
+    #[test]
+    fn a_whitelist_needs_no_switch_in_the_settings_of_ambari_2_6() {
+        let treatment = |settings: &[(&str, &str)]| site(settings).unwrap().rules.treatment("app", "unlisted");
+        assert_eq!(treatment(&[("whitelist.file", "allow")]), Treatment::Filtered);
+        assert_eq!(treatment(&[("whitelist.file", "missing")]), Treatment::Plain);
+        assert_eq!(treatment(&[("whitelist.file", "allow"), ("whitelisting.enabled", "false")]), Treatment::Plain);
     }
 
     #[test]

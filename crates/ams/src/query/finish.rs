@@ -33,6 +33,9 @@ impl Plan {
                 series.into_iter().map(|series| entry(series, reading, selection))
             })
             .collect();
+        if let Some(instance) = &self.preferred_instance {
+            prefer(&mut entries, instance);
+        }
         if let Some(top) = self.top {
             rank(&mut entries, top);
         }
@@ -58,6 +61,19 @@ fn entry(Series { metric, host, mut points }: Series, reading: &Reading, selecti
     let metric =
         Metric { app, name: format!("{name}{}", reading.functions.suffix()).into(), instance: metric.instance };
     Entry { series: Series { metric, host, points }, is_raw: selection.step == Step::Raw, is_summed: reading.is_summed }
+}
+
+/// Drops the other instances of each metric and host that has points of `instance`.
+fn prefer(entries: &mut Vec<Entry>, instance: &Name) {
+    if entries.iter().all(|entry| entry.series.metric.instance == *instance) {
+        return;
+    }
+    let key = |series: &Series| (series.metric.app.clone(), series.metric.name.clone(), series.host.clone());
+    let is_preferred = |series: &Series| series.metric.instance == *instance;
+    let all = entries.iter().map(|entry| &entry.series);
+    let answered: BTreeSet<_> =
+        all.filter(|series| is_preferred(series) && !series.points.is_empty()).map(key).collect();
+    entries.retain(|entry| is_preferred(&entry.series) || !answered.contains(&key(&entry.series)));
 }
 
 /// By the values that would be returned, so that a rate is ranked as a rate.

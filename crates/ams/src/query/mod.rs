@@ -33,6 +33,8 @@ pub struct Query {
     top: Option<Top>,
     /// `seriesAggregateFunction`.
     fold: Option<Statistic>,
+    /// From when on raw points of `HOST` are kept, in Unix milliseconds.
+    host_horizon_ms: i64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -63,17 +65,32 @@ impl Query {
         let count = if parameters.get("topN").is_some() { parameters.number("topN")? } else { None };
         let top = count.and_then(|count| usize::try_from(count).ok()).filter(|count| *count > 0);
         let hosts = parameters.get("hostname").unwrap_or_default().split(',').map(str::trim);
+        let hosts: Vec<String> = hosts.filter(|host| !host.is_empty()).map(str::to_owned).collect();
+        // For hosts, the default instance is only preferred: see `Plan::preferred_instance`.
+        let default_instance = rules.default_instance.as_deref().filter(|_| hosts.is_empty());
         Ok(Self {
             names,
-            hosts: hosts.filter(|host| !host.is_empty()).map(str::to_owned).collect(),
+            hosts,
             app: parameters.get("appId").map(str::to_owned),
-            instance: parameters.defined("instanceId").or(rules.default_instance.as_deref()).map(str::to_owned),
+            instance: parameters.defined("instanceId").or(default_instance).map(str::to_owned),
             time_ms,
             precision: parameters.choice("precision", &Precision::NAMES)?,
             limit,
             top: top.map(|count| Top { count, by, is_bottom: parameters.flag("isBottomN").unwrap_or(false) }),
             fold: parameters.choice("seriesAggregateFunction", &STATISTICS)?,
+            host_horizon_ms: 0,
         })
+    }
+
+    /// The time that it asks about. `None` if it asks for the latest value.
+    pub fn time_ms(&self) -> Option<Range<i64>> {
+        self.time_ms.clone()
+    }
+
+    /// Raw points of `HOST` are kept only from `horizon_ms` on. Without this they count as kept for ever.
+    #[must_use]
+    pub fn with_host_horizon(self, horizon_ms: i64) -> Self {
+        Self { host_horizon_ms: horizon_ms, ..self }
     }
 }
 

@@ -17,6 +17,10 @@ pub struct Plan {
     pub(super) top: Option<Top>,
     pub(super) fold: Option<Statistic>,
     pub(super) time_ms: Option<Range<i64>>,
+    /// Set if hosts are asked about and no instance is named. A host's metric then answers with its series of this
+    /// instance, and with all its instances where it has no such series. The server of Ambari 2.5 and 2.6 relies
+    /// on the latter for Flume, whose channels, sources and sinks are instances.
+    pub(super) preferred_instance: Option<Name>,
 }
 
 /// How far back the rows of one step reach, in Unix milliseconds.
@@ -77,8 +81,8 @@ impl Query {
                 let is_all_host = finder.found.values().flatten().all(|metric| *metric.app == *HOST_APP);
                 let is_kept = |step| {
                     let Kept { horizon_ms, coarser_until_ms } = kept(step, self.hosts.is_empty());
-                    time_ms.start >= coarser_until_ms
-                        && (time_ms.start >= horizon_ms || step == Step::Minute && is_all_host)
+                    let has_host_points = step == Step::Minute && is_all_host && time_ms.start >= self.host_horizon_ms;
+                    time_ms.start >= coarser_until_ms && (time_ms.start >= horizon_ms || has_host_points)
                 };
                 self.precision.map_or_else(|| Ok(demand.choose(rules, is_kept)), |asked| demand.check(asked, rules))?
             }
@@ -88,7 +92,9 @@ impl Query {
             let selection = self.selection(&reading, metrics, &hosts, precision);
             (reading, selection)
         };
+        let needs_preference = self.instance.is_none() && !self.hosts.is_empty();
         Ok(Plan {
+            preferred_instance: needs_preference.then(|| rules.default_instance.clone().unwrap_or_default()),
             parts: finder.found.into_iter().map(part).collect(),
             top,
             fold: self.fold,
@@ -191,13 +197,13 @@ impl Finder<'_> {
         }
     }
 
-    /// With no instance asked for, a host's series must have none, and a cluster's covers all.
+    /// With no instance asked for, all of a host's are read, and a cluster's one series covers all.
     fn keep(&mut self, mut metric: Metric, reading: &Reading, metadata: &Metadata) {
         match &self.instance {
             None if reading.hosts_of.is_some() => metric.instance = Name::default(),
-            None if metric.instance.is_empty() || self.query.hosts.is_empty() => {}
+            None => {}
             Some(instance) if instance.matches(&metric.instance) => {}
-            _ => return,
+            Some(_) => return,
         }
         self.first_ms = self.first_ms.min(metadata.start_ms);
         let found = self.found.entry(reading.clone()).or_default();
