@@ -1,5 +1,7 @@
 //! docs/emr.md, rehearsed on one primary and three core nodes.
 
+mod script;
+
 use anyhow::{Context, Result};
 use serde_json::json;
 use xtask::{Hdfs, HdfsOptions, Machine, Minio, Network, Spark, checkout, http, wait_for};
