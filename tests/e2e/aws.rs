@@ -1,7 +1,6 @@
 //! Rights, keys and bucket settings.
 
 use anyhow::{Context, Result};
-use aws_sdk_s3::types::{BucketVersioningStatus, VersioningConfiguration};
 use serde_json::json;
 use xtask::proxy::{HttpProxy, Treatment};
 use xtask::{Howdah, Minio, Tools, wait_for};
@@ -12,7 +11,8 @@ use crate::suite::{self, Destination, LocalDir, Source, assert_same, history, no
 /// The policy of docs/s3.md, for a prefix of the test bucket.
 pub fn documented_policy(prefix: &str) -> Result<String> {
     let (_, rest) = include_str!("../../docs/s3.md").split_once("```json").context("no policy in the docs")?;
-    Ok(rest.split("```").next().unwrap_or_default().replace("BUCKET", Minio::BUCKET).replace("PREFIX", prefix))
+    let policy = rest.split("```").next().unwrap_or_default();
+    Ok(policy.replace("BUCKET", Minio::BUCKET).replace("PREFIX", prefix).replace("LOGS", "spark-events"))
 }
 
 pub fn limited_machine(bucket: &Bucket, policy: &str) -> Result<Howdah> {
@@ -54,6 +54,22 @@ fn the_documented_policy_is_enough_and_a_kms_key_covers_every_object() -> Result
         outside.code == Some(1) && outside.stderr.contains("access is denied; grant the IAM policy"),
         "{outside:?}"
     );
+    Ok(())
+}
+
+#[test]
+fn the_documented_policy_reads_the_package_and_a_source_but_changes_neither() -> Result<()> {
+    let bucket = Bucket::start(&Tools::install()?)?;
+    let policy = documented_policy("mine")?;
+    let storage = bucket.limited_access(&policy)?.storage(&Minio::url("").parse()?)?;
+    for key in ["packages/howdah.rpm", "spark-events/app"] {
+        bucket.put(key, b"bytes".to_vec())?;
+        assert_eq!(bucket.runtime.block_on(storage.read(key, 0..u64::MAX))?.1, "bytes");
+        assert!(bucket.runtime.block_on(storage.delete(key)).is_err());
+    }
+    let ends = format!("{} {}", Minio::url("spark-events"), Minio::url("mine/copy"));
+    limited_machine(&bucket, &policy)?.run(&format!("push --once {ends}"))?;
+    assert_eq!(bucket.get("mine/copy/app")?, b"bytes");
     Ok(())
 }
 
@@ -153,10 +169,7 @@ fn a_bucket_in_another_region_is_found() -> Result<()> {
 #[test]
 fn a_versioned_bucket_is_written_less_often_but_an_end_never_waits() -> Result<()> {
     let bucket = Bucket::start(&Tools::install()?)?;
-    let versioning = VersioningConfiguration::builder().status(BucketVersioningStatus::Enabled).build();
-    bucket.runtime.block_on(
-        bucket.s3.put_bucket_versioning().bucket(Minio::BUCKET).versioning_configuration(versioning).send(),
-    )?;
+    bucket.enable_versioning()?;
     let howdah = limited_machine(&bucket, &documented_policy("copy")?)?;
     let (mut logs, mut copy) = (LocalDir(howdah.path("logs")), bucket.prefix("copy"));
     logs.flush("app.inprogress", &noise(0, 1000))?;

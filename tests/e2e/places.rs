@@ -1,10 +1,13 @@
 //! HDFS and S3 as tests see them, through clients that are not howdah's.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use archive::{Access, AwsKeys};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_sdk_s3::config::{BehaviorVersion, Region};
+use aws_sdk_s3::types::{BucketVersioningStatus, VersioningConfiguration};
 use tokio::runtime::Runtime;
 use xtask::{Hdfs, HdfsClient, Howdah, Minio, Tools};
 
@@ -74,6 +77,12 @@ fn root_keys() -> Credentials {
     Credentials::new(Minio::ACCESS_KEY, Minio::SECRET_KEY, None, None, "the test")
 }
 
+fn access_with(credentials: Credentials, endpoint: String) -> Access {
+    let provider = SharedCredentialsProvider::new(credentials);
+    let keys = AwsKeys { provider, region: Some("us-east-1".into()), endpoint: Some(endpoint) };
+    Access { aws_keys: Some(keys), ..Access::default() }
+}
+
 impl Bucket {
     pub fn start(tools: &Tools) -> Result<Self> {
         let minio = Minio::start(tools)?;
@@ -91,9 +100,20 @@ impl Bucket {
     }
 
     pub fn access(endpoint: &str) -> Access {
-        let provider = SharedCredentialsProvider::new(root_keys());
-        let keys = AwsKeys { provider, region: Some("us-east-1".into()), endpoint: Some(endpoint.to_owned()) };
-        Access { aws_keys: Some(keys), ..Access::default() }
+        access_with(root_keys(), endpoint.to_owned())
+    }
+
+    /// Access with temporary credentials that `policy` limits.
+    pub fn limited_access(&self, policy: &str) -> Result<Access> {
+        let [id, secret, token] = self.session(policy)?;
+        Ok(access_with(Credentials::new(id, secret, Some(token), None, "the test"), self.minio.endpoint()))
+    }
+
+    pub fn enable_versioning(&self) -> Result<()> {
+        let enabled = VersioningConfiguration::builder().status(BucketVersioningStatus::Enabled).build();
+        let request = self.s3.put_bucket_versioning().bucket(Minio::BUCKET).versioning_configuration(enabled);
+        self.runtime.block_on(request.send())?;
+        Ok(())
     }
 
     pub fn prefix(&self, name: &str) -> Prefix<'_> {
@@ -118,7 +138,19 @@ impl Bucket {
     }
 
     pub fn unfinished_uploads(&self) -> Result<usize> {
-        Ok(self.runtime.block_on(self.s3.list_multipart_uploads().bucket(Minio::BUCKET).send())?.uploads().len())
+        Ok(self.upload_ids()?.len())
+    }
+
+    /// The ids of all open multipart uploads.
+    pub fn upload_ids(&self) -> Result<BTreeSet<String>> {
+        let listing = self.runtime.block_on(self.s3.list_multipart_uploads().bucket(Minio::BUCKET).send())?;
+        Ok(listing.uploads().iter().filter_map(|upload| upload.upload_id.clone()).collect())
+    }
+
+    /// Starts a multipart upload as another program would, and returns its id.
+    pub fn start_upload(&self, key: &str) -> Result<String> {
+        let request = self.s3.create_multipart_upload().bucket(Minio::BUCKET).key(key);
+        self.runtime.block_on(request.send())?.upload_id.context("the upload has no id")
     }
 
     /// Temporary credentials that `policy` limits: the key's id, its secret and the token.
@@ -167,11 +199,12 @@ impl Destination for Prefix<'_> {
         Minio::url(&self.name)
     }
 
-    /// An object that vanishes meanwhile is left out.
+    /// An object that vanishes meanwhile is left out, and so is a probe of conditional writes.
     fn files(&mut self) -> Result<Files> {
         let keys = self.bucket.keys(&format!("{}/", self.name))?;
         Ok(keys
             .iter()
+            .filter(|key| !archive::is_temporary(key))
             .filter_map(|key| Some((key[self.name.len() + 1..].to_owned(), self.bucket.get(key).ok()?)))
             .collect())
     }

@@ -1,18 +1,19 @@
 //! MinIO behind a proxy that adds the faults of real networks and of AWS.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use archive::{Access, Expect};
+use archive::{Access, Expect, Unfinished};
 use xtask::proxy::{HttpProxy, Treatment};
 use xtask::{Howdah, Minio, Tools, wait_for};
 
 use crate::places::{Bucket, one_file, wait_for_files};
 use crate::suite::{Destination, LocalDir, Source, assert_same, noise};
 
-const MIB: usize = 1024 * 1024;
+pub const MIB: usize = 1024 * 1024;
 /// How the four requests of an append begin, or what marks them.
 const STEPS: [fn(&str) -> bool; 4] = [
     |head| head.starts_with("post") && head.contains("?uploads"),
@@ -21,17 +22,18 @@ const STEPS: [fn(&str) -> bool; 4] = [
     |head| head.starts_with("post") && head.contains("uploadid="),
 ];
 
-struct Rig {
-    bucket: Bucket,
-    proxy: HttpProxy,
-    howdah: Howdah,
-    logs: LocalDir,
+/// A machine that reaches the bucket through the proxy.
+pub struct Rig {
+    pub bucket: Bucket,
+    pub proxy: HttpProxy,
+    pub howdah: Howdah,
+    pub logs: LocalDir,
     /// `SRC DEST`.
-    ends: String,
+    pub ends: String,
 }
 
 impl Rig {
-    fn start() -> Result<Self> {
+    pub fn start() -> Result<Self> {
         let bucket = Bucket::start(&Tools::install()?)?;
         let (proxy, mut howdah) = (HttpProxy::start(bucket.minio.port)?, bucket.machine()?);
         howdah.set("AWS_ENDPOINT_URL", &proxy.url);
@@ -44,7 +46,7 @@ impl Rig {
         })
     }
 
-    fn push_once(&mut self) -> Result<()> {
+    pub fn push_once(&mut self) -> Result<()> {
         self.howdah.run(&format!("push --once {}", self.ends))?;
         assert_same(&self.bucket.prefix("copy").files()?, &self.logs.files()?);
         Ok(())
@@ -85,6 +87,7 @@ fn no_error_is_taken_for_success() -> Result<()> {
         [(200, "InternalError"), (400, "RequestTimeout"), (503, "SlowDown"), (409, "ConditionalRequestConflict")]
             .map(|(status, code)| Treatment::s3_error(status, code));
     let mut faults = vec![(1, inside_a_200.clone()), (3, inside_a_200), (2, timeout), (3, race)];
+    faults.extend((0..4).map(|step| (step, Treatment::s3_error(400, "KMS.ThrottlingException"))));
     faults
         .extend((0..4).map(|step| (step, slow_down.clone())).chain((1..4).map(|step| (step, Treatment::LandAndReset))));
     for (step, treatment) in faults {
@@ -103,7 +106,7 @@ fn a_kill_at_any_step_of_an_append_leaves_no_upload_and_sends_little_again() -> 
     rig.logs.flush("app.inprogress", &noise(0, 6 * MIB))?;
     rig.push_once()?;
     rig.proxy.take_received();
-    let deleting: fn(&str) -> bool = |head| head.starts_with("delete");
+    let deleting: fn(&str) -> bool = |head| head.starts_with("delete") && head.contains("/app.inprogress");
     let kills = STEPS.into_iter().flat_map(|step| [(step, Treatment::Swallow), (step, Treatment::LandAndHang)]);
     for (number, (step, treatment)) in kills.chain([(deleting, Treatment::Swallow)]).enumerate() {
         let has_fired = rig.treat_once(step, treatment);
@@ -124,12 +127,43 @@ fn a_kill_at_any_step_of_an_append_leaves_no_upload_and_sends_little_again() -> 
 }
 
 #[test]
+fn another_programs_uploads_stay_open_even_on_the_key_of_a_killed_append() -> Result<()> {
+    let mut rig = Rig::start()?;
+    rig.logs.flush("app.inprogress", &noise(0, 6 * MIB))?;
+    rig.push_once()?;
+    let mut foreign = BTreeSet::from([rig.bucket.start_upload("copy/job/part-0")?]);
+    // The first kill comes before howdah has learned the id of its upload, and the second after.
+    for step in [STEPS[0], STEPS[2]] {
+        foreign.insert(rig.bucket.start_upload("copy/app.inprogress")?);
+        let has_fired = rig.treat_once(step, Treatment::LandAndHang);
+        rig.logs.flush("app.inprogress", b"more")?;
+        let mut push = rig.howdah.start(&format!("push {}", rig.ends))?;
+        push.wait_for("its upload", |_| {
+            Ok(has_fired.load(Ordering::Relaxed) && rig.bucket.unfinished_uploads()? > foreign.len())
+        })?;
+        drop(push);
+        rig.push_once()?;
+        assert_eq!(rig.bucket.upload_ids()?, foreign);
+    }
+
+    // This is the daily sweep, for which everything is now old enough. It removes only howdah's own probe.
+    rig.bucket.put("copy/.howdah-writing-probe-0123", Vec::new())?;
+    let access = Access { data_dir: Some(rig.howdah.path("data")), ..Bucket::access(&rig.proxy.url) };
+    let storage = access.storage(&Minio::url("copy").parse()?)?;
+    rig.bucket.runtime.block_on(storage.discard(Unfinished::OlderThan(Duration::ZERO)))?;
+    assert_eq!(rig.bucket.upload_ids()?, foreign);
+    assert_eq!(rig.bucket.keys("")?, ["copy/app.inprogress"]);
+    assert_eq!(rig.howdah.path("data/uploads").read_dir()?.count(), 0);
+    Ok(())
+}
+
+#[test]
 fn a_stalled_request_is_cut_and_a_slow_one_is_not() -> Result<()> {
     let rig = Rig::start()?;
     let access = Access { stall_limit: Duration::from_secs(3), ..Bucket::access(&rig.proxy.url) };
     let (storage, bytes) = (access.storage(&Minio::url("copy").parse()?)?, bytes::Bytes::from(noise(0, 5 * MIB)));
     rig.bucket.runtime.block_on(async {
-        let has_fired = rig.treat_once(|head| head.starts_with("put"), Treatment::Swallow);
+        let has_fired = rig.treat_once(|head| head.starts_with("put") && head.contains("/stalled"), Treatment::Swallow);
         storage.put("stalled", Expect::Absent, "bytes".into()).await?;
         assert!(has_fired.load(Ordering::Relaxed));
 

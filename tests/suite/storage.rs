@@ -47,6 +47,13 @@ pub fn check_storage(access: &Access, url: &str) -> Result<()> {
         assert_eq!(keys("", "").await?, ["d-x", "d/a", "d/b", "d/e/f", "dd/g"]);
         assert_eq!(keys("d", "d/a").await?, ["d/b", "d/e/f"]);
         assert_eq!(storage.folders().await?, ["d", "dd"]);
+        assert_eq!(storage.folders_in("d").await?, ["e"]);
+        assert!(storage.folders_in("missing").await?.is_empty());
+        storage.delete("dd/g").await?;
+        for dir in ["d", "dd", "missing"] {
+            storage.remove_empty_folder(dir).await?;
+        }
+        assert_eq!(storage.folders().await?, ["d"]);
         for _ in 0..2 {
             storage.delete("d/a").await?;
         }

@@ -72,6 +72,8 @@ impl Minio {
         };
         let listing = get(&format!("?list-type=2&prefix={}", prefix.replace('/', "%2F")))?;
         let keys = listing.split("<Key>").skip(1).filter_map(|rest| rest.split('<').next());
+        // A kill may leave the object with which howdah tests conditional writes.
+        let keys = keys.filter(|key| !key.contains(".howdah-writing-probe"));
         keys.map(|key| Ok((key[prefix.len()..].to_owned(), get(&format!("/{key}"))?.into_bytes()))).collect()
     }
 

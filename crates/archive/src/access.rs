@@ -1,5 +1,6 @@
 //! Who howdah is to S3 and to HDFS, and the door to each kind of storage.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,14 @@ use crate::{Error, ErrorKind, Location, Storage};
 pub struct Access {
     /// Encrypts every object written to S3 with this KMS key.
     pub kms_key: Option<String>,
+    /// The kind of encryption to ask S3 for. Without it, that is SSE-KMS if there is a key, and else the bucket's default.
+    pub encryption: Option<Encryption>,
+    /// A canned ACL for every object written to S3, such as `bucket-owner-full-control`.
+    pub acl: Option<String>,
+    /// Accepts the charges of a Requester Pays bucket.
+    pub requester_pays: bool,
+    /// Where multipart uploads are recorded, so that they can be aborted after a crash.
+    pub data_dir: Option<PathBuf>,
     /// Takes the place of AWS's credential chain.
     pub aws_keys: Option<AwsKeys>,
     /// How long an S3 request may make no progress before it is cut and sent again.
@@ -22,6 +31,17 @@ pub struct Access {
     pub hadoop_config: Option<hadoop::Config>,
     /// The user or principal on HDFS.
     pub hadoop_identity: hadoop::Identity,
+}
+
+/// A kind of server-side encryption in S3.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Encryption {
+    /// SSE-S3, with keys that S3 manages.
+    Aes256,
+    /// SSE-KMS.
+    Kms,
+    /// DSSE-KMS, which encrypts twice.
+    DualLayerKms,
 }
 
 /// Credentials from somewhere other than AWS's chain.
@@ -39,6 +59,10 @@ impl Default for Access {
     fn default() -> Self {
         Self {
             kms_key: None,
+            encryption: None,
+            acl: None,
+            requester_pays: false,
+            data_dir: None,
             aws_keys: None,
             stall_limit: Duration::from_secs(30),
             hadoop_config: None,
@@ -68,7 +92,7 @@ impl Access {
         location: &Location,
         build: impl FnOnce(&hadoop::Config, &hadoop::Identity) -> Result<T, hadoop::Error>,
     ) -> Result<T, Error> {
-        // Files are opened by inode, which the NameNode looks up in the live tree.
+        // A DataNode tells the length that an open file has now, not the one that it had in the snapshot.
         if matches!(location, Location::Hdfs { path, .. } if path.split('/').any(|part| part == ".snapshot")) {
             let message = format!("cannot use {location}: it is in a snapshot; copy it out with `hdfs dfs -cp`");
             return Err(Error::new(ErrorKind::Refused, message));

@@ -82,8 +82,8 @@ impl Storage for Faulty {
         self.inner.list(dir, after).await
     }
 
-    async fn folders(&self) -> Result<Vec<String>, Error> {
-        self.inner.folders().await
+    async fn folders_in(&self, dir: &str) -> Result<Vec<String>, Error> {
+        self.inner.folders_in(dir).await
     }
 
     async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
@@ -114,8 +114,16 @@ impl Storage for Faulty {
         self.change(self.inner.delete(key)).await
     }
 
+    async fn remove_empty_folder(&self, dir: &str) -> Result<(), Error> {
+        self.inner.remove_empty_folder(dir).await
+    }
+
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
         self.inner.discard(unfinished).await
+    }
+
+    async fn check_writable(&self) -> Result<(), Error> {
+        self.inner.check_writable().await
     }
 
     fn min_base_len(&self) -> u64 {

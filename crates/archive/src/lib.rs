@@ -4,6 +4,7 @@
 //! and durability are settled once.
 
 mod access;
+mod backoff;
 pub mod disk;
 mod error;
 pub mod external;
@@ -15,7 +16,8 @@ mod s3;
 mod storage;
 pub mod stored_note;
 
-pub use access::{Access, AwsKeys};
+pub use access::{Access, AwsKeys, Encryption};
 pub use error::{Error, ErrorKind};
 pub use location::{Location, LocationError};
+pub use s3::Patience;
 pub use storage::{Body, Expect, Object, Storage, Unfinished, Version, Write, is_temporary};

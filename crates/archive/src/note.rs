@@ -57,7 +57,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8], place: &dyn Display) -> Result<
         return Ok(Note::Damaged);
     };
     // One that a person has written has no checksum.
-    match state.filter(|state| stated.map_or(format == FORMAT_VERSION, |stated| stated == checksum(state))) {
+    match state.filter(|state| stated.map_or(format <= FORMAT_VERSION, |stated| stated == checksum(state))) {
         Some(state) => Ok(serde_json::from_str(state.get()).map_or(Note::Damaged, Note::Sound)),
         None if format > FORMAT_VERSION => {
             let message = format!("cannot use {place}: it has format {format}, from a newer howdah; upgrade howdah");

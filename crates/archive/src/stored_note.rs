@@ -1,11 +1,18 @@
 //! A [note](crate::note) in an archive, which several may change at once. On a plain disk it has a copy.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::backoff::Backoff;
 use crate::note::{self, Note};
 use crate::{Error, ErrorKind, Expect, Storage, Version};
+
+/// Of the writers that race for a note, one wins each round.
+const ROUNDS: u32 = 20;
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(5), longest: Duration::from_secs(1) };
 
 /// A note's file, or that of its copy, as it was read.
 struct Found {
@@ -30,7 +37,7 @@ pub async fn revise<T: Serialize + DeserializeOwned, E: From<Error>>(
     key: &str,
     change: impl Fn(Note<T>) -> Result<T, E>,
 ) -> Result<(), E> {
-    loop {
+    for round in 1..=ROUNDS {
         let (copy, original) = read_both(storage, key).await?;
         let (note, is_damaged) = choose(storage, &original, copy.as_ref())?;
         let bytes = Bytes::from(note::encode(&change(note)?).map_err(|cause| Error::io("encode a note", &cause))?);
@@ -42,10 +49,16 @@ pub async fn revise<T: Serialize + DeserializeOwned, E: From<Error>>(
             if let Some(copy) = &copy { copy.replace(storage, &bytes).await } else { Ok(()) }
         };
         match both.await {
-            Err(error) if error.kind == ErrorKind::Conflict => {}
+            Err(error) if error.kind == ErrorKind::Conflict => tokio::time::sleep(BACKOFF.after(round)).await,
             written => return Ok(written?),
         }
     }
+    let message = format!(
+        "cannot write {}: {ROUNDS} conditional writes in a row were refused; \
+         either another writer keeps changing it, or the store's If-Match is faulty",
+        storage.location().join(key)
+    );
+    Err(Error::new(ErrorKind::Transient, message).into())
 }
 
 /// The copy first: a write that expects its version then cannot put an older note over a newer one.

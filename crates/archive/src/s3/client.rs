@@ -4,20 +4,27 @@ use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::timeout::TimeoutConfig;
 use aws_sdk_s3::config::{
-    ProvideCredentials, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
+    ConfigBag, Intercept, ProvideCredentials, RequestChecksumCalculation, ResponseChecksumValidation,
+    RuntimeComponents, StalledStreamProtectionConfig,
 };
+use aws_sdk_s3::error::BoxError;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::explain::Failure;
+use super::patience;
 use super::progress::Progress;
 use crate::Access;
+use crate::backoff::Backoff;
 
 const ATTEMPTS: u32 = 3;
-const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+/// Throttling needs time to ease. The pauses between five attempts add up to between 2 and 4.5 seconds.
+const THROTTLED_ATTEMPTS: u32 = 5;
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(300), longest: Duration::from_secs(15) };
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Keeps a flood of refusals from becoming a flood of calls for credentials.
 const MIN_SESSION_AGE: Duration = Duration::from_secs(1);
@@ -63,13 +70,13 @@ impl Client {
 
     async fn send_with<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
         &self,
-        patience_factor: u32,
+        stall_factor: u32,
         request: impl Fn(aws_sdk_s3::Client, Progress) -> F,
     ) -> Result<T, Failure> {
         let mut attempt = 1;
         loop {
             let (session, progress) = (self.session().await?, Progress::new());
-            let stall_limit = self.access.stall_limit * patience_factor.pow(attempt - 1);
+            let stall_limit = self.access.stall_limit * stall_factor.pow(attempt.min(ATTEMPTS) - 1);
             let sending = Box::pin(request(session.clone(), progress.clone()));
             let failure = tokio::select! {
                 outcome = sending => match outcome {
@@ -81,11 +88,12 @@ impl Client {
                 },
                 () = progress.stalled(stall_limit) => Failure::stalled(stall_limit),
             };
-            if attempt == ATTEMPTS {
+            let attempts = if failure.is_throttling() { THROTTLED_ATTEMPTS } else { ATTEMPTS };
+            if attempt >= attempts && !failure.outage().is_some_and(|cause| patience::waits_for(&cause)) {
                 return Err(failure);
             }
             if failure.is_passing() {
-                tokio::time::sleep(FIRST_BACKOFF.mul_f64(rand::random_range(0.5..1.0)) * attempt * attempt).await;
+                tokio::time::sleep(BACKOFF.after(attempt)).await;
             } else if !self.start_afresh(&failure, &session).await {
                 return Err(failure);
             }
@@ -159,11 +167,31 @@ impl Client {
         let credentials = provider.provide_credentials().await.map_err(|cause| Failure::no_credentials(&cause))?;
         self.credential_source.get_or_init(|| provider_name(&credentials));
 
-        Ok(s3_client(&shared))
+        Ok(s3_client(&shared, self.access.requester_pays))
     }
 }
 
-fn s3_client(shared: &SdkConfig) -> aws_sdk_s3::Client {
+/// Adds the header that accepts the charges of a Requester Pays bucket, which every kind of request needs.
+#[derive(Debug)]
+struct RequesterPays;
+
+impl Intercept for RequesterPays {
+    fn name(&self) -> &'static str {
+        "RequesterPays"
+    }
+
+    fn modify_before_signing(
+        &self,
+        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        context.request_mut().headers_mut().insert("x-amz-request-payer", "requester");
+        Ok(())
+    }
+}
+
+fn s3_client(shared: &SdkConfig, requester_pays: bool) -> aws_sdk_s3::Client {
     // Other stores seldom have a DNS name for each bucket.
     let is_other_store = shared.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
     let config = aws_sdk_s3::config::Builder::from(shared)
@@ -175,6 +203,7 @@ fn s3_client(shared: &SdkConfig) -> aws_sdk_s3::Client {
         // MinIO refuses a part copy in an upload that declares a checksum, so each write chooses its own.
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
         .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+    let config = if requester_pays { config.interceptor(RequesterPays) } else { config };
     aws_sdk_s3::Client::from_conf(config.build())
 }
 
@@ -203,7 +232,8 @@ mod tests {
             let keys = SharedCredentialsProvider::new(Credentials::new("id", "secret", None, None, "test"));
             let shared = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).credentials_provider(keys);
             // Signing a link shows the address and sends nothing.
-            let get = s3_client(&shared.region(Region::new(region)).build()).get_object().bucket(bucket).key("k");
+            let get =
+                s3_client(&shared.region(Region::new(region)).build(), false).get_object().bucket(bucket).key("k");
             let link = get.presigned(PresigningConfig::expires_in(CONNECT_TIMEOUT).unwrap()).await.unwrap();
             assert_eq!(link.uri().split('?').next(), Some(expected));
         }

@@ -1,8 +1,10 @@
 //! What a failed S3 request means, and what to do about it.
 
+use std::io;
 use std::time::Duration;
 
 use aws_credential_types::provider::error::CredentialsError;
+use aws_runtime::retries::classifiers::{THROTTLING_ERRORS, TRANSIENT_ERRORS};
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
@@ -27,6 +29,8 @@ pub(super) enum Failure {
     },
     /// No whole answer came.
     Connection(String),
+    /// The address leads to no server that can be trusted, which is more often a wrong setting than an outage.
+    NoServer(String),
     /// The request could not be made from the settings.
     Settings(String),
     NoCredentials(Option<String>),
@@ -37,8 +41,13 @@ impl Failure {
         Self::Connection(format!("no progress for {} s", limit.as_secs()))
     }
 
-    pub fn cut(cause: &dyn std::error::Error) -> Self {
-        Self::Connection(root_cause(cause))
+    pub fn cut(cause: &(dyn std::error::Error + 'static)) -> Self {
+        let mut causes = std::iter::successors(Some(cause), |cause| cause.source());
+        if causes.any(means_no_server) {
+            Self::NoServer(root_cause(cause))
+        } else {
+            Self::Connection(root_cause(cause))
+        }
     }
 
     pub fn no_credentials(cause: &CredentialsError) -> Self {
@@ -49,18 +58,50 @@ impl Failure {
     /// Whether the same request may succeed in a moment.
     pub fn is_passing(&self) -> bool {
         match self {
-            Self::Connection(_) => true,
+            Self::Connection(_) | Self::NoServer(_) => true,
             Self::Reply { status, code, .. } => {
-                matches!(status, 200 | 408 | 429 | 500 | 502..=504)
-                    || matches!(code.as_str(), "RequestTimeout" | "BadDigest" | "IncompleteBody")
+                self.is_throttling()
+                    || matches!(status, 200 | 408 | 500 | 502 | 504)
+                    || matches!(code.as_str(), "BadDigest" | "IncompleteBody")
+                    || TRANSIENT_ERRORS.contains(&without_kms_prefix(code))
             }
             Self::Settings(_) | Self::NoCredentials(_) => false,
         }
     }
 
-    /// A reply to HEAD has no body, so only its status speaks.
+    /// Whether S3, or KMS behind it, asks for fewer requests. KMS does so with the status 400.
+    pub fn is_throttling(&self) -> bool {
+        matches!(self, Self::Reply { status, code, .. }
+            if matches!(status, 429 | 503) || THROTTLING_ERRORS.contains(&without_kms_prefix(code)))
+    }
+
+    /// Describes the failure if it is one that a start should wait for, because no setting can be its cause.
+    pub fn outage(&self) -> Option<String> {
+        match self {
+            Self::Connection(cause) => Some(format!("S3 does not answer ({cause})")),
+            Self::Reply { status, code, message, .. } if self.is_passing() => Some(busy(*status, code, message)),
+            _ => None,
+        }
+    }
+
+    /// Whether the store lacks a feature that the request asks for.
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self, Self::Reply { status, code, .. } if *status == 501 || code == "NotImplemented")
+    }
+
+    /// Whether the store refuses the parts of an upload when it is completed.
+    pub fn is_for_the_parts(&self) -> bool {
+        matches!(self, Self::Reply { code, .. } if code == "InvalidPart")
+    }
+
+    /// Whether this is a refusal that names no reason, as every refusal of a HEAD is.
+    pub fn is_unexplained(&self) -> bool {
+        matches!(self, Self::Reply { status: 400 | 403, code, .. } if code.is_empty())
+    }
+
     pub fn may_be_stale_credentials(&self) -> bool {
-        matches!(self, Self::Reply { status: 400 | 403, code, .. } if code.is_empty() || REFUSED_KEYS.contains(&code.as_str()))
+        self.is_unexplained()
+            || matches!(self, Self::Reply { status: 400 | 403, code, .. } if REFUSED_KEYS.contains(&code.as_str()))
     }
 
     pub fn is_past_the_end(&self) -> bool {
@@ -81,7 +122,7 @@ impl Failure {
 
     pub fn explain(self, verb: &str, object: &Location) -> Error {
         let (kind, cause) = match &self {
-            Self::Connection(cause) => {
+            Self::Connection(cause) | Self::NoServer(cause) => {
                 (ErrorKind::Transient, format!("S3 does not answer ({cause}); check the network and AWS_ENDPOINT_URL"))
             }
             Self::Settings(cause) => {
@@ -111,16 +152,14 @@ impl Failure {
                 return (ErrorKind::Refused, cause);
             }
             (_, "InvalidObjectState") => (ErrorKind::Refused, "it is in cold storage; restore it"),
-            (403, _) if message.contains("kms:") => {
-                (ErrorKind::Denied, "access to its KMS key is denied; grant kms:Decrypt and kms:GenerateDataKey")
-            }
-            (403, _) => (ErrorKind::Denied, "access is denied; grant the IAM policy of docs/s3.md"),
+            _ if self.is_passing() => return (ErrorKind::Transient, busy(status, code, message)),
+            (403, _) => return (ErrorKind::Denied, denial(message)),
+            (_, "AccessControlListNotSupported") => (ErrorKind::Refused, "the bucket allows no ACLs; drop --s3-acl"),
             // A repeated "complete" finds no upload even though the first one succeeded.
             (409 | 412, _) | (_, "NoSuchUpload") => (ErrorKind::Conflict, "it was changed by another writer"),
             (404, _) => (ErrorKind::NotFound, "it does not exist; check the URL and AWS_ENDPOINT_URL"),
-            _ if self.is_passing() => return (ErrorKind::Transient, format!("S3 answered {status} {code} {message}")),
             _ => {
-                let remedy = "check AWS_REGION, AWS_ENDPOINT_URL and --kms-key";
+                let remedy = "check AWS_REGION, AWS_ENDPOINT_URL, --kms-key, --s3-sse and --s3-acl";
                 return (ErrorKind::Refused, format!("S3 answered {status} {code} {message}; {remedy}"));
             }
         };
@@ -144,9 +183,88 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
     }
 }
 
+/// S3 passes on an error of KMS under its code with this prefix.
+fn without_kms_prefix(code: &str) -> &str {
+    code.strip_prefix("KMS.").unwrap_or(code)
+}
+
+/// `packaging/emr-bootstrap.sh` knows a passing failure by the first words.
+fn busy(status: u16, code: &str, message: &str) -> String {
+    format!("S3 is busy or failing: it answered {status} {code} {message}").trim_end().to_owned()
+}
+
+/// AWS's own message names the action, and the kind of policy that denied it. No grant outweighs an explicit deny.
+fn denial(message: &str) -> String {
+    let settings = "--kms-key, --s3-sse, --s3-acl or --s3-requester-pays";
+    let advice = if message.contains("kms:") {
+        "access to its KMS key is denied; grant kms:Decrypt and kms:GenerateDataKey".to_owned()
+    } else if message.contains("explicit deny") {
+        format!("access is denied by a policy that forbids this request; see whether it demands {settings}")
+    } else {
+        format!("access is denied; grant the IAM policy of docs/s3.md, and see whether the bucket demands {settings}")
+    };
+    if message.is_empty() { advice } else { format!("{advice} (S3 says: {message})") }
+}
+
+/// The HTTP client has no public types for a name that does not resolve or for a refused certificate.
+fn means_no_server(cause: &(dyn std::error::Error + 'static)) -> bool {
+    let is_refused = cause.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::ConnectionRefused);
+    let text = cause.to_string();
+    is_refused || ["dns error", "invalid peer certificate", "corrupt message"].iter().any(|words| text.contains(words))
+}
+
 fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }
     error.to_string().replace('\n', " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply(status: u16, code: &str, message: &str) -> Failure {
+        Failure::Reply { status, code: code.into(), message: message.into(), bucket_region: None }
+    }
+
+    fn explained(failure: Failure) -> Error {
+        failure.explain("write", &"s3://bucket/key".parse().unwrap())
+    }
+
+    #[test]
+    fn throttling_passes_whatever_its_status_and_also_when_it_comes_from_kms() {
+        for code in THROTTLING_ERRORS.iter().flat_map(|code| [(*code).to_owned(), format!("KMS.{code}")]) {
+            for status in [400, 403, 409, 503] {
+                let failure = reply(status, &code, "Rate exceeded");
+                assert!(failure.outage().is_some(), "{status} {code}");
+                let error = explained(failure);
+                assert_eq!(error.kind, ErrorKind::Transient, "{error}");
+                assert!(!error.to_string().contains("AWS_REGION"), "{error}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_wrong_setting_is_no_outage() {
+        for (status, code) in [(400, "KMS.NotFoundException"), (403, "AccessDenied"), (404, "NoSuchBucket"), (501, "")]
+        {
+            assert!(reply(status, code, "").outage().is_none(), "{status} {code}");
+        }
+        assert!(Failure::cut(&io::Error::from(io::ErrorKind::ConnectionRefused)).outage().is_none());
+        assert!(Failure::cut(&io::Error::from(io::ErrorKind::ConnectionReset)).outage().is_some());
+    }
+
+    #[test]
+    fn a_denial_keeps_the_message_and_advises_a_grant_only_where_one_can_help() {
+        for (message, advice) in [
+            ("because no identity-based policy allows the s3:PutObject action", "grant the IAM policy"),
+            ("with an explicit deny in a resource-based policy", "a policy that forbids"),
+            ("is not authorized to perform: kms:GenerateDataKey", "grant kms:Decrypt"),
+        ] {
+            let text = explained(reply(403, "AccessDenied", message)).to_string();
+            assert!(text.contains(message) && text.contains(advice), "{text}");
+            assert_eq!(text.contains("grant"), advice.contains("grant"), "{text}");
+        }
+    }
 }

@@ -2,9 +2,12 @@
 //! copied from the old object inside S3.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
+use async_trait::async_trait;
 use aws_sdk_s3::Client;
-use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, ServerSideEncryption};
+use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
@@ -13,16 +16,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::S3Storage;
 use super::explain::Failure;
+use super::journal::{Entry, Started};
+use super::parts::Parts;
 use super::progress::Progress;
 use crate::storage::CHUNK_LEN;
-use crate::{Body, Error, ErrorKind, Expect, Object, Unfinished, Write};
+use crate::{Body, Error, ErrorKind, Expect, Object, Storage, Version, Write};
 
-/// S3's minimum for every part but the last.
-pub(super) const MIN_PART_LEN: u64 = 5 * 1024 * 1024;
-/// Far below S3's 5 GiB, because a copy shows no progress until it ends.
-const COPY_PART_LEN: u64 = 256 * 1024 * 1024;
-/// Half of S3's 10,000 parts for the copy, and half for the body.
-const MAX_PARTS_OF_A_KIND: u64 = 5_000;
 const PARALLEL_COPIES: usize = 4;
 /// Each part that is on its way takes memory, which only a long body repays.
 const PIPELINED_LEN: u64 = 64 * 1024 * 1024;
@@ -38,132 +37,226 @@ struct Upload<'a> {
     has_crcs: bool,
 }
 
+/// The condition of a write, as it is sent.
+pub(super) enum Condition {
+    None,
+    IfNoneMatch,
+    /// Holds the ETag in the form that the store wants.
+    IfMatch(String),
+}
+
+/// The end of a base that was read back, and then the body.
+struct Joined<'a> {
+    front: Bytes,
+    rest: &'a mut dyn Body,
+}
+
+impl Condition {
+    fn if_match(&self) -> Option<String> {
+        if let Self::IfMatch(etag) = self { Some(etag.clone()) } else { None }
+    }
+
+    fn if_none_match(&self) -> Option<String> {
+        matches!(self, Self::IfNoneMatch).then(|| "*".to_owned())
+    }
+}
+
+#[async_trait]
+impl Body for Joined<'_> {
+    fn remaining(&self) -> u64 {
+        self.front.remaining() + self.rest.remaining()
+    }
+
+    async fn next(&mut self, len: u64) -> Result<Bytes, Error> {
+        if self.front.is_empty() {
+            return self.rest.next(len).await;
+        }
+        let front = self.front.split_to(self.front.len().min(len as usize));
+        let rest = self.rest.chunk(len - front.remaining()).await?.unwrap_or_default();
+        Ok([front, rest].concat().into())
+    }
+}
+
 impl S3Storage {
-    /// Returns the new ETag.
-    pub(super) async fn upload(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Option<String>, Error> {
+    /// Returns the new version.
+    pub(super) async fn upload(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Version, Error> {
         let failed = self.failed("write", write.key);
-        let full_key = &self.full_key(write.key);
-        let base = write.base.filter(|base| base.len > 0);
-        if base.is_none() && body.remaining() <= CHUNK_LEN {
+        let write = Write { base: write.base.filter(|base| base.len > 0), ..write };
+        let condition = self.condition(write.expect).await?;
+        if write.base.is_none() && body.remaining() <= CHUNK_LEN {
             let bytes = body.chunk(CHUNK_LEN).await?.unwrap_or_default();
-            return self.put_whole(full_key, write.expect, bytes).await.map_err(failed);
+            return self.put_whole(write.key, &condition, bytes).await.map_err(failed);
         }
 
-        let has_crcs = base.is_none();
-        let begin = |s3: Client, _| {
-            s3.create_multipart_upload()
-                .bucket(&self.bucket)
-                .key(full_key)
-                .set_server_side_encryption(self.encryption())
-                .set_ssekms_key_id(self.kms_key.clone())
-                .set_checksum_algorithm(has_crcs.then_some(ChecksumAlgorithm::Crc32))
-                .send()
-        };
-        let id = self.client.send(begin).await.map_err(&failed)?.upload_id.unwrap_or_default();
-        let upload = Upload { full_key, id: &id, has_crcs };
-        let completed = async {
-            let mut parts = Vec::new();
-            if let Some(base) = base {
-                parts = self.copy_parts(upload, base).await.map_err(|failure| match failed(failure) {
-                    error if error.kind == ErrorKind::NotFound => Error::changed(self.location.join(&base.key)),
-                    error => error,
-                })?;
-            }
-            parts.extend(self.send_parts(upload, parts.len(), body, &failed).await?);
-            self.complete(upload, write.expect, parts).await.map_err(&failed)
-        }
-        .await;
-        if completed.is_err() {
-            // What stays behind here is left to `discard`.
-            self.abort(upload).await.ok();
+        let full_key = &self.full_key(write.key);
+        let has_crcs = write.base.is_none();
+        let (id, entry) = self.begin(full_key, has_crcs).await.map_err(failed)?;
+        let completed = self.fill(Upload { full_key, id: &id, has_crcs }, write, &condition, body).await;
+        let is_closed = completed.is_ok() || self.abort(full_key, &id).await.is_ok();
+        // An upload that is still open stays in the journal, where `discard` finds it.
+        if is_closed && let Some(entry) = entry {
+            entry.remove().await;
         }
         completed
     }
 
-    pub(super) async fn abort_uploads(&self, unfinished: Unfinished<'_>) -> Result<(), Failure> {
-        // MinIO lists uploads by a whole key or not at all, so a prefix is matched here.
-        let whole_key = match unfinished {
-            Unfinished::Of(key) => Some(self.full_key(key)),
-            Unfinished::OlderThan(_) => None,
-        };
-        let mut after = (None, None);
-        loop {
-            let list = |s3: Client, _| {
-                s3.list_multipart_uploads()
-                    .bucket(&self.bucket)
-                    .set_prefix(whole_key.clone())
-                    .set_key_marker(after.0.clone())
-                    .set_upload_id_marker(after.1.clone())
-                    .send()
-            };
-            let page = self.client.send(list).await?;
-            for listed in page.uploads() {
-                let upload = Upload {
-                    full_key: listed.key().unwrap_or_default(),
-                    id: listed.upload_id().unwrap_or_default(),
-                    has_crcs: false,
-                };
-                let began = listed.initiated.and_then(|time| std::time::SystemTime::try_from(time).ok());
-                let is_meant = match unfinished {
-                    Unfinished::Of(_) => listed.key == whole_key,
-                    Unfinished::OlderThan(age) => {
-                        upload.full_key.starts_with(&self.prefix)
-                            && began.and_then(|time| time.elapsed().ok()).is_some_and(|elapsed| elapsed > age)
-                    }
-                };
-                if is_meant {
-                    self.abort(upload).await?;
-                }
-            }
-            if page.is_truncated != Some(true) {
-                return Ok(());
-            }
-            after = (page.next_key_marker, page.next_upload_id_marker);
-        }
-    }
-
-    fn encryption(&self) -> Option<ServerSideEncryption> {
-        self.kms_key.as_ref().map(|_| ServerSideEncryption::AwsKms)
-    }
-
-    async fn put_whole(&self, full_key: &str, expect: Expect<'_>, bytes: Bytes) -> Result<Option<String>, Failure> {
-        let (digest, (if_match, if_none_match)) = (content_md5(&bytes), conditions(expect));
+    pub(super) async fn put_whole(&self, key: &str, condition: &Condition, bytes: Bytes) -> Result<Version, Failure> {
+        let digest = content_md5(&bytes);
         let put = |s3: Client, progress: Progress| {
             s3.put_object()
                 .bucket(&self.bucket)
-                .key(full_key)
-                .set_server_side_encryption(self.encryption())
+                .key(self.full_key(key))
+                .set_server_side_encryption(self.encryption.clone())
                 .set_ssekms_key_id(self.kms_key.clone())
-                .set_if_match(if_match.clone())
-                .set_if_none_match(if_none_match.clone())
+                .set_acl(self.acl.clone())
+                .set_if_match(condition.if_match())
+                .set_if_none_match(condition.if_none_match())
                 .content_md5(&digest)
                 .body(progress.body(bytes.clone()))
                 .send()
         };
-        Ok(self.client.send(put).await?.e_tag)
+        let reply = self.client.send(put).await?;
+        self.versioning.observe_write(reply.version_id());
+        Ok(Version(reply.e_tag.unwrap_or_default()))
     }
 
-    async fn copy_parts(&self, upload: Upload<'_>, base: &Object) -> Result<Vec<CompletedPart>, Failure> {
-        let source = &format!("{}/{}", self.bucket, utf8_percent_encode(&self.full_key(&base.key), ESCAPED_IN_KEYS));
-        let copy_part = async |(index, range): (usize, Range<u64>)| {
-            // S3 takes no range on a source under 5 MB.
-            let header = (range != (0..base.len)).then(|| format!("bytes={}-{}", range.start, range.end - 1));
-            let copy = |s3: Client, _| {
-                s3.upload_part_copy()
-                    .bucket(&self.bucket)
-                    .key(upload.full_key)
-                    .upload_id(upload.id)
-                    .part_number(part_number(index))
-                    .copy_source(source)
-                    .copy_source_if_match(&base.version.0)
-                    .set_copy_source_range(header.clone())
-                    .send()
-            };
-            let etag = self.client.send_long(copy).await?.copy_part_result.and_then(|part| part.e_tag);
-            Ok(CompletedPart::builder().part_number(part_number(index)).set_e_tag(etag).build())
+    /// Fails if the store cannot be trusted with the condition.
+    async fn condition(&self, expect: Expect<'_>) -> Result<Condition, Error> {
+        match expect {
+            Expect::Anything => Ok(Condition::None),
+            Expect::Absent => self.etag_form().await.map(|_| Condition::IfNoneMatch),
+            Expect::Version(version) => self.etag_form().await.map(|form| Condition::IfMatch(form.spell(version))),
+        }
+    }
+
+    /// Starts a multipart upload, and returns its id and its entry in the journal.
+    async fn begin(&self, full_key: &str, has_crcs: bool) -> Result<(String, Option<Entry>), Failure> {
+        let started = Started {
+            bucket: self.bucket.clone(),
+            key: full_key.to_owned(),
+            asked_at: SystemTime::now(),
+            upload_id: None,
         };
-        let copies: Vec<_> = copy_ranges(base.len).enumerate().map(copy_part).collect();
-        futures::stream::iter(copies).buffered(PARALLEL_COPIES).try_collect().await
+        let entry = self.journal.add(started).await;
+        let begin = |s3: Client, _| {
+            s3.create_multipart_upload()
+                .bucket(&self.bucket)
+                .key(full_key)
+                .set_server_side_encryption(self.encryption.clone())
+                .set_ssekms_key_id(self.kms_key.clone())
+                .set_acl(self.acl.clone())
+                .set_checksum_algorithm(has_crcs.then_some(ChecksumAlgorithm::Crc32))
+                .send()
+        };
+        let begun = self.client.send(begin).await.map(|reply| reply.upload_id.unwrap_or_default());
+        let entry = match (entry, &begun) {
+            (Some(entry), Ok(id)) => entry.with_id(id).await,
+            (Some(entry), Err(_)) => {
+                entry.remove().await;
+                None
+            }
+            (None, _) => None,
+        };
+        Ok((begun?, entry))
+    }
+
+    /// Copies the base, sends the body and completes the upload.
+    async fn fill(
+        &self,
+        upload: Upload<'_>,
+        write: Write<'_>,
+        condition: &Condition,
+        body: &mut dyn Body,
+    ) -> Result<Version, Error> {
+        let failed = self.failed("write", write.key);
+        let base_len = write.base.map_or(0, |base| base.len);
+        let body_len = body.remaining();
+        // Equal parts can take many more copy requests. They are worth that where a refusal would waste a long body.
+        let has_equal_parts = body_len >= base_len || self.needs_equal_parts.load(Ordering::Relaxed);
+        let plan = if has_equal_parts { Parts::equal(base_len, body_len) } else { Parts::cheapest(base_len, body_len) };
+
+        let (mut parts, front) = match write.base {
+            Some(base) => self.take_base(upload, write, base, &plan).await.map_err(|error| match error.kind {
+                ErrorKind::NotFound => Error::changed(self.location.join(&base.key)),
+                _ => error,
+            })?,
+            None => (Vec::new(), Bytes::new()),
+        };
+        let mut body = Joined { front, rest: body };
+        parts.extend(self.send_parts(upload, parts.len(), plan.sent_len, &mut body, &failed).await?);
+
+        match self.complete(upload, condition, parts).await {
+            Err(failure) if failure.is_for_the_parts() && !has_equal_parts => {
+                self.needs_equal_parts.store(true, Ordering::Relaxed);
+                let object = self.location.join(write.key);
+                let message =
+                    format!("cannot write {object} yet: the store wants equal parts, which it gets from now on");
+                Err(Error::new(ErrorKind::Transient, message))
+            }
+            completed => completed.map_err(&failed),
+        }
+    }
+
+    /// Returns the parts that S3 has copied from the base, and the end of the base that is left to send.
+    async fn take_base(
+        &self,
+        upload: Upload<'_>,
+        write: Write<'_>,
+        base: &Object,
+        plan: &Parts,
+    ) -> Result<(Vec<CompletedPart>, Bytes), Error> {
+        let etag = self.etag_form().await?.spell(&base.version);
+        let copy = |(index, range): (usize, &Range<u64>)| self.copy_part(upload, index, base, &etag, range.clone());
+        let copies: Vec<_> = plan.copied.iter().enumerate().map(copy).collect();
+        let copied = futures::stream::iter(copies).buffered(PARALLEL_COPIES).try_collect().await;
+        let parts = copied.map_err(self.failed("write", write.key))?;
+
+        // Not every store checks the condition of a copy. An append is safe all the same, since its completion checks
+        // the same version. Any other base is looked at once more, which a read of an empty range does with a HEAD.
+        let is_checked_at_completion = write.key == base.key && write.expect == Expect::Version(&base.version);
+        if is_checked_at_completion && plan.read_back.is_empty() {
+            return Ok((parts, Bytes::new()));
+        }
+        let (current, end) = self.read(&base.key, plan.read_back.clone()).await?;
+        if current.version.0.trim_matches('"') != base.version.0.trim_matches('"') {
+            return Err(Error::changed(self.location.join(&base.key)));
+        }
+        Ok((parts, end))
+    }
+
+    async fn copy_part(
+        &self,
+        upload: Upload<'_>,
+        index: usize,
+        base: &Object,
+        etag: &str,
+        range: Range<u64>,
+    ) -> Result<CompletedPart, Failure> {
+        let source = format!("{}/{}", self.bucket, utf8_percent_encode(&self.full_key(&base.key), ESCAPED_IN_KEYS));
+        // S3 takes no range on a source under 5 MB.
+        let header = (range != (0..base.len)).then(|| format!("bytes={}-{}", range.start, range.end - 1));
+        let copy = |s3: Client, _| {
+            let has_condition = !self.lacks_conditional_copy.load(Ordering::Relaxed);
+            s3.upload_part_copy()
+                .bucket(&self.bucket)
+                .key(upload.full_key)
+                .upload_id(upload.id)
+                .part_number(part_number(index))
+                .copy_source(&source)
+                .set_copy_source_if_match(has_condition.then(|| etag.to_owned()))
+                .set_copy_source_range(header.clone())
+                .send()
+        };
+        let reply = match self.client.send_long(copy).await {
+            // Cloudflare R2 lists this condition as not implemented.
+            Err(failure) if failure.is_unsupported() => {
+                self.lacks_conditional_copy.store(true, Ordering::Relaxed);
+                self.client.send_long(copy).await?
+            }
+            reply => reply?,
+        };
+        let part_etag = reply.copy_part_result.and_then(|part| part.e_tag);
+        Ok(CompletedPart::builder().part_number(part_number(index)).set_e_tag(part_etag).build())
     }
 
     /// The next part is read while those before it are on their way.
@@ -171,10 +264,10 @@ impl S3Storage {
         &self,
         upload: Upload<'_>,
         first_index: usize,
+        part_len: u64,
         body: &mut dyn Body,
         failed: &(dyn Fn(Failure) -> Error + Sync),
     ) -> Result<Vec<CompletedPart>, Error> {
-        let part_len = CHUNK_LEN.max(body.remaining().div_ceil(MAX_PARTS_OF_A_KIND));
         let at_once = if body.remaining() > PIPELINED_LEN { PARALLEL_PARTS } else { 1 };
         let sends = futures::stream::try_unfold((body, first_index), move |(body, index)| async move {
             let send = |bytes| self.send_part(upload, index, bytes).map_err(failed);
@@ -204,77 +297,28 @@ impl S3Storage {
     async fn complete(
         &self,
         upload: Upload<'_>,
-        expect: Expect<'_>,
+        condition: &Condition,
         parts: Vec<CompletedPart>,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Version, Failure> {
         let parts = CompletedMultipartUpload::builder().set_parts(Some(parts)).build();
-        let (if_match, if_none_match) = conditions(expect);
         let complete = |s3: Client, _| {
             s3.complete_multipart_upload()
                 .bucket(&self.bucket)
                 .key(upload.full_key)
                 .upload_id(upload.id)
                 .multipart_upload(parts.clone())
-                .set_if_match(if_match.clone())
-                .set_if_none_match(if_none_match.clone())
+                .set_if_match(condition.if_match())
+                .set_if_none_match(condition.if_none_match())
                 .send()
         };
-        Ok(self.client.send_long(complete).await?.e_tag)
+        Ok(Version(self.client.send_long(complete).await?.e_tag.unwrap_or_default()))
     }
-
-    async fn abort(&self, upload: Upload<'_>) -> Result<(), Failure> {
-        let abort = |s3: Client, _| {
-            s3.abort_multipart_upload().bucket(&self.bucket).key(upload.full_key).upload_id(upload.id).send()
-        };
-        match self.client.send(abort).await {
-            Ok(_) | Err(Failure::Reply { status: 404, .. }) => Ok(()),
-            Err(failure) => Err(failure),
-        }
-    }
-}
-
-/// Even parts, so that none falls under the minimum.
-fn copy_ranges(len: u64) -> impl Iterator<Item = Range<u64>> {
-    let parts = len.div_ceil(COPY_PART_LEN).min(MAX_PARTS_OF_A_KIND);
-    (0..parts).map(move |index| len * index / parts..len * (index + 1) / parts)
 }
 
 fn part_number(index: usize) -> i32 {
     i32::try_from(index + 1).unwrap_or(i32::MAX)
 }
 
-/// The values of `If-Match` and `If-None-Match`.
-fn conditions(expect: Expect<'_>) -> (Option<String>, Option<String>) {
-    match expect {
-        Expect::Absent => (None, Some("*".to_owned())),
-        Expect::Version(version) => (Some(version.0.clone()), None),
-        Expect::Anything => (None, None),
-    }
-}
-
 fn content_md5(bytes: &[u8]) -> String {
     BASE64_STANDARD.encode(Md5::digest(bytes))
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn copied_parts_cover_the_object_within_s3s_limits(scale in 23..44u32, seed: u64) {
-            let len = MIN_PART_LEN + seed % (1 << scale);
-            let ranges: Vec<_> = copy_ranges(len).collect();
-            prop_assert!(ranges.len() <= 5_000);
-            let mut covered = 0;
-            for range in ranges {
-                prop_assert_eq!(range.start, covered);
-                prop_assert!((MIN_PART_LEN..=5 << 30).contains(&(range.end - range.start)));
-                covered = range.end;
-            }
-            prop_assert_eq!(covered, len);
-        }
-    }
 }

@@ -57,8 +57,7 @@ impl HdfsStorage {
 
     /// With its visible length, since a writer that died may have left the file open.
     async fn open(&self, key: &str) -> Result<(Object, HdfsFile), Error> {
-        let entry = self.reader.status(&self.path(key)).await.map_err(self.failed("read", key))?;
-        let file = self.reader.open(entry.id).await.map_err(self.failed("read", key))?;
+        let (entry, file) = self.reader.open_current(&self.path(key)).await.map_err(self.failed("read", key))?;
         Ok((describe(key.to_owned(), &entry, file.visible_len()), file))
     }
 
@@ -121,10 +120,10 @@ impl Storage for HdfsStorage {
         self.walk("").await.map(|Walk { objects, closed }| (finished_in_order(objects), closed))
     }
 
-    async fn folders(&self) -> Result<Vec<String>, Error> {
-        let entries = match self.reader.list(&self.path("")).await {
+    async fn folders_in(&self, dir: &str) -> Result<Vec<String>, Error> {
+        let entries = match self.reader.list(&self.path(dir)).await {
             Err(hadoop::Error::NotFound) => Vec::new(),
-            listed => listed.map_err(self.failed("list", ""))?,
+            listed => listed.map_err(self.failed("list", dir))?,
         };
         Ok(entries.into_iter().filter(|entry| entry.kind == EntryKind::Directory).map(|entry| entry.name).collect())
     }
@@ -163,6 +162,14 @@ impl Storage for HdfsStorage {
 
     async fn delete(&self, key: &str) -> Result<(), Error> {
         self.writer.delete(&self.path(key)).await.map_err(self.failed("delete", key))
+    }
+
+    async fn remove_empty_folder(&self, dir: &str) -> Result<(), Error> {
+        match self.writer.delete(&self.path(dir)).await {
+            // The delete is not recursive, so the NameNode refuses it if anything is in the directory.
+            Err(hadoop::Error::Remote { message, .. }) if message.contains("is non empty") => Ok(()),
+            deleted => deleted.map_err(self.failed("delete", dir)),
+        }
     }
 
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {

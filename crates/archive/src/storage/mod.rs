@@ -16,7 +16,8 @@ pub(crate) use local::LocalStorage;
 /// How much of a body is in memory at once: S3's smallest part.
 pub(crate) const CHUNK_LEN: u64 = 5 * 1024 * 1024;
 
-const PROBE_KEY: &str = ".howdah-writing-probe";
+/// Counts as a write in progress, so no listing shows it.
+pub(crate) const PROBE_KEY: &str = ".howdah-writing-probe";
 
 /// Objects under a root, named by keys such as `a/b/c`.
 ///
@@ -36,7 +37,12 @@ pub trait Storage: Send + Sync {
     }
 
     /// The names of the directories at the root, in order.
-    async fn folders(&self) -> Result<Vec<String>, Error>;
+    async fn folders(&self) -> Result<Vec<String>, Error> {
+        self.folders_in("").await
+    }
+
+    /// The names of the directories in `dir`, in order. `dir` may be empty, and need not exist.
+    async fn folders_in(&self, dir: &str) -> Result<Vec<String>, Error>;
 
     /// The object as it is now, if there is one.
     async fn head(&self, key: &str) -> Result<Option<Object>, Error>;
@@ -50,10 +56,19 @@ pub trait Storage: Send + Sync {
     /// Removes an object, if there is one.
     async fn delete(&self, key: &str) -> Result<(), Error>;
 
-    /// Discards what interrupted writes left behind.
+    /// Removes a directory if it is empty, and otherwise does nothing. S3 has no directories.
+    async fn remove_empty_folder(&self, _dir: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Discards what howdah's own interrupted writes left behind, and nothing of any other program.
+    ///
+    /// On S3 that is every abandoned multipart upload below the root that the data directory has a record of.
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error>;
 
-    /// Fails if objects cannot be written. It leaves nothing behind.
+    /// Fails if objects cannot be written. On S3 it also fails unless the store proves to honour conditional writes.
+    ///
+    /// It leaves nothing behind, except one small object on S3 if the role may not delete.
     async fn check_writable(&self) -> Result<(), Error> {
         // Rights are checked before conditions, and no object has this version.
         let impossible = Version(format!("\"{:032}\"", 0));
@@ -71,7 +86,9 @@ pub trait Storage: Send + Sync {
         0
     }
 
-    /// Whether every rewrite is known to be kept, and paid for, in full.
+    /// Whether every rewrite may be kept, and paid for, in full. That is assumed while it is not known.
+    ///
+    /// The storage remembers the answer for a while and logs the warnings, so this can be called in every cycle.
     async fn keeps_versions(&self) -> bool {
         false
     }
@@ -207,7 +224,7 @@ impl Unfinished<'_> {
 
 const TEMPORARY_PREFIX: &str = ".howdah-writing-";
 
-/// Whether a key or path is that of a write in progress on a file system.
+/// Whether a key or path is that of a write in progress on a file system, or of a probe object on S3.
 pub fn is_temporary(key: &str) -> bool {
     file_name(key).starts_with(TEMPORARY_PREFIX)
 }
@@ -239,8 +256,8 @@ impl Walk {
     }
 }
 
-/// Puts a file system's walk in the form that [`Storage::list`] promises.
-fn finished_in_order(mut objects: Vec<Object>) -> Vec<Object> {
+/// Puts a listing in the form that [`Storage::list`] promises.
+pub(crate) fn finished_in_order(mut objects: Vec<Object>) -> Vec<Object> {
     objects.retain(|object| !is_temporary(&object.key));
     objects.sort_unstable_by(|a, b| a.key.cmp(&b.key));
     objects

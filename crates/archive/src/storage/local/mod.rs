@@ -105,8 +105,8 @@ impl Storage for LocalStorage {
         self.on("write in", "", |path, _| disk::check_writable(&path)).await
     }
 
-    async fn folders(&self) -> Result<Vec<String>, Error> {
-        self.on("list", "", |path, _| {
+    async fn folders_in(&self, dir: &str) -> Result<Vec<String>, Error> {
+        self.on("list", dir, |path, _| {
             let entries = unless_missing(path.read_dir())?.into_iter().flatten().collect::<io::Result<Vec<_>>>()?;
             let folders = entries.iter().filter(|entry| entry.path().is_dir());
             Ok(Vec::from_iter(
@@ -161,6 +161,14 @@ impl Storage for LocalStorage {
         self.on("delete", key, move |path, key| {
             spares.remove(&key);
             unless_missing(std::fs::remove_file(&path))?.map_or(Ok(()), |()| disk::sync_dir(disk::parent(&path)))
+        })
+        .await
+    }
+
+    async fn remove_empty_folder(&self, dir: &str) -> Result<(), Error> {
+        self.on("delete", dir, |path, _| match std::fs::remove_dir(path) {
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::DirectoryNotEmpty) => Ok(()),
+            removed => removed,
         })
         .await
     }
