@@ -13,6 +13,7 @@ use super::{AGENT_LOCK, exit_code};
 use crate::service;
 use crate::settings::{self, Agent, Blame, Cli, Command, Common};
 use crate::signals::{DRAIN_TIME, Request, Signals};
+use crate::state::{AgentState, StateFile};
 
 /// The server's part. An agent has [`Infallible`] for it, and so links none of the server's code.
 pub trait Serving: Sized {
@@ -70,6 +71,10 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
 /// until every part is known to be able to start.
 async fn start<S: Serving>(cli: &Cli) -> anyhow::Result<Parts<S>> {
     let common = &cli.common;
+    // A server cannot start without its archive, and a new agent must prove its settings. An agent that has run before
+    // starts at once, so that it samples and keeps hold of its logs during an outage.
+    let must_reach_archive = cli.command.server().is_some() || !common.data_dir()?.join(AgentState::NAME).exists();
+    let _patience = must_reach_archive.then(archive::Patience::begin);
     let plan = match cli.command.agent() {
         Some(agent) => Some(Plan::checked(common, agent).await?),
         None => None,

@@ -364,7 +364,7 @@ impl Common {
         }
         let principal = self.principal.as_ref().map(|name| name.replace("_HOST", &self.hostname()));
         let hadoop_identity = hadoop::Identity { user: self.hdfs_user.clone(), principal, keytab: self.keytab.clone() };
-        Ok(Access { hadoop_identity, ..self.s3.access()? })
+        Ok(Access { hadoop_identity, data_dir: self.data_dir().ok(), ..self.s3.access()? })
     }
 }
 

@@ -158,9 +158,10 @@ fn lint() -> Result<()> {
         bail!("run this from the root of the checkout");
     }
     follow(&mut cargo("fmt --all --check"))?;
-    follow(&mut cargo(
-        "clippy --workspace --all-targets --all-features --test e2e --test libfuzzer -- --deny warnings",
-    ))?;
+    // `--all-targets` leaves out the tests that `cargo test` does not run, even where they are named too.
+    for targets in ["--all-targets", "--test e2e --test libfuzzer"] {
+        follow(&mut cargo(&format!("clippy --workspace --all-features {targets} -- --deny warnings")))?;
+    }
     for (program, arguments) in
         [("ruff", "check --no-cache"), ("ruff", "format --check --no-cache"), ("mypy", "--cache-dir=/dev/null .")]
     {
