@@ -11,7 +11,8 @@ const NOW_MS: i64 = 1_800_000_000_000;
 pub type Target = fn(&[u8]);
 
 /// By the name of the folder.
-pub const TARGETS: [(&str, Target); 8] = [
+pub const TARGETS: [(&str, Target); 9] = [
+    ("aggregated", container_logs::fuzzing::node_file),
     ("codecs", history::fuzzing::codecs),
     ("cuts", shipper::fuzzing::cuts),
     ("events", history::fuzzing::events),

@@ -1,0 +1,35 @@
+//! Finds and reads the logs of YARN's containers in the archive, for the page and for `howdah logs`.
+//!
+//! A log gets into the archive in two ways. An agent may ship it from the node's disk while it is written, and
+//! [`Shipped`] finds those copies. Or the NodeManager aggregates all of an application's logs into one file in HDFS,
+//! which an agent then ships, and [`Aggregated`] finds and opens those files. Both give a [`Log`].
+//!
+//! An aggregated file can hold gigabytes, and any user of the cluster can write one. So it is read in small ranges,
+//! and memory grows only with bytes that were really read, up to fixed limits.
+
+mod aggregated;
+mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
+mod ids;
+mod ifile;
+mod java;
+mod log;
+mod node_file;
+mod reader;
+mod shipped;
+mod source;
+mod tfile;
+
+#[cfg(test)]
+mod tests;
+
+pub use aggregated::{Aggregated, Found, Listing};
+pub use error::{Error, Fault};
+pub use ids::{ApplicationId, ContainerId, IdError};
+pub use log::Log;
+pub use node_file::NodeFile;
+pub use shipped::{Shipped, mentions};
+
+/// How many requests to the archive run at once.
+const PARALLEL_REQUESTS: usize = 8;
