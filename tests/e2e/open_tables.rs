@@ -40,8 +40,14 @@ fn spark_duckdb_and_python_get_the_totals_of_howdah() -> Result<()> {
     let examples = include_str!("../../docs/open-tables.md").split("```python\n").skip(1);
     let examples: Vec<&str> = examples.filter_map(|block| block.split("```").next()).collect();
     let [spark, duckdb, python] = examples[..] else { anyhow::bail!("the docs have {} examples", examples.len()) };
-    howdah.write("spark_example.py", spark.replace("hdfs://", &hdfs.url))?;
-    assert_eq!(Spark::new(&tools, &hdfs)?.run_with_delta(&howdah.path("spark_example.py"))?, expected);
+    // These filters name no partition, so only the files' statistics can rule a file out.
+    let pruning = "
+read = lambda where: len(spark.table('stored').where(where).inputFiles())
+print(read('app = \"app\"') > 0, read('app = \"other\"'), read('metric > \"b\"'), read('time < \"2020-01-01\"'))
+";
+    howdah.write("spark_example.py", spark.replace("hdfs://", &hdfs.url) + pruning)?;
+    let printed = Spark::new(&tools, &hdfs)?.run_with_delta(&howdah.path("spark_example.py"))?;
+    assert_eq!(printed, format!("{expected}True 0 0 0\n"));
     for example in [duckdb, python] {
         let script = example.replace("/data/howdah", &copy.path().display().to_string());
         assert_eq!(run(Command::new(tools.python("python")).args(["-c", &script]))?, expected);

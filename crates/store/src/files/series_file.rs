@@ -215,6 +215,13 @@ impl Add for Weight {
 }
 
 impl Stats {
+    /// The statistics as Delta's log holds them. Spark uses a column's bounds only if it also has a count of nulls.
+    pub fn to_json(&self) -> Option<String> {
+        let mut json = serde_json::to_value(self).ok()?;
+        json["nullCount"] = serde_json::json!({ "app": 0, "metric": 0, "time": 0 });
+        Some(json.to_string())
+    }
+
     pub fn union(self, other: Self) -> Self {
         let (a, b, c, d) = (self.min_values, other.min_values, self.max_values, other.max_values);
         Self {

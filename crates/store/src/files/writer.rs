@@ -114,7 +114,7 @@ impl<R: Row> FileWriter<R> {
         let presence = serde_json::to_string(&self.presence).unwrap_or_default();
         self.parquet.append_key_value_metadata(KeyValue::new(FOOTER_KEY.to_owned(), presence));
         let bytes = sums::seal(self.parquet.into_inner()?)?;
-        Ok(self.stats.map(|stats| Encoded { bytes, stats: serde_json::to_string(&stats).ok() }))
+        Ok(self.stats.map(|stats| Encoded { bytes, stats: stats.to_json() }))
     }
 
     fn write_group(&mut self) -> Result<()> {
