@@ -86,7 +86,7 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() -> Result<()> {
             |bytes| bytes.splice(8.., *b"\x02\0\0\0another frame").for_each(drop),
             "agent --collector 127.0.0.1:1",
         ),
-        (".sqlite", |bytes| (bytes[63], bytes[71]) = (2, 2), "agent"),
+        (".sqlite", |bytes| (bytes[63], bytes[71]) = (9, 9), "agent"),
         ("metrics/terms.json", of_json, "up"),
         ("hosts/_delta_log/00000000000000000000.json", of_table, "up --retention raw=2d"),
         ("yarn/application_1_0000.json", of_json, "apps"),

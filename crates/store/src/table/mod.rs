@@ -127,12 +127,13 @@ impl Table {
         }
         (self.delta, self.refreshed_ms) = (delta, now_ms);
         let place = self.directory.place().to_string();
-        match self.state()?.metadata().configuration().get(FORMAT_PROPERTY) {
-            Some(found) if found.parse() == Ok(FORMAT_VERSION) => {
+        let format = self.state()?.metadata().configuration().get(FORMAT_PROPERTY);
+        match format.and_then(|text| text.parse::<u32>().ok()) {
+            Some(found) if found > FORMAT_VERSION => Err(Error::NewerFormat { place, found: found.to_string() }),
+            Some(_) => {
                 self.objects.copies.complete().await;
                 Ok(())
             }
-            Some(found) => Err(Error::NewerFormat { place, found: found.clone() }),
             None => Err(Error::Table {
                 place,
                 cause: "it is not one of howdah's tables; choose another --archive or --cluster".into(),
