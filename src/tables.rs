@@ -1,8 +1,10 @@
 //! Opening a cluster's metric tables for writing.
 
+use anyhow::Context;
 use archive::{Access, Location};
+use incidents::IncidentLog;
 use series::RetentionWish;
-use store::{Budget, DataDir, Store};
+use store::{Budget, Cluster, DataDir, Store};
 
 use crate::settings::Common;
 
@@ -20,5 +22,24 @@ pub async fn open_store(
     retention: RetentionWish,
     budget: Budget,
 ) -> anyhow::Result<Store> {
-    Ok(Store::open(lock, access.storage(tables)?, retention, access.kms_key.clone(), budget).await?)
+    let cluster = Cluster { tables: access.storage(tables)?, incidents: incidents_beside(tables, access)? };
+    Ok(Store::open(lock, cluster, retention, access.kms_key.clone(), budget).await?)
+}
+
+/// The incidents of the cluster that these tables belong to.
+pub fn incidents_beside(tables: &Location, access: &Access) -> anyhow::Result<IncidentLog> {
+    Ok(IncidentLog::of_cluster(&cluster_of(tables)?, access)?)
+}
+
+fn cluster_of(tables: &Location) -> anyhow::Result<Location> {
+    parent(tables).with_context(|| format!("{tables} is not in a cluster's folder"))
+}
+
+fn parent(location: &Location) -> Option<Location> {
+    let above = |path: &str| Some(path.rsplit_once('/')?.0.to_owned());
+    Some(match location {
+        Location::Local(path) => Location::Local(path.parent()?.to_owned()),
+        Location::S3 { bucket, prefix } => Location::S3 { bucket: bucket.clone(), prefix: above(prefix)? },
+        Location::Hdfs { authority, path } => Location::Hdfs { authority: authority.clone(), path: above(path)? },
+    })
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use anyhow::bail;
 use archive::{Access, Location};
 use history::{History, Settings};
+use incidents::{IncidentLog, Kind};
 use store::{Budget, Store};
 use web::TABLES;
 
 use crate::settings::Common;
 
 /// A cluster's folder has at least one of these.
-const CONTENTS: [&str; 4] = [TABLES, "sparklogs", "ytslogs", "yarn"];
+const CONTENTS: [&str; 7] = [TABLES, "sparklogs", "ytslogs", "yarn", "yarnlogs", "logs", "external"];
 const HISTORY_DIR: &str = "history";
 
 /// The cluster that is `asked` for, or else all. Reading mixes nothing, so none need be named.
@@ -63,7 +64,23 @@ pub async fn store(
     budget: Budget,
 ) -> anyhow::Result<Option<Store>> {
     let storage = access.storage(&archive.join(cluster).join(TABLES))?;
-    Ok(if Store::exists_in(&*storage).await? { Some(Store::view(storage, budget).await?) } else { None })
+    if !Store::exists_in(&*storage).await? {
+        return Ok(None);
+    }
+    warn_of_missing_points(access, &archive.join(cluster)).await;
+    Ok(Some(Store::view(storage, budget).await?))
+}
+
+/// A reader of the archive can neither mend nor accept an incident, so it is told and may go on.
+async fn warn_of_missing_points(access: &Access, cluster: &Location) {
+    let open_incidents = async { IncidentLog::of_cluster(cluster, access)?.open_incidents().await };
+    match open_incidents.await {
+        Ok(incidents) => incidents
+            .iter()
+            .filter(|incident| matches!(incident.kind, Kind::LostPoints | Kind::DeadCollector))
+            .for_each(|incident| tracing::warn!("answers may lack points: {}", incident.summary)),
+        Err(error) => tracing::warn!("cannot tell whether points were lost: {error}"),
+    }
 }
 
 /// Its indexes are kept in the data directory, if there is one.

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use archive::Location;
 use chrono::Utc;
+use incidents::Kind;
 use series::RetentionWish;
 use store::{Store, Tended, Tending};
 use web::TABLES;
@@ -13,7 +14,7 @@ use web::TABLES;
 use super::exit_code;
 use crate::settings::{Common, Compact};
 use crate::state::{ServerState, StateFile};
-use crate::tables::{access_to, open_store};
+use crate::tables::{access_to, incidents_beside, open_store};
 use crate::terminal::{complain, count, say};
 use crate::viewing;
 
@@ -65,14 +66,19 @@ async fn tend(
     // This data directory's WAL belongs to its own cluster alone.
     let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
     let lock = Store::lock(if own.is_some() { data_dir } else { scratch.path() })?;
-    let store =
-        open_store(lock, &access_to(common, tables).await?, tables, RetentionWish::default(), viewing::budget())
-            .await?;
+    let access = access_to(common, tables).await?;
+    let incidents = incidents_beside(tables, &access)?;
+    let known = incidents.open_incidents().await?;
+    let store = open_store(lock, &access, tables, RetentionWish::default(), viewing::budget()).await?;
     store.flush().await?;
-    let now_ms = Utc::now().timestamp_millis();
-    let tended = store.tend(Tending::Everything, now_ms).await?;
-    // No server will tell of them.
-    let losses = store.backlog(now_ms).losses;
+    let tended = store.tend(Tending::Everything, Utc::now().timestamp_millis()).await;
+    // The WAL is empty now, so a server that was killed on this data directory no longer counts as dead.
+    store.close().await?;
+    let tended = tended?;
+    // No server will tell of the losses that this run has found.
+    let mut losses = incidents.open_incidents().await?;
+    losses.retain(|incident| incident.kind == Kind::LostPoints && !known.contains(incident));
+    let losses: Vec<String> = losses.iter().map(ToString::to_string).collect();
     ensure!(losses.is_empty(), "{tables} is compacted, but {}", losses.join("; "));
     Ok(Some(tended))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use xtask::{Howdah, free_port, http, wait_for};
 
-use crate::suite::machine;
+use crate::suite::{files_in, machine};
 use crate::{now_ms, series};
 
 #[test]
@@ -50,10 +50,10 @@ fn a_wal_that_has_lost_acknowledged_posts_says_so_and_one_that_a_crash_has_cut_d
 
         let server = howdah.serve("serve")?;
         assert_eq!(server.points("a", "m")?.len(), left);
-        for command in ["status", "verify"] {
-            let said = howdah.attempt(command)?.stdout;
-            assert_eq!(said.contains("posts are lost, from"), left < 2, "{said}");
-        }
+        let incidents = files_in(&howdah.path("data/archive/local"))?;
+        let mut incidents = incidents.iter().filter(|(name, _)| name.starts_with("incidents/open/"));
+        let is_recorded = incidents.any(|(_, bytes)| String::from_utf8_lossy(bytes).contains("posts are lost, from"));
+        assert_eq!(is_recorded, left < 2);
     }
     Ok(())
 }

@@ -85,10 +85,6 @@ impl Engine {
     ) -> Result<Answer, Error> {
         let turn = self.turns.clone().acquire_owned().await;
         let source = Arc::new(Source::new(store.clone(), self.history.clone(), &self.rules, cluster, memory_limit));
-        for url in store.iter().flat_map(|store| store.backlog(source.now_ms).silent_collectors) {
-            source
-                .notice(format!("the collector {url} does not answer, so points that it has not flushed are missing"));
-        }
         let meter = Meter::new(memory_limit);
         let runtime = runtime(meter.clone()).map_err(|cause| Error::Crashed(cause.to_string()))?;
         let (query, read, counted) = (query.to_owned(), source.clone(), meter.clone());

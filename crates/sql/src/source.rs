@@ -11,6 +11,8 @@ use series::{Host, Name};
 use store::{Effort, Store};
 use tokio::runtime::Handle;
 
+use crate::error::external;
+
 /// The names are those at the query's start, so that all its tables agree on them.
 pub(crate) struct Source {
     store: Option<Arc<Store>>,
@@ -54,6 +56,20 @@ impl Source {
 
     pub fn store(&self) -> Result<Arc<Store>> {
         self.store.clone().ok_or_else(|| plan_datafusion_err!("the cluster {} has recorded no metrics", self.cluster))
+    }
+
+    /// The store, for reading points or containers. If it is a view, the user is told which collectors it leaves out.
+    /// Call this on the store's runtime.
+    pub async fn store_for_rows(&self) -> Result<Arc<Store>> {
+        let store = self.store()?;
+        for heartbeat in store.unasked_collectors().await.map_err(external)? {
+            self.notice(format!(
+                "{} has not signed off, so any points that it has not flushed are missing; its last heartbeat was at {}",
+                heartbeat.description(),
+                heartbeat.written_at.format("%F %R UTC")
+            ));
+        }
+        Ok(store)
     }
 
     /// Tells the user, once.

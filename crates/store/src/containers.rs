@@ -12,6 +12,8 @@ const PARALLEL_READS: usize = 8;
 impl Store {
     /// The last report of each container that is within its retention. More than `max_len` are an error.
     pub async fn containers(&self, max_len: usize, now_ms: i64) -> Result<Vec<Container>, Error> {
+        self.require_all_points(series::Step::Raw, series::LAST_TIME_MS)?;
+        let losses = self.recorder().ok().map(|recorder| &recorder.losses);
         // What is flushed meanwhile is in the table by the time that is read.
         let mut reports = self.shared.unflushed_containers()?;
         if let Some(peers) = self.shared.peers.get() {
@@ -21,7 +23,7 @@ impl Store {
         table.refresh().await?;
         let files = table.files()?;
         let reads: Vec<_> =
-            files.iter().map(|file| sound_reports(&self.tables, &self.shared, &table.directory, file)).collect();
+            files.iter().map(|file| sound_reports(&self.tables, losses, &table.directory, file)).collect();
         let mut read = futures::stream::iter(reads).buffered(PARALLEL_READS);
         while let Some(more) = read.try_next().await? {
             reports.extend(more.unwrap_or_default());

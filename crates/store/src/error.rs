@@ -28,6 +28,13 @@ pub enum Error {
     ReadOnly,
     #[error("the collector {url} {cause}")]
     Peer { url: String, cause: String },
+    #[error(
+        "{collector} does not answer ({cause}), and may hold acknowledged points; start it again, \
+         or give them up with `howdah accept {incident}`"
+    )]
+    SilentCollector { collector: String, cause: String, incident: String },
+    #[error("{summary}; that is not recorded in the archive yet: {cause}")]
+    UnrecordedLoss { summary: String, cause: archive::Error },
     #[error("nobody waits for the answer any more")]
     Abandoned,
 }

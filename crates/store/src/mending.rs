@@ -5,14 +5,15 @@ use std::sync::Arc;
 use archive::disk::blocking;
 use archive::{Expect, Storage};
 use bytes::Bytes;
+use chrono::Utc;
 use series::{Bucket, Container, Point};
 use tokio::sync::Mutex;
 
 use crate::files::{Encoded, SeriesFile, salvage, sums};
 use crate::head::Head;
 use crate::layout::{Level, period_of};
-use crate::stages::Shared;
-use crate::table::{DataFile, Directory, Mode};
+use crate::losses::{Loss, Losses};
+use crate::table::{DataFile, Directory};
 use crate::tables::Tables;
 use crate::{Error, Store, wal};
 
@@ -48,6 +49,7 @@ impl Store {
 
     /// Deals with each file that has been found damaged.
     async fn mend(&self) -> Result<(), Error> {
+        let losses = &self.recorder()?.losses;
         let outbox = self.recorder()?.outbox.lock().await.clone();
         let mut tables = self.tables.lock().await;
         let batches = self.shared.read().packed.clone();
@@ -57,7 +59,9 @@ impl Store {
             let mut head = Head::default();
             for path in &batch.sealed.paths {
                 let (_, records, loss) = wal::read(path)?;
-                loss.into_iter().for_each(|loss| self.shared.note_loss(loss));
+                if let Some(loss) = loss {
+                    losses.note(loss, Utc::now())?;
+                }
                 records.into_iter().for_each(|record| drop(head.take_in(record)));
             }
             let (outbox, sealed) = (outbox.clone(), batch.sealed.clone());
@@ -70,8 +74,8 @@ impl Store {
         for file in archived.files().filter(|file| file.is_damaged()) {
             if file.is_local() {
                 tracing::warn!("{} is damaged, and is copied from the archive again", file.place());
-            } else if let Some(loss) = tables.set_aside(file, archived.terms.sealed_before_ms).await? {
-                self.shared.note_loss(loss);
+            } else {
+                tables.set_aside(file, archived.terms.sealed_before_ms, losses).await?;
             }
         }
         tables.forget_picture();
@@ -80,12 +84,12 @@ impl Store {
 }
 
 impl Tables {
-    /// Keeps a copy of a file of the archive, and replaces it by what is sound. Returns what that has cost.
-    async fn set_aside(&mut self, file: &Arc<SeriesFile>, sealed_before_ms: i64) -> Result<Option<String>, Error> {
+    /// Keeps a copy of a file of the archive, records what its damage has cost, and replaces it by what is sound.
+    async fn set_aside(&mut self, file: &Arc<SeriesFile>, sealed_before_ms: i64, losses: &Losses) -> Result<(), Error> {
         let (old, is_raw) = (&file.listed, file.listed.partition("level").is_none());
         let table = if is_raw { &mut self.points } else { &mut self.rollups };
         let Some((bytes, damage)) = keep_if_damaged(&*self.storage, &table.directory.key_of(old)).await? else {
-            return Ok(None);
+            return Ok(());
         };
 
         let period = |file: &DataFile| Level::of(file).map(Level::period).zip(period_of(file));
@@ -95,40 +99,56 @@ impl Tables {
                 |live: &[DataFile]| live.iter().filter(|file| period(file) == period(old)).cloned().collect();
             table.replace(&[], |live| live.contains(old).then(|| of_period(live))).await?;
             tracing::warn!("{damage}; it is built again from the raw points");
-            return Ok(None);
+            return Ok(());
         }
         let (rest, lost) = sound_part(file.clone(), bytes, is_raw).await?;
+        if lost > 0 {
+            record_loss(
+                losses,
+                &table.directory,
+                old,
+                format!("{damage}; {lost} of its rows are lost, {}", file.time_span()),
+            )
+            .await?;
+        } else {
+            tracing::warn!("{damage}; all its rows are saved");
+        }
         // With its weight, so that the roll-ups, which still know the lost points, stay in use.
         let kind = old.name().split('-').next().unwrap_or_default();
         let new = table.directory.upload(DataFile::new(file.weight.path(old.dir(), kind), &rest), rest.bytes).await?;
         table.replace(&[new], |live| live.contains(old).then(|| vec![old.clone()])).await?;
-        Ok(Some(format!("{damage}; {lost} of its rows are lost, {}", file.time_span())))
+        Ok(())
     }
 }
 
 /// The reports in a file of containers. A collector takes a damaged one out of the table, and returns `None`.
+/// A view has no `losses`, and fails instead.
 pub(crate) async fn sound_reports(
     tables: &Mutex<Tables>,
-    shared: &Shared,
+    losses: Option<&Losses>,
     directory: &Directory,
     file: &DataFile,
 ) -> Result<Option<Vec<Container>>, Error> {
     let read = directory.records(file).await.map(Some);
-    if !matches!(read, Err(Error::Damaged { .. })) {
-        return read;
-    }
+    let (Err(Error::Damaged { .. }), Some(losses)) = (&read, losses) else { return read };
     let mut tables = tables.lock().await;
-    if tables.mode == Mode::View {
-        return read;
-    }
     let Some((_, damage)) = keep_if_damaged(&*tables.storage, &directory.key_of(file)).await? else {
         return directory.records(file).await.map(Some);
     };
-    if tables.containers.replace(&[], |live| live.contains(file).then(|| vec![file.clone()])).await? {
-        let hour = file.partition("hour").unwrap_or_default();
-        shared.note_loss(format!("{damage}; its reports of containers are lost, from the hour {hour} UTC"));
-    }
+    let hour = file.partition("hour").unwrap_or_default();
+    let summary = format!("{damage}; its reports of containers are lost, from the hour {hour} UTC");
+    record_loss(losses, directory, file, summary).await?;
+    tables.containers.replace(&[], |live| live.contains(file).then(|| vec![file.clone()])).await?;
     Ok(None)
+}
+
+/// Call this before the damaged file leaves its table. Some commands have only a temporary data directory, and
+/// for them the file is the only lasting evidence.
+async fn record_loss(losses: &Losses, directory: &Directory, file: &DataFile, summary: String) -> Result<(), Error> {
+    // No two files of a table ever share a name, so the name is enough to tell one loss from another.
+    let subject = directory.key_of(file);
+    losses.note(Loss { subject, occurrence: String::new(), summary }, Utc::now())?;
+    losses.record().await
 }
 
 /// Reads a file again, since the damage may have been done on the way. If not, returns it and where its copy is.

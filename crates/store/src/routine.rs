@@ -24,13 +24,14 @@ const UPKEEP_RETRY_INTERVAL: Duration = Duration::from_mins(10);
 const SWEEP_INTERVAL: Duration = Duration::from_hours(1);
 
 impl Store {
-    /// Returns once every point that was acknowledged before the call is committed to the archive.
+    /// Returns once every point that was acknowledged before the call is committed to the archive, and every
+    /// loss that has been noticed is recorded there.
     pub async fn flush(&self) -> Result<(), Error> {
         self.seal_and_pack().await?;
         self.upload().await
     }
 
-    /// Refuses further points and flushes. With nothing to flush it does not need the archive.
+    /// Refuses further points, flushes and signs off. With nothing to flush it does not need the archive.
     pub async fn close(&self) -> Result<(), Error> {
         let Ok(recorder) = self.recorder() else { return Ok(()) };
         recorder.wal.close().await?;
@@ -38,6 +39,7 @@ impl Store {
         if !self.shared.read().packed.is_empty() {
             self.upload().await?;
         }
+        recorder.losses.record().await?;
         self.leave().await;
         Ok(())
     }
@@ -118,7 +120,11 @@ impl Store {
     }
 
     async fn upload(&self) -> Result<(), Error> {
-        self.with_mending(|| async { Box::pin(self.tables.lock().await.upload(&self.shared)).await }).await
+        let losses = &self.recorder()?.losses;
+        let upload = || async { Box::pin(self.tables.lock().await.upload(&self.shared, losses)).await };
+        let uploaded = self.with_mending(upload).await;
+        // Neither waits for the other, since only one of their folders may be closed to us.
+        uploaded.and(losses.record().await)
     }
 
     async fn keep_tending(&self) -> Infallible {
@@ -148,7 +154,14 @@ impl Store {
     async fn round_of_upkeep(&self, tending: Tending, now_ms: i64, sweeps: bool) -> Result<Tended, Error> {
         let _alone = self.tending.lock().await;
         let may_delete = !self.clock.has_leapt_ahead();
-        let upkeep = Upkeep { shared: &self.shared, tables: &self.tables, tending, now_ms, may_delete };
+        let upkeep = Upkeep {
+            shared: &self.shared,
+            tables: &self.tables,
+            losses: &self.recorder()?.losses,
+            tending,
+            now_ms,
+            may_delete,
+        };
         let outcome = self.with_mending(|| Box::pin(upkeep.run(sweeps))).await;
         *self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner) =
             outcome.as_ref().err().map(Error::to_string);

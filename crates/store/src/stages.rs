@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use bytes::Bytes;
 use series::Report;
@@ -28,8 +28,6 @@ pub(crate) struct Shared {
     pub budget: Budget,
     /// By the posts that are under way.
     pub reserved_for_names: AtomicUsize,
-    /// What damage has cost since the start.
-    pub losses: Mutex<Vec<String>>,
     pub digests: Digests,
     pub head_is_full: Notify,
     pub peers: OnceLock<Peers>,
@@ -59,11 +57,6 @@ pub(crate) struct Batch {
 impl Shared {
     pub fn new(budget: Budget) -> Self {
         Self { budget, ..Self::default() }
-    }
-
-    pub fn note_loss(&self, loss: String) {
-        tracing::warn!("{loss}");
-        self.losses.lock().unwrap_or_else(PoisonError::into_inner).push(loss);
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, Stages> {

@@ -6,15 +6,20 @@ use std::time::Duration;
 
 use archive::disk::Lock;
 use archive::{Location, Storage};
+use chrono::Utc;
+use incidents::IncidentLog;
 use serde::{Deserialize, Serialize};
-use series::{Container, Directory, Reports, Retention, RetentionWish, Selection, Series, Step, Treatment};
+use series::{
+    Container, Directory, LAST_TIME_MS, REACH_MS, Reports, Retention, RetentionWish, Selection, Series, Step, Treatment,
+};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::block_in_place;
 
 use crate::files::Effort;
 use crate::head::Head;
+use crate::losses::Losses;
 use crate::outbox::Outbox;
-use crate::peers::Peers;
+use crate::peers::{Peers, Roster};
 use crate::reading::{LatestValues, range};
 use crate::stages::Shared;
 use crate::table::{Mode, Table};
@@ -47,6 +52,16 @@ pub(crate) struct Recorder {
     pub wal: wal::Writer,
     pub outbox: Mutex<Arc<Outbox>>,
     pub data_dir: DataDir,
+    pub losses: Losses,
+    pub roster: Roster,
+}
+
+/// The parts of a cluster's folder in the archive that a store writes to.
+pub struct Cluster {
+    /// The folder of the metric tables.
+    pub tables: Arc<dyn Storage>,
+    /// Where losses and dead collectors are recorded.
+    pub incidents: IncidentLog,
 }
 
 /// A data directory that no other store uses.
@@ -66,7 +81,7 @@ pub struct Backlog {
     pub upkeep_failure: Option<String>,
     /// Other collectors of the archive that do not answer. Their last points wait for their next start.
     pub silent_collectors: Vec<String>,
-    /// What damaged files have cost since the start.
+    /// Losses of points that are not recorded as incidents in the archive yet. Normally none.
     pub losses: Vec<String>,
 }
 
@@ -76,18 +91,21 @@ impl Store {
         Ok(DataDir { _lock: Lock::acquire(data_dir, LOCK, "collect metrics")?, path: data_dir.to_owned() })
     }
 
-    /// Opens the tables in `storage`, creating those that are missing, and replays the WAL.
-    /// The archive remembers what `retention` changes, and the `kms_key` that `storage` uses.
+    /// Opens the tables of `cluster`, creating those that are missing, and replays the WAL.
+    /// The archive remembers what `retention` changes, and the `kms_key` that its storage uses.
     pub async fn open(
         data_dir: DataDir,
-        storage: Arc<dyn Storage>,
+        cluster: Cluster,
         retention: RetentionWish,
         kms_key: Option<String>,
         budget: Budget,
     ) -> Result<Self, Error> {
         let wal_dir = wal_dir(&data_dir.path);
         wal::check_versions(&wal_dir)?;
-        wal::bind(&wal_dir, storage.location())?;
+        let Cluster { tables: storage, incidents } = cluster;
+        let roster = Roster::new(storage.clone(), incidents.clone(), &wal_dir);
+        wal::bind(&wal_dir, storage.location(), || roster.mark_wal_as_new())?;
+        let losses = Losses::open(&wal_dir, incidents, Utc::now())?;
         let wished = |terms: Terms| Terms {
             retention: terms.retention.with(retention),
             kms_key: kms_key.clone().or(terms.kms_key),
@@ -108,15 +126,21 @@ impl Store {
             )?,
             outbox: Mutex::new(Arc::new(Outbox::empty(data_dir.path.join("outbox"))?)),
             data_dir,
+            losses,
+            roster,
         });
         // One at a time, so that a long outage's backlog never has to fit in memory.
         for segment in segments {
             let (sealed, records, loss) = wal::replay(&wal_dir, segment)?;
-            loss.into_iter().for_each(|loss| store.shared.note_loss(loss));
+            if let Some(loss) = loss {
+                store.recorder()?.losses.note(loss, Utc::now())?;
+            }
             records.into_iter().for_each(|record| store.shared.apply(record));
             store.shared.seal(sealed);
             store.pack().await?;
         }
+        // If this fails, the first flush tries again and says why.
+        store.recorder()?.losses.record().await.ok();
         Ok(store)
     }
 
@@ -160,9 +184,9 @@ impl Store {
         Lock::is_held(data_dir, LOCK)
     }
 
-    /// Whether `data_dir` holds points that may be missing from the archive.
+    /// Whether `data_dir` holds points, or the record of a loss, that may be missing from the archive.
     pub fn has_unflushed_points(data_dir: &Path) -> Result<bool, Error> {
-        Ok(!wal::segments(&wal_dir(data_dir))?.is_empty())
+        wal::has_backlog(&wal_dir(data_dir))
     }
 
     /// Its limits.
@@ -207,8 +231,21 @@ impl Store {
         if reports.is_empty() { Ok(()) } else { self.record(Record::Containers(reports)).await }
     }
 
-    /// The selected series that have points, with the points in time order.
+    /// The selected series that have points, with the points in time order. It fails if a collector that may hold
+    /// some of them does not answer.
     pub async fn select(&self, selection: Selection, now_ms: i64) -> Result<Vec<Series>, Error> {
+        let end_ms = selection.time_ms.as_ref().map_or(LAST_TIME_MS, |time_ms| time_ms.end);
+        let step = selection.step;
+        self.require_all_points(step, end_ms)?;
+        let found = self.select_reachable(selection, now_ms).await?;
+        // A collector may have gone silent during the read, and was then left out.
+        self.require_all_points(step, end_ms)?;
+        Ok(found)
+    }
+
+    /// As [`Self::select`], but without the points of collectors that do not answer. It is for monitoring, which
+    /// must go on then.
+    pub async fn select_reachable(&self, selection: Selection, now_ms: i64) -> Result<Vec<Series>, Error> {
         let _turn = self.queries.acquire().await;
         self.read(|| match &selection.time_ms {
             Some(time_ms) => range::select(&self.shared, &selection, time_ms, now_ms),
@@ -220,7 +257,18 @@ impl Store {
     /// The rows at a level as they are now, to be read in parts. What that takes is added to `effort`.
     pub async fn scan(&self, sought: Sought, effort: Arc<Effort>, now_ms: i64) -> Result<Scan, Error> {
         self.mend_if_needed().await?;
-        self.read(|| Scan::new(&self.shared, &sought, effort.clone(), now_ms)).await
+        self.require_all_points(sought.level.step, sought.time_ms.end)?;
+        let scan = self.read(|| Scan::new(&self.shared, &sought, effort.clone(), now_ms)).await?;
+        self.require_all_points(sought.level.step, sought.time_ms.end)?;
+        Ok(scan)
+    }
+
+    /// Fails if a collector that does not answer may hold points that bear on the rows at `step` before `end_ms`.
+    pub fn require_all_points(&self, step: Step, end_ms: i64) -> Result<(), Error> {
+        let Some(peers) = self.shared.peers.get() else { return Ok(()) };
+        // A row covers its whole step, and gaps at its end are filled from the points that follow.
+        let reach_ms = step.ceil(end_ms.clamp(0, LAST_TIME_MS)) + REACH_MS;
+        peers.require_points_before(reach_ms, self.retention())
     }
 
     /// Runs `read`, which blocks, and once more if a collector has gone or moved on meanwhile.
@@ -228,7 +276,7 @@ impl Store {
     async fn read<T>(&self, read: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
         self.with_mending(|| async {
             match block_in_place(&read) {
-                Err(Error::Peer { .. }) => {}
+                Err(Error::Peer { .. } | Error::SilentCollector { .. }) => {}
                 outcome => return outcome,
             }
             self.catch_up().await;
@@ -281,7 +329,7 @@ impl Store {
             unflushed_batches,
             unrolled_hours: upkeep::unrolled_hours(&archived, now_ms),
             upkeep_failure: self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner).clone(),
-            losses: self.shared.losses.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            losses: self.recorder.iter().flat_map(|recorder| recorder.losses.unrecorded()).collect(),
             silent_collectors: self.shared.peers.get().map(Peers::silent_urls).unwrap_or_default(),
         }
     }

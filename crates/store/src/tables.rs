@@ -22,7 +22,7 @@ pub(crate) struct Tables {
     pub rollups: Table,
     pub containers: Table,
     names: CatalogTables,
-    pub mode: Mode,
+    mode: Mode,
     /// The last batch whose commit was begun.
     pub attempted: Option<Marker>,
     /// Set while recent files are copied to local disk.

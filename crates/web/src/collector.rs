@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use ams::{Failure, Kept, Parameters, Query, Rejections, Rules};
 use axum::body::Bytes;
 use chrono::Utc;
-use series::{Directory, Selection, Step};
+use series::{Directory, LAST_TIME_MS, Selection, Step};
 use store::{Level, Store};
 
 use crate::intake::Intake;
@@ -53,13 +53,18 @@ impl Collector {
         Ok(rejections)
     }
 
-    pub(crate) async fn answer(&self, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
+    /// The body of the reply to `GET /metrics`.
+    pub async fn answer(&self, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
         let (query, now_ms) = (Query::parse(parameters, &self.rules)?, Utc::now().timestamp_millis());
         let kept = |step, is_cluster| Kept {
             horizon_ms: self.store.horizon_ms(step, now_ms),
             coarser_until_ms: self.store.coarser_until_ms(Level { is_cluster, step }),
         };
         let plan = self.names(|names| query.plan(names, &self.rules, kept)).await?;
+        if plan.selections().next().is_none() {
+            // A name that is asked for may be known only to a silent collector.
+            self.store.require_all_points(Step::Day, LAST_TIME_MS).map_err(failure)?;
+        }
         let most = self.store.budget().max_points();
         let (mut found, mut max_points) = (Vec::new(), most);
         let refuse = |error| match error {
@@ -89,9 +94,10 @@ impl Collector {
 
 pub(crate) fn failure(error: store::Error) -> Failure {
     match error {
-        store::Error::Busy | store::Error::NoRoom(_) | store::Error::Peer { .. } => {
-            Failure::Other(503, error.to_string())
-        }
+        store::Error::Busy
+        | store::Error::NoRoom(_)
+        | store::Error::Peer { .. }
+        | store::Error::SilentCollector { .. } => Failure::Other(503, error.to_string()),
         store::Error::ReadOnly => Failure::Other(403, error.to_string()),
         other => Failure::Other(500, other.to_string()),
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use sql::{Answer, Limits};
 
 use crate::Site;
+use crate::collector::failure;
 use crate::routes::Routes;
 use crate::spark_api::status_of;
 use crate::timeline::Refusal;
@@ -51,7 +52,8 @@ async fn answer(State(site): State<Arc<Site>>, body: String) -> Result<Json<Answ
         memory: request.memory_limit.map_or(memory, |asked| memory.min(asked)),
     };
     site.sql.run(cluster, store, &request.query, limits).await.map(Json).map_err(|error| match error {
-        sql::Error::Store(_) | sql::Error::Crashed(_) => Failure::Other(500, error.to_string()).into(),
+        sql::Error::Store(cause) => failure(cause).into(),
+        sql::Error::Crashed(_) => Failure::Other(500, error.to_string()).into(),
         _ => Failure::BadRequest(error.to_string()).into(),
     })
 }

@@ -36,11 +36,13 @@ pub(super) fn notes(ServerReport { intake, backlog }: &ServerReport, now_ms: i64
             format!("{} flushes wait for the archive; the server's log says why", backlog.unflushed_batches),
         );
     }
-    backlog.losses.iter().for_each(|loss| note(Level::Warning, loss.clone()));
+    for loss in &backlog.losses {
+        note(Level::Critical, format!("{loss}; the archive does not know of that yet, and the server's log says why"));
+    }
     for url in &backlog.silent_collectors {
         note(
             Level::Warning,
-            format!("the collector {url} does not answer; points that it has not flushed wait for its next start"),
+            format!("the collector {url} does not answer; queries fail until it is back or its incident is accepted"),
         );
     }
     if let Some(cause) = &backlog.upkeep_failure {

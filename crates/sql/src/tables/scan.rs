@@ -57,10 +57,11 @@ impl SeriesScan {
             },
             max_recent_points: source.memory_limit / size_of::<Point>() / 4,
         };
-        let store = source.store()?;
-        let opening =
-            table.source.io.spawn(async move { store.scan(sought, source.effort.clone(), source.now_ms).await });
-        let scan = opening.await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?.map_err(external)?;
+        let opening = table.source.io.spawn(async move {
+            let store = source.store_for_rows().await?;
+            store.scan(sought, source.effort.clone(), source.now_ms).await.map_err(external)
+        });
+        let scan = opening.await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))??;
         let partitions = scan.parts().clamp(1, max_partitions);
         let properties = PlanProperties::new(
             EquivalenceProperties::new(columns::schema(&columns)),

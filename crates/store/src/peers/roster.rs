@@ -1,79 +1,129 @@
-//! Heartbeats in the archive, through which collectors find each other.
+//! The heartbeats of a cluster's collectors, and the incidents of those that have died.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use archive::{Expect, Storage};
+use archive::{Expect, Storage, note};
+use chrono::{DateTime, Utc};
+use incidents::{IncidentLog, Kind};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
+use super::heartbeat::{self, Heartbeat, Member, heartbeats};
 use crate::Error;
+use crate::losses::{Loss, Losses};
 
-const DIR: &str = "collectors";
-const FORMAT_VERSION: u32 = 1;
-/// Whether a collector lives is found by asking it. A heartbeat only says that it is worth asking.
-pub(super) const BEAT_INTERVAL: Duration = Duration::from_mins(10);
-/// Half an hour after the beat that was due.
-const FORGOTTEN_AFTER: Duration = Duration::from_mins(40);
-const DELETED_AFTER: Duration = Duration::from_hours(24);
+/// Says which heartbeat stands for this WAL. A directory that an older howdah has used lacks it.
+const WAL_NOTE: &str = "collector.json";
 
-/// How to reach a collector.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Member {
-    /// What sinks call it.
-    pub name: String,
-    /// A scheme, a host and a port.
-    pub url: String,
-    /// New at each start. It admits to points on their way to the archive, which its readers may see anyway.
-    pub token: String,
+#[derive(Serialize, Deserialize)]
+struct WalNote {
+    /// `None` in a new directory, until its collector has started.
+    heartbeat: Option<String>,
 }
 
-pub(super) struct Roster {
+/// The roster as one data directory sees it.
+#[derive(Clone)]
+pub(crate) struct Roster {
     storage: Arc<dyn Storage>,
-    pub own: Member,
-    pub own_key: String,
-}
-
-/// A heartbeat that was read.
-pub(super) struct Beat {
-    pub member: Member,
-    pub is_stale: bool,
+    incidents: IncidentLog,
+    wal_note: PathBuf,
 }
 
 impl Roster {
-    /// The key goes with the WAL, so a restart takes the place of the run before.
-    pub fn new(storage: Arc<dyn Storage>, own: Member, data_dir: &Path) -> Self {
+    pub fn new(storage: Arc<dyn Storage>, incidents: IncidentLog, wal_dir: &Path) -> Self {
+        Self { storage, incidents, wal_note: wal_dir.join(WAL_NOTE) }
+    }
+
+    /// Notes that the WAL is new or was last used for another archive, so that no heartbeat here stands for it.
+    pub fn mark_wal_as_new(&self) -> Result<(), Error> {
+        Ok(note::write(&self.wal_note, &WalNote { heartbeat: None })?)
+    }
+
+    /// Writes a collector's first heartbeat and returns its key. The key follows from the name and the data
+    /// directory, so a restart takes the place of the run before.
+    pub(super) async fn sign_on(
+        &self,
+        own: &Member,
+        data_dir: &Path,
+        losses: &Losses,
+        now: DateTime<Utc>,
+    ) -> Result<String, Error> {
         let id = crc_fast::crc64_nvme(format!("{}:{}", own.name, data_dir.display()).as_bytes());
-        Self { storage, own, own_key: format!("{DIR}/{id:016x}.json") }
-    }
-
-    pub async fn beat(&self) -> Result<(), Error> {
-        let json = json!({ "format": FORMAT_VERSION, "collector": self.own }).to_string();
-        Ok(self.storage.put(&self.own_key, Expect::Anything, json.into()).await.map(drop)?)
-    }
-
-    pub async fn sign_off(&self) -> Result<(), Error> {
-        Ok(self.storage.delete(&self.own_key).await?)
-    }
-
-    /// By key. One that cannot be understood may hide points, so it counts as a collector with no address.
-    pub async fn others(&self) -> Result<BTreeMap<String, Beat>, Error> {
-        let mut others = BTreeMap::new();
-        for object in self.storage.list(DIR, "").await?.into_iter().filter(|object| object.key != self.own_key) {
-            let age = object.modified.elapsed().unwrap_or_default();
-            if age > DELETED_AFTER {
-                self.storage.delete(&object.key).await.ok();
-                continue;
-            }
-            let Some((_, bytes)) = self.storage.get(&object.key).await? else { continue };
-            let json = serde_json::from_slice::<Value>(&bytes).ok().filter(|json| json["format"] == FORMAT_VERSION);
-            let member = json.and_then(|mut json| serde_json::from_value(json["collector"].take()).ok());
-            let url = format!("of the damaged or newer heartbeat {}", object.key);
-            let member = member.unwrap_or(Member { name: String::new(), url, token: String::new() });
-            others.insert(object.key, Beat { member, is_stale: age > FORGOTTEN_AFTER });
+        let key = format!("{}/{id:016x}.json", heartbeat::DIR);
+        let wal_note = note::take_over::<WalNote>(&self.wal_note)?;
+        let is_wal_new = wal_note.as_ref().is_some_and(|note| note.heartbeat.is_none());
+        if is_wal_new && let Some(last_run) = self.heartbeats().await?.iter().find(|beat| beat.key == key) {
+            let summary = format!(
+                "{} did not stop cleanly, and came back without its WAL in {}; any points that it had not flushed are lost",
+                last_run.description(),
+                data_dir.display()
+            );
+            losses.note(Loss { subject: key.clone(), occurrence: last_run.occurrence(), summary }, now)?;
+            losses.record().await?;
         }
-        Ok(others)
+        let last_key = wal_note.and_then(|note| note.heartbeat);
+        if last_key.is_none() {
+            self.bind_wal_to(&key)?;
+        }
+        self.beat(&key, own).await?;
+        // The host has another name now, and its new heartbeat stands for the same WAL.
+        if let Some(last_key) = last_key.filter(|last_key| *last_key != key) {
+            self.storage.delete(&last_key).await?;
+            self.bind_wal_to(&key)?;
+        }
+        Ok(key)
+    }
+
+    pub(super) async fn beat(&self, key: &str, own: &Member) -> Result<(), Error> {
+        self.storage.put(key, Expect::Anything, heartbeat::encode(own).into()).await?;
+        Ok(())
+    }
+
+    /// Deletes the heartbeat that stands for this WAL, whichever process wrote it. Call it once the WAL is empty.
+    pub(super) async fn sign_off(&self) -> Result<(), Error> {
+        if let Some(key) = note::take_over::<WalNote>(&self.wal_note)?.and_then(|note| note.heartbeat) {
+            self.storage.delete(&key).await?;
+            self.resolve_deaths(|_| false).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn heartbeats(&self) -> Result<Vec<Heartbeat>, Error> {
+        heartbeats(&*self.storage).await
+    }
+
+    /// Takes a collector off the roster if the operator has accepted its death, and returns whether it did.
+    pub(super) async fn drop_if_accepted(&self, heartbeat: &Heartbeat) -> Result<bool, Error> {
+        let is_accepted = self.incidents.is_accepted(&heartbeat.death_id()).await?;
+        if is_accepted {
+            // The acceptance stays in the archive, so a role that may not delete only has to ask again.
+            self.storage.delete(&heartbeat.key).await.ok();
+        }
+        Ok(is_accepted)
+    }
+
+    pub(super) async fn record_death(&self, heartbeat: &Heartbeat, now: DateTime<Utc>) -> Result<(), Error> {
+        Ok(self.incidents.record(&heartbeat.death(now)).await?)
+    }
+
+    /// Resolves the incidents of the collectors that have signed off, have written a newer heartbeat, or answer.
+    pub(super) async fn resolve_deaths(&self, answers: impl Fn(&Heartbeat) -> bool) -> Result<(), Error> {
+        let mut deaths = self.incidents.open_incidents().await?;
+        deaths.retain(|incident| incident.kind == Kind::DeadCollector);
+        if deaths.is_empty() {
+            return Ok(());
+        }
+        // They are read second, so that no incident is about a heartbeat that is newer than this list.
+        let heartbeats = self.heartbeats().await?;
+        for death in deaths {
+            if heartbeats.iter().find(|heartbeat| heartbeat.death_id() == death.id).is_none_or(&answers) {
+                self.incidents.resolve(&death.id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn bind_wal_to(&self, key: &str) -> Result<(), Error> {
+        Ok(note::write(&self.wal_note, &WalNote { heartbeat: Some(key.to_owned()) })?)
     }
 }

@@ -16,12 +16,12 @@ fn is_of_log(path: &Path) -> bool {
     path.ends_with("_delta_log") || path.ends_with("_log_copies")
 }
 
-fn parquet_in(dir: &Path) -> Vec<PathBuf> {
+pub(super) fn parquet_in(dir: &Path) -> Vec<PathBuf> {
     let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| !is_of_log(path));
     paths.flat_map(|path| if path.is_dir() { parquet_in(&path) } else { vec![path] }).collect()
 }
 
-fn flip(file: &Path, at: usize) {
+pub(super) fn flip(file: &Path, at: usize) {
     let mut bytes = std::fs::read(file).unwrap();
     bytes[at] ^= 0x10;
     std::fs::write(file, bytes).unwrap();
@@ -54,7 +54,7 @@ async fn a_flipped_byte_costs_its_row_group_and_a_cut_its_file_and_both_are_name
     let left = points(&store, "a", "h", 0..DAY_MS).await;
     assert!(!left.is_empty() && left.len() < LONG as usize && ramp(LONG).ends_with(&left));
     assert_eq!(points(&store, "z", "h", 0..DAY_MS).await, ramp(LONG));
-    let losses = store.backlog(0).losses.join("\n");
+    let losses = rig.losses().await.join("\n");
     assert!(losses.contains(&format!("{} of its rows", LONG as usize - left.len())), "{losses}");
     assert!(losses.contains("1 of its rows are lost, from 1970-01-01 01:00:00"), "{losses}");
     assert_eq!(parquet_in(&rig.data("archive/damaged")).len(), 2);
@@ -75,7 +75,7 @@ async fn a_missing_file_is_an_error_until_an_empty_one_gives_up_its_rows() {
     assert!(refusal.to_string().contains("put an empty file there"), "{refusal}");
     std::fs::write(file, "").unwrap();
     assert_eq!(points(&store, "m", "h", 0..DAY_MS).await, [(HOUR_MS, 2.0)]);
-    assert!(store.backlog(0).losses[0].contains("1 of its rows are lost"));
+    assert!(rig.losses().await[0].contains("1 of its rows are lost"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -106,7 +106,7 @@ async fn a_damaged_file_of_containers_costs_its_own_reports_whether_a_query_or_a
         for reader in [&store, &viewer] {
             assert_eq!(reader.containers(9, 0).await.unwrap(), [report("kept")]);
         }
-        let [loss] = &store.backlog(0).losses[..] else { panic!("not one loss") };
+        let [loss] = &rig.losses().await[..] else { panic!("not one loss") };
         assert!(loss.contains("from the hour 1970-01-01T00 UTC"), "{loss}");
         assert_eq!(parquet_in(&rig.data("archive/damaged")).len(), 1);
     }
@@ -142,7 +142,7 @@ async fn damage_to_what_is_derived_or_still_in_the_wal_costs_nothing() {
         let store = rig.open(table).await;
         assert_eq!(answers(&store).await, expected, "{table}");
         store.tend(Tending::Everything, 2 * DAY_MS).await.unwrap();
-        assert_eq!((answers(&store).await, store.backlog(0).losses), (expected.clone(), Vec::new()), "{table}");
+        assert_eq!((answers(&store).await, rig.losses().await), (expected.clone(), Vec::new()), "{table}");
     }
 }
 

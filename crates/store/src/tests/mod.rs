@@ -1,4 +1,5 @@
 mod damage;
+mod losses;
 mod upkeep;
 
 use std::collections::BTreeMap;
@@ -8,12 +9,13 @@ use std::sync::Arc;
 
 use archive::faults::{Fault, Faulty};
 use archive::{Access, Location, Storage};
+use incidents::IncidentLog;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use series::{Details, Directory, HasUuid, Metric, Point, Report, RetentionWish, Selection, Series};
 use tempfile::TempDir;
 
-use crate::{Budget, Error, Store};
+use crate::{Budget, Cluster, Error, Store};
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
@@ -29,12 +31,14 @@ pub(crate) fn report(name: &str, host: &str, points: &[(i64, f64)]) -> Report {
 struct Rig {
     dir: TempDir,
     archive: Arc<Faulty>,
+    incidents: Arc<Faulty>,
 }
 
 impl Rig {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        Self { archive: Arc::new(Faulty::new(local(&dir.path().join("archive")))), dir }
+        let faulty = |name| Arc::new(Faulty::new(local(&dir.path().join(name))));
+        Self { archive: faulty("archive"), incidents: faulty("incidents"), dir }
     }
 
     fn data(&self, node: &str) -> PathBuf {
@@ -47,7 +51,14 @@ impl Rig {
     }
 
     async fn open_on(&self, node: &str, archive: Arc<dyn Storage>) -> Result<Store, Error> {
-        Store::open(Store::lock(&self.data(node))?, archive, RetentionWish::default(), None, Budget::default()).await
+        let cluster = Cluster { tables: archive, incidents: IncidentLog::new(self.incidents.clone()) };
+        Store::open(Store::lock(&self.data(node))?, cluster, RetentionWish::default(), None, Budget::default()).await
+    }
+
+    /// The summaries of the open incidents.
+    async fn losses(&self) -> Vec<String> {
+        let incidents = IncidentLog::new(self.incidents.clone()).open_incidents().await.unwrap();
+        incidents.into_iter().map(|incident| incident.summary).collect()
     }
 
     /// The rows that an outside reader of the table sees, repeats included.
@@ -213,13 +224,42 @@ async fn unflushed_points_never_go_to_another_archive() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_table_of_a_newer_format_is_refused() {
+async fn a_table_of_an_older_format_opens_and_one_of_a_newer_or_unknown_format_is_refused() {
+    for (format, refusal) in [("0", None), ("2", Some("from a newer howdah")), ("x", Some("not one of howdah's"))] {
+        let rig = Rig::new();
+        let store = rig.open("node").await;
+        store.append(vec![report("m", "h", &[(1, 1.0)])]).await.unwrap();
+        store.flush().await.unwrap();
+        drop(store);
+        let first_commit = rig.data("archive/points/_delta_log/00000000000000000000.json");
+        std::fs::remove_dir_all(rig.data("archive/points/_log_copies")).unwrap();
+        let text = std::fs::read_to_string(&first_commit).unwrap();
+        let edited = text.replace(r#""howdah.format":"1""#, &format!(r#""howdah.format":"{format}""#));
+        assert_ne!(edited, text);
+        std::fs::write(first_commit, edited).unwrap();
+
+        let opened = rig.open_on("node", rig.archive.clone()).await;
+        if let Some(refusal) = refusal {
+            assert!(opened.is_err_and(|error| error.to_string().contains(refusal)), "{format}");
+            assert!(!rig.data("archive/points/_log_copies").exists());
+        } else {
+            assert_eq!(points(&opened.unwrap(), "m", "h", 0..DAY_MS).await, [(1, 1.0)]);
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_column_that_has_bounds_in_the_log_has_a_count_of_nulls() {
     let rig = Rig::new();
-    drop(rig.open("node").await);
-    let first_commit = rig.data("archive/points/_delta_log/00000000000000000000.json");
-    std::fs::remove_dir_all(rig.data("archive/points/_log_copies")).unwrap();
-    let text = std::fs::read_to_string(&first_commit).unwrap();
-    std::fs::write(first_commit, text.replace(r#""howdah.format":"1""#, r#""howdah.format":"2""#)).unwrap();
-    assert!(matches!(rig.open_on("node", rig.archive.clone()).await, Err(Error::NewerFormat { .. })));
-    assert!(!rig.data("archive/points/_log_copies").exists());
+    let store = rig.open("node").await;
+    store.append(vec![report("m", "h", &[(1, 1.0)])]).await.unwrap();
+    store.flush().await.unwrap();
+    store.tend(crate::Tending::Everything, 2 * DAY_MS).await.unwrap();
+    let archived = store.shared.read().archived.clone();
+    assert!(archived.files().count() > 2);
+    for file in archived.files() {
+        let stats: serde_json::Value = serde_json::from_str(file.listed.stats.as_ref().unwrap()).unwrap();
+        let columns = stats["minValues"].as_object().unwrap().keys();
+        assert_eq!(stats["nullCount"], columns.map(|column| (column.clone(), 0)).collect::<serde_json::Value>());
+    }
 }

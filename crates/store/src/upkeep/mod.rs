@@ -17,6 +17,7 @@ use tokio::sync::Mutex;
 use crate::Error;
 use crate::holdings::Archived;
 use crate::layout::{FLUSHED, Level};
+use crate::losses::Losses;
 use crate::stages::Shared;
 use crate::tables::Tables;
 
@@ -51,6 +52,7 @@ pub struct Tended {
 pub(crate) struct Upkeep<'a> {
     pub shared: &'a Arc<Shared>,
     pub tables: &'a Mutex<Tables>,
+    pub losses: &'a Losses,
     pub tending: Tending,
     pub now_ms: i64,
     /// False while the clock is in doubt.

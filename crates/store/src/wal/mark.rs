@@ -12,6 +12,8 @@ use archive::disk;
 
 use super::format::checksum;
 
+pub(super) const EXTENSION: &str = "mark";
+
 pub(super) struct Mark(File);
 
 impl Mark {
@@ -33,5 +35,5 @@ impl Mark {
 }
 
 pub(super) fn path_of(segment: &Path) -> PathBuf {
-    segment.with_extension("mark")
+    segment.with_extension(EXTENSION)
 }

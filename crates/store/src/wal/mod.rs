@@ -5,8 +5,10 @@ mod mark;
 mod room;
 mod writer;
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use archive::disk::{self, Existing};
 use archive::{Location, note};
@@ -18,6 +20,7 @@ use series::{Container, Reports};
 pub(crate) use writer::{Applier, Writer};
 
 use crate::Error;
+use crate::losses::{Loss, Losses};
 
 const EXTENSION: &str = "wal";
 /// Says which archive the segments belong in.
@@ -64,30 +67,49 @@ fn remove(segment: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-/// The numbers of the segments in `dir`, in order.
-pub(crate) fn segments(dir: &Path) -> Result<Vec<u64>, Error> {
-    let entries = match dir.read_dir() {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        listed => {
-            listed.and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(|cause| failed("list", dir, &cause))?
-        }
-    };
-    let number = |name: &str| name.strip_suffix(EXTENSION)?.strip_suffix('.')?.parse().ok();
-    let mut numbers: Vec<u64> = entries.iter().filter_map(|entry| number(entry.file_name().to_str()?)).collect();
-    numbers.sort_unstable();
-    Ok(numbers)
+/// The files in `dir`, in order. A directory that does not exist has none.
+pub(crate) fn paths_in(dir: &Path) -> Result<Vec<PathBuf>, Error> {
+    let listed = dir.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = unless_missing(listed).map_err(|cause| failed("list", dir, &cause))?;
+    paths.sort_unstable();
+    Ok(paths)
 }
 
-/// Ties the WAL to an archive, so that a change of settings cannot mix two clusters.
-pub(crate) fn bind(dir: &Path, archive: &Location) -> Result<(), Error> {
-    let (note, archive) = (dir.join(ARCHIVE_NOTE), archive.to_string());
-    match note::take_over::<String>(&note)? {
-        Some(bound) if bound == archive => Ok(()),
-        Some(bound) if !segments(dir)?.is_empty() => {
-            Err(Error::OtherArchive { wal_dir: dir.to_owned(), note, archive: bound })
-        }
-        _ => Ok(note::write(&note, &archive)?),
+/// The numbers of the segments in `dir`, in order. A segment's mark is removed first, so a mark that stands alone
+/// counts as a segment whose file is lost.
+pub(crate) fn segments(dir: &Path) -> Result<Vec<u64>, Error> {
+    let number = |path: &PathBuf| {
+        let is_of_segment = path.extension().is_some_and(|found| found == EXTENSION || found == mark::EXTENSION);
+        path.file_stem().filter(|_| is_of_segment)?.to_str()?.parse().ok()
+    };
+    let numbers: BTreeSet<u64> = paths_in(dir)?.iter().filter_map(number).collect();
+    Ok(numbers.into_iter().collect())
+}
+
+/// Whether `dir` holds points, or a loss of points, that the archive may lack.
+pub(crate) fn has_backlog(dir: &Path) -> Result<bool, Error> {
+    Ok(!segments(dir)?.is_empty() || Losses::are_waiting_in(dir)?)
+}
+
+/// Ties the WAL to an archive, so that a change of settings cannot mix two clusters. If the WAL is new to that
+/// archive, `on_first_use` runs first.
+pub(crate) fn bind(
+    dir: &Path,
+    archive: &Location,
+    on_first_use: impl FnOnce() -> Result<(), Error>,
+) -> Result<(), Error> {
+    let note = dir.join(ARCHIVE_NOTE);
+    let archive = archive.to_string();
+    let has_note = note.exists();
+    match (note::take_over::<String>(&note)?, has_backlog(dir)?) {
+        (Some(bound), _) if bound == archive => return Ok(()),
+        (Some(bound), true) => return Err(Error::OtherArchive { wal_dir: dir.to_owned(), note, archive: bound }),
+        (None, true) => {}
+        // The note is damaged, and the directory is not new.
+        (None, false) if has_note => {}
+        (_, false) => on_first_use()?,
     }
+    Ok(note::write(&note, &archive)?)
 }
 
 /// Fails if any segment is of a newer version, before anything is changed.
@@ -96,7 +118,7 @@ pub(crate) fn check_versions(dir: &Path) -> Result<(), Error> {
         let mut header = Vec::new();
         let read =
             std::fs::File::open(&path).and_then(|file| file.take(format::HEADER_LEN as u64).read_to_end(&mut header));
-        read.map_err(|cause| failed("read", &path, &cause))?;
+        unless_missing(read).map_err(|cause| failed("read", &path, &cause))?;
         if let Some((version, _)) = format::read(&header).header.filter(|(version, _)| *version > format::VERSION) {
             return Err(Error::NewerFormat { place: path.display().to_string(), found: version.to_string() });
         }
@@ -105,15 +127,15 @@ pub(crate) fn check_versions(dir: &Path) -> Result<(), Error> {
 }
 
 /// Reads a segment that an earlier process left, and says what is lost of it.
-pub(crate) fn replay(dir: &Path, segment: u64) -> Result<(Sealed, Vec<Record>, Option<String>), Error> {
+pub(crate) fn replay(dir: &Path, segment: u64) -> Result<(Sealed, Vec<Record>, Option<Loss>), Error> {
     let path = segment_path(dir, segment);
     let (writer, records, loss) = read(&path)?;
     Ok((Sealed { marker: Marker { writer, segment }, paths: vec![path], is_replayed: true }, records, loss))
 }
 
 /// A segment's writer, its records, and what is lost of it. A damaged one is copied aside, and the rest of it used.
-pub(crate) fn read(path: &Path) -> Result<(u128, Vec<Record>, Option<String>), Error> {
-    let bytes = std::fs::read(path).map_err(|cause| failed("read", path, &cause))?;
+pub(crate) fn read(path: &Path) -> Result<(u128, Vec<Record>, Option<Loss>), Error> {
+    let bytes = unless_missing(std::fs::read(path)).map_err(|cause| failed("read", path, &cause))?;
     let mut contents = format::read(&bytes);
     contents.require(Mark::read(path));
     let format::Contents { header, records, damaged_len, damaged_at, cut_len, .. } = contents;
@@ -133,10 +155,20 @@ pub(crate) fn read(path: &Path) -> Result<(u128, Vec<Record>, Option<String>), E
     let aside = path.with_extension(format!("{writer:x}.damaged"));
     disk::publish_bytes(&aside, &bytes, Existing::Replace).map_err(|cause| failed("write", &aside, &cause))?;
     let (from, to) = (after(damaged_at.start), time_of(records.get(damaged_at.end), "its end"));
-    let (path, aside) = (path.display(), aside.display());
-    let loss =
-        format!("{path} is damaged, and kept as {aside}; {damaged_len} bytes of posts are lost, from {from} to {to}");
-    Ok((writer, records, Some(loss)))
+    let subject = format!("{} of {}", path.display(), gethostname::gethostname().display());
+    let summary = format!(
+        "{subject} is damaged, and kept as {}; {damaged_len} bytes of posts are lost, from {from} to {to}",
+        aside.display()
+    );
+    // Numbers are used again once the WAL is empty, so the files' times tell this segment from its namesakes.
+    let times = [path, &mark::path_of(path)].map(|path| path.metadata().and_then(|found| found.modified()).ok());
+    let nanoseconds = times.map(|time| Some(time?.duration_since(UNIX_EPOCH).ok()?.as_nanos()));
+    let occurrence = format!("{nanoseconds:?} {damaged_len}");
+    Ok((writer, records, Some(Loss { subject, occurrence, summary })))
+}
+
+fn unless_missing<T: Default>(outcome: io::Result<T>) -> io::Result<T> {
+    outcome.or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(T::default()) } else { Err(cause) })
 }
 
 /// That of its newest point.
