@@ -62,8 +62,10 @@ installation_may_pass() {
 }
 
 # howdah waits for a busy S3 by itself, but only for five minutes, and not for the network or the role's credentials.
+# Its last error counts, apart from that of a restart by systemd which this script then stopped.
 start_may_pass() {
-    grep '^howdah: ' | tail -n 1 | grep --quiet --extended-regexp 'S3 does not answer|S3 is busy or failing|AWS credentials'
+    grep '^howdah: ' | grep --invert-match 'stopped before the start' | tail -n 1 |
+        grep --quiet --extended-regexp 'S3 does not answer|S3 is busy or failing|AWS credentials'
 }
 
 # The first argument is the package's address, and the others are the settings.

@@ -49,12 +49,13 @@ fn every_writer_refuses_a_store_whose_conditions_do_not_work() -> Result<()> {
     let accepted = Treatment::Answer(200, String::new());
     let refused = Treatment::s3_error(412, "PreconditionFailed");
     let unknown = Treatment::s3_error(501, "NotImplemented");
+    let invalid = Treatment::s3_error(400, "InvalidArgument");
     for (name, treatment, fault) in [
         ("if-none-match", &accepted, "ignores If-None-Match"),
         ("if-match", &accepted, "ignores If-Match"),
         ("if-none-match", &refused, "refuses If-None-Match"),
         ("if-match", &refused, "refuses If-Match"),
-        ("if-none-match", &unknown, "refuses If-None-Match"),
+        ("if-none-match", &invalid, "refuses If-None-Match"),
         ("if-match", &unknown, "does not implement If-Match"),
     ] {
         let treatment = treatment.clone();
@@ -78,6 +79,13 @@ fn every_writer_refuses_a_store_whose_conditions_do_not_work() -> Result<()> {
         assert_eq!(rig.bucket.keys("")?, keys_before, "{fault}");
     }
     Ok(())
+}
+
+#[test]
+fn a_wrong_kms_key_is_not_blamed_on_conditional_writes() -> Result<()> {
+    let mut rig = Rig::start()?;
+    rig.logs.flush("app", b"log")?;
+    assert_fails(&rig.howdah, &format!("push {} --kms-key missing", rig.ends), &["S3 answered", "--kms-key"])
 }
 
 #[test]

@@ -154,10 +154,12 @@ impl S3Storage {
             Ok(version) => Ok(Some(version)),
             Err(Failure::Reply { status: 304 | 412, .. }) => Ok(None),
             Err(Failure::Reply { status: 409, .. }) => Err(Setback::Race),
-            Err(failure) if failure.is_unsupported() => Err(Setback::Unfit(match condition {
-                Condition::IfMatch(_) => "does not implement If-Match",
-                Condition::IfNoneMatch | Condition::None => "does not implement If-None-Match",
-            })),
+            Err(failure) if failure.is_unsupported() || failure.is_malformed() => {
+                Err(Setback::Unfit(match condition {
+                    Condition::IfMatch(_) => "does not implement If-Match",
+                    Condition::IfNoneMatch | Condition::None => "does not implement If-None-Match",
+                }))
+            }
             Err(failure) => Err(self.failed("write in", "")(failure).into()),
         }
     }

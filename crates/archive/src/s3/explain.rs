@@ -89,6 +89,11 @@ impl Failure {
         matches!(self, Self::Reply { status, code, .. } if *status == 501 || code == "NotImplemented")
     }
 
+    /// Whether the store objects to something in the request itself.
+    pub fn is_malformed(&self) -> bool {
+        matches!(self, Self::Reply { status: 400, .. }) && !self.is_passing() && !self.may_be_stale_credentials()
+    }
+
     /// Whether the store refuses the parts of an upload when it is completed.
     pub fn is_for_the_parts(&self) -> bool {
         matches!(self, Self::Reply { code, .. } if code == "InvalidPart")

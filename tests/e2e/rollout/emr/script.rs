@@ -51,7 +51,7 @@ fn a_passing_fault_is_waited_out_for_twenty_minutes() -> Result<()> {
         (RPM, "error: can't create transaction lock on /var/lib/rpm/.rpm.lock (Resource temporarily unavailable)"),
         (DPKG, "dpkg: error: dpkg frontend lock was locked by another process with pid 7"),
         (START, "howdah: cannot list s3://b/c: S3 is busy or failing: it answered 503 SlowDown"),
-        (START, "howdah: cannot list s3://b/c: no AWS credentials were found"),
+        (START, "howdah: cannot list s3://b/c: no AWS credentials were found\nhowdah: stopped before the start"),
     ] {
         let (outcome, calls) = run(commands, fault, 10)?;
         assert!(outcome.code == Some(0) && calls == 11, "{fault}: {outcome:?}");
