@@ -23,6 +23,7 @@ pub async fn run(common: &Common, push: &Push) -> anyhow::Result<ExitCode> {
     let route = Route { origin: Origin::Directory(push.source.clone()), destination: push.destination.clone() };
     let mut mirror = fleet.open(route, &common.access()?)?;
     let checked = async {
+        let _patience = archive::Patience::begin();
         mirror.check_destination().await?;
         if push.once { Ok(()) } else { mirror.check_source().await }
     };

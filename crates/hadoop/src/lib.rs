@@ -1,7 +1,7 @@
 //! Hadoop's configuration, and an HDFS reader that sees the whole of an open file.
 //!
 //! A NameNode does not know how long a file is while it is being written. Only the DataNodes of
-//! its last block do, so [`Hdfs::open`] asks them, as Hadoop's Java client does.
+//! its last block do, so [`Hdfs::open_listed`] asks them, as Hadoop's Java client does.
 
 mod config;
 mod error;

@@ -21,13 +21,7 @@ impl Backlog {
     /// Forgets the logs that are neither in the new listing nor under way.
     pub fn begin_cycle(&mut self, current: &HashSet<&str>) {
         self.warnings = 0;
-        self.by_path.retain(|path, behind| {
-            let is_current = current.contains(path.as_str());
-            if !is_current && behind.bytes > 0 {
-                tracing::warn!("{path} left its source with at least {} bytes not shipped", behind.bytes);
-            }
-            is_current
-        });
+        self.by_path.retain(|path, _| current.contains(path.as_str()));
     }
 
     pub fn queue(&mut self, path: &str, bytes: u64, now: SystemTime) {

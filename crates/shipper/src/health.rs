@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use incidents::Incident;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Slowdown;
@@ -35,6 +36,15 @@ pub struct Health {
     pub behind: Vec<Behind>,
     /// Oddities of the source, such as a missing part of a rolling log.
     pub notices: Vec<String>,
+    /// Losses that the archive has no record of yet, and that nobody has accepted.
+    #[serde(default)]
+    pub losses: Vec<Incident>,
+    /// How many `--logs` files the limit on open files leaves no room for. They may lose their last lines.
+    #[serde(default)]
+    pub unheld_files: usize,
+    /// How many event logs were in progress at the last listing. `None` unless the whole source was listed.
+    #[serde(default)]
+    pub live_logs: Option<usize>,
 }
 
 /// The state of a mirror as a whole.
@@ -83,9 +93,21 @@ pub enum Reason {
 }
 
 impl Health {
-    /// Whether all that the source held at the last listing is archived.
+    /// Whether all that the source held at the last listing is archived, and no loss is left untold.
     pub fn is_complete(&self) -> bool {
-        self.behind_count == 0 && matches!(self.condition, Condition::Shipping | Condition::Empty | Condition::Missing)
+        self.behind_count == 0
+            && self.losses.is_empty()
+            && matches!(self.condition, Condition::Shipping | Condition::Empty | Condition::Missing)
+    }
+
+    /// The sentence about [`Self::unheld_files`], if there are any.
+    pub(crate) fn unheld_notice(count: usize) -> Option<String> {
+        (count > 0).then(|| {
+            format!(
+                "the limit on open files leaves no room for {count} of the logs, so their last lines may be lost; \
+                 raise LimitNOFILE in the agent's unit, or `ulimit -Hn`"
+            )
+        })
     }
 
     /// The age of the oldest byte that may be missing from the archive.

@@ -1,4 +1,5 @@
-//! A mirror's SQLite file: an audit trail of transfers, and a cache of what the destination holds.
+//! A mirror's SQLite file: an audit trail of transfers, a cache of what the destination holds, and the record of
+//! what is not shipped or was lost.
 //!
 //! Nothing in it is needed to ship correctly, so a failure to write it is logged and shipping goes on.
 
@@ -11,6 +12,7 @@ use std::time::{Duration, SystemTime};
 use archive::disk::{self, Lock};
 use archive::{Error, ErrorKind, Version};
 use chrono::{DateTime, Utc};
+use incidents::{Incident, Kind};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
 use serde::Serialize;
 
@@ -18,15 +20,18 @@ use crate::fingerprint::Fingerprint;
 use crate::health::Health;
 use crate::records::Known;
 use crate::source::{FileId, Stamp};
+use crate::unshipped::{FileKey, Hold, Pending};
 
-const FORMAT_VERSION: i64 = 1;
-/// The version once more, so that a flipped bit does not pass for a newer one.
-const APPLICATION_ID: i64 = 0x4857_0000 + FORMAT_VERSION;
+const FORMAT_VERSION: i64 = 2;
+/// The application id is this plus the version, so that a flipped bit does not pass for a newer one.
+const APPLICATION_ID_BASE: i64 = 0x4857_0000;
 const DIR: &str = "ledger";
 const REQUEST_EXTENSION: &str = "ship-now";
 /// About 150 MB.
 const KEPT_TRANSFERS: i64 = 1_000_000;
-const SCHEMA: &str = "
+/// The tables that each version of the format adds to the one before.
+const SCHEMAS: [&str; FORMAT_VERSION as usize] = [SCHEMA_1, SCHEMA_2];
+const SCHEMA_1: &str = "
     CREATE TABLE mirror (since_ms INTEGER NOT NULL, health TEXT);
     CREATE TABLE objects (
         key TEXT PRIMARY KEY, version TEXT NOT NULL,
@@ -38,6 +43,14 @@ const SCHEMA: &str = "
         id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, key TEXT NOT NULL, action TEXT NOT NULL,
         len INTEGER NOT NULL, sent INTEGER NOT NULL, detail TEXT NOT NULL
     );";
+const SCHEMA_2: &str = "
+    CREATE TABLE unshipped (
+        unit_hash INTEGER NOT NULL, source_id INTEGER NOT NULL, path TEXT NOT NULL, key TEXT,
+        source_changed_ns INTEGER NOT NULL, source_len INTEGER NOT NULL, seen_len INTEGER NOT NULL,
+        PRIMARY KEY (unit_hash, source_id)
+    ) WITHOUT ROWID;
+    CREATE TABLE losses (id TEXT PRIMARY KEY, incident TEXT NOT NULL) WITHOUT ROWID;";
+const REMOVE_LOSS: &str = "DELETE FROM losses WHERE id = ?";
 
 pub(crate) struct Ledger {
     connection: Mutex<Connection>,
@@ -187,6 +200,55 @@ impl Ledger {
         self.with(read).unwrap_or_default()
     }
 
+    pub fn unshipped(&self) -> HashMap<FileKey, Pending> {
+        self.with(unshipped).unwrap_or_default()
+    }
+
+    /// Writes the files that are given, and deletes those with `None`.
+    pub fn update_unshipped(&self, changes: &[(FileKey, Option<Pending>)]) {
+        if changes.is_empty() {
+            return;
+        }
+        self.with(|db| {
+            let transaction = db.unchecked_transaction()?;
+            for (file, pending) in changes {
+                let [unit, id] = [file.unit, file.id.0].map(u64::cast_signed);
+                match pending {
+                    Some(Pending { path, key, stamp, len, .. }) => {
+                        db.prepare_cached("REPLACE INTO unshipped VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(params![
+                            unit,
+                            id,
+                            path,
+                            key,
+                            stamp.changed_ns,
+                            stamp.len.cast_signed(),
+                            len.cast_signed()
+                        ])?
+                    }
+                    None => db
+                        .prepare_cached("DELETE FROM unshipped WHERE unit_hash = ? AND source_id = ?")?
+                        .execute([unit, id])?,
+                };
+            }
+            transaction.commit()
+        });
+    }
+
+    /// Returns `None` if the ledger cannot be read.
+    pub fn losses(&self) -> Option<Vec<Incident>> {
+        self.with(losses)
+    }
+
+    /// Returns whether the ledger has taken it.
+    pub fn save_loss(&self, incident: &Incident) -> bool {
+        let text = serde_json::to_string(incident).unwrap_or_default();
+        self.with(|db| db.execute("REPLACE INTO losses VALUES (?, ?)", [&incident.id, &text])).is_some()
+    }
+
+    pub fn remove_loss(&self, id: &str) {
+        self.execute(REMOVE_LOSS, [id]);
+    }
+
     pub fn report(&self, health: &Health) {
         self.execute("UPDATE mirror SET health = ?", [serde_json::to_string(health).unwrap_or_default()]);
         self.execute("DELETE FROM transfers WHERE id <= (SELECT max(id) FROM transfers) - ?", [KEPT_TRANSFERS]);
@@ -243,12 +305,39 @@ impl LedgerView {
         paths.into_iter().map(open).collect()
     }
 
-    /// The mirror's last report, if it has made one.
+    /// The losses that the archive has no record of, and that nobody has accepted.
+    pub fn losses(&self) -> Result<Vec<Incident>, Error> {
+        self.read_since_version_2(losses)
+    }
+
+    /// Drops one of [`Self::losses`] on the operator's word. Returns whether this ledger had it.
+    pub fn accept_loss(&self, id: &str) -> Result<bool, Error> {
+        if self.losses()?.iter().all(|incident| incident.id != id) {
+            return Ok(false);
+        }
+        let removed = Connection::open(&self.path).and_then(|connection| connection.execute(REMOVE_LOSS, [id]));
+        removed.map(|_| true).map_err(|cause| unusable(&self.path, &cause))
+    }
+
+    pub(crate) fn unshipped(&self) -> Result<HashMap<FileKey, Pending>, Error> {
+        self.read_since_version_2(unshipped)
+    }
+
+    /// A ledger of version 1 lacks the table until a mirror opens it, which counts as an empty one.
+    fn read_since_version_2<T: Default>(&self, read: fn(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
+        let version = format_version(&self.connection);
+        let rows = version.and_then(|version| if version < 2 { Ok(T::default()) } else { read(&self.connection) });
+        rows.map_err(|cause| unusable(&self.path, &cause))
+    }
+
+    /// The mirror's last report, if it has made one. Its losses are those of now.
     pub fn health(&self) -> Result<Option<Health>, Error> {
         let query =
             self.connection.query_row("SELECT health FROM mirror WHERE health IS NOT NULL", [], |row| row.get(0));
         let text: Option<String> = query.optional().map_err(|cause| unusable(&self.path, &cause))?;
-        text.map(|text| serde_json::from_str(&text).map_err(|cause| unusable(&self.path, &cause))).transpose()
+        let Some(text) = text else { return Ok(None) };
+        let health: Health = serde_json::from_str(&text).map_err(|cause| unusable(&self.path, &cause))?;
+        Ok(Some(Health { losses: self.losses()?, ..health }))
     }
 
     /// Has the running mirror lift its pacing for one cycle.
@@ -291,17 +380,20 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
         .prepare("SELECT sql FROM sqlite_schema")?
         .query_map([], |row| row.get(0))?
         .collect::<Result<_, _>>()?;
-    if verdict != "ok" || !tables.iter().all(|table| SCHEMA.contains(table)) {
+    let (present, to_add) = SCHEMAS.split_at(usize::try_from(version).unwrap_or_default());
+    if verdict != "ok" || !tables.iter().all(|table| present.iter().any(|schema| schema.contains(table))) {
         let code = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
         return Err(rusqlite::Error::SqliteFailure(code, Some(verdict.replace('\n', " "))));
     }
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
-    if version == 0 {
+    if !to_add.is_empty() {
         let setup = connection.transaction()?;
-        setup.execute_batch(SCHEMA)?;
-        setup.execute("INSERT INTO mirror VALUES (?, NULL)", [Utc::now().timestamp_millis()])?;
+        to_add.iter().try_for_each(|schema| setup.execute_batch(schema))?;
+        if present.is_empty() {
+            setup.execute("INSERT INTO mirror VALUES (?, NULL)", [Utc::now().timestamp_millis()])?;
+        }
         setup.pragma_update(None, "user_version", FORMAT_VERSION)?;
-        setup.pragma_update(None, "application_id", APPLICATION_ID)?;
+        setup.pragma_update(None, "application_id", APPLICATION_ID_BASE + FORMAT_VERSION)?;
         setup.commit()?;
     }
     Ok((connection, FORMAT_VERSION))
@@ -325,6 +417,42 @@ fn known(connection: &Connection) -> rusqlite::Result<HashMap<String, Known>> {
     connection.prepare("SELECT * FROM objects")?.query_map([], known)?.collect()
 }
 
+fn unshipped(connection: &Connection) -> rusqlite::Result<HashMap<FileKey, Pending>> {
+    let file = |row: &rusqlite::Row| {
+        let unsigned = |index| row.get::<_, i64>(index).map(i64::cast_unsigned);
+        let file = FileKey { unit: unsigned(0)?, id: FileId(unsigned(1)?) };
+        let stamp = Stamp { id: file.id, changed_ns: row.get(4)?, len: unsigned(5)? };
+        Ok((
+            file,
+            Pending {
+                path: row.get(2)?,
+                key: row.get(3)?,
+                stamp,
+                len: unsigned(6)?,
+                hold: Hold::NotAsked,
+                archived_len: 0,
+            },
+        ))
+    };
+    connection.prepare("SELECT * FROM unshipped")?.query_map([], file)?.collect()
+}
+
+/// The oldest first. A row that is damaged still counts as a loss.
+fn losses(connection: &Connection) -> rusqlite::Result<Vec<Incident>> {
+    let loss = |row: &rusqlite::Row| {
+        let text = row.get::<_, String>(1).unwrap_or_default();
+        let incident = serde_json::from_str(&text).unwrap_or_else(|_| {
+            let summary = "logs were lost, and the ledger's record of that is damaged";
+            Incident::new(Kind::LostLogs, "a ledger", "", summary, time(0))
+        });
+        Ok(Incident { id: row.get(0)?, ..incident })
+    };
+    let mut query = connection.prepare("SELECT id, incident FROM losses")?;
+    let mut incidents: Vec<Incident> = query.query_map([], loss)?.collect::<Result<_, _>>()?;
+    incidents.sort_by_key(|incident| incident.noticed_at);
+    Ok(incidents)
+}
+
 fn since(connection: &Connection) -> rusqlite::Result<SystemTime> {
     connection.query_row("SELECT since_ms FROM mirror", [], |row| Ok(time(row.get(0)?).into()))
 }
@@ -332,7 +460,8 @@ fn since(connection: &Connection) -> rusqlite::Result<SystemTime> {
 fn format_version(connection: &Connection) -> rusqlite::Result<i64> {
     let [version, id] =
         ["user_version", "application_id"].map(|name| connection.pragma_query_value(None, name, |row| row.get(0)));
-    if id? == APPLICATION_ID { Ok(FORMAT_VERSION) } else { version }
+    let by_id = id? - APPLICATION_ID_BASE;
+    if (1..=FORMAT_VERSION).contains(&by_id) { Ok(by_id) } else { version }
 }
 
 fn check_version(path: &Path, version: i64) -> Result<(), Error> {

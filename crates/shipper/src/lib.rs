@@ -13,6 +13,7 @@ mod health;
 mod lanes;
 mod layout;
 mod ledger;
+mod losses;
 mod mirror;
 mod plan;
 mod records;
@@ -20,8 +21,10 @@ mod rotation;
 mod sample;
 mod site;
 mod source;
+mod survey;
 mod tail;
 mod transfer;
+mod unshipped;
 mod verify;
 
 #[cfg(test)]

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use archive::{Access, Error, ErrorKind, Location, Storage, Unfinished};
+use incidents::IncidentLog;
 use serde::{Deserialize, Serialize};
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
@@ -13,19 +14,23 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use crate::backlog::Backlog;
 use crate::health::{Condition, Health};
 use crate::lanes::Lanes;
-use crate::layout::Layout;
+use crate::layout::{Layout, Phase, Unit};
 use crate::ledger::{Action, Ledger};
 use crate::plan::{Haste, Policy};
 use crate::records::Records;
+use crate::rotation::waiting_in;
 use crate::site::Site;
-use crate::source::{Listing, OpenFiles, Origin, Scan, Source};
+use crate::source::{OpenFiles, Origin, Scan, Source};
+use crate::survey::Survey;
 use crate::transfer::{Paced, Worker};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const ROUNDS_OF_A_SINGLE_PASS: u32 = 3;
 const CLEAN_UP_TIME: Duration = Duration::from_secs(3);
-/// Uploads that nobody remembers, such as another node's, are abandoned after this long.
+/// Temporary files and probe objects that a killed howdah left behind are deleted after this long.
 const ABANDONED_AFTER: Duration = Duration::from_hours(24);
+/// How long a cycle or a drain waits for a new listing of the destination.
+const RELISTING_TIME: Duration = Duration::from_secs(10);
 const REPORTED_LOGS: usize = 100;
 
 /// A source and its destination.
@@ -54,6 +59,8 @@ pub struct Mirror {
     is_listing_fresh: bool,
     condition: Condition,
     notices: Vec<String>,
+    unheld_files: usize,
+    live_logs: Option<usize>,
     interval: Duration,
     listed_at: SystemTime,
     has_ended: bool,
@@ -62,6 +69,10 @@ pub struct Mirror {
     under_way: HashMap<Id, UnderWay>,
     /// Units that a drain or a single pass has dealt with.
     finished: HashSet<String>,
+    incident_log: Option<IncidentLog>,
+    /// Each holds at most one task, which may outlast many cycles.
+    relisting: JoinSet<bool>,
+    recording: JoinSet<()>,
 }
 
 struct UnderWay {
@@ -87,7 +98,7 @@ impl Mirror {
         lanes: Arc<Lanes>,
         open_files: &OpenFiles,
     ) -> Result<Self, Error> {
-        let source = route.origin.source(access, &route.destination, open_files)?;
+        let source = route.origin.source(access, &route.destination, Some(open_files))?;
         let storage = access.storage(&route.destination)?;
         Self::between(route, source, storage, data_dir, lanes)
     }
@@ -101,13 +112,15 @@ impl Mirror {
     ) -> Result<Self, Error> {
         let ledger = Ledger::open(data_dir, &route.name(), &format!("ship {}", route.origin))?;
         Ok(Self {
+            site: Arc::new(Site::new(source, route.origin.to_string(), storage, ledger)),
             route,
-            site: Arc::new(Site { source, storage, ledger, records: Mutex::default() }),
             lanes,
             policy: None,
             is_listing_fresh: false,
             condition: Condition::Unlisted,
             notices: Vec::new(),
+            unheld_files: 0,
+            live_logs: None,
             interval: Duration::ZERO,
             listed_at: SystemTime::now(),
             has_ended: false,
@@ -115,13 +128,35 @@ impl Mirror {
             workers: JoinSet::new(),
             under_way: HashMap::new(),
             finished: HashSet::new(),
+            incident_log: None,
+            relisting: JoinSet::new(),
+            recording: JoinSet::new(),
         })
+    }
+
+    /// Has the mirror record its losses in a cluster's archive, under the name `host`. Without this they stay in
+    /// its ledger until they are accepted.
+    pub fn report_to(&mut self, incident_log: IncidentLog, host: &str) {
+        self.incident_log = Some(incident_log);
+        self.site.losses().set_host(host);
+    }
+
+    /// See [`Health::live_logs`].
+    pub fn live_logs(&self) -> Option<usize> {
+        self.live_logs
     }
 
     /// Fails if the destination looks wrongly set.
     pub async fn check_destination(&mut self) -> Result<(), Error> {
-        let reached = self.connect().await;
-        self.unless_outage(reached.err())
+        let reached = async {
+            // Only there can a store ignore the conditions on writes, which no later write would show.
+            if matches!(self.route.destination, Location::S3 { .. }) {
+                self.site.storage.check_writable().await?;
+            }
+            self.connect().await
+        };
+        let error = reached.await.err();
+        self.unless_outage(error)
     }
 
     /// Fails if the source looks wrongly set. One that does not exist yet is waited for.
@@ -148,10 +183,12 @@ impl Mirror {
                 let now = SystemTime::now();
                 let pace = if self.site.ledger.take_request() { Pace::Urgent } else { Pace::Normal };
                 if pace == Pace::Urgent {
-                    self.site.forget_vanished().await;
+                    self.relist().await;
                 }
                 self.begin_cycle(pace, now).await;
+                self.begin_recording_losses(pace, now);
             } else {
+                self.site.source.pause();
                 self.enter(Condition::Off, Pace::Normal);
             }
             // A slow transfer is not waited for: the next cycle passes over its unit.
@@ -180,7 +217,8 @@ impl Mirror {
             self.condition = Condition::Unlisted;
             let shipped = async {
                 self.finish(u32::MAX).await;
-                if self.site.forget_vanished().await {
+                self.relisting.shutdown().await;
+                if self.relist().await {
                     self.finish(u32::MAX).await;
                 }
             };
@@ -192,11 +230,42 @@ impl Mirror {
     /// Cuts off the transfers under way and discards their leavings.
     pub async fn halt(&mut self) -> Health {
         self.workers.shutdown().await;
+        self.relisting.shutdown().await;
+        self.recording.shutdown().await;
         self.under_way.clear();
-        timeout(CLEAN_UP_TIME, self.discard_unfinished()).await.ok();
+        self.site.close_unshipped();
+        self.begin_recording_losses(Pace::Final, SystemTime::now());
+        let recording = std::mem::take(&mut self.recording);
+        timeout(CLEAN_UP_TIME, futures::future::join(self.discard_unfinished(), recording.join_all())).await.ok();
         self.has_ended = true;
         self.report();
         self.health(usize::MAX)
+    }
+
+    /// Lists the destination again. True if objects have vanished from it. A listing that takes long goes on, and
+    /// later cycles act on it.
+    async fn relist(&mut self) -> bool {
+        while self.relisting.try_join_next().is_some() {}
+        if self.policy.is_none() || !self.relisting.is_empty() {
+            return false;
+        }
+        let site = self.site.clone();
+        self.relisting.spawn(async move { site.relist().await });
+        matches!(timeout(RELISTING_TIME, self.relisting.join_next()).await, Ok(Some(Ok(true))))
+    }
+
+    /// Starts moving the losses to the archive. At the normal pace a burst of them is first given time to end.
+    fn begin_recording_losses(&mut self, pace: Pace, now: SystemTime) {
+        while self.recording.try_join_next().is_some() {}
+        let Some(log) = self.incident_log.clone().filter(|_| self.recording.is_empty()) else { return };
+        if pace != Pace::Normal {
+            self.site.losses().end_burst();
+        }
+        let incidents = self.site.losses().complete_incidents(now);
+        if !incidents.is_empty() {
+            let site = self.site.clone();
+            self.recording.spawn(async move { site.record_losses(incidents, &log).await });
+        }
     }
 
     async fn finish(&mut self, max_rounds: u32) {
@@ -238,18 +307,10 @@ impl Mirror {
         self.discard_unfinished().await;
         let layout = self.route.origin.layout();
         let policy = Policy {
-            keeps_versions: storage.keeps_versions().await,
             is_daemon_log: layout == Layout::Rotating,
             waits_for_close: layout == Layout::Aggregated,
             ..Policy::default()
         };
-        if policy.keeps_versions {
-            tracing::warn!(
-                "{} is versioned, so each append is stored in full and live logs are shipped less often; \
-                 add a NoncurrentVersionExpiration rule",
-                self.route.destination
-            );
-        }
         (self.policy, self.is_listing_fresh) = (Some(policy), true);
         Ok(policy)
     }
@@ -266,64 +327,77 @@ impl Mirror {
     /// Lists the source and starts the units that are due. True if another listing may find more.
     pub(crate) async fn begin_cycle(&mut self, pace: Pace, now: SystemTime) -> bool {
         let scan = if pace == Pace::Normal { Scan::Quick } else { Scan::Full };
-        let listed = match self.connect().await {
-            Ok(policy) => match self.site.source.list(scan).await {
-                Err(error) if error.kind == ErrorKind::NotFound => Ok((policy, None)),
-                listed => listed.map(|listing| (policy, Some(listing))),
-            },
-            Err(error) => Err(error),
-        };
-        let (policy, listing) = match listed {
+        let layout = self.route.origin.layout();
+        if layout == Layout::Rotating && self.policy.is_none() {
+            // Listing the destination may take long, and the files must be held from now on.
+            self.site.source.list(scan).await.ok();
+        }
+        let connected = self.connect().await;
+        // The source is listed even while the destination is down, so that what vanishes meanwhile is known.
+        let busy: HashSet<String> = self.under_way.values().map(|work| work.name.clone()).collect();
+        let surveyed = self.site.survey(layout, scan, &busy, now).await;
+        let (policy, survey) = match connected.and_then(|policy| Ok((policy, surveyed?))) {
             Ok(found) => found,
             Err(error) => {
+                self.live_logs = None;
                 self.enter(Condition::Failing(error.to_string()), pace);
                 return is_worth_retrying(&error);
             }
         };
-        let condition = match &listing {
-            None => Condition::Missing,
-            Some(listing) if listing.is_of_an_empty_source() => Condition::Empty,
-            Some(_) => Condition::Shipping,
-        };
-        self.enter(condition, pace);
-        self.listed_at = now;
+        self.take_note(&survey, pace, now);
+
+        let problems = &survey.listing.problems;
+        let named = survey.plan.units.iter().map(|unit| &unit.name).chain(problems.iter().map(|(path, _)| path));
+        self.backlog.begin_cycle(&named.chain(&busy).map(String::as_str).collect());
+        for (path, error) in problems {
+            self.fail(path, error, pace, now);
+        }
         let haste = match pace {
             Pace::Normal => Haste::None,
             _ if self.lanes.is_draining() => Haste::Drain,
             _ => Haste::Urgent,
         };
-        let policy = Policy { haste, ..policy };
-        self.start_units(listing.unwrap_or_default(), policy, pace, now)
+        // Only pacing depends on it, so no drain waits for the answer.
+        let keeps_versions = pace == Pace::Normal && self.site.storage.keeps_versions().await;
+        let idle = survey.plan.units.into_iter().filter(|unit| !busy.contains(&unit.name));
+        self.start_units(idle, Policy { haste, keeps_versions, ..policy }, pace, now);
+        problems.iter().any(|(_, error)| is_worth_retrying(error))
     }
 
-    fn start_units(
-        &mut self,
-        Listing { entries, problems, .. }: Listing,
-        policy: Policy,
-        pace: Pace,
-        now: SystemTime,
-    ) -> bool {
-        let plan = self.route.origin.layout().plan(entries, &self.site.records().keys());
-        for notice in plan.notices.iter().filter(|notice| !self.notices.contains(notice)) {
+    /// Keeps what the reports say about the source.
+    fn take_note(&mut self, survey: &Survey, pace: Pace, now: SystemTime) {
+        let Survey { listing, plan, .. } = survey;
+        let condition = match survey {
+            Survey { is_missing: true, .. } => Condition::Missing,
+            Survey { is_empty: true, .. } => Condition::Empty,
+            _ => Condition::Shipping,
+        };
+        self.enter(condition, pace);
+        self.listed_at = now;
+
+        let live_logs = plan.units.iter().filter(|unit| unit.jobs().any(|job| job.phase == Phase::Live));
+        self.live_logs = listing.problems.is_empty().then(|| live_logs.count());
+        if let Some(notice) = Health::unheld_notice(listing.unheld.len()).filter(|_| self.unheld_files == 0) {
             tracing::warn!("{notice}");
         }
-        self.notices = plan.notices;
-
-        let busy: HashSet<String> = self.under_way.values().map(|work| work.name.clone()).collect();
-        let named = plan.units.iter().map(|unit| &unit.name).chain(problems.iter().map(|(path, _)| path));
-        self.backlog.begin_cycle(&named.chain(&busy).map(String::as_str).collect());
-        for (path, error) in &problems {
-            self.fail(path, error, pace, now);
+        self.unheld_files = listing.unheld.len();
+        let notices = [&plan.notices[..], &listing.notices].concat();
+        for notice in notices.iter().filter(|notice| !self.notices.contains(notice)) {
+            tracing::warn!("{notice}");
         }
+        self.notices = notices;
+    }
 
+    fn start_units(&mut self, units: impl Iterator<Item = Unit>, policy: Policy, pace: Pace, now: SystemTime) {
         let mut due = Vec::new();
-        for unit in plan.units {
-            if busy.contains(&unit.name) || (pace == Pace::Final && self.finished.contains(&unit.name)) {
+        for unit in units.filter(|unit| pace != Pace::Final || !self.finished.contains(&unit.name)) {
+            let Some(len) = self.site.backlog_of(&unit) else {
+                self.backlog.clear(&unit.name);
                 continue;
-            }
-            match self.site.backlog_of(&unit) {
-                Some(len) => due.push((len, unit)),
-                None => self.backlog.clear(&unit.name),
+            };
+            match waiting_in(&unit, &self.site.records(), now).filter(|_| pace == Pace::Normal) {
+                Some(paced) => self.backlog.pace(&unit.name, paced, now),
+                None => due.push((len, unit)),
             }
         }
         due.sort_by_key(|(len, _)| *len);
@@ -331,16 +405,17 @@ impl Mirror {
         for (len, unit) in due {
             self.backlog.queue(&unit.name, len, now);
             self.lanes.announce(len);
-            let (site, lanes, name) = (self.site.clone(), self.lanes.clone(), unit.name.clone());
+            let site = self.site.clone();
+            let lanes = self.lanes.clone();
+            let name = unit.name.clone();
             let is_live = self.site.is_live(&unit);
             let worker = self.workers.spawn(async move {
                 let turn = lanes.turn(is_live).await;
                 // Boxed only now, so that a long queue takes little memory.
-                Box::pin(Worker { site, turn, policy, now, is_listing_fresh }.run(unit)).await
+                Box::pin(Worker { site, unit: unit.name, turn, policy, now, is_listing_fresh }.run(unit.tasks)).await
             });
             self.under_way.insert(worker.id(), UnderWay { name, pace });
         }
-        problems.iter().any(|(_, error)| is_worth_retrying(error))
     }
 
     /// Takes in a unit's outcome. True if a drain should go over the unit again.
@@ -388,16 +463,20 @@ impl Mirror {
     }
 
     fn report(&self) {
+        self.site.save_unshipped();
+        self.site.losses().synchronize(&self.site.ledger);
         // A route that has never worked may be a slip of the keyboard, and should not haunt `status`.
         let is_stillborn = self.has_ended
             && matches!(self.condition, Condition::Failing(_) | Condition::Unlisted | Condition::Missing)
-            && !self.site.ledger.has_reported();
+            && !self.site.ledger.has_reported()
+            && self.site.losses().incidents().is_empty();
         if !is_stillborn {
             self.site.ledger.report(&self.health(REPORTED_LOGS));
         }
     }
 
     pub(crate) fn health(&self, listed_logs: usize) -> Health {
+        let losses = self.site.losses().incidents().to_vec();
         let records = self.site.records();
         Health {
             source: self.route.origin.to_string(),
@@ -411,7 +490,10 @@ impl Mirror {
             bytes: records.by_key.values().map(|record| record.object.len).sum(),
             behind_count: self.backlog.len(),
             behind: self.backlog.worst(listed_logs),
-            notices: self.notices.clone(),
+            notices: self.notices.iter().cloned().chain(Health::unheld_notice(self.unheld_files)).collect(),
+            losses,
+            unheld_files: self.unheld_files,
+            live_logs: self.live_logs,
         }
     }
 }

@@ -101,7 +101,9 @@ impl fmt::Display for Slowdown {
         f.write_str(match self {
             Self::LargeFile => "above 256 MiB, so shipped every 60 s",
             Self::DaemonLog => "a --logs file, so shipped every 5 minutes",
-            Self::VersionedBucket => "the bucket is versioned, so shipped at 25 % growth or every 15 minutes",
+            Self::VersionedBucket => {
+                "the bucket is versioned, or may be, so shipped at 25 % growth or every 15 minutes"
+            }
             Self::OpenInYarn => "YARN is still writing it",
         })
     }

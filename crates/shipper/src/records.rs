@@ -35,6 +35,10 @@ impl Record {
         self.known.as_ref().filter(|known| known.version == self.object.version)
     }
 
+    pub fn source_id(&self) -> Option<FileId> {
+        Some(self.known.as_ref()?.source?.id)
+    }
+
     pub fn settled_as(&self) -> Option<Stamp> {
         self.current().filter(|known| known.is_settled)?.source
     }
@@ -63,6 +67,17 @@ impl Records {
         let record = |object: Object| (object.key.clone(), Record { known: known.remove(&object.key), object });
         let by_key = objects.into_iter().map(record).collect();
         (Self { by_key, first_sight, ..Self::default() }, known.into_keys().collect())
+    }
+
+    /// What the destination held when the ledger was last written. It serves until the destination is listed.
+    pub fn from_ledger(known: HashMap<String, Known>) -> Self {
+        let object = |(key, known): (&String, &Known)| Object {
+            key: key.clone(),
+            len: known.fingerprint.len,
+            version: known.version.clone(),
+            modified: UNIX_EPOCH,
+        };
+        Self::new(known.iter().map(object).collect(), known).0
     }
 
     /// When howdah came. The destination remembers that when the ledger is new.
@@ -108,6 +123,30 @@ impl Records {
             }
             Task::Retire { .. } | Task::Rotate(_) => 0,
         }
+    }
+
+    /// How much of the file `id` the object at `key` accounts for. A torn chunk that was held back counts too.
+    pub fn archived_len(&self, key: &str, id: FileId) -> u64 {
+        let Some(record) = self.by_key.get(key) else { return 0 };
+        match record.current().and_then(|known| known.source) {
+            Some(source) if source.id == id => source.len,
+            Some(_) => 0,
+            None => record.object.len,
+        }
+    }
+
+    /// How much of the rotating file at `path` is archived, as far as its id tells.
+    pub fn archived_len_of_rotation(&self, path: &str, stamp: Stamp) -> u64 {
+        // An object that is longer, and older, is of what the file held before it was cut short.
+        let is_stale = |source: &Stamp| source.len > stamp.len && source.changed_ns < stamp.changed_ns;
+        let source = self.continued_by(path, stamp.id).and_then(|record| record.known.as_ref()?.source);
+        source.filter(|source| !is_stale(source)).map_or(0, |source| source.len)
+    }
+
+    /// The object in the directory of `path` that the file `id` was last shipped to.
+    pub fn continued_by(&self, path: &str, id: FileId) -> Option<&Record> {
+        let records = self.keys().in_dir(split(path).0).map(|(_, record)| record);
+        records.filter(|record| record.source_id() == Some(id)).last()
     }
 
     fn is_shipped(&self, job: &Job) -> bool {

@@ -10,9 +10,9 @@ use archive::Error;
 use chrono::{DateTime, NaiveDateTime, Utc};
 
 use crate::fingerprint::{Edges, Stored, Tally};
-use crate::layout::{Job, Phase, split};
-use crate::plan::Haste;
-use crate::records::{Known, Record};
+use crate::layout::{Job, Phase, Task, Unit, split};
+use crate::plan::{Haste, Slowdown};
+use crate::records::{Known, Record, Records};
 use crate::source::{Entry, FileId, SourceFile, Standing};
 use crate::transfer::{Paced, Worker};
 
@@ -38,6 +38,27 @@ pub(crate) fn may_start_a_key(entry: &Entry, mirrored_since: SystemTime) -> bool
 pub(crate) fn is_related(key: &str, path: &str) -> bool {
     let [key, path] = [key, path].map(|name| split(name).1.split('.').next().unwrap_or_default());
     path.starts_with(key)
+}
+
+/// Whether a file still has the name that `key` was made from, and so has been neither rotated nor deleted.
+fn is_current_log(entry: &Entry, key: &str) -> bool {
+    entry.standing != Standing::Departed && key.rsplit_once('.').is_some_and(|(path, _)| path == entry.path)
+}
+
+/// What waits in a directory whose files have only grown since they were shipped, less than five minutes ago.
+///
+/// A transfer would find the same, but only by opening and reading thousands of files in every cycle.
+pub(crate) fn waiting_in(unit: &Unit, records: &Records, now: SystemTime) -> Option<Paced> {
+    let [Task::Rotate(entries)] = &unit.tasks[..] else { return None };
+    let waiting = |entry: &Entry| {
+        let object = &records.continued_by(&entry.path, entry.stamp.id)?.object;
+        let is_recent = now.duration_since(object.modified).ok()? < Slowdown::DaemonLog.interval();
+        let len = entry.stamp.len.saturating_sub(object.len);
+        let paced = Paced { len, slowdown: Slowdown::DaemonLog, archived_at: object.modified };
+        (len > 0 && is_recent && is_current_log(entry, &object.key)).then_some(paced)
+    };
+    let paced: Vec<Paced> = records.unsettled(entries).into_iter().map(waiting).collect::<Option<_>>()?;
+    paced.into_iter().reduce(Paced::and)
 }
 
 impl Worker {
@@ -76,24 +97,17 @@ impl Worker {
             });
         }
         let paced: Vec<Paced> = outcomes.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
-        Ok(paced.into_iter().reduce(|sum, next| Paced {
-            len: sum.len + next.len,
-            archived_at: sum.archived_at.min(next.archived_at),
-            ..sum
-        }))
+        Ok(paced.into_iter().reduce(Paced::and))
     }
 
     async fn ship_rotation(&mut self, entry: &Entry, key: String) -> Result<Option<Paced>, Error> {
-        let has_its_first_name = key.rsplit_once('.').is_some_and(|(path, _)| path == entry.path);
-        let phase =
-            if has_its_first_name && entry.standing != Standing::Departed { Phase::Unknown } else { Phase::Ended };
+        let phase = if is_current_log(entry, &key) { Phase::Unknown } else { Phase::Ended };
         self.ship(&Job::new(entry.clone(), key, phase)).await
     }
 
     /// The object that this inode was last shipped to, if it still begins with those bytes.
     async fn own_object(&self, entry: &Entry) -> Result<Option<archive::Object>, Error> {
-        let is_own = |record: &Record| source_id(record) == Some(entry.stamp.id);
-        let own = self.neighbours(entry, is_own).pop();
+        let own = self.site.records().continued_by(&entry.path, entry.stamp.id).cloned();
         let Some(Record { object, known: Some(known) }) = own else { return Ok(None) };
         let file = self.site.source.open(entry).await?;
         let fingerprint = known.fingerprint;
@@ -115,7 +129,7 @@ impl Worker {
         let is_free = |record: &Record| {
             (1..=len).contains(&record.object.len)
                 && is_related(&record.object.key, &entry.path)
-                && !source_id(record).is_some_and(|id| listed_ids.contains(&id))
+                && !record.source_id().is_some_and(|id| listed_ids.contains(&id))
         };
         let mut candidates = self.neighbours(entry, is_free);
         candidates.sort_by_key(|record| std::cmp::Reverse(record.object.len));
@@ -179,8 +193,4 @@ impl Worker {
             .cloned()
             .collect()
     }
-}
-
-fn source_id(record: &Record) -> Option<FileId> {
-    Some(record.known.as_ref()?.source?.id)
 }

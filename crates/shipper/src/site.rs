@@ -1,32 +1,65 @@
 //! A mirror's two ends, and changes to the destination that keep the records true.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use archive::{Body, Error, ErrorKind, Expect, Object, Storage, Write};
+use archive::{Body, Error, ErrorKind, Expect, Object, Storage, Version, Write};
 use bytes::Bytes;
+use incidents::{Incident, IncidentLog};
 
 use crate::fingerprint::{Stored, Tally};
 use crate::layout::{OWN_FOLDER, Phase, Task, Unit};
 use crate::ledger::{Action, Ledger};
+use crate::losses::Losses;
 use crate::records::{Known, Record, Records};
 use crate::source::Source;
-
-const RELISTING_TIME: Duration = Duration::from_secs(10);
+use crate::unshipped::Unshipped;
 
 /// What the tasks of one mirror share.
 pub(crate) struct Site {
     pub source: Arc<dyn Source>,
     pub storage: Arc<dyn Storage>,
     pub ledger: Ledger,
-    pub records: Mutex<Records>,
+    records: Mutex<Records>,
+    /// Whoever needs both locks this before `records`.
+    unshipped: Mutex<Unshipped>,
+    losses: Mutex<Losses>,
 }
 
 /// An object whose content is known.
 pub(crate) type Learned = (Object, Known);
 
 impl Site {
+    /// Takes up where `ledger` left off. `source_name` is for the incidents.
+    pub fn new(source: Arc<dyn Source>, source_name: String, storage: Arc<dyn Storage>, ledger: Ledger) -> Self {
+        Self {
+            source,
+            storage,
+            records: Mutex::new(Records::from_ledger(ledger.known())),
+            unshipped: Mutex::new(Unshipped::new(ledger.unshipped())),
+            losses: Mutex::new(Losses::new(source_name, &ledger)),
+            ledger,
+        }
+    }
+
+    pub fn unshipped(&self) -> MutexGuard<'_, Unshipped> {
+        self.unshipped.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn losses(&self) -> MutexGuard<'_, Losses> {
+        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Moves incidents from the ledger to the archive. Those that fail stay for the next time.
+    pub async fn record_losses(&self, incidents: Vec<Incident>, log: &IncidentLog) {
+        for incident in incidents {
+            match log.record(&incident).await {
+                Ok(()) => self.losses().remove(&incident.id, &self.ledger),
+                Err(error) => return tracing::debug!("{error}"),
+            }
+        }
+    }
+
     pub fn records(&self) -> MutexGuard<'_, Records> {
         self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -75,18 +108,23 @@ impl Site {
         }
     }
 
-    /// Looks for objects that someone has deleted, so that they are sent again. True if there are any.
-    pub async fn forget_vanished(&self) -> bool {
-        let mut vanished: HashSet<String> = self.records().by_key.keys().cloned().collect();
-        let Ok(Ok(listed)) = tokio::time::timeout(RELISTING_TIME, self.storage.list("", "")).await else {
-            return false;
-        };
+    /// Lists the destination again, for what others have changed there. Objects that they have deleted are forgotten,
+    /// so that they are sent again if the source still has them. True if there are any.
+    pub async fn relist(&self) -> bool {
+        let version = |(key, record): (&String, &Record)| (key.clone(), record.object.version.clone());
+        let mut vanished: HashMap<String, Version> = self.records().by_key.iter().map(version).collect();
+        let Ok(listed) = self.storage.list("", "").await else { return false };
         for object in listed {
-            vanished.remove(&object.key);
+            if vanished.remove(&object.key).is_none() {
+                self.records().by_key.entry(object.key.clone()).or_insert(Record { object, known: None });
+            }
         }
-        for key in &vanished {
-            self.doubt(key);
-            self.record(key).await.ok();
+        for (key, version) in &vanished {
+            // An object that was written again meanwhile may have come too late for the listing.
+            let is_unchanged = self.records().by_key.get(key).is_some_and(|record| record.object.version == *version);
+            if is_unchanged {
+                self.forget(key);
+            }
         }
         !vanished.is_empty()
     }

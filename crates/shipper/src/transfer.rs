@@ -8,7 +8,7 @@ use archive::{Error, ErrorKind, Expect, Object, Write};
 use crate::fingerprint::{Edges, Fingerprint, Stored, Tally};
 use crate::framing::Framing;
 use crate::lanes::Turn;
-use crate::layout::{Job, Phase, Task, Unit};
+use crate::layout::{Job, Phase, Task};
 use crate::ledger::Action;
 use crate::plan::{Archived, Check, Policy, Seen, Slowdown, Step, plan};
 use crate::records::{Known, Record};
@@ -22,6 +22,8 @@ const ASK_FIRST_LEN: u64 = 8 * 1024 * 1024;
 /// One unit's work in one cycle.
 pub(crate) struct Worker {
     pub site: Arc<Site>,
+    /// The unit's name.
+    pub unit: String,
     pub turn: Turn,
     pub policy: Policy,
     pub now: SystemTime,
@@ -38,6 +40,13 @@ pub(crate) struct Paced {
     pub archived_at: SystemTime,
 }
 
+impl Paced {
+    /// The bytes of both.
+    pub fn and(self, other: Self) -> Self {
+        Self { len: self.len + other.len, archived_at: self.archived_at.min(other.archived_at), ..self }
+    }
+}
+
 /// A job's file, open.
 struct Opened<'a> {
     job: &'a Job,
@@ -46,8 +55,8 @@ struct Opened<'a> {
 }
 
 impl Worker {
-    pub async fn run(mut self, unit: Unit) -> Result<Option<Paced>, Error> {
-        for task in &unit.tasks {
+    pub async fn run(mut self, tasks: Vec<Task>) -> Result<Option<Paced>, Error> {
+        for task in &tasks {
             if self.site.records().is_done(task) {
                 continue;
             }
@@ -88,6 +97,10 @@ impl Worker {
             }
         }
         let file = &*site.source.open(&job.entry).await?;
+        if file.writer() == Writer::Present && file.stamp().len > site.records().archived_len(&job.key, file.stamp().id)
+        {
+            site.unshipped().note_opened(&self.unit, &job.entry, &job.key, file.stamp().len);
+        }
         if self.policy.waits_for_close && file.writer() == Writer::Present {
             let len = file.stamp().len.saturating_sub(existing.map_or(0, |(object, _)| object.len));
             return Ok(Some(Paced { len, slowdown: Slowdown::OpenInYarn, archived_at: SystemTime::UNIX_EPOCH }));

@@ -3,12 +3,13 @@
 //! It changes nothing, and takes the ledger's word only where the source's listing and the
 //! destination's version are both as the ledger last saw them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use archive::{Access, Error, ErrorKind, Storage};
+use bytesize::ByteSize;
 use futures::StreamExt;
 use tokio::time::Instant;
 
@@ -21,7 +22,8 @@ use crate::mirror::Route;
 use crate::plan::Slowdown;
 use crate::records::{Record, Records};
 use crate::rotation::{is_related, may_start_a_key};
-use crate::source::{Entry, FileId, OpenFiles, Scan, Source, SourceFile, Standing, Writer};
+use crate::source::{Entry, FileId, Scan, Source, SourceFile, Standing, Writer};
+use crate::unshipped::{Sighting, Unshipped};
 
 const PARALLEL_FILES: usize = 8;
 const PAUSE: Duration = Duration::from_secs(1);
@@ -87,7 +89,7 @@ pub async fn verify(
     let ledger = LedgerView::all(data_dir).into_iter().flatten().find(|ledger| ledger.name == route.name());
     let shipper = ledger.as_ref().filter(|ledger| ledger.is_running);
     let mut verifier = Verifier {
-        source: route.origin.source(access, &route.destination, &OpenFiles::default())?,
+        source: route.origin.source(access, &route.destination, None)?,
         storage: access.storage(&route.destination)?,
         layout: route.origin.layout(),
         depth,
@@ -103,9 +105,11 @@ pub async fn verify(
     holder.map(ask).transpose()?;
     let asked_at = SystemTime::now();
     loop {
+        // The holder's unshipped files include deleted ones, which it still ships.
+        let unshipped = ledger.as_ref().filter(|_| holder.is_none()).map(LedgerView::unshipped).transpose()?;
         let known = ledger.as_ref().map(LedgerView::known).unwrap_or_default();
         let (records, _) = Records::new(verifier.storage.list("", "").await?, known);
-        let mut verdict = verifier.round(&records).await?;
+        let mut verdict = verifier.round(&records, Unshipped::new(unshipped.unwrap_or_default())).await?;
         if let Some(holder) = holder.filter(|_| verdict.findings.is_empty()) {
             verdict.findings = held_back(holder.health()?, asked_at);
         }
@@ -114,7 +118,12 @@ pub async fn verify(
                 ask(shipper)?;
                 tokio::time::sleep(PAUSE).await;
             }
-            _ => return Ok(verdict),
+            _ => {
+                // Waiting mends no loss, so these come last.
+                let losses = ledger.as_ref().map(LedgerView::losses).transpose()?;
+                verdict.findings.extend(losses.iter().flatten().map(ToString::to_string));
+                return Ok(verdict);
+            }
         }
     }
 }
@@ -124,7 +133,8 @@ fn held_back(health: Option<Health>, asked_at: SystemTime) -> Vec<String> {
     match health {
         Some(health) if SystemTime::from(health.listed_at) >= asked_at => {
             let unshipped = health.behind.iter().filter(|behind| !matches!(behind.reason, Reason::Paced(_)));
-            unshipped.map(|behind| format!("{}: {}", behind.path, behind.reason)).collect()
+            let findings = unshipped.map(|behind| format!("{}: {}", behind.path, behind.reason));
+            findings.chain(Health::unheld_notice(health.unheld_files)).collect()
         }
         Some(Health { condition: Condition::Off, .. }) => vec!["shipping is switched off".to_owned()],
         _ => vec!["the agent has not confirmed that it holds no unshipped deleted file".to_owned()],
@@ -132,17 +142,24 @@ fn held_back(health: Option<Health>, asked_at: SystemTime) -> Vec<String> {
 }
 
 impl Verifier {
-    async fn round(&mut self, records: &Records) -> Result<Verdict, Error> {
-        let listing = match self.source.list(Scan::Full).await {
-            Err(error) if error.kind == ErrorKind::NotFound => {
-                return Ok(Verdict { is_missing: true, ..Verdict::default() });
-            }
-            listed => listed?,
+    async fn round(&mut self, records: &Records, mut unshipped: Unshipped) -> Result<Verdict, Error> {
+        let listed = match self.source.list(Scan::Full).await {
+            Err(error) if error.kind == ErrorKind::NotFound => None,
+            listed => Some(listed?),
         };
-        let mut verdict = Verdict::default();
+        let mut verdict = Verdict { is_missing: listed.is_none(), ..Verdict::default() };
+        let mut listing = listed.unwrap_or_default();
         verdict.findings.extend(listing.problems.iter().map(|(_, error)| error.to_string()));
         verdict.findings.extend(listing.unfinished.iter().map(|path| format!("{path}: {}", Slowdown::OpenInYarn)));
-        let plan = self.layout.plan(listing.entries, &records.keys());
+        let plan = self.layout.plan(std::mem::take(&mut listing.entries), &records.keys());
+
+        let mirrored_since = records.mirrored_since(self.ledger_since);
+        let sighting = Sighting { listing: &listing, units: &plan.units, busy: &HashSet::new(), mirrored_since };
+        for (_, lost) in unshipped.update(&sighting, records) {
+            let missing = ByteSize(lost.missing_len(records));
+            verdict.findings.push(format!("{}: it has vanished with at least {missing} not shipped", lost.path));
+        }
+
         let mut questions = Vec::new();
         for task in plan.units.iter().flat_map(|unit| &unit.tasks) {
             self.ask(task, records, &mut questions, &mut verdict.findings);

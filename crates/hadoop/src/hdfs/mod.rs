@@ -110,14 +110,6 @@ impl Hdfs {
         }
     }
 
-    /// Opens a file by its [`Entry::id`], so that a rename since the listing does not matter.
-    pub async fn open(&self, id: u64) -> Result<HdfsFile, Error> {
-        let request =
-            proto::BlocksRequest { path: format!("/.reserved/.inodes/{id}"), offset: 0, len: i64::MAX.unsigned_abs() };
-        let reply: proto::BlocksReply = self.0.namenodes.call("getBlockLocations", &request).await?;
-        HdfsFile::new(self.clone(), reply.file.ok_or(Error::NotFound)?).await
-    }
-
     /// Opens the file at `path`, if that still is the file with this [`Entry::id`]. Fails with `NotFound` otherwise.
     ///
     /// A NameNode could open the file by its id, as `/.reserved/.inodes/<id>`. But a router sends that path to its

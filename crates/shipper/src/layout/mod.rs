@@ -14,6 +14,8 @@ use crate::source::Entry;
 
 /// The folder for what is not an exact mirror. Spark's History Server passes over dot names.
 pub(crate) const OWN_FOLDER: &str = ".howdah";
+/// Ends the name of an event log until its application ends.
+pub(crate) const IN_PROGRESS: &str = ".inprogress";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Layout {

@@ -3,10 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Job, Keys, OWN_FOLDER, Phase, Plan, Task, Unit, split};
+use super::{IN_PROGRESS, Job, Keys, OWN_FOLDER, Phase, Plan, Task, Unit, split};
 use crate::source::Entry;
 
-const IN_PROGRESS: &str = ".inprogress";
 const ROLLING_PREFIX: &str = "eventlog_v2_";
 const MARKER_PREFIX: &str = "appstatus_";
 

@@ -1,45 +1,27 @@
-//! Local files chosen by glob patterns, with their rotations.
-//!
-//! These logs are shipped minutes apart, and a rotation or YARN may delete one in between. So the
-//! source holds recently written files open, and lists them even after their names are gone.
+//! Finding local files by glob patterns, with their rotations.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::{File, Metadata};
+use std::collections::HashSet;
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::LazyLock;
 
-use archive::disk::blocking;
 use archive::{Error, ErrorKind, Location};
-use async_trait::async_trait;
 use glob::Pattern;
 
-use super::local::{LocalFile, file_id, names_in, open_listed, unreadable};
-use super::{Entry, FileId, Listing, Scan, Source, SourceFile, Stamp, Standing, is_a_link, path_in};
-
-/// Half of the usual limit on a process's open files.
-const MAX_HELD: usize = 500;
-const HOLD_WHILE_WRITTEN_WITHIN: Duration = Duration::from_hours(1);
-/// A daemon may go on writing to a renamed log until it is told to reopen.
-const LAST_WRITES_WITHIN: Duration = Duration::from_mins(1);
+use super::local::{file_id, names_in, unreadable};
+use super::watch::Watcher;
+use super::{Entry, Listing, Stamp, Standing, is_a_link, path_in};
 
 const ANY_DEPTH: &str = "**";
 static EVERYTHING: LazyLock<[Pattern; 1]> = LazyLock::new(|| [Pattern::new(ANY_DEPTH).expect("it is valid")]);
 
-/// The logs that a process holds open. They outlive a mirror, so that a reload loses no deleted file.
-#[derive(Clone, Default)]
-pub struct OpenFiles(Arc<Mutex<HashMap<FileId, Held>>>);
-
-#[derive(Clone)]
-pub(super) struct GlobSource(Arc<Inner>);
-
-struct Inner {
+/// The patterns of `--logs`. All paths here are absolute ones without their first slash.
+pub(super) struct Globs {
     globs: Vec<Glob>,
     /// Left out of every walk, or copies would be copied again.
     archive: Option<PathBuf>,
-    held: OpenFiles,
 }
 
 struct Glob {
@@ -48,135 +30,114 @@ struct Glob {
     parts: Vec<Pattern>,
 }
 
-struct Held {
-    file: Arc<File>,
-    path: String,
+/// What a walk has found.
+pub(super) struct Found {
+    pub listing: Listing,
+    pub is_all_watched: bool,
 }
 
-impl GlobSource {
-    pub fn new(patterns: &[String], destination: &Location, held: &OpenFiles) -> Result<Self, Error> {
+struct Walk<'a> {
+    archive: Option<&'a Path>,
+    /// The walk goes straight to this path, and takes in all below it.
+    goal: &'a str,
+    watcher: Option<&'a Watcher>,
+    found: Found,
+}
+
+impl Globs {
+    pub fn new(patterns: &[String], destination: &Location) -> Result<Self, Error> {
         let archive = match destination {
             Location::Local(path) => Some(path.clone()),
             _ => None,
         };
         let globs = patterns.iter().map(|pattern| Glob::parse(pattern)).collect::<Result<_, _>>()?;
-        let inner = Inner { globs, archive, held: held.clone() };
-        // A file that still has its name is held again only if these patterns ask for it.
-        inner.held().retain(|id, held| !absolute(&held.path).metadata().is_ok_and(|named| file_id(&named) == *id));
-        Ok(Self(Arc::new(inner)))
-    }
-}
-
-#[async_trait]
-impl Source for GlobSource {
-    async fn list(&self, _: Scan) -> Result<Listing, Error> {
-        let inner = self.0.clone();
-        let listing = blocking(move || Ok(inner.list())).await.map_err(|cause| Error::io("list logs", &cause))?;
-        if listing.entries.is_empty() && listing.problems.is_empty() {
-            return Err(Error::new(ErrorKind::NotFound, "no file matches the patterns"));
-        }
-        Ok(listing)
+        Ok(Self { globs, archive })
     }
 
-    async fn open(&self, entry: &Entry) -> Result<Box<dyn SourceFile>, Error> {
-        let (path, id) = (absolute(&entry.path), entry.stamp.id);
-        let held = self.0.held().get(&id).map(|held| held.file.clone());
-        let opened = blocking({
-            let path = path.clone();
-            move || LocalFile::new(held.map_or_else(|| open_listed(&path, id).map(Arc::new), Ok)?, path, stamp)
-        });
-        Ok(Box::new(opened.await.map_err(|cause| unreadable(&path, &cause))?))
-    }
-
-    fn is_archived(&self, entry: &Entry) {
-        let patience =
-            if entry.standing == Standing::Departed { LAST_WRITES_WITHIN } else { HOLD_WHILE_WRITTEN_WITHIN };
-        if !is_written_within(entry.stamp, patience) {
-            self.0.held().remove(&entry.stamp.id);
-        }
-    }
-}
-
-impl Inner {
-    fn held(&self) -> MutexGuard<'_, HashMap<FileId, Held>> {
-        self.held.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn list(&self) -> Listing {
-        let mut listing = Listing::default();
-        for glob in &self.globs {
-            self.walk(&glob.dir, &glob.parts, &mut listing);
+    /// The matching files at or below `goal`, which is empty for all. Each directory that is read is watched.
+    pub fn find(&self, goal: &str, watcher: Option<&Watcher>) -> Found {
+        let found = Found { listing: Listing::default(), is_all_watched: true };
+        let mut walk = Walk { archive: self.archive.as_deref(), goal, watcher, found };
+        for glob in self.globs.iter().filter(|glob| goal.is_empty() || next_name(&glob.dir, goal).is_some()) {
+            walk.enter(&glob.dir, &glob.parts);
         }
         // Patterns may overlap, and one may want what another sees only as a rotation.
-        listing.entries.sort_by_key(|entry| entry.standing != Standing::Wanted);
+        let entries = &mut walk.found.listing.entries;
+        entries.sort_by_key(|entry| entry.standing != Standing::Wanted);
         let mut listed = HashSet::new();
-        listing.entries.retain(|entry| listed.insert(entry.stamp.id));
-
-        let mut held = self.held();
-        for entry in &listing.entries {
-            if let Some(known) = held.get_mut(&entry.stamp.id) {
-                known.path.clone_from(&entry.path);
-            } else if held.len() < MAX_HELD
-                && is_written_within(entry.stamp, HOLD_WHILE_WRITTEN_WITHIN)
-                && let Ok(file) = open_listed(&absolute(&entry.path), entry.stamp.id)
-            {
-                held.insert(entry.stamp.id, Held { file: Arc::new(file), path: entry.path.clone() });
-            }
-        }
-        for (_, Held { file, path }) in held.iter().filter(|(id, _)| !listed.contains(id)) {
-            let departed =
-                |metadata| Entry { path: path.clone(), stamp: stamp(&metadata), standing: Standing::Departed };
-            listing.entries.extend(file.metadata().map(departed));
-        }
-        listing
+        entries.retain(|entry| listed.insert(entry.stamp.id));
+        walk.found
     }
+}
 
-    fn walk(&self, dir: &str, parts: &[Pattern], listing: &mut Listing) {
-        let (Some((part, deeper)), path) = (parts.split_first(), absolute(dir)) else { return };
-        if self.archive.as_ref().is_some_and(|archive| path.starts_with(archive)) {
+impl Walk<'_> {
+    /// Matches the names in `dir` against the first of `parts`.
+    fn enter(&mut self, dir: &str, parts: &[Pattern]) {
+        let Some((part, deeper)) = parts.split_first() else { return };
+        if self.archive.is_some_and(|archive| absolute(dir).starts_with(archive)) {
             return;
         }
-        let is_any_depth = part.as_str() == ANY_DEPTH;
-        if is_any_depth {
-            self.walk(dir, deeper, listing);
+        if part.as_str() == ANY_DEPTH {
+            self.enter(dir, deeper);
         }
-        let names = match names_in(&path, dir, listing) {
-            Ok(names) => names,
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return,
-            Err(cause) => return listing.problems.push((dir.to_owned(), unreadable(&path, &cause))),
+        for name in self.names(dir) {
+            if part.as_str() == ANY_DEPTH || part.matches(&name) {
+                self.visit(dir, &name, parts, Standing::Wanted);
+            } else if deeper.is_empty() && names_before_rotation(&name).any(|earlier| part.matches(earlier)) {
+                self.visit(dir, &name, parts, Standing::Rotated);
+            }
+        }
+    }
+
+    fn names(&mut self, dir: &str) -> Vec<String> {
+        if let Some(name) = next_name(dir, self.goal) {
+            return vec![name.to_owned()];
+        }
+        let path = absolute(dir);
+        // The watch comes first, so that no name can appear unseen by both.
+        self.found.is_all_watched &= self.watcher.is_some_and(|watcher| watcher.watch(&path, dir));
+        names_in(&path, dir, &mut self.found.listing).unwrap_or_else(|cause| {
+            self.report(dir.to_owned(), &cause);
+            Vec::new()
+        })
+    }
+
+    /// Takes in a name that the first of `parts` has matched.
+    fn visit(&mut self, dir: &str, name: &str, parts: &[Pattern], standing: Standing) {
+        let path = path_in(dir, name);
+        let child = absolute(&path);
+        let metadata = match child.symlink_metadata() {
+            Ok(metadata) => metadata,
+            Err(cause) => return self.report(path, &cause),
         };
-        for name in names {
-            let is_wanted = is_any_depth || part.matches(&name);
-            let is_last = deeper.is_empty();
-            if !(is_wanted || (is_last && names_before_rotation(&name).any(|earlier| part.matches(earlier)))) {
-                continue;
+        let is_last = parts.len() == 1;
+        let is_wanted = standing == Standing::Wanted;
+        if metadata.is_file() && is_last {
+            self.found.listing.entries.push(Entry { path, stamp: stamp(&metadata), standing });
+        } else if metadata.is_dir() && is_wanted {
+            let below = match parts {
+                [_] => &*EVERYTHING,
+                [first, deeper @ ..] if first.as_str() != ANY_DEPTH => deeper,
+                _ => parts,
+            };
+            self.enter(&path, below);
+        } else if metadata.is_symlink() && is_wanted && (is_last || child.is_dir()) {
+            match target_beside(&child) {
+                // The walk comes to that name by itself.
+                Some((target, _)) if parts[0].matches(&target) => {}
+                Some((target, owner)) if [owner, 0].contains(&metadata.uid()) => {
+                    self.visit(dir, &target, parts, standing);
+                }
+                _ => self.found.listing.problems.push((path, is_a_link(child.display()))),
             }
-            let (child, relative) = (path.join(&name), path_in(dir, &name));
-            match child.symlink_metadata() {
-                Ok(metadata) if metadata.is_dir() && is_wanted => {
-                    let below = if is_last {
-                        &*EVERYTHING
-                    } else if is_any_depth {
-                        parts
-                    } else {
-                        deeper
-                    };
-                    self.walk(&relative, below, listing);
-                }
-                Ok(metadata) if is_last && metadata.is_file() => {
-                    let standing = if is_wanted { Standing::Wanted } else { Standing::Rotated };
-                    listing.entries.push(Entry { path: relative, stamp: stamp(&metadata), standing });
-                }
-                Ok(metadata)
-                    if metadata.is_symlink() && is_wanted && (is_last || child.is_dir()) && !points_beside(&child) =>
-                {
-                    listing.problems.push((relative, is_a_link(child.display())));
-                }
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
-                    listing.problems.push((relative, unreadable(&child, &cause)));
-                }
-                _ => {}
-            }
+        }
+    }
+
+    /// Logs come and go all the time, so a missing one is no problem.
+    fn report(&mut self, path: String, cause: &io::Error) {
+        if cause.kind() != io::ErrorKind::NotFound {
+            let error = unreadable(&absolute(&path), cause);
+            self.found.listing.problems.push((path, error));
         }
     }
 }
@@ -216,22 +177,30 @@ fn names_before_rotation(name: &str) -> impl Iterator<Item = &str> {
     separators.filter(|at| name[at + 1..].starts_with(|c: char| c.is_ascii_digit())).map(|at| &name[..at])
 }
 
-/// A link such as `current.log`, which is just another name for a file of the same directory.
-fn points_beside(link: &Path) -> bool {
-    let target_dir = link.canonicalize().ok().and_then(|target| Some(target.parent()?.to_owned()));
-    target_dir.is_some() && target_dir == link.parent().and_then(|dir| dir.canonicalize().ok())
+/// The name and the owner of a link's target, if that lies in the same directory, as with `current.log`.
+///
+/// Such a link is followed if root or that owner made it. They could as well have given the target a matching name,
+/// so the link leads a privileged shipper to nothing new.
+fn target_beside(link: &Path) -> Option<(String, u32)> {
+    let target = link.canonicalize().ok()?;
+    if target.parent()? != link.parent()?.canonicalize().ok()? {
+        return None;
+    }
+    Some((target.file_name()?.to_str()?.to_owned(), target.symlink_metadata().ok()?.uid()))
 }
 
-fn absolute(path: &str) -> PathBuf {
+/// The name in `dir` through which the way to `goal` leads, if `goal` lies below `dir`.
+fn next_name<'a>(dir: &str, goal: &'a str) -> Option<&'a str> {
+    let below = if dir.is_empty() { goal } else { goal.strip_prefix(dir)?.strip_prefix('/')? };
+    below.split('/').next().filter(|name| !name.is_empty())
+}
+
+pub(super) fn absolute(path: &str) -> PathBuf {
     Path::new("/").join(path)
 }
 
 /// By the time of the last write, since a rotation renames every file and changes none.
-fn stamp(metadata: &Metadata) -> Stamp {
+pub(super) fn stamp(metadata: &Metadata) -> Stamp {
     let changed_ns = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
     Stamp { id: file_id(metadata), changed_ns, len: metadata.len() }
-}
-
-fn is_written_within(stamp: Stamp, span: Duration) -> bool {
-    stamp.changed().elapsed().map_or(true, |age| age < span)
 }

@@ -3,9 +3,13 @@
 pub(crate) mod aggregated;
 mod glob;
 mod hdfs;
+mod held;
 mod local;
+mod rotating;
 mod s3;
+mod watch;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +21,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use self::aggregated::{AggregatedSource, Tree};
-pub use self::glob::OpenFiles;
+pub use self::held::OpenFiles;
+use self::rotating::RotatingSource;
 use crate::layout::{Layout, TIMELINE_ROOTS, split};
 
 /// A set of logs, by kind and place.
@@ -49,14 +54,17 @@ impl Origin {
         }
     }
 
+    /// Only a source with `open_files` holds its files open, as a mirror needs.
     pub(crate) fn source(
         &self,
         access: &Access,
         destination: &Location,
-        open_files: &OpenFiles,
+        open_files: Option<&OpenFiles>,
     ) -> Result<Arc<dyn Source>, Error> {
         let root = match self {
-            Self::Rotating(patterns) => return Ok(Arc::new(glob::GlobSource::new(patterns, destination, open_files)?)),
+            Self::Rotating(patterns) => {
+                return Ok(Arc::new(RotatingSource::new(glob::Globs::new(patterns, destination)?, open_files)));
+            }
             Self::Directory(root) | Self::Timeline(root) | Self::Aggregated(root) => root,
         };
         let refuse =
@@ -104,6 +112,9 @@ pub(crate) trait Source: Send + Sync {
 
     /// Takes back [`Self::is_archived`], so that the next listing has the file at `path` if it exists.
     fn list_again(&self, _path: &str) {}
+
+    /// Tells the source that shipping is switched off. It opens no more files until the next listing.
+    fn pause(&self) {}
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -122,11 +133,21 @@ pub(crate) struct Listing {
     pub unfinished: Vec<String>,
     /// The source has files, though `entries` leaves out those that it knows to be archived.
     pub omits_archived: bool,
+    /// The files that the source holds open. No other file can get one of their ids.
+    pub held: HashSet<FileId>,
+    /// The files that it would hold but for the limit on open files. Some may be gone already.
+    pub unheld: Vec<Entry>,
+    /// What an operator should know about the listing itself.
+    pub notices: Vec<String>,
 }
 
 impl Listing {
     pub fn is_of_an_empty_source(&self) -> bool {
-        self.entries.is_empty() && self.problems.is_empty() && self.unfinished.is_empty() && !self.omits_archived
+        self.entries.is_empty()
+            && self.problems.is_empty()
+            && self.unfinished.is_empty()
+            && self.unheld.is_empty()
+            && !self.omits_archived
     }
 }
 

@@ -11,7 +11,6 @@ use async_trait::async_trait;
 
 use super::Rig;
 use crate::layout::split;
-use crate::mirror::Pace;
 use crate::source::aggregated::{AggregatedSource, Contents, Tree};
 use crate::source::{Entry, FileId, Listing, Scan, Source, SourceFile, Stamp, Standing};
 use crate::{Condition, Depth, Origin};
@@ -60,14 +59,12 @@ async fn an_archived_file_that_is_deleted_from_the_archive_is_listed_and_sent_ag
 
 #[tokio::test]
 async fn a_finished_file_replaces_the_abandoned_one_in_the_archive() {
-    let rig = rig();
+    let mut rig = rig();
     let key = format!("{OLDER}/host_1");
     fs::create_dir_all(rig.path("archive").join(OLDER)).unwrap();
     fs::write(rig.path("archive").join(format!("{key}.tmp")), "the st").unwrap();
     rig.append(&key, b"the start and the end");
-    let mut mirror = rig.start("node");
-    mirror.begin_cycle(Pace::Normal, rig.now).await;
-    mirror.await_workers().await;
+    rig.cycle(&mut rig.start("node"), 5).await;
     assert!(rig.archived().keys().eq([&key]));
 }
 

@@ -1,6 +1,7 @@
 //! Tests of whole mirrors, against a real directory as the archive.
 
 mod aggregated;
+mod losses;
 mod scenarios;
 mod simulation;
 
@@ -25,6 +26,7 @@ struct Rig {
     archive: Arc<Faulty>,
     /// Takes the place of the directory `source/`.
     stand_in: Option<Arc<dyn Source>>,
+    open_files: OpenFiles,
     now: SystemTime,
 }
 
@@ -34,7 +36,7 @@ impl Rig {
         let destination = Location::Local(dir.path().join("archive"));
         let archive = Arc::new(Faulty::new(Access::default().storage(&destination).unwrap()));
         let route = Route { origin: origin(dir.path().join("source")), destination };
-        Self { dir, route, archive, stand_in: None, now: SystemTime::now() }
+        Self { dir, route, archive, stand_in: None, open_files: OpenFiles::default(), now: SystemTime::now() }
     }
 
     fn of_directory() -> Self {
@@ -48,9 +50,15 @@ impl Rig {
     /// Starts a shipper with the data directory `node`. Dropping it is a crash.
     fn start(&self, node: &str) -> Mirror {
         let real =
-            || self.route.origin.source(&Access::default(), &self.route.destination, &OpenFiles::default()).unwrap();
+            || self.route.origin.source(&Access::default(), &self.route.destination, Some(&self.open_files)).unwrap();
         let source = self.stand_in.clone().unwrap_or_else(real);
         Mirror::between(self.route.clone(), source, self.archive.clone(), &self.path(node), Arc::default()).unwrap()
+    }
+
+    /// Starts a shipper as a new process does, which holds no file of the last one.
+    fn restart(&mut self, node: &str) -> Mirror {
+        self.open_files = OpenFiles::default();
+        self.start(node)
     }
 
     /// One cycle, `seconds` after the last.
@@ -69,6 +77,10 @@ impl Rig {
 
     fn rename(&self, from: &str, to: &str) {
         std::fs::rename(self.path("source").join(from), self.path("source").join(to)).unwrap();
+    }
+
+    fn delete(&self, name: &str) {
+        std::fs::remove_file(self.path("source").join(name)).unwrap();
     }
 
     fn archived(&self) -> BTreeMap<String, Vec<u8>> {

@@ -9,7 +9,7 @@ use archive::Location;
 use archive::faults::Fault;
 
 use super::Rig;
-use crate::{Depth, LedgerView, Origin, Reason, Slowdown};
+use crate::{Depth, LedgerView, Mirror, Origin, Reason, Slowdown};
 
 const MIB: usize = 1024 * 1024;
 
@@ -258,4 +258,73 @@ async fn verify_finds_every_kind_of_difference() {
     assert_eq!(rig.findings(Depth::Recorded).await, expected);
     expected.push("rotted: its copy has other bytes");
     assert_eq!(rig.findings(Depth::EveryByte).await, expected);
+}
+
+#[tokio::test]
+async fn a_link_that_the_pattern_names_stands_for_its_target_beside_it() {
+    for (target, file) in [("app-7.txt", "app-7.txt"), ("run-7", "run-7/stderr")] {
+        let mut rig = Rig::of_rotating_logs();
+        rig.append(file, b"log");
+        rig.append("unasked.txt", b"secret");
+        fs::write(rig.path("outside"), "secret").unwrap();
+        std::os::unix::fs::symlink(target, rig.path("source/current.log")).unwrap();
+        std::os::unix::fs::symlink("../outside", rig.path("source/away.log")).unwrap();
+        let mut mirror = rig.start("node");
+        rig.cycle(&mut mirror, 5).await;
+        assert_eq!(rig.contents(), ["log"]);
+        let behind = mirror.health(9).behind;
+        assert!(matches!(&behind[..], [link] if link.reason.to_string().contains("away.log is a symbolic link")));
+    }
+}
+
+#[tokio::test]
+async fn logs_go_on_when_a_retention_deletes_their_objects() {
+    for mut rig in [Rig::of_directory(), Rig::of_rotating_logs()] {
+        let mut mirror = rig.start("node");
+        for name in ["deleted.log", "growing.log", "quiet.log"] {
+            rig.append(name, name.as_bytes());
+        }
+        rig.cycle(&mut mirror, 5).await;
+        rig.delete("deleted.log");
+        fs::remove_dir_all(rig.path("archive")).unwrap();
+        rig.append("growing.log", b" and more");
+        for _ in 0..2 {
+            rig.cycle(&mut mirror, 300).await;
+        }
+        assert_eq!(rig.contents(), ["growing.log and more"]);
+        assert!(mirror.health(9).is_complete());
+        assert!(rig.findings(Depth::Recorded).await[0].ends_with("quiet.log: it is not in the archive"));
+
+        assert!(mirror.drain(tokio::time::Instant::now() + Duration::from_mins(1), true).await.is_complete());
+        drop(mirror);
+        assert_eq!(rig.findings(Depth::EveryByte).await, [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn two_directories_share_a_destination() {
+    let mut first = Rig::of_directory();
+    let mut second = Rig { archive: first.archive.clone(), ..Rig::of_directory() };
+    second.route.destination = first.route.destination.clone();
+    first.append("a.inprogress", b"a");
+    second.append("b.inprogress", b"b");
+    second.append("eventlog_v2_c/appstatus_c.inprogress", b"");
+    second.append("eventlog_v2_c/events_1_c", b"c");
+    let mut mirrors = [first.start("node"), second.start("node")];
+    assert_eq!(mirrors[0].live_logs(), None);
+    second.cycle(&mut mirrors[1], 5).await;
+    first.cycle(&mut mirrors[0], 5).await;
+    assert_eq!(mirrors.each_ref().map(Mirror::live_logs), [Some(1), Some(2)]);
+
+    first.rename("a.inprogress", "a");
+    second.rename("b.inprogress", "b");
+    second.rename("eventlog_v2_c/appstatus_c.inprogress", "eventlog_v2_c/appstatus_c");
+    for mirror in &mut mirrors {
+        let health = mirror.drain(tokio::time::Instant::now() + Duration::from_mins(1), true).await;
+        assert!(health.is_complete() && health.live_logs == Some(0), "{health:?}");
+    }
+    assert!(first.archived().keys().eq(["a", "b", "eventlog_v2_c/appstatus_c", "eventlog_v2_c/events_1_c"]));
+    for rig in [&first, &second] {
+        assert_eq!(rig.findings(Depth::EveryByte).await, [""; 0]);
+    }
 }
