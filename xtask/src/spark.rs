@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::process::Dialogue;
+use crate::tools::checkout;
 use crate::{Daemon, Hdfs, Machine, Network, Tools, free_port, http, run};
 
 /// An installation of Spark, set up to stay on loopback.
@@ -53,12 +54,17 @@ impl Spark {
         Ok(spark)
     }
 
+    /// The value for `SPARK_CONF_DIR`.
+    pub fn conf_dir(&self) -> &Path {
+        self.dir.path()
+    }
+
     /// What Spark's own commands need.
     pub fn environment(&self) -> Vec<(&'static str, String)> {
         let text = |path: &Path| path.display().to_string();
         vec![
             ("SPARK_HOME", text(&self.home)),
-            ("SPARK_CONF_DIR", text(self.dir.path())),
+            ("SPARK_CONF_DIR", text(self.conf_dir())),
             ("SPARK_LOCAL_IP", "127.0.0.1".into()),
             ("SPARK_LOCAL_HOSTNAME", "localhost".into()),
             ("PYSPARK_PYTHON", text(&self.tools.python("python"))),
@@ -80,11 +86,44 @@ impl Spark {
 
     /// As [`Self::submit`], with one executor on the YARN that runs beside `hdfs`.
     pub fn submit_to_yarn(&self, hdfs: &Hdfs, settings: &[&str]) -> Result<SparkJob> {
-        let jars = format!("spark.yarn.jars=local:{}/jars/*", self.home.display());
-        let on_yarn = ["spark.master=yarn", "spark.executor.instances=1", "spark.executor.memory=512m", &jars];
-        let on_loopback =
-            ["spark.executorEnv.SPARK_LOCAL_IP=127.0.0.1", "spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.1"];
-        self.start_job(&[&on_yarn[..], &on_loopback, settings].concat(), Some(hdfs.conf_dir()))
+        let on_yarn = self.yarn_settings();
+        let all: Vec<&str> = on_yarn.iter().map(String::as_str).chain(settings.iter().copied()).collect();
+        self.start_job(&all, Some(hdfs.conf_dir()))
+    }
+
+    /// Runs `python/spark_failure.py` in cluster mode on the YARN beside `hdfs`, and returns the application's id.
+    /// The driver prints `filler_lines` lines and then `last_words` to its container's `stderr`, and fails.
+    pub fn fail_on_yarn(&self, hdfs: &Hdfs, filler_lines: u32, last_words: &str) -> Result<String> {
+        let mut submit = Command::new(self.home.join("bin/spark-submit"));
+        submit.args(["--deploy-mode", "cluster", "--driver-memory", "512m"]);
+        let own_settings = [
+            "spark.yarn.maxAppAttempts=1".to_owned(),
+            // The driver runs no task, so it need not wait for its executor.
+            "spark.scheduler.minRegisteredResourcesRatio=0".to_owned(),
+            format!("spark.pyspark.python={}", self.tools.python("python").display()),
+        ];
+        for setting in self.yarn_settings().iter().chain(&own_settings) {
+            submit.args(["--conf", setting]);
+        }
+        submit.arg(checkout("xtask/python/spark_failure.py")).arg(filler_lines.to_string()).arg(last_words);
+        submit.envs(self.environment()).env("HADOOP_CONF_DIR", hdfs.conf_dir()).current_dir(self.dir.path());
+
+        let outcome = submit.stdin(Stdio::null()).output()?;
+        let printed = String::from_utf8_lossy(&outcome.stderr);
+        let before_verdict = printed.split_once(" finished with failed status").map(|(before, _)| before);
+        let id = before_verdict.and_then(|before| before.rsplit(' ').next());
+        id.map(str::to_owned).with_context(|| format!("the application should have run and failed:\n{printed}"))
+    }
+
+    fn yarn_settings(&self) -> Vec<String> {
+        vec![
+            "spark.master=yarn".to_owned(),
+            "spark.executor.instances=1".to_owned(),
+            "spark.executor.memory=512m".to_owned(),
+            "spark.executorEnv.SPARK_LOCAL_IP=127.0.0.1".to_owned(),
+            "spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.1".to_owned(),
+            format!("spark.yarn.jars=local:{}/jars/*", self.home.display()),
+        ]
     }
 
     /// Runs a Python script through `spark-submit`, with Delta Lake on the class path, and returns its output.

@@ -3,10 +3,11 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::hdfs::write_site;
-use crate::{Daemon, Hdfs, free_port, run};
+use crate::{Daemon, Hdfs, free_port, http, run};
 
 /// A running YARN, with the queues `default` and `batch`.
 pub struct Yarn {
@@ -19,6 +20,11 @@ pub struct Yarn {
 impl Yarn {
     /// Returns once the NodeManager has registered.
     pub fn start(hdfs: &Hdfs) -> Result<Self> {
+        Self::start_with(hdfs, &[])
+    }
+
+    /// As [`Self::start`], with more settings for `yarn-site.xml`.
+    pub fn start_with(hdfs: &Hdfs, more_settings: &[(&str, &str)]) -> Result<Self> {
         let (dir, web_port) = (tempfile::tempdir()?, free_port()?);
         let mut settings = vec![
             "yarn.resourcemanager.hostname localhost".to_owned(),
@@ -35,6 +41,7 @@ impl Yarn {
         {
             settings.push(format!("yarn.{service}.address localhost:{}", free_port()?));
         }
+        settings.extend(more_settings.iter().map(|(key, value)| format!("{key} {value}")));
         write_site(&hdfs.conf_dir().join("yarn-site.xml"), &settings.join("\n"), "")?;
         let queues =
             ["queues default,batch", "default.capacity 50", "batch.capacity 50", "batch.maximum-am-resource-percent 1"];
@@ -57,6 +64,11 @@ impl Yarn {
         nodemanager
             .wait_for("the NodeManager", |daemon| Ok(daemon.output().contains("Registered with ResourceManager")))?;
         Ok(Self { url: format!("http://localhost:{web_port}"), daemons: [nodemanager, resourcemanager], _dir: dir })
+    }
+
+    /// What the ResourceManager says about an application, such as its `finalStatus` and `logAggregationStatus`.
+    pub fn report(&self, id: &str) -> Result<Value> {
+        Ok(http::get(&format!("{}/ws/v1/cluster/apps/{id}", self.url), &[])?.json()?["app"].take())
     }
 
     /// Stops the daemons in an orderly way.
