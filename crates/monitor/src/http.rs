@@ -10,6 +10,8 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, COOKIE, SET_COOKIE};
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 
+use crate::tls;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const AUTH_COOKIE: &str = "hadoop.auth=";
 
@@ -43,7 +45,8 @@ impl Http {
     /// `identity` serves a server that asks for Kerberos.
     pub fn new(identity: Identity) -> Result<Self, HttpError> {
         let client = reqwest::Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        Ok(Self { client: client.build()?, identity, cookies: Arc::default() })
+        let client = client.tls_backend_preconfigured(tls::tls_config()?).build()?;
+        Ok(Self { client, identity, cookies: Arc::default() })
     }
 
     /// Sends the request that `finish` makes, and once more with a ticket if the server asks for one.
@@ -103,7 +106,15 @@ impl From<reqwest::Error> for HttpError {
         let root = causes.last().unwrap_or(&error);
         match root.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
             Some(std::io::ErrorKind::ConnectionRefused) => Self::Refused,
-            _ => Self::Failed(root.to_string()),
+            _ => Self::Failed(tls_error(root).and_then(tls::explain).unwrap_or_else(|| root.to_string())),
         }
+    }
+}
+
+/// An I/O error does not give the error that it wraps as its source, so this unwraps each by hand.
+fn tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+    match error.downcast_ref::<std::io::Error>() {
+        Some(wrapper) => tls_error(wrapper.get_ref()?),
+        None => error.downcast_ref(),
     }
 }
