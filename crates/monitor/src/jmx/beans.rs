@@ -13,6 +13,7 @@ pub(super) type Bean = Map<String, Value>;
 /// HBase's two daemons, as their beans call them.
 pub(super) const MASTER: &str = "Master";
 pub(super) const REGION_SERVER: &str = "RegionServer";
+const DATASET: &str = "FSDatasetState.org.apache.hadoop.hdfs.server.datanode.fsdataset.impl.FsDatasetImpl";
 
 /// The beans of one request.
 pub(super) struct Source {
@@ -24,6 +25,8 @@ pub(super) struct Source {
 
 enum Form {
     Records(Prefix),
+    /// Of several beans with the same numbers, only the one with the shortest name.
+    OneRecord(Prefix),
     TopUsers,
     HiveMetrics,
     HiveMemory,
@@ -72,10 +75,8 @@ impl Source {
             ],
             "datanode" => vec![
                 named("DataNodeActivity-*", "dfs.datanode"),
-                named(
-                    "FSDatasetState",
-                    "FSDatasetState.org.apache.hadoop.hdfs.server.datanode.fsdataset.impl.FsDatasetImpl",
-                ),
+                // Hadoop 2.7 has only `FSDatasetState-<uuid>`. Later releases have `FSDatasetState` beside it.
+                Self::query("Hadoop:service=*,name=FSDatasetState*", Form::OneRecord(Prefix::Fixed(DATASET))),
             ],
             "journalnode" => vec![named("Journal-*", "dfs.JournalNode")],
             "resourcemanager" => {
@@ -84,6 +85,10 @@ impl Source {
             "nodemanager" => vec![
                 named("NodeManagerMetrics", "yarn.NodeManagerMetrics"),
                 named("ShuffleMetrics", "mapred.ShuffleMetrics"),
+            ],
+            "applicationhistoryserver" => vec![
+                named("TimelineDataManagerMetrics", "yarn.TimelineDataManagerMetrics"),
+                Self::hadoop("EntityGroupFSTimelineStore*", Prefix::OfBean),
             ],
             _ => Vec::new(),
         };
@@ -113,6 +118,10 @@ impl Source {
     pub fn figures(&self, beans: Vec<Bean>, target: &Target) -> BTreeMap<Name, f64> {
         match self.form {
             Form::Records(prefix) => records::figures(beans, prefix, target),
+            Form::OneRecord(prefix) => {
+                let bean = beans.into_iter().min_by_key(|bean| text(bean, "name").len());
+                records::figures(Vec::from_iter(bean), prefix, target)
+            }
             Form::TopUsers => beans.iter().flat_map(top_users::figures).collect(),
             Form::HiveMetrics => beans.iter().flat_map(hive::metrics).collect(),
             Form::HiveMemory => beans.iter().flat_map(hive::memory).collect(),

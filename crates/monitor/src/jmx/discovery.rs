@@ -20,26 +20,83 @@ pub struct Target {
     pub(super) side_ports: Vec<(String, &'static str)>,
 }
 
+/// A daemon of HDFS, YARN or MapReduce.
 struct Daemon {
     app: &'static str,
-    /// The keys of its address, and their default ports, for HTTP and for HTTPS.
-    addresses: [(&'static str, u16); 2],
+    /// The setting that may be `HTTPS_ONLY`.
+    policy_key: &'static str,
+    http: Address,
+    https: Address,
+    /// The setting that gives the host where no address is set.
+    host_key: Option<&'static str>,
+    /// Whether the cluster has this daemon. No default port is tried for one that it does not have.
+    is_in_use: fn(&Config) -> bool,
 }
 
-const DAEMONS: [Daemon; 5] = [
-    Daemon { app: "namenode", addresses: [("dfs.namenode.http-address", 9870), ("dfs.namenode.https-address", 9871)] },
-    Daemon { app: "datanode", addresses: [("dfs.datanode.http.address", 9864), ("dfs.datanode.https.address", 9865)] },
+struct Address {
+    key: &'static str,
+    /// Hadoop 3's, and then Hadoop 2's if that differs. The configuration does not tell the version.
+    default_ports: &'static [u16],
+}
+
+const DAEMONS: [Daemon; 7] = [
+    Daemon {
+        app: "namenode",
+        policy_key: "dfs.http.policy",
+        http: Address { key: "dfs.namenode.http-address", default_ports: &[9870, 50070] },
+        https: Address { key: "dfs.namenode.https-address", default_ports: &[9871, 50470] },
+        host_key: None,
+        is_in_use: has_hdfs,
+    },
+    Daemon {
+        app: "datanode",
+        policy_key: "dfs.http.policy",
+        http: Address { key: "dfs.datanode.http.address", default_ports: &[9864, 50075] },
+        https: Address { key: "dfs.datanode.https.address", default_ports: &[9865, 50475] },
+        host_key: None,
+        is_in_use: has_hdfs,
+    },
     Daemon {
         app: "journalnode",
-        addresses: [("dfs.journalnode.http-address", 8480), ("dfs.journalnode.https-address", 8481)],
+        policy_key: "dfs.http.policy",
+        http: Address { key: "dfs.journalnode.http-address", default_ports: &[8480] },
+        https: Address { key: "dfs.journalnode.https-address", default_ports: &[8481] },
+        host_key: None,
+        is_in_use: |config| config.variants("dfs.namenode.shared.edits.dir").any(|dir| dir.starts_with("qjournal:")),
     },
     Daemon {
         app: "resourcemanager",
-        addresses: [("yarn.resourcemanager.webapp.address", 8088), ("yarn.resourcemanager.webapp.https.address", 8090)],
+        policy_key: "yarn.http.policy",
+        http: Address { key: "yarn.resourcemanager.webapp.address", default_ports: &[8088] },
+        https: Address { key: "yarn.resourcemanager.webapp.https.address", default_ports: &[8090] },
+        host_key: Some("yarn.resourcemanager.hostname"),
+        is_in_use: has_yarn,
     },
     Daemon {
         app: "nodemanager",
-        addresses: [("yarn.nodemanager.webapp.address", 8042), ("yarn.nodemanager.webapp.https.address", 8044)],
+        policy_key: "yarn.http.policy",
+        http: Address { key: "yarn.nodemanager.webapp.address", default_ports: &[8042] },
+        https: Address { key: "yarn.nodemanager.webapp.https.address", default_ports: &[8044] },
+        host_key: Some("yarn.nodemanager.hostname"),
+        is_in_use: has_yarn,
+    },
+    Daemon {
+        app: "applicationhistoryserver",
+        policy_key: "yarn.http.policy",
+        http: Address { key: "yarn.timeline-service.webapp.address", default_ports: &[8188] },
+        https: Address { key: "yarn.timeline-service.webapp.https.address", default_ports: &[8190] },
+        host_key: Some("yarn.timeline-service.hostname"),
+        is_in_use: |config| is_set_to(config, "yarn.timeline-service.enabled", "true"),
+    },
+    Daemon {
+        app: "jobhistoryserver",
+        policy_key: "mapreduce.jobhistory.http.policy",
+        http: Address { key: "mapreduce.jobhistory.webapp.address", default_ports: &[19888] },
+        https: Address { key: "mapreduce.jobhistory.webapp.https.address", default_ports: &[19890] },
+        host_key: Some("mapreduce.jobhistory.address"),
+        is_in_use: |config| {
+            has_keys_below(config, "mapreduce.jobhistory") || is_set_to(config, "mapreduce.framework.name", "yarn")
+        },
     },
 ];
 
@@ -85,13 +142,14 @@ const PAGES: [Page; 3] = [
 ];
 
 /// The app, the key of an address, its default port, and its role. A NameNode's roles are named as in AMS.
-const SIDE_PORTS: [(&str, &str, &str, &str); 6] = [
+const SIDE_PORTS: [(&str, &str, &str, &str); 7] = [
     ("namenode", "dfs.namenode.servicerpc-address", "", "datanode"),
     ("namenode", "dfs.namenode.lifeline.rpc-address", "", "healthcheck"),
     ("resourcemanager", "yarn.resourcemanager.scheduler.address", "8030", "scheduler"),
     ("resourcemanager", "yarn.resourcemanager.resource-tracker.address", "8031", "tracker"),
     ("resourcemanager", "yarn.resourcemanager.admin.address", "8033", "admin"),
     ("nodemanager", "yarn.nodemanager.localizer.address", "8040", "localizer"),
+    ("jobhistoryserver", "mapreduce.jobhistory.admin.address", "10033", "admin"),
 ];
 
 impl Target {
@@ -129,22 +187,40 @@ impl Target {
     }
 }
 
-/// The daemons of HDFS and YARN that may run on this host, whose name is `own_host`.
+/// The daemons of HDFS, YARN and MapReduce that may run on this host, whose name is `own_host`.
+/// One whose default port depends on Hadoop's version is listed with each port.
 pub fn discover(config: &Config, own_host: &str, is_here: impl Fn(&str) -> bool) -> Vec<Target> {
-    let find = |Daemon { app, addresses }: &Daemon| {
-        let is_yarn = addresses[0].0.starts_with("yarn.");
-        let is_https = is_set_to(config, if is_yarn { "yarn.http.policy" } else { "dfs.http.policy" }, "HTTPS_ONLY");
-        let (key, default_port) = addresses[usize::from(is_https)];
-        let mut candidates: Vec<String> = config.variants(key).map(str::to_owned).collect();
-        if candidates.is_empty() && is_in_use(app, is_yarn, config) {
-            let hosts: Vec<&str> = config.variants(&format!("yarn.{app}.hostname")).collect();
-            let hosts = if hosts.is_empty() { vec!["0.0.0.0"] } else { hosts };
-            candidates.extend(hosts.iter().map(|host| format!("{host}:{default_port}")));
-        }
-        let url = candidates.iter().find_map(|address| local_url(address, is_https, config, own_host, &is_here))?;
-        Some(Target { is_named: false, ..Target::named(app, url, config) })
-    };
-    DAEMONS.iter().filter_map(find).collect()
+    let mut targets = Vec::new();
+    for daemon in &DAEMONS {
+        let is_https = is_set_to(config, daemon.policy_key, "HTTPS_ONLY");
+        let Address { key, default_ports } = if is_https { &daemon.https } else { &daemon.http };
+        let url_of = |address: &str| local_url(address, is_https, config, own_host, &is_here);
+        let urls: Vec<Url> = if config.variants(key).next().is_some() {
+            config.variants(key).find_map(url_of).into_iter().collect()
+        } else if (daemon.is_in_use)(config) {
+            let hosts = daemon.hosts(config);
+            let url_with = |port| hosts.iter().find_map(|host| url_of(&format!("{host}:{port}")));
+            default_ports.iter().filter_map(url_with).collect()
+        } else {
+            Vec::new()
+        };
+        targets
+            .extend(urls.into_iter().map(|url| Target { is_named: false, ..Target::named(daemon.app, url, config) }));
+    }
+    targets
+}
+
+impl Daemon {
+    /// The hosts on which it runs if its page's address is not set.
+    fn hosts<'a>(&self, config: &'a Config) -> Vec<&'a str> {
+        // The JobHistory server has no setting for its host alone, so that of its RPC address is taken.
+        let without_port = |value: &'a str| match value.rsplit_once(':') {
+            Some((host, port)) if port.parse::<u16>().is_ok() => host,
+            _ => value,
+        };
+        let hosts: Vec<&str> = self.host_key.iter().flat_map(|key| config.variants(key)).map(without_port).collect();
+        if hosts.is_empty() { vec!["0.0.0.0"] } else { hosts }
+    }
 }
 
 /// As [`discover`], for the daemons of `service`, whose settings `config` holds.
@@ -190,10 +266,14 @@ fn is_set_to(config: &Config, key: &str, value: &str) -> bool {
     config.variants(key).any(|set| set.eq_ignore_ascii_case(value))
 }
 
-/// No default port is tried for a service that the cluster does not have.
-fn is_in_use(app: &str, is_yarn: bool, config: &Config) -> bool {
-    match app {
-        "journalnode" => config.variants("dfs.namenode.shared.edits.dir").any(|dir| dir.starts_with("qjournal:")),
-        _ => config.variants(if is_yarn { "yarn" } else { "dfs" }).next().is_some(),
-    }
+fn has_keys_below(config: &Config, prefix: &str) -> bool {
+    config.variants(prefix).next().is_some()
+}
+
+fn has_hdfs(config: &Config) -> bool {
+    has_keys_below(config, "dfs")
+}
+
+fn has_yarn(config: &Config) -> bool {
+    has_keys_below(config, "yarn")
 }

@@ -58,6 +58,7 @@ fn only_this_hosts_daemons_of_services_in_use_are_tried() {
         [
             "namenode http://me:50070/jmx",
             "datanode http://localhost:9864/jmx",
+            "datanode http://localhost:50075/jmx",
             "journalnode http://localhost:8480/jmx",
             "nodemanager http://localhost:8042/jmx"
         ]
@@ -68,6 +69,60 @@ fn only_this_hosts_daemons_of_services_in_use_are_tried() {
         ("yarn.nodemanager.webapp.https.address", "${yarn.nodemanager.hostname}:9"),
     ];
     assert_eq!(found(&secured), ["resourcemanager https://me:8090/jmx", "nodemanager https://me.example.com:9/jmx"]);
+}
+
+#[test]
+fn the_default_ports_of_hadoop_2_are_tried_where_no_address_is_set() {
+    assert_eq!(
+        found(&[("dfs.replication", "1"), ("dfs.datanode.http.address", "me:1022")]),
+        ["namenode http://localhost:9870/jmx", "namenode http://localhost:50070/jmx", "datanode http://me:1022/jmx"]
+    );
+    assert_eq!(
+        found(&[("dfs.http.policy", "HTTPS_ONLY")]),
+        [
+            "namenode https://me.example.com:9871/jmx",
+            "namenode https://me.example.com:50470/jmx",
+            "datanode https://me.example.com:9865/jmx",
+            "datanode https://me.example.com:50475/jmx"
+        ]
+    );
+}
+
+#[test]
+fn the_jobhistory_and_timeline_servers_are_found_by_their_own_settings() {
+    let timeline_on = ("yarn.timeline-service.enabled", "true");
+    for (settings, expected) in [
+        (&[("mapreduce.framework.name", "yarn")][..], Some("jobhistoryserver http://localhost:19888/jmx")),
+        (&[("mapreduce.jobhistory.address", "me:10020")], Some("jobhistoryserver http://me:19888/jmx")),
+        (&[("mapreduce.jobhistory.address", "other:10020")], None),
+        (&[("mapreduce.jobhistory.webapp.address", "me:9")], Some("jobhistoryserver http://me:9/jmx")),
+        (
+            &[("mapreduce.jobhistory.http.policy", "HTTPS_ONLY")],
+            Some("jobhistoryserver https://me.example.com:19890/jmx"),
+        ),
+        (&[timeline_on], Some("applicationhistoryserver http://localhost:8188/jmx")),
+        (&[timeline_on, ("yarn.timeline-service.hostname", "other")], None),
+        (
+            &[timeline_on, ("yarn.timeline-service.hostname", "me"), ("yarn.http.policy", "HTTPS_ONLY")],
+            Some("applicationhistoryserver https://me:8190/jmx"),
+        ),
+        (&[("yarn.timeline-service.enabled", "false")], None),
+    ] {
+        let target = found(settings).into_iter().find(|target| target.contains("historyserver"));
+        assert_eq!(target.as_deref(), expected, "{settings:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_datanodes_capacity_comes_once_whatever_its_bean_is_called() {
+    let bean = |suffix| format!(r#"{{"name":"Hadoop:service=DataNode,name=FSDatasetState{suffix}","Capacity":9}}"#);
+    for suffixes in [&["-null"][..], &["-5f2e0c1a"], &["-5f2e0c1a", ""]] {
+        let body = beans(&suffixes.iter().map(bean).collect::<Vec<_>>().join(","));
+        assert_eq!(
+            scraped("datanode", "", "FSDatasetState*", body).await.1,
+            ["FSDatasetState.org.apache.hadoop.hdfs.server.datanode.fsdataset.impl.FsDatasetImpl.Capacity 9"]
+        );
+    }
 }
 
 #[test]
