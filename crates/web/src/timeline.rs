@@ -46,7 +46,9 @@ pub(crate) fn routes() -> Routes {
         // A host aggregator sends the raw points too, and those are rolled up here.
         ("/metrics/aggregated", post(async |_: Posted| json_reply(ams::post_reply(&Rejections::default())))),
         ("/metrics/hosts", get(async |site: Shared| json_reply(site.collector.names(ams::hosts_reply).await))),
+        // Ambari 2.5.2 to 2.7 have the plural, and later releases the singular.
         ("/metrics/instance", get(instances)),
+        ("/metrics/instances", get(instances)),
         ("/metrics/metadata", get(metadata)),
         ("/metrics/summary", get(summary)),
         ("/metrics/uuid", get(uuid)),
@@ -104,8 +106,12 @@ async fn summary(site: Shared) -> Response {
 
 /// A sink posts to a name that it is given here. For a lone collector, the one that it has just
 /// used is sure to resolve, and to match the certificate.
-async fn live_nodes(site: Shared, headers: HeaderMap) -> Response {
-    let mut names = site.collector.store.collectors().await;
+///
+/// howdah's agent asks with `urls=true`, since collectors may differ in scheme and port.
+async fn live_nodes(site: Shared, Asked(parameters): Asked, headers: HeaderMap) -> Response {
+    let store = &site.collector.store;
+    let wants_urls = parameters.flag("urls").unwrap_or(false);
+    let mut names = if wants_urls { store.collector_urls().await } else { store.collectors().await };
     if !names.is_empty() {
         names.sort();
         return Json(names).into_response();

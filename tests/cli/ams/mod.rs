@@ -1,5 +1,6 @@
 //! The AMS API, on the real binary.
 
+mod ambari_2;
 mod clients;
 mod endpoints;
 mod intake;
