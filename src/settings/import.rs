@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::BoolishValueParser;
 use url::Url;
 
 use super::metrics::RetentionChanges;
@@ -20,6 +21,15 @@ pub struct ImportAms {
     /// Keep rows at least as long as this ams-site.xml has AMS keep them
     #[arg(long, value_name = "FILE", value_parser = values::path)]
     pub ams_site: Option<PathBuf>,
+    /// Only show what AMS holds and where it would go
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub dry_run: bool,
+    /// Then ask AMS and the archive the same questions, and fail if the answers differ
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub compare: bool,
+    /// Then go on copying new points until AMS is stopped
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub follow: bool,
     #[command(flatten)]
     pub retention: RetentionChanges,
 }

@@ -34,6 +34,8 @@ pub(crate) struct Line {
     next_turn: Instant,
     /// The most rows in one answer.
     pub limit: usize,
+    /// Whether a refused connection is the end, and not a fault that may pass.
+    pub expects_stop: bool,
 }
 
 /// Why a piece has not come.
@@ -50,12 +52,21 @@ impl Ams {
     /// Makes at most `rate` requests a second.
     pub async fn connect(url: Url, http: Http, rate: NonZeroU32) -> Result<Self, Error> {
         let interval = Duration::from_secs(1) / rate.get();
-        let mut line = Line { url, http, interval, next_turn: Instant::now(), limit: USUAL_LIMIT };
-        let metrics = line.get("/metrics/metadata", &[], &[]).await.map_err(|cause| line.failed(&cause))?;
-        let hosts = line.get("/metrics/hosts", &[], &PAUSES).await.map_err(|cause| line.failed(&cause))?;
-        let inventory = Inventory::new(metrics, hosts);
+        let mut line = Line { url, http, interval, next_turn: Instant::now(), limit: USUAL_LIMIT, expects_stop: false };
+        // A wrong address should be told at once, so the first request is not tried again.
+        let inventory = line.read_inventory(&[]).await?;
         line.find_limit(&inventory).await?;
         Ok(Self { line, inventory })
+    }
+
+    /// How many metrics it lists.
+    pub fn metric_count(&self) -> usize {
+        self.inventory.metric_count()
+    }
+
+    /// How many hosts it lists.
+    pub fn host_count(&self) -> usize {
+        self.inventory.host_count()
     }
 }
 
@@ -64,13 +75,23 @@ impl Line {
         &self.url
     }
 
+    /// The names that AMS knows now.
+    pub async fn inventory(&mut self) -> Result<Inventory, Error> {
+        self.read_inventory(&PAUSES).await
+    }
+
+    async fn read_inventory(&mut self, first_pauses: &[Duration]) -> Result<Inventory, Error> {
+        // Ambari 2.5 and 2.6 list the metrics that they filter only on request.
+        let all = [("query", "all".to_owned())];
+        let metrics = self.get("/metrics/metadata", &all, first_pauses).await.map_err(|cause| self.failed(&cause))?;
+        let hosts = self.get("/metrics/hosts", &[], &PAUSES).await.map_err(|cause| self.failed(&cause))?;
+        Ok(Inventory::new(metrics, hosts))
+    }
+
     /// With `retries`, an error is tried again for a few seconds.
     pub async fn ask(&mut self, piece: &Piece<'_>, retries: bool) -> Result<Reply, Miss> {
         match self.get::<Reply>("/metrics", &piece.parameters(), if retries { &PAUSES } else { &[] }).await {
-            // More rows than the limit show that it was not applied.
-            Ok(reply) if (self.limit - self.limit / 10..=self.limit).contains(&reply.stored_rows(piece)) => {
-                Err(Miss::TooLarge)
-            }
+            Ok(reply) if self.may_be_cut(reply.stored_rows(piece), piece) => Err(Miss::TooLarge),
             Ok(reply) => Ok(reply),
             Err(HttpError::Status(status)) if matches!(status.as_u16(), 400 | 413 | 414 | 431) => Err(Miss::TooLarge),
             Err(cause @ HttpError::Status(status)) if status.is_server_error() => Err(Miss::Failed(cause.to_string())),
@@ -79,12 +100,18 @@ impl Line {
         }
     }
 
+    /// An answer above the limit may still have been cut, since AMS's own limit may be higher than the one that
+    /// was found: that of Ambari 2.6 is 15,840. Such an answer is only taken for one step of one series.
+    fn may_be_cut(&self, rows: usize, piece: &Piece<'_>) -> bool {
+        rows >= self.limit - self.limit / 10 && (rows <= self.limit || piece.halves().is_some())
+    }
+
     pub fn failed(&self, cause: &HttpError) -> Error {
         let remedy = match cause {
+            HttpError::Refused if self.expects_stop => return Error::Stopped,
             HttpError::Status(status) if matches!(status.as_u16(), 401 | 403) => {
                 "; check --principal and --keytab, or run kinit"
             }
-            HttpError::Failed(cause) if cause.contains("certificate") => "; name its authority in SSL_CERT_FILE",
             _ => "",
         };
         Error::Ams { url: self.url.to_string(), cause: format!("{cause}{remedy}") }
@@ -133,6 +160,7 @@ impl Line {
                     return Err(HttpError::Status(status));
                 }
                 (Err(cause @ HttpError::TooLong(_)), _) => return Err(cause),
+                (Err(HttpError::Refused), _) if self.expects_stop => return Err(HttpError::Refused),
                 (Err(_), Some(pause)) => sleep(*pause).await,
                 (outcome, _) => return outcome,
             }

@@ -66,6 +66,14 @@ impl Inventory {
         Self { metrics, apps_by_host }
     }
 
+    pub fn metric_count(&self) -> usize {
+        self.metrics.len()
+    }
+
+    pub fn host_count(&self) -> usize {
+        self.apps_by_host.len()
+    }
+
     pub fn groups(&self, precision: Precision) -> Vec<Group> {
         let is_cluster = precision.level.is_cluster;
         let mut by_owner = BTreeMap::<(Name, Name, bool), BTreeMap<&Name, Listed>>::new();

@@ -8,7 +8,7 @@ mod progress;
 mod reply;
 
 pub use client::Ams;
-pub use import::{Import, Tally};
+pub use import::{Comparison, Import, Tally};
 use series::Step;
 use store::Level;
 
@@ -43,6 +43,10 @@ pub const PRECISIONS: [Precision; 8] = [
 pub enum Error {
     #[error("cannot read the AMS at {url}: {cause}")]
     Ams { url: String, cause: String },
+    #[error("AMS has stopped")]
+    Stopped,
+    #[error("it took more than a day, in which AMS drops its raw points")]
+    Outrun,
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error(transparent)]

@@ -7,8 +7,8 @@ use series::Name;
 use crate::Precision;
 use crate::inventory::Listed;
 
-/// Keeps a request line short.
-const MAX_HOSTS: usize = 50;
+/// Asked about more, the AMS of Ambari 2.5 and 2.6 silently answers for the 20 with the highest values.
+const MAX_HOSTS: usize = 20;
 pub(crate) const FUNCTIONS: [&str; 4] = ["avg", "sum", "min", "max"];
 
 /// Every row of some series in a stretch of time.

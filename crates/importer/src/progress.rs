@@ -36,9 +36,14 @@ impl Progress {
         Ok(Self { storage, key, done })
     }
 
+    /// The time whose rows are all in the archive, and final in AMS.
+    pub fn done(&self, precision: Precision, metric: &Metric) -> Option<&Range<i64>> {
+        self.done.get(precision.name)?.get(&key_of(metric))
+    }
+
     /// Where to go on, if all from `start_ms` up to there has come.
     pub fn resumption_ms(&self, precision: Precision, metric: &Metric, start_ms: i64) -> Option<i64> {
-        let done = self.done.get(precision.name)?.get(&key_of(metric))?;
+        let done = self.done(precision, metric)?;
         (done.start <= start_ms).then_some(done.end.max(start_ms))
     }
 

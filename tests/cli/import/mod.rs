@@ -1,5 +1,6 @@
 //! `import-ams`, against a stand-in that cuts its answers.
 
+mod change_over;
 mod stand_in;
 
 use anyhow::Result;
@@ -35,6 +36,7 @@ fn rolled_rows(today_ms: i64) -> Vec<Row> {
                     app,
                     metric,
                     host,
+                    instance: None,
                     precision,
                     time_ms,
                     values: [n, sum, n - 1, n + 1].map(|value| (0, json!(value))).into(),
@@ -46,7 +48,15 @@ fn rolled_rows(today_ms: i64) -> Vec<Row> {
 }
 
 fn raw_row(app: &'static str, metric: &'static str, time_ms: i64, value: Value) -> Row {
-    Row { app, metric, host: "h1", precision: "seconds", time_ms, values: vec![(0, json!(1.5)), (100, value)] }
+    Row {
+        app,
+        metric,
+        host: "h1",
+        instance: None,
+        precision: "seconds",
+        time_ms,
+        values: vec![(0, json!(1.5)), (100, value)],
+    }
 }
 
 fn import(howdah: &Howdah, ams: &StandIn, flags: &str) -> Result<xtask::Outcome> {
@@ -197,4 +207,27 @@ fn what_does_not_come_is_counted_and_comes_with_the_next_run() -> Result<()> {
         [6, 24]
     );
     howdah.refuses(&format!("import-ams 127.0.0.1:{}", xtask::free_port()?), &["cannot read the AMS", "refused"])
+}
+
+#[test]
+fn all_hosts_instances_and_filtered_metrics_come_from_ambari_2_6() -> Result<()> {
+    let howdah = machine()?;
+    let then_ms = crate::now_ms() / HOUR_MS * HOUR_MS - 3 * HOUR_MS;
+    let name = |stem: &str, number: i64| &*format!("{stem}{number}").leak();
+    let mut rows = vec![raw_row("HOST", "filtered_since", then_ms, json!(2))];
+    rows.extend((0..45).map(|number| Row { host: name("h", number), ..raw_row("HOST", "m", then_ms, json!(2)) }));
+    // AMS's estimate knows nothing of instances, so it cuts these 16,200 rows at its limit.
+    for channel in 0..270 {
+        let instance = Some(name("CHANNEL.c", channel));
+        let row =
+            |minute: i64| Row { instance, ..raw_row("FLUME_HANDLER", "Size", then_ms + minute * 60_000, json!(2)) };
+        rows.extend((0..60).map(row));
+    }
+    let points = 2 * rows.len();
+    let ams = StandIn::start(rows, 15_840)?;
+    ams.state().is_of_ambari_2_6 = true;
+    let outcome = import(&howdah, &ams, "")?;
+    assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    assert_eq!(howdah.rows("", "SELECT count(*) AS n FROM points")?, json!([{ "n": points }]));
+    Ok(())
 }

@@ -14,6 +14,8 @@ pub struct Row {
     pub app: &'static str,
     pub metric: &'static str,
     pub host: &'static str,
+    /// Only Ambari 2.6 is played with instances.
+    pub instance: Option<&'static str>,
     pub precision: &'static str,
     pub time_ms: i64,
     /// In a raw row: its points' offsets and values. In any other: its mean, sum, minimum and maximum.
@@ -30,6 +32,11 @@ pub struct State {
     pub broken_metric: Option<&'static str>,
     /// After this many requests, connections are closed at once.
     pub lifetime: Option<usize>,
+    /// It then behaves as in Ambari 2.5 and 2.6: it gives no ids, lists a metric whose name starts with `filtered`
+    /// only on request, and answers for at most 20 hosts.
+    pub is_of_ambari_2_6: bool,
+    /// It stops listening at the next connection.
+    pub is_stopped: bool,
 }
 
 pub struct StandIn {
@@ -45,7 +52,8 @@ impl StandIn {
         let (url, served) =
             (format!("http://{}", listener.local_addr()?), Self { url: String::new(), state: state.clone() });
         std::thread::spawn(move || {
-            listener.incoming().flatten().for_each(|client| drop(served.state().serve(&client)));
+            let clients = listener.incoming().flatten().take_while(|_| !served.state().is_stopped);
+            clients.for_each(|client| drop(served.state().serve(&client)));
         });
         Ok(Self { url, state })
     }
@@ -63,7 +71,7 @@ impl State {
         anyhow::ensure!(self.lifetime.is_none_or(|lifetime| self.requests <= lifetime), "it is gone");
         let url = url::Url::parse(&format!("http://ams{}", head[0].split(' ').nth(1).context("no path")?))?;
         let (status, body) = match url.path().trim_start_matches("/ws/v1/timeline/metrics") {
-            "/metadata" => (200, self.metadata()),
+            "/metadata" => (200, self.metadata(url.query() == Some("query=all"))),
             "/hosts" => (200, self.hosts()),
             _ => self.query(&url.query_pairs().into_owned().collect())?,
         };
@@ -74,10 +82,14 @@ impl State {
         )?)
     }
 
-    fn metadata(&self) -> Value {
+    fn metadata(&self, wants_all: bool) -> Value {
         let mut by_app = BTreeMap::<_, BTreeMap<_, _>>::new();
         for Row { app, metric, .. } in &self.rows {
-            let uuid = (!metric.starts_with("topology")).then_some("AAAAAAAAAAAAAAAAAAAAAQ==");
+            if self.is_of_ambari_2_6 && metric.starts_with("filtered") && !wants_all {
+                continue;
+            }
+            let has_id = !self.is_of_ambari_2_6 && !metric.starts_with("topology");
+            let uuid = has_id.then_some("AAAAAAAAAAAAAAAAAAAAAQ==");
             by_app.entry(app).or_default().entry(metric).or_insert_with(
                 || json!({ "metricname": metric, "uuid": uuid, "type": "GAUGE", "seriesStartTime": 1 }),
             );
@@ -115,6 +127,7 @@ impl State {
         if self.broken_metric.is_some_and(|broken| names.contains(&broken)) {
             return Ok((500, json!({ "exception": "WebApplicationException" })));
         }
+        let hosts = if self.is_of_ambari_2_6 { &hosts[..hosts.len().min(20)] } else { &hosts };
         let is_asked = |row: &&Row| {
             time_ms.contains(&row.time_ms)
                 && (row.precision, row.app) == (precision, text("appId"))
@@ -128,11 +141,11 @@ impl State {
             for (_, function) in items.iter().filter(|(name, _)| is_like(row.metric, name)) {
                 let name =
                     if function.is_empty() { row.metric.to_owned() } else { format!("{}._{function}", row.metric) };
-                let key = (name.clone(), row.host, (text("grouped") == "false").then_some(row.time_ms));
+                let key = (name.clone(), row.host, row.instance, (text("grouped") == "false").then_some(row.time_ms));
                 let host = Some(row.host).filter(|host| !host.is_empty());
-                let entry = entries
-                    .entry(key)
-                    .or_insert_with(|| json!({ "metricname": name, "appid": row.app, "hostname": host }));
+                let entry = entries.entry(key).or_insert_with(
+                    || json!({ "metricname": name, "appid": row.app, "hostname": host, "instanceid": row.instance }),
+                );
                 let figure = ["avg", "sum", "min", "max"].iter().position(|known| known == function);
                 for (offset_ms, value) in figure.map_or(&row.values[..], |figure| &row.values[figure..=figure]) {
                     entry["metrics"][(row.time_ms + offset_ms).to_string()] = value.clone();

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use xtask::{Machine, http, wait_for};
 
-use super::stand_in_ambari::{Ambari, COLLECTOR, MONITOR, PASSWORD};
+use super::stand_in_ambari::{AGGREGATION, Ambari, COLLECTOR, MONITOR, PASSWORD};
 use super::{ARCHIVE, Guide, Site};
 
 const AMS: &str = "http://master.example.com:6188/ws/v1/timeline/metrics";
@@ -52,7 +52,11 @@ fn howdah_takes_the_place_of_ams_with_its_history_and_gives_it_back() -> Result<
     let typed = |password: &str, script: &str| format!("echo '{password}' | {script}");
     machine.sh(&guide.next()?)?;
 
+    let dry_run = guide.next()?;
     let switch = guide.next()?;
+    let swap = guide.next()?;
+    a_dry_run_changes_nothing(&machine, &mut ambari, &typed(PASSWORD, &dry_run))?;
+    the_monitor_stays_while_sinks_post_through_it(&mut ambari, &typed(PASSWORD, &swap))?;
     let refused = ambari.during(&typed("wrong", &switch))?;
     assert!(refused.code == Some(1) && refused.stderr.contains("the password") && is_active(COLLECTOR)?, "{refused:?}");
     machine.sh("echo 'tls-key = \"/nowhere\"' | sudo tee --append /etc/howdah/howdah.toml")?;
@@ -61,14 +65,23 @@ fn howdah_takes_the_place_of_ams_with_its_history_and_gives_it_back() -> Result<
     assert!(is_active(COLLECTOR)? && !ambari.in_maintenance[COLLECTOR] && old_points()? == history);
     machine.sh("sudo sed -i /nowhere/d /etc/howdah/howdah.toml")?;
 
-    let swap = guide.next()?;
+    // AMS takes this in when the history has been imported and compared, and the order to stop is out.
+    ambari.before_stop = Some(Box::new(|| {
+        post("", "namenode", "last", &json!({chrono::Utc::now().timestamp_millis().to_string(): 7.0}))?;
+        let query = format!("howdah sql --archive {ARCHIVE} 'SELECT DISTINCT metric FROM points'");
+        wait_for("the last point", || Ok(machine.sh(&query)?.contains("last")))
+    }));
     for (script, component) in [(&switch, COLLECTOR), (&swap, MONITOR)] {
         let outcome = ambari.during(&typed(PASSWORD, script))?;
+        for line in ["of which 0 differ", "The history may lack what was posted in the "] {
+            assert_eq!(outcome.stdout.contains(line), component == COLLECTOR, "{outcome:?}");
+        }
         assert!(outcome.code == Some(0) && !is_active(component)? && ambari.in_maintenance[component], "{outcome:?}");
         assert_eq!(ambari.state(component)?, "STARTED");
     }
     assert_eq!(ambari.alerts.iter().map(|(_, is_enabled)| *is_enabled).collect::<Vec<_>>(), [true, false, false]);
     assert_eq!(old_points()?, history);
+    assert!(points("last&appId=namenode&hostname=core1.example.com")?.to_string().ends_with(":7.0}"));
     every_client_is_answered()?;
     machine.sh("sudo systemctl restart howdah-server")?;
     assert_eq!(ambari.state(COLLECTOR)?, "STARTED");
@@ -103,6 +116,31 @@ fn howdah_takes_the_place_of_ams_with_its_history_and_gives_it_back() -> Result<
 
     the_keystore_is_exported(&site, &guide.next()?)?;
     guide.finish()
+}
+
+fn a_dry_run_changes_nothing(machine: &Machine, ambari: &mut Ambari, script: &str) -> Result<()> {
+    let state = "sudo find /etc /var/lib/howdah -type f -exec md5sum {} +; systemctl is-active howdah-server || true";
+    let before = machine.sh(state)?;
+    let outcome = ambari.during(script)?;
+    for line in ["would copy", "/run/ams/hbase/hbase-metrics-master.pid", "nothing has changed"] {
+        assert!(outcome.code == Some(0) && outcome.stdout.contains(line), "{line}: {outcome:?}");
+    }
+    assert_eq!((ambari.changes, machine.sh(state)?), (0, before));
+    assert_ne!(machine.attempt(&format!("howdah sql --archive {ARCHIVE} 'SELECT * FROM points'"))?.code, Some(0));
+    Ok(())
+}
+
+fn the_monitor_stays_while_sinks_post_through_it(ambari: &mut Ambari, script: &str) -> Result<()> {
+    ambari.aggregation = "True";
+    let while_on = ambari.during(script)?;
+    ambari.aggregation = "false";
+    let _aggregator = std::net::TcpListener::bind("127.0.0.1:61888")?;
+    let before_the_restart = ambari.during(script)?;
+    for outcome in [while_on, before_the_restart] {
+        assert!(outcome.code == Some(1) && outcome.stderr.contains(AGGREGATION), "{outcome:?}");
+    }
+    assert_eq!(ambari.changes, 0);
+    Ok(())
 }
 
 /// From another address than loopback, and under the collector's name.
@@ -150,7 +188,7 @@ fn every_client_is_answered() -> Result<()> {
     {
         wait_for(&query, || Ok(points(&query)?.as_object().is_some_and(|points| !points.is_empty())))?;
     }
-    for (path, expected) in [("metadata", "load_one"), ("instance?appId=&instanceId=", "core1.example.com")] {
+    for (path, expected) in [("metadata", "load_one"), ("instances?appId=&instanceId=", "core1.example.com")] {
         assert!(http::get(&format!("{AMS}/{path}"), &[])?.json()?.to_string().contains(expected), "{path}");
     }
     Ok(())

@@ -14,12 +14,19 @@ const LOGIN: &str = "Basic YWRtaW46YSAiaGFyZCIgb25l";
 pub const PASSWORD: &str = r#"a "hard" one"#;
 pub const COLLECTOR: &str = "METRICS_COLLECTOR";
 pub const MONITOR: &str = "METRICS_MONITOR";
+pub const AGGREGATION: &str = "timeline.metrics.host.inmemory.aggregation";
 
 pub struct Ambari<'a> {
     machine: &'a Machine,
     listener: TcpListener,
     pub in_maintenance: BTreeMap<String, bool>,
     pub refuses_maintenance: bool,
+    /// The value of [`AGGREGATION`] in `ams-site`.
+    pub aggregation: &'static str,
+    /// How many requests were orders to change something.
+    pub changes: usize,
+    /// Runs between the next order to stop a component and its stop.
+    pub before_stop: Option<Box<dyn FnOnce() -> Result<()> + 'a>>,
     /// By id: each one's name, and whether it is enabled.
     pub alerts: Vec<(&'static str, bool)>,
 }
@@ -34,7 +41,16 @@ impl<'a> Ambari<'a> {
             ("ams_metrics_collector_hbase_master_process", true),
             ("ams_metrics_collector_hbase_master_cpu", false),
         ];
-        let ambari = Self { machine, listener, in_maintenance: BTreeMap::new(), refuses_maintenance: false, alerts };
+        let ambari = Self {
+            machine,
+            listener,
+            in_maintenance: BTreeMap::new(),
+            refuses_maintenance: false,
+            aggregation: "false",
+            changes: 0,
+            before_stop: None,
+            alerts,
+        };
         [COLLECTOR, MONITOR].into_iter().try_for_each(|component| ambari.move_to(component, "STARTED"))?;
         Ok(ambari)
     }
@@ -76,6 +92,7 @@ impl<'a> Ambari<'a> {
         let body_len = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).unwrap_or(0);
         let body = std::io::read_to_string(request.take(body_len))?;
         ensure!(head.contains("X-Requested-By: "), "Ambari refuses a request without this header: {head}");
+        self.changes += usize::from(!head.starts_with("GET "));
         let target = head.split(' ').nth(1).and_then(|target| target.strip_prefix("/api/v1/clusters/prod/"));
         let is_refused = !head.contains(LOGIN) || self.refuses_maintenance && body.contains("maintenance_state");
         let reply = match target.filter(|_| !is_refused) {
@@ -87,7 +104,37 @@ impl<'a> Ambari<'a> {
         Ok(write!(client, "HTTP/1.0 {reply}")?)
     }
 
+    /// Neither the user nor a directory is the default one, and this host's configuration group overrides one.
+    fn configuration(&self, query: &str) -> Result<Value> {
+        Ok(match query {
+            "type=ams-env&tag=version1" => json!({
+                "ambari_metrics_user": "metrics",
+                "metrics_collector_pid_dir": "/run/ams/collector",
+                "metrics_monitor_pid_dir": "/run/ams/of-other-hosts",
+            }),
+            "type=ams-env&tag=group%202" => json!({"metrics_monitor_pid_dir": " /run/ams/monitor "}),
+            "type=ams-hbase-env&tag=version1" => json!({"hbase_pid_dir": "/run/ams/hbase/"}),
+            "type=ams-site&tag=version1" => json!({
+                "timeline.metrics.service.webapp.address": "0.0.0.0:6188",
+                AGGREGATION: self.aggregation,
+                format!("{AGGREGATION}.port"): "61888",
+            }),
+            _ => anyhow::bail!("Ambari has no configuration with {query}"),
+        })
+    }
+
     fn answer(&mut self, target: &str, body: &Value) -> Result<Value> {
+        if target == "hosts/master.example.com?fields=Hosts/desired_configs" {
+            let tags = json!({
+                "ams-env": {"default": "version1", "overrides": {"2": "group 2"}},
+                "ams-hbase-env": {"default": "version1"},
+                "ams-site": {"default": "version1"},
+            });
+            return Ok(json!({"Hosts": {"desired_configs": tags}}));
+        }
+        if let Some(query) = target.strip_prefix("configurations?") {
+            return Ok(json!({"items": [{"properties": self.configuration(query)?}]}));
+        }
         if let Some(id) = target.strip_prefix("alert_definitions/") {
             self.alerts[id.parse::<usize>()?].1 = body["AlertDefinition/enabled"].as_bool().context("no change")?;
             return Ok(Value::Null);
@@ -102,6 +149,7 @@ impl<'a> Ambari<'a> {
             target.strip_prefix("hosts/master.example.com/host_components/").and_then(|rest| rest.split('?').next());
         let (component, change) =
             (component.with_context(|| format!("Ambari has no {target}"))?, &body["Body"]["HostRoles"]);
+        self.before_stop.take_if(|_| change["state"] == "INSTALLED").map(|step| step()).transpose()?;
         change["state"].as_str().map(|state| self.move_to(component, state)).transpose()?;
         self.in_maintenance
             .extend(change["maintenance_state"].as_str().map(|state| (component.to_owned(), state == "ON")));
@@ -111,7 +159,7 @@ impl<'a> Ambari<'a> {
 
 fn pid_files(component: &str) -> &'static str {
     match component {
-        COLLECTOR => "/var/run/ambari-metrics-collector/{ambari-metrics-collector,hbase-ams-master}.pid",
-        _ => "/var/run/ambari-metrics-monitor/ambari-metrics-monitor.pid",
+        COLLECTOR => "/run/ams/{collector/ambari-metrics-collector,hbase/hbase-metrics-master}.pid",
+        _ => "/run/ams/monitor/ambari-metrics-monitor.pid",
     }
 }

@@ -1,9 +1,13 @@
 //! The walk through one precision: which time to ask for, and what becomes of the answers.
 
+mod catch_up;
+mod compare;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+pub use compare::Comparison;
 use series::{Bucket, Details, Metric, Name, Report, Series, Step, Treatment};
 use store::Store;
 
@@ -31,7 +35,9 @@ pub struct Import<'a> {
     inventory: Inventory,
     store: &'a Store,
     progress: Progress,
+    /// When the pass under way began.
     now_ms: i64,
+    copied_until_ms: i64,
     /// Rolled-up rows that wait for their commit. Points wait in the store.
     pending: Vec<(Series<Bucket>, Details)>,
     pending_rows: usize,
@@ -61,6 +67,12 @@ pub struct Tally {
     pub failures: Vec<String>,
 }
 
+impl Tally {
+    fn fail(&mut self, metric: &Metric, cause: &str) {
+        self.failures.push(format!("{} of {}: {cause}", metric.name, metric.app));
+    }
+}
+
 /// What has come of one group.
 #[derive(Default)]
 struct Outcome<'a> {
@@ -70,15 +82,15 @@ struct Outcome<'a> {
 
 impl<'a> Import<'a> {
     /// Goes on where the last run from this AMS into this store has ended.
-    pub async fn new(Ams { line, inventory }: Ams, store: &'a Store) -> Result<Self, Error> {
-        let (progress, now_ms) =
-            (Progress::load(store.storage().await, line.url()).await?, chrono::Utc::now().timestamp_millis());
+    pub async fn new(Ams { line, inventory }: Ams, store: &'a Store, now_ms: i64) -> Result<Self, Error> {
+        let progress = Progress::load(store.storage().await, line.url()).await?;
         Ok(Self {
             line,
             inventory,
             store,
             progress,
             now_ms,
+            copied_until_ms: now_ms,
             pending: Vec::new(),
             pending_rows: 0,
             failures_in_a_row: 0,
@@ -123,7 +135,7 @@ impl<'a> Import<'a> {
             let Outcome { series, failures } = self.copy_piece(whole, tally, &mut show).await?;
             for Listed { metric, .. } in metrics {
                 match failures.get(metric) {
-                    Some(cause) => tally.failures.push(format!("{} of {}: {cause}", metric.name, metric.app)),
+                    Some(cause) => tally.fail(metric, cause),
                     // Rows past the retention are missed again by each run, until that is raised.
                     None if tally.too_old_rows > too_old_before => {}
                     None => self.progress.note(precision, metric, time_ms.start..settled_ms),
