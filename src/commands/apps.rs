@@ -44,7 +44,9 @@ pub async fn run(common: &Common, settings: &Apps) -> anyhow::Result<ExitCode> {
     let mut outcome = Ok(());
     for cluster in &clusters {
         let storage = access.storage(&archive.join(cluster).join(yarn::FOLDER))?;
-        let visit = |application: Application| {
+        let visit = |mut application: Application| {
+            // A search must not find what is masked, and a secret may span the lines that are printed one by one.
+            application.summary = history::masked_summary(application.summary);
             if has_words(cluster, &application.summary, &words) {
                 total += 1;
                 found.push((cluster, application));

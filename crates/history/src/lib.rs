@@ -21,7 +21,7 @@ pub mod units;
 #[cfg(test)]
 mod tests;
 
-pub use catalog::{Attempt, History, Listed, Listing, Problem, Settings, Status};
+pub use catalog::{Attempt, History, Listed, Listing, Problem, Settings, Status, delete_old_catalogs, masked_summary};
 pub use figures::{Figure, Figures};
 pub use hosts::{HostMatch, match_host};
 pub use indexes::Opened;

@@ -110,7 +110,7 @@ fn raw_logs_are_given_out_only_when_that_is_switched_on() -> Result<()> {
 fn a_lost_or_damaged_index_is_made_again() -> Result<()> {
     let mut site = Site::start("")?;
     site.add("app-1", log("app-1", 1, 50).end())?;
-    let (stage, cache) = (site.api("/app-1/stages/0/0")?, site.howdah.path("data/history/1"));
+    let (stage, cache) = (site.api("/app-1/stages/0/0")?, site.howdah.path("data/history/2"));
     let damages: [fn(&mut Vec<u8>); 3] = [|_| {}, |bytes| bytes[100] ^= 1, Vec::clear];
     for damage in damages {
         wait_for("the index", || {

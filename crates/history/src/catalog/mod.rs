@@ -4,6 +4,7 @@
 mod listed;
 mod listing;
 mod shelf;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -16,15 +17,15 @@ use futures::StreamExt;
 use futures::stream::iter;
 pub use listed::{Attempt, Listed, Status};
 pub use listing::{Listing, Problem};
+pub use shelf::masked_summary;
 use shelf::{Kind, Shelf};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
+pub use versions::delete_old_catalogs;
 
 use crate::indexes::Indexes;
 use crate::{Error, Opened};
 
-/// Of the catalogs and indexes. It is a part of their paths, so that versions never meet.
-const FORMAT: &str = "1";
 const PARALLEL_LISTINGS: usize = 16;
 const PARALLEL_READS: usize = 32;
 /// A listing of more requests serves for [`PAUSE_FACTOR`] times as long as it took.
@@ -65,9 +66,12 @@ pub struct History {
 }
 
 impl History {
-    /// Reads nothing yet.
+    /// Deletes the local catalogs and indexes of older versions, and reads nothing yet.
     pub fn new(mut settings: Settings) -> Arc<Self> {
-        settings.cache_dir = settings.cache_dir.map(|dir| dir.join(FORMAT));
+        if let Some(dir) = &mut settings.cache_dir {
+            versions::delete_old_caches(dir);
+            dir.push(versions::FORMAT.to_string());
+        }
         let indexes = Indexes::new(settings.cache_dir.clone(), settings.memory);
         Arc::new(Self {
             settings,
@@ -147,7 +151,9 @@ impl History {
             self.look();
             return std::future::pending().await;
         }
-        let mut pause = ROUND_INTERVAL;
+        // Viewers would have to read every log while the cluster has no catalog, so new ones are written at once.
+        let had_old_catalogs = self.delete_old_catalogs().await > 0;
+        let mut pause = if had_old_catalogs { Duration::ZERO } else { ROUND_INTERVAL };
         loop {
             tokio::time::sleep(pause).await;
             let mut shelves = self.shelves.lock().await;
@@ -155,6 +161,22 @@ impl History {
             let requests: usize =
                 shelves.values().filter(|shelf| shelf.is_published()).map(Shelf::listing_requests).sum();
             pause = ROUND_INTERVAL.max(PAUSE_PER_REQUEST * requests as u32);
+        }
+    }
+
+    /// Deletes the own cluster's catalogs of older versions, and returns their number. It waits out a passing failure.
+    async fn delete_old_catalogs(&self) -> usize {
+        let Settings { archive, access, cluster: Some(cluster), .. } = &self.settings else { return 0 };
+        loop {
+            let error = match delete_old_catalogs(access, &archive.join(cluster)).await {
+                Ok(deleted) => return deleted,
+                Err(error) => error,
+            };
+            tracing::warn!("the catalogs of an older howdah may hold secrets, and could not be deleted: {error}");
+            if error.kind != ErrorKind::Transient {
+                return 0;
+            }
+            tokio::time::sleep(ROUND_INTERVAL).await;
         }
     }
 

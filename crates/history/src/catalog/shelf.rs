@@ -12,11 +12,12 @@ use monitor::yarn;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use super::{FORMAT, Settings};
+use super::Settings;
+use super::versions::{FOLDER, FORMAT};
 use crate::indexes::{cache_name, packer};
 use crate::log::Log;
 use crate::tez::{self, Timeline};
-use crate::{Error, Summary, Text};
+use crate::{Error, Summary, mask};
 
 /// As on S3.
 const LISTING_PAGE_LEN: usize = 1000;
@@ -105,7 +106,7 @@ impl Kind {
 
 impl Shelf {
     pub fn new(settings: &Settings, cluster: &str, kind: Kind, location: Location, is_in_archive: bool) -> Self {
-        let shared = is_in_archive.then(|| settings.access.storage(&settings.archive.join(cluster).join("apps")).ok());
+        let shared = is_in_archive.then(|| settings.access.storage(&settings.archive.join(cluster).join(FOLDER)).ok());
         Self {
             cluster: cluster.to_owned(),
             storage: settings.access.storage(&location),
@@ -257,22 +258,26 @@ impl Unread {
         };
         let digest = digest.map_err(Error::from).flatten().unwrap_or_else(|error| match error {
             Error::Storage(error) => Digest::Unreachable(error.to_string()),
-            other => Digest::Unreadable(other.to_string()),
+            // A parser may quote the text that it could not read.
+            other => Digest::Unreadable(mask(&other.to_string()).into_owned()),
         });
         (self.shelf, Entry { log: Arc::new(self.log), digest })
     }
 }
 
 async fn read_records(storage: &dyn Storage, log: &Log) -> Result<Digest, Error> {
-    let mask = |application: yarn::Application| {
-        let summary = application.summary;
-        let [name, diagnostics] = [&summary.name, &summary.diagnostics].map(|text| Text::new(text.clone()).to_string());
-        Arc::new(yarn::Summary { name, diagnostics, ..summary })
-    };
+    let masked = |application: yarn::Application| Arc::new(masked_summary(application.summary));
     match yarn::read(storage, &log.name).await {
         Err(error) if error.kind == ErrorKind::Refused => Err(Error::Unreadable(error.to_string())),
-        read => Ok(Digest::Yarn(read?.into_iter().map(mask).collect())),
+        read => Ok(Digest::Yarn(read?.into_iter().map(masked).collect())),
     }
+}
+
+/// Masks the fields of YARN's record that hold a user's own text.
+pub fn masked_summary(summary: yarn::Summary) -> yarn::Summary {
+    let name = mask(&summary.name).into_owned();
+    let diagnostics = mask(&summary.diagnostics).into_owned();
+    yarn::Summary { name, diagnostics, ..summary }
 }
 
 fn decode(bytes: &[u8]) -> io::Result<BTreeMap<String, Arc<Entry>>> {

@@ -66,7 +66,7 @@ pub(crate) struct Request {
     #[serde(rename = "Amount")]
     pub amount: f64,
     #[serde(rename = "Discovery Script", default)]
-    pub discovery_script: String,
+    pub discovery_script: Text,
     #[serde(rename = "Vendor", default)]
     pub vendor: String,
 }

@@ -31,7 +31,7 @@ pub(crate) struct JobProperties {
     #[serde(rename = "spark.sql.execution.id")]
     pub execution: Option<String>,
     #[serde(rename = "spark.scheduler.pool")]
-    pub pool: Option<String>,
+    pub pool: Option<Text>,
 }
 
 #[derive(Deserialize)]

@@ -20,7 +20,7 @@ pub struct Stage {
     pub(crate) info: StageInfo,
     pub status: StageStatus,
     pub description: Option<Text>,
-    pub(crate) pool: Option<String>,
+    pub(crate) pool: Option<Text>,
     pub jobs: Vec<u32>,
     /// The SQL execution that it belongs to.
     pub execution: Option<u64>,

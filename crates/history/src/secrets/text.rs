@@ -1,0 +1,77 @@
+//! The types that hold a log's text. They mask it as they are made, so they cannot hold a secret.
+
+use std::borrow::{Borrow, Cow};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::names::is_secret_setting;
+use super::{MASK, mask, mask_json};
+
+/// Free text from a log, with its secrets masked.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Text(String);
+
+/// Settings from a log, with the secret ones masked whole.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Properties(pub BTreeMap<Text, Text>);
+
+impl Text {
+    /// Masks `text`.
+    pub fn new(text: String) -> Self {
+        match mask(&text) {
+            Cow::Owned(masked) => Self(masked),
+            Cow::Borrowed(_) => Self(text),
+        }
+    }
+
+    /// Masks a JSON document and leaves it valid.
+    pub(crate) fn of_json(json: &str) -> Self {
+        Self(mask_json(json).into_owned())
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    /// An index is binary, and what it holds is masked already.
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let wrap = if from.is_human_readable() { Self::new } else { Self };
+        String::deserialize(from).map(wrap)
+    }
+}
+
+impl<'de> Deserialize<'de> for Properties {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        if !from.is_human_readable() {
+            return BTreeMap::deserialize(from).map(Self);
+        }
+        let mask_setting = |(name, value): (Text, Option<String>)| {
+            let value = value.unwrap_or_default();
+            let shown = if is_secret_setting(&name, &value) { Text(MASK.to_owned()) } else { Text::new(value) };
+            (name, shown)
+        };
+        let settings = Option::<BTreeMap<Text, Option<String>>>::deserialize(from)?;
+        Ok(Self(settings.into_iter().flatten().map(mask_setting).collect()))
+    }
+}
+
+impl Borrow<str> for Text {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
