@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use archive::ErrorKind;
 
-use super::shelf::{Digest, Entry, Shelf};
+use super::shelf::{Digest, Entry, Origin, Shelf};
 use crate::{Attempt, Error, Listed};
 
 /// All applications at one moment.
@@ -54,7 +54,7 @@ impl Listing {
         };
         for shelf in shelves {
             listing.clusters.insert(shelf.cluster.clone());
-            for error in shelf.failure.iter().chain(&shelf.closed) {
+            for error in shelf.failure.iter().chain(&shelf.note_failure).chain(&shelf.closed) {
                 listing.problems.push(Problem {
                     cluster: shelf.cluster.clone(),
                     place: shelf.location.to_string(),
@@ -105,14 +105,33 @@ impl Listing {
     }
 }
 
-fn join<'a>(shelves: impl Iterator<Item = &'a Shelf>) -> Vec<Arc<Listed>> {
+/// Returns, by the id of each application that YARN ran, the cluster that has its record.
+fn clusters_by_yarn<'a>(shelves: impl Iterator<Item = &'a Shelf>) -> HashMap<&'a str, &'a str> {
+    let mut clusters = HashMap::new();
+    for shelf in shelves {
+        for entry in shelf.entries.values() {
+            if let Digest::Yarn(records) = &entry.digest {
+                clusters.extend(records.iter().map(|record| (record.id.as_str(), shelf.cluster.as_str())));
+            }
+        }
+    }
+    clusters
+}
+
+fn join<'a>(shelves: impl Iterator<Item = &'a Shelf> + Clone) -> Vec<Arc<Listed>> {
+    let has_external = shelves.clone().any(|shelf| shelf.origin == Origin::External);
+    let by_yarn = if has_external { clusters_by_yarn(shelves.clone()) } else { HashMap::new() };
     let mut all = HashMap::<(&str, &str), Listed>::new();
     for (shelf, storage) in shelves.filter_map(|shelf| Some((shelf, shelf.storage.as_ref().ok()?))) {
         for Entry { log, digest } in shelf.entries.values().map(|entry| &**entry) {
             match digest {
                 Digest::Spark(summary) => {
                     let attempt = Attempt { summary: summary.clone(), storage: storage.clone(), log: log.clone() };
-                    all.entry((&shelf.cluster, &summary.id)).or_default().attempts.push(attempt);
+                    // An external directory may hold the logs of many clusters. Without YARN's word, a log counts
+                    // for the first cluster that noted the directory.
+                    let ran_on = by_yarn.get(summary.id.as_str()).filter(|_| shelf.origin == Origin::External);
+                    let cluster = ran_on.copied().unwrap_or(&shelf.cluster);
+                    all.entry((cluster, &summary.id)).or_default().attempts.push(attempt);
                 }
                 Digest::Timeline(timeline) => {
                     let listed = all.entry((&shelf.cluster, &log.name)).or_default();

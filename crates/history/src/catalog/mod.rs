@@ -1,6 +1,7 @@
 //! The list of applications, kept up to date on demand. Nothing is listed or read while nobody asks,
 //! but for a slow round that keeps a recording cluster's catalogs in the archive.
 
+mod external;
 mod listed;
 mod listing;
 mod shelf;
@@ -18,7 +19,7 @@ use futures::stream::iter;
 pub use listed::{Attempt, Listed, Status};
 pub use listing::{Listing, Problem};
 pub use shelf::masked_summary;
-use shelf::{Kind, Shelf};
+use shelf::{Kind, Origin, Shelf};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 pub use versions::delete_old_catalogs;
@@ -157,7 +158,8 @@ impl History {
         loop {
             tokio::time::sleep(pause).await;
             let mut shelves = self.shelves.lock().await;
-            self.refresh(&mut shelves, Vec::from_iter(self.settings.cluster.clone()), None).await;
+            self.add_shelves(&mut shelves, self.settings.cluster.as_slice());
+            self.refresh(&mut shelves, Shelf::is_published, None).await;
             let requests: usize =
                 shelves.values().filter(|shelf| shelf.is_published()).map(Shelf::listing_requests).sum();
             pause = ROUND_INTERVAL.max(PAUSE_PER_REQUEST * requests as u32);
@@ -196,37 +198,45 @@ impl History {
             clusters.extend(cluster.clone());
             // A role may be limited to its own cluster.
             let failure = folders.err().filter(|error| error.kind != ErrorKind::Denied);
-            let cost = began.elapsed() + history.refresh(&mut shelves, clusters, failure).await;
+            history.add_shelves(&mut shelves, &clusters);
+            external::add_shelves(&history.settings, &clusters, &mut shelves).await;
+            let is_wanted = |shelf: &Shelf| shelf.origin == Origin::External || clusters.contains(&shelf.cluster);
+            let cost = began.elapsed() + history.refresh(&mut shelves, is_wanted, failure).await;
             let is_large = shelves.values().map(Shelf::listing_requests).sum::<usize>() > FEW_REQUESTS;
             *last_look() = Some((began, if is_large { began.elapsed() + cost * PAUSE_FACTOR } else { Duration::ZERO }));
         })
     }
 
-    /// Returns how long the listing took.
+    /// Adds the shelves that `clusters` lack: those of their folders in the archive, and those of `--history`.
+    fn add_shelves(&self, shelves: &mut BTreeMap<String, Shelf>, clusters: &[String]) {
+        let Settings { archive, cluster: own, directories, .. } = &self.settings;
+        let mut add = |cluster: &str, kind, location: Location, origin| {
+            let shelf = shelves.entry(location.to_string());
+            shelf.or_insert_with(|| Shelf::new(&self.settings, cluster, kind, location, origin));
+        };
+        for cluster in clusters {
+            for kind in Kind::ALL {
+                add(cluster, kind, archive.join(cluster).join(kind.folder()), Origin::Archive);
+            }
+        }
+        if let Some(own) = own {
+            for directory in directories {
+                add(own, Kind::Spark, directory.clone(), Origin::Setting);
+            }
+        }
+    }
+
+    /// Brings the wanted shelves up to date, and returns how long their listing took.
     async fn refresh(
         &self,
         shelves: &mut BTreeMap<String, Shelf>,
-        clusters: Vec<String>,
+        is_wanted: impl Fn(&Shelf) -> bool,
         failure: Option<archive::Error>,
     ) -> Duration {
-        let Settings { archive, cluster: own, directories, .. } = &self.settings;
-        let mut places = Vec::new();
-        for cluster in &clusters {
-            places.extend(Kind::ALL.map(|kind| (cluster, kind, archive.join(cluster).join(kind.folder()), true)));
-        }
-        places.extend(
-            directories.iter().filter_map(|directory| Some((own.as_ref()?, Kind::Spark, directory.clone(), false))),
-        );
-        for (cluster, kind, location, is_in_archive) in places {
-            shelves
-                .entry(location.to_string())
-                .or_insert_with(|| Shelf::new(&self.settings, cluster, kind, location, is_in_archive));
-        }
-
-        let loads: Vec<_> =
-            shelves.values_mut().filter(|shelf| clusters.contains(&shelf.cluster)).map(Shelf::load).collect();
+        let loads: Vec<_> = shelves.values_mut().filter(|shelf| is_wanted(shelf)).map(Shelf::load).collect();
         iter(loads).buffer_unordered(PARALLEL_LISTINGS).count().await;
-        let (began, wanted) = (Instant::now(), shelves.values_mut().filter(|shelf| clusters.contains(&shelf.cluster)));
+        let began = Instant::now();
+        let wanted = shelves.values_mut().filter(|shelf| is_wanted(shelf));
         let listings: Vec<_> = wanted.map(Shelf::list).collect();
         let mut unread: Vec<_> = iter(listings).buffer_unordered(PARALLEL_LISTINGS).concat().await;
         let (cost, mut pending) = (began.elapsed(), unread.len());

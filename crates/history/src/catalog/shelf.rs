@@ -29,7 +29,19 @@ pub(super) enum Kind {
     Yarn,
 }
 
+/// How a directory came to be on the list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// It is a folder of the archive.
+    Archive,
+    /// `--history` names it.
+    Setting,
+    /// A cluster has noted that Spark writes there. Other clusters may write there too.
+    External,
+}
+
 pub(super) struct Shelf {
+    pub origin: Origin,
     pub cluster: String,
     pub location: Location,
     pub storage: Result<Arc<dyn Storage>, archive::Error>,
@@ -37,6 +49,8 @@ pub(super) struct Shelf {
     pub entries: BTreeMap<String, Arc<Entry>>,
     /// Why the last listing failed.
     pub failure: Option<archive::Error>,
+    /// Why the cluster's note of external directories could not be read.
+    pub note_failure: Option<archive::Error>,
     /// Spark closes each rolling log's directory to other users. One such hides no other log.
     pub closed: Vec<archive::Error>,
     kind: Kind,
@@ -105,13 +119,16 @@ impl Kind {
 }
 
 impl Shelf {
-    pub fn new(settings: &Settings, cluster: &str, kind: Kind, location: Location, is_in_archive: bool) -> Self {
+    pub fn new(settings: &Settings, cluster: &str, kind: Kind, location: Location, origin: Origin) -> Self {
+        let is_in_archive = origin == Origin::Archive;
         let shared = is_in_archive.then(|| settings.access.storage(&settings.archive.join(cluster).join(FOLDER)).ok());
         Self {
+            origin,
             cluster: cluster.to_owned(),
             storage: settings.access.storage(&location),
             entries: BTreeMap::new(),
             failure: None,
+            note_failure: None,
             closed: Vec::new(),
             kind,
             local_file: settings
