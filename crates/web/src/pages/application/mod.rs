@@ -188,7 +188,7 @@ impl Context<'_> {
         let hosts = self.opened.as_deref().map(Application::hosts).unwrap_or_default();
         Ok(page
             .section("Event log", own)
-            .section("Shipped logs", logs::of(self.site, &self.listed, &hosts, self.address).await?))
+            .section("Container and daemon logs", logs::of(self.site, &self.listed, &hosts, self.address).await?))
     }
 }
 
