@@ -55,13 +55,14 @@ fn the_page_gives_401_without_the_token() -> Result<()> {
 #[test]
 fn a_hosts_name_stays_text() -> Result<()> {
     let mut howdah = machine()?;
-    howdah.set("HOWDAH_TOKEN", "my;token");
+    let token = format!("my;{}", xtask::Howdah::TOKEN);
+    howdah.set("HOWDAH_TOKEN", &token);
     let server = howdah.serve("serve --retention raw=100years")?;
     let body = crate::series("HOST", "cpu_user", &[(1_700_000_000_000, 7.0)])
         .replace(xtask::Howdah::HOST, "<script>x</script>");
     http::post(&server.metrics_url(), &body)?.json()?;
-    let page = http::get(&server.url, &[("Authorization", "Bearer my;token")])?.text;
+    let page = http::get(&server.url, &[("Authorization", &format!("Bearer {token}"))])?.text;
     assert!(page.contains(">7 %<") && page.contains("to 2023-11-14 22:13:20 UTC"), "{page}");
-    assert!(!page.contains("<script>x") && !server.daemon.output().contains("my;token"));
+    assert!(!page.contains("<script>x") && !server.daemon.output().contains(&token));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xtask::{Sandbox, http};
+use xtask::{Howdah, Sandbox, http};
 
 use crate::suite::{files_in, machine};
 
@@ -59,7 +59,7 @@ fn every_route_admits_only_whom_its_rule_names() -> Result<()> {
     // A request to one of our own addresses comes from that address.
     Sandbox::enter()?.sh(&format!("ip address add {ALLOWED} dev lo; ip address add {FOREIGN} dev lo"))?;
     let mut howdah = machine()?;
-    howdah.set("HOWDAH_TOKEN", "right");
+    howdah.set("HOWDAH_TOKEN", Howdah::TOKEN);
     let _server = howdah.serve("serve --listen 0.0.0.0:6188 --allow 192.0.2.0/24 --server-name alias.example.com")?;
     http::get("http://127.0.0.1:6188/ws/v1/timeline/metrics/livenodes", &[])?;
     let heartbeat = files_in(&howdah.path("data/archive/local/metrics/collectors"))?
@@ -72,9 +72,9 @@ fn every_route_admits_only_whom_its_rule_names() -> Result<()> {
 
     for (path, method) in public.iter().flat_map(|path| ["GET", "POST"].map(|method| (path, method))) {
         let rule = rule_of(path).with_context(|| format!("{path} has no rule"))?;
-        let own_token = if rule == Rule::AddressAndPeerToken { &peer_token } else { "right" };
+        let own_token = if rule == Rule::AddressAndPeerToken { &peer_token } else { Howdah::TOKEN };
         for address in ["127.0.0.1", ALLOWED, FOREIGN] {
-            for token in [None, Some("wrong"), Some(""), Some("right"), Some(&peer_token)] {
+            for token in [None, Some("wrong"), Some(""), Some(Howdah::TOKEN), Some(&peer_token)] {
                 let bearer = token.map(|token| format!("Bearer {token}"));
                 let headers: Vec<_> = bearer.iter().map(|bearer| ("Authorization", &**bearer)).collect();
                 let reply = send(method, &format!("http://{address}:6188{path}"), &headers)?;
@@ -114,7 +114,7 @@ fn every_route_admits_only_whom_its_rule_names() -> Result<()> {
     let address = state["state"]["control_address"].as_str().context("no address")?;
     assert!(address.starts_with("127.0.0.1:") && !control.is_empty());
     for (path, method) in control.iter().flat_map(|path| ["GET", "POST"].map(|method| (path, method))) {
-        for headers in [&[][..], &[("Authorization", "Bearer right")]] {
+        for headers in [&[][..], &[Howdah::BEARER]] {
             assert_eq!(send(method, &format!("http://{address}{path}"), headers)?.status, 401, "{method} {path}");
         }
     }

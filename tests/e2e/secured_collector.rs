@@ -37,7 +37,7 @@ fn clients_need_a_ticket_once_and_discovery_needs_none() -> Result<()> {
         run(curl.arg(&certificate).args(options).arg(format!("https://localhost:{port}/ws/v1/timeline/metrics{path}")))
     };
     assert!(curl("/livenodes", &[])?.ends_with(r#"["localhost"]"#));
-    assert!(curl(&format!("/../../../../?token={}", Howdah::TOKEN), &[])?.contains("; Secure\r\n"));
+    assert!(curl(&format!("/../../../../?token={}", Howdah::TOKEN), &[])?.contains("; Secure;"));
     for header in ["Accept: */*", "Authorization: Negotiate YWJj", "Cookie: hadoop.auth=\"9999999999.YWJj\""] {
         let reply = curl("/hosts", &["--header", header])?;
         assert!(reply.starts_with("HTTP/1.1 401") && reply.contains("www-authenticate: Negotiate\r\n"), "{reply}");

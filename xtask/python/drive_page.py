@@ -63,6 +63,23 @@ def zoom(page: Page) -> None:
     assert period(page) == whole
 
 
+def sign_in(page: Page, link: str, shots: Path) -> None:
+    """Opens a shared address in a browser that has no session, and gets there through the form."""
+    root, token = link.split("?token=")
+    shared = f"{root}applications?q=nightly#main"
+    page.goto(shared)
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_be_visible()
+    assert page.evaluate("getComputedStyle(document.forms[0]).display") == "flex"
+    page.screenshot(path=shots / "sign-in.png")
+    page.get_by_label("Token").fill(token)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("searchbox")).to_have_value("nightly")
+    assert page.url == shared, page.url
+    assert [token in cookie["value"] for cookie in page.context.cookies()] == [False]
+
+
 def tour(page: Page, shots: Path) -> None:
     def look(name: str) -> None:
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"{name} is wider than the window"
@@ -127,6 +144,7 @@ def main() -> None:
         page.on("requestfailed", lambda request: complaints.append(f"{request.url} failed"))
         page.goto(link)
         tour(page, Path(shots))
+        sign_in(browser.new_context().new_page(), link, Path(shots))
     assert not complaints, complaints
 
 

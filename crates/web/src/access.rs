@@ -1,25 +1,35 @@
 //! Who may use which routes.
 
+pub(crate) mod cookies;
+mod sessions;
+mod sign_in;
+
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use ams::Failure;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{
-    AUTHORIZATION, CACHE_CONTROL, CONTENT_SECURITY_POLICY, COOKIE, REFERRER_POLICY, SET_COOKIE, WWW_AUTHENTICATE,
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, SET_COOKIE, WWW_AUTHENTICATE,
     X_CONTENT_TYPE_OPTIONS,
 };
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
-use percent_encoding::percent_decode_str;
+use sessions::Sessions;
+use sign_in::Link;
 
 use crate::timeline::Refusal;
 use crate::{Listener, Token};
 
-const NO_TOKEN: &str = "This page needs howdah's token. Open the link that howdah printed, add ?token=TOKEN to the address, \
-    or send Authorization: Bearer TOKEN. The token is HOWDAH_TOKEN, or else in the file `token` of the data directory.\n";
+const NO_TOKEN: &str = "This needs howdah's token, in the header Authorization: Bearer TOKEN. \
+    The token is the server's HOWDAH_TOKEN, or else in the file `token` of its data directory.\n";
+
+/// A browser has one cookie of a name, or a few. Each is compared with all sessions, so a flood of them is not tried.
+const MAX_TRIED_COOKIES: usize = 8;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; form-action 'self'; \
     base-uri 'none'; frame-ancestors 'none'";
@@ -31,11 +41,12 @@ const PRIVATE: [(HeaderName, &str); 4] = [
     (X_CONTENT_TYPE_OPTIONS, "nosniff"),
 ];
 
+/// What the rules of one listener need to know.
 pub(crate) struct Gate {
     allowed: Vec<IpNet>,
     token: Token,
-    /// Holds the port, since browsers share cookies between the ports of a host.
-    cookie_name: String,
+    sessions: Mutex<Sessions>,
+    port: u16,
     has_tls: bool,
 }
 
@@ -44,18 +55,48 @@ impl Gate {
         Self {
             allowed: listener.allowed.clone(),
             token,
-            cookie_name: format!("howdah_token_{}", listener.address().port()),
+            sessions: Mutex::default(),
+            port: listener.address().port(),
             has_tls: listener.tls.is_some(),
         }
     }
 
-    fn is_encoded_token(&self, text: &str) -> bool {
-        self.token.equals(&percent_decode_str(text).collect::<Vec<u8>>())
+    /// The token may be the password of `Basic` too, because some clients, such as an old Grafana, can send no other.
+    fn has_token(&self, headers: &HeaderMap) -> bool {
+        let is_password = |encoded: &str| {
+            let decoded = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+            decoded.splitn(2, |byte| *byte == b':').nth(1).is_some_and(|password| self.token.equals(password))
+        };
+        credentials(headers, "bearer").any(|token| self.token.equals(token.as_bytes()))
+            || credentials(headers, "basic").any(is_password)
     }
 
-    fn has_token(&self, headers: &HeaderMap) -> bool {
-        credentials(headers, "bearer").any(|token| self.token.equals(token.as_bytes()))
-            || cookies(headers, &self.cookie_name).any(|value| self.is_encoded_token(value))
+    fn has_session(&self, headers: &HeaderMap, now: SystemTime) -> bool {
+        let ids = cookies::values(headers, &self.session_cookie());
+        ids.iter().take(MAX_TRIED_COOKIES).any(|id| self.sessions().is_live(id, now))
+    }
+
+    /// Begins a session and sends the browser on to `target`. That takes a token out of its address bar, so that the
+    /// address can be shared.
+    fn sign_in(&self, headers: &HeaderMap, target: &str, now: SystemTime) -> Response {
+        let id = self.sessions().begin(now);
+        let mut new_cookies = vec![cookies::header(&self.session_cookie(), &id, sessions::LIFETIME, self.has_tls)];
+        // An older howdah kept the token itself in this cookie, and the browser would go on sending it to every port.
+        let token_cookie = format!("howdah_token_{}", self.port);
+        if !cookies::values(headers, &token_cookie).is_empty() {
+            new_cookies.push(cookies::header(&token_cookie, "", Duration::ZERO, self.has_tls));
+        }
+        let set_cookies = AppendHeaders(new_cookies.into_iter().map(|cookie| (SET_COOKIE, cookie)));
+        (PRIVATE, set_cookies, Redirect::to(target)).into_response()
+    }
+
+    /// The name holds the port, because a browser shares its cookies between the ports of a host.
+    fn session_cookie(&self) -> String {
+        format!("howdah_session_{}", self.port)
+    }
+
+    fn sessions(&self) -> MutexGuard<'_, Sessions> {
+        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -63,12 +104,6 @@ impl Gate {
 pub(crate) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> impl Iterator<Item = &'a str> {
     let offers = headers.get_all(AUTHORIZATION).iter().filter_map(|value| value.to_str().ok()?.split_once(' '));
     offers.filter(|(offered, _)| offered.eq_ignore_ascii_case(scheme)).map(|(_, credentials)| credentials.trim())
-}
-
-/// The values of the cookies called `name`.
-pub(crate) fn cookies<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str> {
-    let all = headers.get_all(COOKIE).iter().filter_map(|value| value.to_str().ok()).flat_map(|line| line.split(';'));
-    all.filter_map(move |cookie| cookie.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
 pub(crate) async fn require_allowed_address(
@@ -84,21 +119,37 @@ pub(crate) async fn require_allowed_address(
         .into_response()
 }
 
+/// Admits howdah's own programs, which send their token in a header.
 pub(crate) async fn require_token(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    let pairs = request.uri().query().unwrap_or_default().split('&');
-    let (offered, others): (Vec<&str>, Vec<&str>) = pairs.partition(|pair| pair.starts_with("token="));
-    if offered.iter().any(|pair| gate.is_encoded_token(&pair["token=".len()..])) {
-        // The redirect takes the token out of the address bar, so that links can be shared.
-        let path = format!("/{}", request.uri().path().trim_start_matches(['/', '\\']));
-        let target = if others.is_empty() { path } else { format!("{path}?{}", others.join("&")) };
-        let secure = if gate.has_tls { "; Secure" } else { "" };
-        let cookie =
-            format!("{}={}; Path=/; HttpOnly; SameSite=Lax{secure}", gate.cookie_name, gate.token.reveal_encoded());
-        return ([(SET_COOKIE, cookie)], Redirect::to(&target)).into_response();
+    if gate.has_token(request.headers()) { (PRIVATE, next.run(request).await).into_response() } else { no_token() }
+}
+
+/// Admits programs by the token, and browsers by their session. A browser that has none is asked to sign in.
+pub(crate) async fn require_token_or_session(
+    State(gate): State<Arc<Gate>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let now = SystemTime::now();
+    let link = Link::of(request.uri());
+    if link.tokens.iter().any(|token| gate.token.equals(token)) {
+        return gate.sign_in(request.headers(), &link.target, now);
     }
-    if gate.has_token(request.headers()) {
+    match sign_in::posted_token(&mut request).await {
+        Some(token) if gate.token.equals(token.as_bytes()) => {
+            return gate.sign_in(request.headers(), &link.target, now);
+        }
+        Some(_) => return sign_in::page(true),
+        None => {}
+    }
+    if gate.has_token(request.headers()) || gate.has_session(request.headers(), now) {
         return (PRIVATE, next.run(request).await).into_response();
     }
+    let is_of_a_program = request.method() != Method::GET || request.headers().contains_key(AUTHORIZATION);
+    if is_of_a_program { no_token() } else { sign_in::page(!link.tokens.is_empty()) }
+}
+
+fn no_token() -> Response {
     (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], NO_TOKEN).into_response()
 }
 

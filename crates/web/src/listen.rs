@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 use tokio::net::{TcpListener, TcpSocket};
 
+use crate::token::MIN_LEN;
 use crate::{OwnNames, Tls};
 
 /// After a restart, all of a cluster's sinks connect at once.
@@ -24,6 +25,11 @@ pub enum StartError {
     Bind(SocketAddr, io::Error),
     #[error("cannot use the token in {0}: it must be printable ASCII with no spaces; choose another")]
     BadToken(String),
+    #[error(
+        "cannot use the token in {0}: it is too short, and needs at least {MIN_LEN} characters; \
+        make one with `openssl rand -hex 16`, or unset {0} to have howdah make one"
+    )]
+    ShortToken(String),
     #[error("cannot use {file} for TLS: {1}; check --tls-cert and --tls-key", file = .0.display())]
     Tls(PathBuf, String),
     #[error(transparent)]

@@ -42,13 +42,11 @@ impl Negotiator {
     }
 
     fn has_cookie(&self, headers: &HeaderMap) -> bool {
-        cookies(headers, COOKIE).filter_map(|value| value.trim_matches('"').split_once('.')).any(
-            |(expiry, signature)| {
-                let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap_or_default();
-                hmac::verify(&self.cookie_key, expiry.as_bytes(), &signature).is_ok()
-                    && expiry.parse().is_ok_and(|expiry: i64| expiry > Utc::now().timestamp())
-            },
-        )
+        cookies::values(headers, COOKIE).iter().filter_map(|value| value.split_once('.')).any(|(expiry, signature)| {
+            let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap_or_default();
+            hmac::verify(&self.cookie_key, expiry.as_bytes(), &signature).is_ok()
+                && expiry.parse().is_ok_and(|expiry: i64| expiry > Utc::now().timestamp())
+        })
     }
 }
 

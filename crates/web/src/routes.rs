@@ -14,24 +14,26 @@ pub(crate) type Routes = Vec<(String, MethodRouter<Arc<Site>>)>;
 
 #[derive(Clone, Copy)]
 enum Rule {
-    /// Hadoop's sinks cannot send a token, so the caller's address decides.
+    /// A probe of health tells nothing of the cluster, so the caller's address always decides.
+    Probe,
+    /// Hadoop's sinks cannot send a token, so on a collector the caller's address decides. A viewer has no sinks, and
+    /// asks for the token as well.
     Address,
-    /// And a Kerberos ticket, where that is on.
+    /// As [`Self::Address`], and a collector asks for a Kerberos ticket where that is on.
     AddressAndTicket,
-    /// And the token in this collector's heartbeat.
+    /// The address, and the token in this collector's heartbeat.
     AddressAndPeerToken,
+    /// The token, or a session that it has begun.
     Token,
 }
 
-fn all() -> [(Rule, Routes); 8] {
-    let probes = vec![
-        ("/-/ready".into(), get("ready\n")),
-        ("/-/healthy".into(), get("healthy\n")),
-        ("/-/flush".into(), post(timeline::flush)),
-        ("/metrics".into(), get(prometheus::figures)),
-    ];
+fn all() -> [(Rule, Routes); 9] {
+    let probes = vec![("/-/ready".into(), get("ready\n")), ("/-/healthy".into(), get("healthy\n"))];
+    // `verify` flushes from nodes that have no token. A flush only writes sooner what the same callers may post.
+    let operation = vec![("/-/flush".into(), post(timeline::flush)), ("/metrics".into(), get(prometheus::figures))];
     [
-        (Rule::Address, probes),
+        (Rule::Probe, probes),
+        (Rule::Address, operation),
         (Rule::Address, timeline::discovery()),
         (Rule::AddressAndTicket, timeline::routes()),
         (Rule::AddressAndPeerToken, peers::routes()),
@@ -51,15 +53,20 @@ pub fn paths() -> [Vec<String>; 2] {
 pub(crate) fn public(listener: &Listener, site: &Arc<Site>) -> Router {
     let [gate, peer_gate] = [&site.token, &site.peer_token].map(|token| Arc::new(Gate::new(listener, token.clone())));
     let by_address = from_fn_with_state(gate.clone(), access::require_allowed_address);
+    let by_token = from_fn_with_state(gate, access::require_token_or_session);
+    let is_viewer = !site.history.settings().is_recording;
     let guarded = |(rule, routes)| match (rule, site.negotiator.clone()) {
+        (Rule::Address | Rule::AddressAndTicket, _) if is_viewer => {
+            router(routes).route_layer(by_token.clone()).route_layer(by_address.clone())
+        }
         (Rule::AddressAndTicket, Some(negotiator)) => router(routes)
             .route_layer(from_fn_with_state(negotiator, negotiate::require_ticket))
             .route_layer(by_address.clone()),
-        (Rule::Address | Rule::AddressAndTicket, _) => router(routes).route_layer(by_address.clone()),
+        (Rule::Probe | Rule::Address | Rule::AddressAndTicket, _) => router(routes).route_layer(by_address.clone()),
         (Rule::AddressAndPeerToken, _) => router(routes)
             .route_layer(from_fn_with_state(peer_gate.clone(), access::require_token))
             .route_layer(by_address.clone()),
-        (Rule::Token, _) => router(routes).route_layer(from_fn_with_state(gate.clone(), access::require_token)),
+        (Rule::Token, _) => router(routes).route_layer(by_token.clone()),
     };
     all().into_iter().map(guarded).fold(Router::new(), Router::merge).with_state(site.clone())
 }

@@ -10,7 +10,8 @@ use subtle::ConstantTimeEq;
 
 use crate::StartError;
 
-const RANDOM_LEN: usize = 32;
+/// The length of a random token, and the least that a server accepts.
+pub(crate) const MIN_LEN: usize = 32;
 
 /// Has no `Debug` and no `Display`, so that it cannot slip into a log.
 #[derive(Clone)]
@@ -26,9 +27,17 @@ impl Token {
         Ok(Self(text.into()))
     }
 
+    /// Refuses a token that is short enough to be guessed. A server calls this, and a client need not.
+    pub fn require_strength(self, origin: &str) -> Result<Self, StartError> {
+        if self.0.len() < MIN_LEN {
+            return Err(StartError::ShortToken(origin.to_owned()));
+        }
+        Ok(self)
+    }
+
     /// One that nobody can guess.
     pub fn random() -> Self {
-        Self(format!("{:0RANDOM_LEN$x}", rand::random::<u128>()).into())
+        Self(format!("{:0MIN_LEN$x}", rand::random::<u128>()).into())
     }
 
     /// The token in `file`, which is made with mode 0600 at first use. One that was cut short could be guessed.
@@ -37,7 +46,7 @@ impl Token {
         match std::fs::read(file) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
             read => match Self::new(&String::from_utf8_lossy(&read.map_err(failed)?), "") {
-                Ok(token) if token.0.len() >= RANDOM_LEN => return Ok(token),
+                Ok(token) if token.0.len() >= MIN_LEN => return Ok(token),
                 _ => disk::set_aside(file, "a new token is made")?,
             },
         }
@@ -51,7 +60,7 @@ impl Token {
         &self.0
     }
 
-    /// The secret, safe inside a link or a cookie.
+    /// The secret, safe inside a link.
     pub fn reveal_encoded(&self) -> String {
         utf8_percent_encode(&self.0, NON_ALPHANUMERIC).to_string()
     }
