@@ -1,12 +1,14 @@
 //! Sound, cut and damaged files of both formats.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use archive::{Access, Location};
 use async_trait::async_trait;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
+use proptest::sample::Index;
 
 use super::writers::{MARKER, Record, TFile, ifile, java_text, variable_number};
 use super::*;
@@ -105,7 +107,30 @@ proptest! {
     }
 }
 
+static FILES_FROM_HADOOP: LazyLock<Vec<(String, Vec<u8>)>> = LazyLock::new(files_from_hadoop);
+
 proptest! {
+    #![proptest_config(ProptestConfig::with_cases(1000))]
+
+    /// Most of a file's structure is in its last kilobyte.
+    #[test]
+    fn no_bytes_written_over_a_file_break_its_parser(
+        which: Index,
+        changes in vec((0..800_usize, vec(prop_oneof![any::<u8>(), 0x70..0x88_u8, Just(0xff)], 1..9)), 1..4),
+    ) {
+        let mut file = which.get(&FILES_FROM_HADOOP).1.clone();
+        for (from_end, bytes) in changes {
+            let end = file.len() - from_end;
+            file[end - bytes.len()..end].copy_from_slice(&bytes);
+        }
+        let listing = list(&file, None);
+        prop_assert!(listing.problems.len() <= 1);
+        for log in &listing.logs {
+            let (text, error) = block_on(read(log));
+            prop_assert!(error.is_some() || text.len() as u64 == log.size());
+        }
+    }
+
     #[test]
     fn numbers_of_every_width_come_back(bits: i64, shift in 0..64) {
         let mut reader = Reader::new(Arc::new(Bytes::from(variable_number(bits >> shift))));
