@@ -66,7 +66,12 @@ impl<W: Write> Printer<W> {
         self.pending.drain(..len);
         for stretch in text.split_inclusive(['\n', '\t']) {
             let words = stretch.trim_end_matches(['\n', '\t']);
-            write!(self.output, "{}{}", inert(words), &stretch[words.len()..])?;
+            // Nearly all of a log is plain ASCII, which needs no second look.
+            if words.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+                self.output.write_all(stretch.as_bytes())?;
+            } else {
+                write!(self.output, "{}{}", inert(words), &stretch[words.len()..])?;
+            }
             self.is_at_line_start = stretch.ends_with('\n');
         }
         Ok(())
