@@ -11,6 +11,9 @@ tests:
       - { series: 'howdah_disk_size_bytes{instance="well"}', values: 1e10x20 }
       - { series: 'howdah_names_used_ratio{instance="well"}', values: 0.1x20 }
       - { series: 'howdah_losses_total{instance="well"}', values: 0x20 }
+      - { series: 'howdah_silent_collectors{instance="well"}', values: 0x20 }
+      - { series: 'howdah_open_incidents{instance="well"}', values: 0x20 }
+      - { series: 'howdah_expiry_held{instance="well"}', values: 0x20 }
       - { series: 'up{job="howdah", instance="ill"}', values: 0x20 }
       - { series: 'howdah_logs_lag_seconds{instance="ill", host="b"}', values: 1300x20 }
       - { series: 'howdah_unflushed_batches{instance="ill"}', values: 0+1x20 }
@@ -19,6 +22,10 @@ tests:
       - { series: 'howdah_disk_size_bytes{instance="ill"}', values: 1e11x20 }
       - { series: 'howdah_names_used_ratio{instance="ill"}', values: 0.9x20 }
       - { series: 'howdah_losses_total{instance="ill"}', values: 1x20 }
+      - { series: 'howdah_silent_collectors{instance="ill"}', values: 1x20 }
+      - { series: 'howdah_open_incidents{instance="ill"}', values: 1x20 }
+      - { series: 'howdah_expiry_held{instance="ill"}', values: 1x20 }
+      - { series: 'howdah_agent_silent{instance="ill", host="c"}', values: 1x20 }
       - { series: 'howdah_bad_entries_total{instance="skipping"}', values: 0+1x20 }
     promql_expr_test:
       - expr: count by (alertname, instance, host) (ALERTS{alertstate="firing"})
@@ -32,3 +39,7 @@ tests:
           - { labels: '{alertname="HowdahDiskLow", instance="ill"}', value: 1 }
           - { labels: '{alertname="HowdahNamesNearlyFull", instance="ill"}', value: 1 }
           - { labels: '{alertname="HowdahLostPoints", instance="ill"}', value: 1 }
+          - { labels: '{alertname="HowdahAgentSilent", host="c"}', value: 1 }
+          - { labels: '{alertname="HowdahCollectorSilent", instance="ill"}', value: 1 }
+          - { labels: '{alertname="HowdahOpenIncidents", instance="ill"}', value: 1 }
+          - { labels: '{alertname="HowdahExpiryHeld", instance="ill"}', value: 1 }

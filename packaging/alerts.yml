@@ -50,3 +50,31 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has found a damaged file. howdahctl status says what is lost."
+
+      - alert: HowdahAgentSilent
+        expr: max by (host) (howdah_agent_silent) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The agent on {{ $labels.host }} is silent, so its logs are not shipped. Start it, or run howdahctl accept."
+
+      - alert: HowdahCollectorSilent
+        expr: howdah_silent_collectors > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "A collector beside {{ $labels.instance }} does not answer, and may hold points. howdahctl status names it."
+
+      - alert: HowdahOpenIncidents
+        expr: howdah_open_incidents > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The archive of {{ $labels.instance }} records a loss. howdahctl accept lists it."
+
+      - alert: HowdahExpiryHeld
+        expr: howdah_expiry_held > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} doubts its clock, and expires nothing. howdahctl status says what to do."

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use archive::{Access, Location};
 use monitor::Http;
-use monitor::yarn::{FOLDER, Recorder};
+use monitor::yarn::{FOLDER, Recorder, ResourceManager};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
-use crate::settings::{Agent, Common};
+use crate::settings::{Choice, Common};
 use crate::state::{RecorderState, StateFile};
 use crate::terminal::complain;
 
@@ -19,27 +19,34 @@ use crate::terminal::complain;
 pub struct Applications {
     pub resourcemanager: Url,
     pub is_named: bool,
+    /// Who howdah says it is to YARN where there is no Kerberos.
+    pub user: Option<String>,
     pub destination: Location,
 }
 
 impl Applications {
-    /// `None` unless a ResourceManager may run on this node, or is named.
-    pub fn find(common: &Common, agent: &Agent) -> anyhow::Result<Option<Self>> {
-        let daemons = crate::daemons::find(common, &agent.jmx);
+    pub fn new(common: &Common, resourcemanager: Url, is_named: bool, cluster: &Location) -> Self {
+        let user = common.yarn_user.clone().or_else(|| common.hdfs_user.clone());
+        Self { resourcemanager, is_named, user, destination: cluster.join(FOLDER) }
+    }
+
+    /// `None` unless a ResourceManager may run on this node, or is among the `named` daemons.
+    pub fn find(common: &Common, named: &[Choice<(String, Url)>]) -> anyhow::Result<Option<Self>> {
+        let daemons = crate::daemons::find(common, named);
         let Some(daemon) = daemons.iter().find(|daemon| daemon.app() == "resourcemanager") else { return Ok(None) };
-        Ok(Some(Self {
-            resourcemanager: daemon.url().join("/")?,
-            is_named: daemon.is_named(),
-            destination: common.cluster()?.1.join(FOLDER),
-        }))
+        Ok(Some(Self::new(common, daemon.url().join("/")?, daemon.is_named(), &common.cluster()?.1)))
+    }
+
+    pub fn client(&self, access: &Access, data_dir: &Path) -> anyhow::Result<ResourceManager> {
+        let http = Http::new(access.hadoop_identity.clone())?;
+        let mut client = ResourceManager::new(self.resourcemanager.clone(), self.user.clone(), http);
+        let has_answered = RecorderState::load(data_dir).unwrap_or_default().is_some_and(|state| state.is_expected);
+        client.is_expected = self.is_named || has_answered;
+        Ok(client)
     }
 
     pub fn recorder(&self, access: &Access, data_dir: &Path) -> anyhow::Result<Recorder> {
-        let http = Http::new(access.hadoop_identity.clone())?;
-        let mut recorder = Recorder::new(self.resourcemanager.clone(), http, access.storage(&self.destination)?);
-        recorder.is_expected =
-            self.is_named || RecorderState::load(data_dir).unwrap_or_default().is_some_and(|state| state.is_expected);
-        Ok(recorder)
+        Ok(Recorder::new(self.client(access, data_dir)?, access.storage(&self.destination)?))
     }
 }
 
@@ -59,7 +66,7 @@ pub async fn record(
                 (None, true) => tracing::info!("applications are recorded again"),
                 _ => {}
             }
-            let state = RecorderState { is_expected: recorder.is_expected, failure };
+            let state = RecorderState { is_expected: recorder.resourcemanager.is_expected, failure };
             if told.as_ref() != Some(&state) {
                 // A full disk must not stop the recording.
                 told.insert(state).save(data_dir).ok();

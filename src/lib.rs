@@ -7,10 +7,12 @@ mod checklist;
 mod commands;
 mod control;
 mod daemons;
+mod former;
 mod lag;
 mod logging;
 mod memory;
 mod node;
+mod plan;
 mod service;
 mod settings;
 mod shipping;
@@ -34,6 +36,7 @@ const UNKNOWN: u8 = 3;
 pub fn full() -> ExitCode {
     main(async |cli| match &cli.command {
         Command::Up { .. } | Command::Serve { .. } => Box::pin(commands::daemon::run::<Server>(cli)).await,
+        Command::Logs(logs) => Box::pin(commands::logs::run(&cli.common, logs)).await,
         Command::Sql(sql) => Box::pin(commands::sql::run(&cli.common, sql)).await,
         Command::Uuid(uuid) => Box::pin(commands::uuid::run(&cli.common, uuid)).await,
         Command::Compact(compact) => Box::pin(commands::compact::run(&cli.common, compact)).await,
@@ -58,9 +61,10 @@ async fn run_on_a_node(cli: &Cli) -> anyhow::Result<ExitCode> {
         Command::Push(push) => Box::pin(commands::push::run(&cli.common, push)).await,
         Command::Verify(verify) => Box::pin(commands::verify::run(&cli.common, verify)).await,
         Command::Status(status) => commands::status::run(&cli.common, status).await,
+        Command::Accept(accept) => Box::pin(commands::accept::run(&cli.common, accept)).await,
         Command::Doctor { collectors, agent } => Box::pin(commands::doctor::run(&cli.common, collectors, agent)).await,
         Command::Apps(apps) => Box::pin(commands::apps::run(&cli.common, apps)).await,
-        _ => anyhow::bail!("howdah-slim has only agent, push, verify, status, doctor and apps; run howdah"),
+        _ => anyhow::bail!("howdah-slim has only agent, push, verify, status, accept, doctor and apps; run howdah"),
     }
 }
 

@@ -71,6 +71,12 @@ impl Fleet {
         self.crew.is_switched_on()
     }
 
+    /// A function that tells whether shipping is switched on, for a task that outlives this borrow.
+    pub fn switch(&self) -> impl Fn() -> bool + use<> {
+        let crew = self.crew.clone();
+        move || crew.is_switched_on()
+    }
+
     pub fn open(&self, route: Route, access: &Access) -> Result<Mirror, archive::Error> {
         self.crew.open(route, access)
     }
@@ -186,5 +192,6 @@ pub fn report_leftovers(health: &Health) -> bool {
             health.source
         ));
     }
+    health.losses.iter().for_each(|loss| complain(&loss.to_string()));
     health.is_complete()
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use archive::note::{self, Note};
-use archive::{Location, disk};
+use archive::{Location, disk, external};
+use chrono::{DateTime, Utc};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use shipper::Route;
@@ -14,7 +15,8 @@ use url::Url;
 use web::TABLES;
 
 use crate::applications::Applications;
-use crate::settings::Blame;
+use crate::settings::{Blame, Common};
+use crate::sources::{Problem, push_new};
 
 /// A JSON file in the data directory.
 pub trait StateFile: Serialize + DeserializeOwned {
@@ -49,26 +51,46 @@ pub fn check(data_dir: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The folder in the archive of each cluster that the agent or the server of this data directory writes to.
+pub fn clusters(data_dir: &Path) -> anyhow::Result<Vec<Location>> {
+    let agent = AgentState::load(data_dir)?.filter(AgentState::uses_archive);
+    let mut clusters = Vec::from_iter(agent.and_then(|agent| agent.cluster()));
+    if let Some(server) = ServerState::load(data_dir)? {
+        push_new(&mut clusters, server.archive.join(&server.cluster));
+    }
+    Ok(clusters)
+}
+
 /// The settings of the last agent.
 #[derive(Serialize, Deserialize)]
 pub struct AgentState {
     pub duties: Vec<Duty>,
     /// The settings that it has left to Hadoop's and Spark's configuration, each with the cluster's folder.
     pub defaults: BTreeMap<String, Location>,
+    /// The cluster's folder in the archive. Version 1 has it only in `defaults`.
+    #[serde(default)]
+    pub cluster: Option<Location>,
+    #[serde(default)]
+    pub external: Vec<external::Directory>,
+    #[serde(default)]
+    pub problems: Vec<Problem>,
     /// Those of all its routes, earlier ones included.
     pub ledgers: BTreeSet<String>,
     pub applications: Option<Applications>,
     pub hdfs_user: Option<String>,
+    pub yarn_user: Option<String>,
     pub principal: Option<String>,
     pub keytab: Option<PathBuf>,
 }
 
 /// A route that the node knows of, whether or not it is the one to ship it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Duty {
     pub route: Route,
     pub is_default: bool,
     pub is_shipped_here: bool,
+    /// When the settings stopped naming it, if they have.
+    pub former_since: Option<DateTime<Utc>>,
 }
 
 /// How the last agent's samples fare.
@@ -99,6 +121,29 @@ pub struct ServerState {
     pub control_address: SocketAddr,
     /// New at each start. The file is private to its owner.
     pub control_token: String,
+}
+
+impl AgentState {
+    pub fn cluster(&self) -> Option<Location> {
+        self.cluster.as_ref().or(self.defaults.values().next()).cloned()
+    }
+
+    /// An agent that only samples needs no access to the archive.
+    pub fn uses_archive(&self) -> bool {
+        self.duties.iter().any(|duty| duty.is_shipped_here) || !self.external.is_empty() || self.applications.is_some()
+    }
+
+    /// The settings of another command on this node, with the agent's users where that command names none.
+    pub fn lend_identity(&self, common: &Common) -> Common {
+        let mut common = common.clone();
+        if common.hdfs_user.is_none() && common.principal.is_none() {
+            common.hdfs_user.clone_from(&self.hdfs_user);
+            common.principal.clone_from(&self.principal);
+            common.keytab.clone_from(&self.keytab);
+        }
+        common.yarn_user = common.yarn_user.or_else(|| self.yarn_user.clone());
+        common
+    }
 }
 
 impl SamplerState {

@@ -1,13 +1,14 @@
 //! `up`, `serve` and `agent`: start the parts, wait for a signal, and stop them in order.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use archive::disk::Lock;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::log_shipping::{LogShipping, Plan};
+use super::log_shipping::LogShipping;
 use super::sampling::{Sampling, Target};
 use super::{AGENT_LOCK, exit_code};
 use crate::service;
@@ -35,6 +36,14 @@ struct Parts<S> {
     _agent_lock: Option<Lock>,
 }
 
+/// What a running service wakes up for.
+enum Event {
+    Signal(Request),
+    /// A source that the settings no longer name is archived whole.
+    SourceEnded(shipper::Route),
+    TimeToLook,
+}
+
 pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
     let Parts { server, mut shipping, sampling, _agent_lock } = tokio::select! {
@@ -47,10 +56,18 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
     loop {
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         crate::memory::release_idle_code();
-        match (timeout(looking_interval, signals.next()).await, &mut shipping) {
-            (Ok(Request::Stop), _) => break,
-            (Ok(Request::Reload), Some(shipping)) => shipping.reload(cli).await,
-            (Err(_), Some(shipping)) => shipping.look_for_work().await,
+        let ended =
+            async { if let Some(shipping) = &mut shipping { shipping.next_ended().await } else { pending().await } };
+        let event = tokio::select! {
+            request = signals.next() => Event::Signal(request),
+            route = ended => Event::SourceEnded(route),
+            () = sleep(looking_interval) => Event::TimeToLook,
+        };
+        match (event, &mut shipping) {
+            (Event::Signal(Request::Stop), _) => break,
+            (Event::Signal(Request::Reload), Some(shipping)) => shipping.reload(cli).await,
+            (Event::SourceEnded(route), Some(shipping)) => shipping.drop_former(&route).await,
+            (Event::TimeToLook, Some(shipping)) => shipping.look_for_work().await,
             (_, None) => {}
         }
     }
@@ -58,12 +75,19 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
     service::announce_stopping();
     tracing::info!("stopping once all is in the archive");
     let deadline = Instant::now() + DRAIN_TIME;
-    // The last samples must reach a server in this process before that flushes.
+    let (tell_drained, drained) = tokio::sync::oneshot::channel();
+    let logs = async {
+        let is_drained = if let Some(shipping) = shipping { shipping.drain(deadline).await } else { true };
+        tell_drained.send(is_drained).ok();
+        is_drained
+    };
+    // The last samples must reach a server in this process before that flushes, and the flush needs time too.
+    let sign_off_by = if server.is_some() { Instant::now() + DRAIN_TIME / 2 } else { deadline };
+    let is_drained = async { timeout_at(sign_off_by, drained).await == Ok(Ok(true)) };
     let metrics = async {
-        let is_sent = if let Some(sampling) = sampling { sampling.stop().await } else { true };
+        let is_sent = if let Some(sampling) = sampling { sampling.stop(is_drained).await } else { true };
         is_sent & if let Some(server) = server { server.stop(deadline).await } else { true }
     };
-    let logs = async { if let Some(shipping) = shipping { shipping.drain(deadline).await } else { true } };
     Ok(exit_code(signals.unless_interrupted(Box::pin(async { tokio::join!(metrics, logs) == (true, true) })).await))
 }
 
@@ -76,7 +100,7 @@ async fn start<S: Serving>(cli: &Cli) -> anyhow::Result<Parts<S>> {
     let must_reach_archive = cli.command.server().is_some() || !common.data_dir()?.join(AgentState::NAME).exists();
     let _patience = must_reach_archive.then(archive::Patience::begin);
     let plan = match cli.command.agent() {
-        Some(agent) => Some(Plan::checked(common, agent).await?),
+        Some(agent) => Some(LogShipping::checked_plan(common, agent).await?),
         None => None,
     };
     let opened = match cli.command.server() {

@@ -1,36 +1,81 @@
 //! Log shipping, as a part of `up` and `agent`.
 
-use archive::{ErrorKind, Location};
-use shipper::{Controller, Mirror, OpenFiles};
+use std::time::Duration;
+
+use archive::{Access, ErrorKind, Location, external};
+use chrono::Utc;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use incidents::IncidentLog;
+use shipper::{Controller, Mirror, OpenFiles, Route};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::applications::Applications;
-use crate::settings::{Agent, Blame, Cli, Common, Sources};
+use crate::former::Former;
+use crate::plan::{Plan, Planned};
+use crate::settings::{Agent, Blame, Cli, Common};
 use crate::shipping::{Ending, Fleet};
-use crate::sources::{self, Source};
-use crate::state::{self, AgentState, Duty, RecorderState, StateFile};
+use crate::sources::Problem;
+use crate::state::{self, AgentState, RecorderState, StateFile};
+
+const REGISTER_RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct LogShipping {
     plan: Plan,
-    fleet: Option<Fleet>,
+    running: Option<Running>,
     open_files: OpenFiles,
 }
 
-/// All that the mirrors are built from.
-#[derive(PartialEq)]
-pub struct Plan {
-    common: Common,
-    agent: Agent,
-    /// Each with the cluster's folder, and whether this node ships it.
-    sources: Vec<(Source, Location, bool)>,
-    applications: Option<Applications>,
+/// Each ends with the route of a former source that need not be shipped any more. They hold a ledger's connection,
+/// which cannot be shared between threads, so they are polled in place and not spawned.
+type Watches = FuturesUnordered<LocalBoxFuture<'static, Route>>;
+
+/// The tasks that carry out a plan.
+struct Running {
+    fleet: Fleet,
+    former: Watches,
+    /// Each ends once the archive notes one external directory.
+    _registrations: JoinSet<()>,
+    /// Why sources that nobody has named today could not be opened.
+    unopened: Vec<Problem>,
 }
 
 impl LogShipping {
-    pub async fn start(plan: Plan) -> anyhow::Result<Self> {
+    /// Fails on a wrong setting or a missing right, before anything is written. Where an agent has
+    /// run before, an end that does not answer may be an outage.
+    pub async fn checked_plan(common: &Common, agent: &Agent) -> anyhow::Result<Plan> {
+        let plan = Plan::new(common, agent)?;
+        let data_dir = common.data_dir()?;
+        let access = common.access()?;
+        state::check(&data_dir)?;
+        let has_run = data_dir.join(AgentState::NAME).exists();
+        let judge = |outcome: Result<(), archive::Error>| match outcome {
+            Err(error) if has_run && error.kind == ErrorKind::Transient => Ok(()),
+            outcome => outcome,
+        };
+        let is_on = Fleet::new(&data_dir, &agent.pacing, OpenFiles::default()).is_switched_on();
+        let shipped: Vec<&Planned> = plan.shipped().filter(|_| is_on).collect();
+        for planned in shipped.iter().filter(|planned| planned.is_named()) {
+            judge(shipper::try_listing(&planned.route(), &access).await).blame(planned.source.flag())?;
+        }
+        if let Some(planned) = shipped.first().filter(|_| !has_run) {
+            let storage = access.storage(&planned.route().destination).blame("archive")?;
+            storage.check_writable().await.blame("archive")?;
+        }
+        Ok(plan)
+    }
+
+    pub async fn start(mut plan: Plan) -> anyhow::Result<Self> {
+        let data_dir = plan.common.data_dir()?;
+        RecorderState::take_over(&data_dir)?;
+        if let Some(earlier) = AgentState::take_over(&data_dir)? {
+            plan.keep_former(&earlier.duties, Utc::now())?;
+        }
         let open_files = OpenFiles::default();
-        RecorderState::take_over(&plan.common.data_dir()?)?;
-        Ok(Self { fleet: Some(plan.launch(true, &open_files).await?), plan, open_files })
+        let running = launch(&plan, true, &open_files).await?;
+        plan.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+        Ok(Self { plan, running: Some(running), open_files })
     }
 
     /// Takes up new shipping settings. If they are wrong, the old ones stay.
@@ -42,21 +87,52 @@ impl LogShipping {
     }
 
     /// Takes up defaults that have appeared, as when the agent was started before Hadoop was set up.
-    /// It drops none, since a name that fails to resolve for a moment would do that.
     pub async fn look_for_work(&mut self) {
-        let plan = tokio::task::block_in_place(|| Plan::new(&self.plan.common, &self.plan.agent));
-        let plan = plan.map(|plan| plan.with_directories_of(&self.plan));
-        if let Some(plan) = plan.ok().filter(|plan| plan.extent() > self.plan.extent())
-            && let Err(error) = self.switch_to(plan, false).await
+        let mut plan = self.plan.clone();
+        match tokio::task::block_in_place(|| Plan::new(&plan.common, &plan.agent)) {
+            Ok(fresh) => plan.extend(fresh),
+            Err(error) => plan.problems = vec![Problem { flag: None, cause: error.to_string() }],
+        }
+        let is_same_work = plan.sources == self.plan.sources
+            && plan.external == self.plan.external
+            && plan.applications == self.plan.applications;
+        let outcome = if is_same_work && self.running.is_some() {
+            self.tell_problems(plan)
+        } else {
+            self.switch_to(plan, false).await
+        };
+        outcome.unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
+
+    /// Waits until a former source has ended, and returns its route. It may be cancelled.
+    pub async fn next_ended(&mut self) -> Route {
+        if let Some(running) = &mut self.running
+            && let Some(route) = running.former.next().await
         {
-            tracing::warn!("{error}");
+            return route;
+        }
+        std::future::pending().await
+    }
+
+    /// Stops shipping a former source.
+    pub async fn drop_former(&mut self, route: &Route) {
+        let mut plan = self.plan.clone();
+        plan.sources.retain(|planned| planned.route() != *route);
+        let dropped = async {
+            // Patterns that are still named were a part of the former source.
+            plan.extend(tokio::task::block_in_place(|| Plan::new(&plan.common, &plan.agent))?);
+            self.switch_to(plan, false).await
+        };
+        match dropped.await {
+            Ok(()) => tracing::info!("done with the former source {}", route.origin),
+            Err(error) => tracing::warn!("{} is still shipped: {error}", route.origin),
         }
     }
 
     /// True if nothing is left.
     pub async fn drain(self, deadline: Instant) -> bool {
-        let Some(fleet) = self.fleet else { return false };
-        fleet.end(Ending::Drain(deadline)).await
+        let Some(Running { fleet, unopened, .. }) = self.running else { return false };
+        fleet.end(Ending::Drain(deadline)).await && unopened.is_empty()
     }
 
     async fn try_reload(&mut self, first: &Cli) -> anyhow::Result<()> {
@@ -65,131 +141,130 @@ impl LogShipping {
         if let Some(setting) = cli.needs_restart(first) {
             anyhow::bail!("a change of {setting} needs a restart");
         }
-        let plan = Plan::new(&cli.common, agent)?;
+        let mut plan = Plan::new(&cli.common, agent)?;
+        plan.keep_former(&self.plan.duties(), Utc::now())?;
         let is_strict = plan != self.plan;
         self.switch_to(plan, is_strict).await
     }
 
     async fn switch_to(&mut self, plan: Plan, is_strict: bool) -> anyhow::Result<()> {
         // The old mirrors hold the locks that the new ones need.
-        if let Some(fleet) = self.fleet.take() {
-            fleet.end(Ending::Halt).await;
+        if let Some(running) = self.running.take() {
+            running.fleet.end(Ending::Halt).await;
         }
-        match plan.launch(is_strict, &self.open_files).await {
-            Ok(fleet) => {
-                (self.plan, self.fleet) = (plan, Some(fleet));
+        match launch(&plan, is_strict, &self.open_files).await {
+            Ok(running) => {
+                self.running = Some(running);
+                self.adopt(plan);
                 Ok(())
             }
             Err(error) => {
-                self.fleet = Some(self.plan.launch(false, &self.open_files).await?);
+                self.running = Some(launch(&self.plan, false, &self.open_files).await?);
                 Err(error)
             }
         }
     }
+
+    /// Takes up a plan that differs from the running one in its problems alone, if at all.
+    fn tell_problems(&mut self, plan: Plan) -> anyhow::Result<()> {
+        if let Some(running) = self.running.as_ref().filter(|_| plan.problems != self.plan.problems) {
+            save_state(&plan, &running.unopened)?;
+            self.adopt(plan);
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, plan: Plan) {
+        let new_problems = plan.problems.iter().filter(|problem| !self.plan.problems.contains(problem));
+        new_problems.for_each(|problem| tracing::warn!("{problem}"));
+        self.plan = plan;
+    }
 }
 
-impl Plan {
-    /// Fails on a wrong setting or a missing right, before anything is written. Where an agent has
-    /// run before, an end that does not answer may be an outage.
-    pub async fn checked(common: &Common, agent: &Agent) -> anyhow::Result<Self> {
-        let (plan, data_dir, access) = (Self::new(common, agent)?, common.data_dir()?, common.access()?);
-        state::check(&data_dir)?;
-        let has_run = data_dir.join(AgentState::NAME).exists();
-        let judge = |outcome: Result<(), archive::Error>| match outcome {
-            Err(error) if has_run && error.kind == ErrorKind::Transient => Ok(()),
-            outcome => outcome,
-        };
-        let is_on = Fleet::new(&data_dir, &agent.pacing, OpenFiles::default()).is_switched_on();
-        let shipped: Vec<_> = plan.sources.iter().filter(|(_, _, is_shipped_here)| is_on && *is_shipped_here).collect();
-        for (source, cluster, _) in shipped.iter().filter(|(source, ..)| !source.is_default) {
-            judge(shipper::try_listing(&source.route(cluster), &access).await).blame(source.flag())?;
-        }
-        if let Some((source, cluster, _)) = shipped.first().filter(|_| !has_run) {
-            let storage = access.storage(&source.route(cluster).destination).blame("archive")?;
-            storage.check_writable().await.blame("archive")?;
-        }
-        Ok(plan)
-    }
+/// With `is_strict`, a source or archive that looks wrongly set is an error.
+async fn launch(plan: &Plan, is_strict: bool, open_files: &OpenFiles) -> anyhow::Result<Running> {
+    let data_dir = plan.common.data_dir()?;
+    let access = plan.common.access()?;
+    let controller = plan.agent.emr_controller.as_ref().map(Controller::new).transpose()?;
+    let mut fleet = Fleet::new(&data_dir, &plan.agent.pacing, open_files.clone());
 
-    fn new(common: &Common, agent: &Agent) -> anyhow::Result<Self> {
-        let place = |source: Source| {
-            let is_shipped_here = source.is_shipped_here(common, &agent.ship_from)?;
-            anyhow::Ok((source, common.cluster()?.1, is_shipped_here))
-        };
-        let sources = sources::find(common, &agent.sources)?.into_iter().map(place).collect::<Result<_, _>>()?;
-        Ok(Self {
-            common: common.clone(),
-            agent: agent.clone(),
-            sources,
-            applications: Applications::find(common, agent)?,
-        })
-    }
-
-    /// With `is_strict`, a source or archive that looks wrongly set is an error.
-    async fn launch(&self, is_strict: bool, open_files: &OpenFiles) -> anyhow::Result<Fleet> {
-        let (data_dir, access) = (self.common.data_dir()?, self.common.access()?);
-        let controller = self.agent.emr_controller.as_ref().map(Controller::new).transpose()?;
-        let mut fleet = Fleet::new(&data_dir, &self.agent.pacing, open_files.clone());
-        let shipped = || self.sources.iter().filter(|(_, _, is_shipped_here)| *is_shipped_here);
-
-        let mut mirrors: Vec<Mirror> = Vec::new();
-        for (source, cluster, _) in shipped() {
-            let mut mirror = fleet.open(source.route(cluster), &access)?;
-            if is_strict && fleet.is_switched_on() {
-                mirror.check_destination().await.blame("archive")?;
-                // A default source may belong to a cluster that is still starting.
-                if !source.is_default {
-                    mirror.check_source().await.blame(source.flag())?;
-                }
+    let mut mirrors: Vec<Mirror> = Vec::new();
+    let mut unopened = Vec::new();
+    for planned in plan.shipped() {
+        let mut mirror = match fleet.open(planned.route(), &access) {
+            // A directory that the user has not named must not keep the others from being shipped.
+            Err(error) if error.kind == ErrorKind::Refused && !planned.is_named() => {
+                tracing::warn!("{error}");
+                unopened.push(Problem { flag: Some(planned.source.flag().to_owned()), cause: error.to_string() });
+                continue;
             }
-            mirrors.push(mirror);
-        }
-        let recorder =
-            self.applications.as_ref().map(|applications| applications.recorder(&access, &data_dir)).transpose()?;
-        self.state(AgentState::take_over(&data_dir)?).save(&data_dir)?;
-
-        if mirrors.is_empty() {
-            tracing::info!("waiting: this node has no logs to ship");
-        }
-        mirrors.into_iter().for_each(|mirror| fleet.launch(mirror));
-        recorder.into_iter().for_each(|recorder| fleet.launch_recorder(recorder));
-        if let Some(controller) = controller {
-            for (source, ..) in shipped().filter(|(source, ..)| source.is_shared()) {
-                fleet.launch_to_emr(source.clone(), controller.clone(), access.clone());
+            opened => opened?,
+        };
+        mirror.report_to(IncidentLog::of_cluster(&planned.cluster, &access)?, &plan.common.hostname());
+        if is_strict && fleet.is_switched_on() {
+            mirror.check_destination().await.blame("archive")?;
+            // A default source may belong to a cluster that is still starting.
+            if planned.is_named() {
+                mirror.check_source().await.blame(planned.source.flag())?;
             }
         }
-        Ok(fleet)
+        mirrors.push(mirror);
     }
+    let recorder = plan.applications.as_ref().map(|applications| applications.recorder(&access, &data_dir));
+    let recorder = recorder.transpose()?;
+    save_state(plan, &unopened)?;
 
-    /// When a default directory has changed, running applications still write to the old one.
-    fn with_directories_of(mut self, earlier: &Self) -> Self {
-        for entry @ (old, ..) in &earlier.sources {
-            if old.is_shared() && self.sources.iter().all(|(new, ..)| new != old) {
-                self.sources.push(entry.clone());
-            }
+    if mirrors.is_empty() {
+        tracing::info!("waiting: this node has no logs to ship");
+    }
+    mirrors.into_iter().for_each(|mirror| fleet.launch(mirror));
+    recorder.into_iter().for_each(|recorder| fleet.launch_recorder(recorder));
+    if let Some(controller) = controller {
+        for planned in plan.shipped().filter(|planned| planned.source.is_apppushers()) {
+            fleet.launch_to_emr(planned.source.clone(), controller.clone(), access.clone());
         }
-        self
     }
-
-    fn extent(&self) -> usize {
-        let shipped = self.sources.iter().filter(|(_, _, is_shipped_here)| *is_shipped_here).count();
-        self.sources.len() + shipped + usize::from(self.applications.is_some())
+    let mut registrations = JoinSet::new();
+    for directory in &plan.external {
+        registrations.spawn(register(access.clone(), plan.common.cluster()?.1, directory.clone()));
     }
+    let former = watch_former(plan, &fleet, &access)?;
+    Ok(Running { fleet, former, _registrations: registrations, unopened })
+}
 
-    fn state(&self, before: Option<AgentState>) -> AgentState {
-        let duty = |(source, cluster, is_shipped_here): &(Source, Location, bool)| Duty {
-            route: source.route(cluster),
-            is_default: source.is_default,
-            is_shipped_here: *is_shipped_here,
+fn watch_former(plan: &Plan, fleet: &Fleet, access: &Access) -> anyhow::Result<Watches> {
+    let watches = Watches::new();
+    for planned in plan.shipped() {
+        let Some(since) = planned.former_since else { continue };
+        let route = planned.route();
+        let former = Former {
+            route: route.clone(),
+            since,
+            grace: planned.grace(),
+            access: access.clone(),
+            data_dir: plan.common.data_dir()?,
+            incidents: IncidentLog::of_cluster(&planned.cluster, access)?,
         };
-        let Common { hdfs_user, principal, keytab, .. } = self.common.clone();
-        let duties: Vec<Duty> = self.sources.iter().map(duty).collect();
-        let mut ledgers = before.map(|before| before.ledgers).unwrap_or_default();
-        ledgers.extend(duties.iter().map(|duty| duty.route.name()));
-        let Sources { spark_logs, yts_logs, .. } = &self.agent.sources;
-        let unset = [("spark-logs", spark_logs), ("yts-logs", yts_logs)].into_iter().filter(|(_, set)| set.is_none());
-        let cluster = self.common.cluster().ok();
-        let defaults = unset.filter_map(|(flag, _)| Some((flag.to_owned(), cluster.clone()?.1))).collect();
-        AgentState { duties, defaults, ledgers, applications: self.applications.clone(), hdfs_user, principal, keytab }
+        watches.push(former.await_end(fleet.switch()).map(|()| route).boxed_local());
     }
+    Ok(watches)
+}
+
+/// Notes an external directory in the archive, and tries again until that works.
+async fn register(access: Access, cluster: Location, directory: external::Directory) {
+    let mut has_warned = false;
+    while let Err(error) = external::register(&access, &cluster, &directory).await {
+        if !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!("{error}");
+        }
+        tokio::time::sleep(REGISTER_RETRY_PAUSE).await;
+    }
+    tracing::info!("{} outlives the cluster, so howdah reads those logs there and copies none", directory.location);
+}
+
+fn save_state(plan: &Plan, unopened: &[Problem]) -> anyhow::Result<()> {
+    let data_dir = plan.common.data_dir()?;
+    let mut state = plan.state(AgentState::take_over(&data_dir)?);
+    state.problems.extend_from_slice(unopened);
+    state.save(&data_dir)
 }

@@ -1,5 +1,6 @@
 //! One module for each command, and for the parts that `up`, `serve` and `agent` are made of.
 
+pub mod accept;
 pub mod apps;
 pub mod compact;
 pub mod daemon;
@@ -7,6 +8,7 @@ pub mod demo;
 pub mod doctor;
 pub mod import;
 mod log_shipping;
+pub mod logs;
 pub mod manual;
 pub mod push;
 mod sampling;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use monitor::{Collector, Http, HttpCollector, Outbox};
+use monitor::{Collector, Http, HttpCollector, Outbox, Sampler};
+use series::{HOST_APP, Name};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use url::Url;
@@ -17,6 +18,9 @@ use crate::terminal::complain;
 pub const DEFAULT_COLLECTOR: &str = "http://127.0.0.1:6188";
 const SPOOL_DIR: &str = "spool";
 const LAST_SEND_TIME: Duration = Duration::from_secs(15);
+/// A drain may end as late as five seconds before the process is killed.
+const SIGN_OFF_TIME: Duration = Duration::from_secs(3);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_mins(1);
 
 /// Where samples go.
 pub enum Target {
@@ -35,6 +39,17 @@ pub struct Sampling {
 struct Notes {
     data_dir: PathBuf,
     state: Mutex<SamplerState>,
+}
+
+/// Tells the collectors when to expect this agent's next sign of life. Zero means never.
+struct Heartbeat {
+    next_within: Duration,
+}
+
+impl Sampler for Heartbeat {
+    fn sample(&mut self) -> Vec<(Name, f64)> {
+        vec![(web::HEARTBEAT_METRIC.into(), self.next_within.as_secs_f64())]
+    }
 }
 
 impl Sampling {
@@ -62,8 +77,10 @@ impl Sampling {
         let (collector, http): (Box<dyn Collector>, _) = if let Target::InProcess(collector) = target {
             (collector, None)
         } else {
-            let (http, notes) = (Http::new(common.access()?.hadoop_identity)?, notes.clone());
-            (Box::new(HttpCollector::new(urls, http.clone()).on_refusal(move |cause| notes.refused(cause))), Some(http))
+            let http = Http::new(common.access()?.hadoop_identity)?;
+            let notes = notes.clone();
+            let collector = HttpCollector::new(urls, http.clone()).learning(&notes.data_dir);
+            (Box::new(collector.on_refusal(move |cause| notes.refused(cause))), Some(http))
         };
         let outbox = Arc::new(Outbox::open(common.hostname().into(), collector, &spool_dir)?);
         notes.update(outbox.oldest_unsent_ms());
@@ -75,6 +92,11 @@ impl Sampling {
         tasks.spawn({
             let (outbox, lag) = (outbox.clone(), Box::new(ShippingLag(notes.data_dir.clone())));
             async move { monitor::sample_host(lag, sample_interval * ShippingLag::RARER, &outbox).await }
+        });
+        tasks.spawn({
+            let outbox = outbox.clone();
+            let heartbeat = Box::new(Heartbeat { next_within: HEARTBEAT_INTERVAL + send_interval });
+            async move { monitor::sample_host(heartbeat, HEARTBEAT_INTERVAL, &outbox).await }
         });
         tasks.spawn({
             let (outbox, notes) = (outbox.clone(), notes.clone());
@@ -89,10 +111,16 @@ impl Sampling {
         Ok(Some(Self { outbox, notes, tasks }))
     }
 
-    /// True unless samples that somebody expects are left.
-    pub async fn stop(mut self) -> bool {
+    /// True unless samples that somebody expects are left. The agent signs off only if its logs are drained too,
+    /// so that a collector records any other stop as an incident.
+    pub async fn stop(mut self, is_drained: impl Future<Output = bool>) -> bool {
         self.tasks.shutdown().await;
-        let sent = self.outbox.close(Instant::now() + LAST_SEND_TIME).await;
+        let mut sent = self.outbox.close(Instant::now() + LAST_SEND_TIME).await;
+        if sent.is_ok() && is_drained.await {
+            let figures = Heartbeat { next_within: Duration::ZERO }.sample();
+            self.outbox.add(&HOST_APP.into(), chrono::Utc::now().timestamp_millis(), figures);
+            sent = self.outbox.close(Instant::now() + SIGN_OFF_TIME).await;
+        }
         let is_expected = self.notes.update(self.outbox.oldest_unsent_ms()).is_expected;
         match sent {
             Err(error) if is_expected => {

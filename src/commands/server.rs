@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 use archive::{Access, Location};
 use async_trait::async_trait;
+use incidents::IncidentLog;
 use monitor::SendError;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use series::{Retention, RetentionWish, Series};
@@ -18,14 +19,14 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use url::Url;
-use web::{Bodies, Collector, HttpLink, Listener, Negotiator, OwnNames, Site, TABLES, Tls, Token, Views};
+use web::{AgentWatch, Bodies, Collector, HttpLink, Listener, Negotiator, OwnNames, Site, TABLES, Tls, Token, Views};
 
 use super::daemon::Serving;
 use crate::ams_site::AmsSite;
 use crate::settings::{self, Blame, Common};
 use crate::state::{self, ServerState, StateFile};
 use crate::tables::{access_to, open_store};
-use crate::terminal::{complain, say};
+use crate::terminal::{complain, say, say_unmasked};
 use crate::viewing;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:6188";
@@ -83,6 +84,7 @@ impl Serving for Server {
         );
         settings.history.iter().try_for_each(check_directory).blame("history")?;
         let (listener, chosen_token) = (listen(common, settings, &ams, &budget)?, chosen_token()?);
+        let chosen_token = chosen_token.map(|token| token.require_strength(TOKEN_VARIABLE)).transpose()?;
         let recording = if settings.read_only { None } else { Some(claim(common).await?) };
         let (token, token_file) = match chosen_token {
             Some(token) => (token, None),
@@ -105,6 +107,13 @@ impl Serving for Server {
                 (Some(cluster), Some(store), Some(control), Some(access))
             }
         };
+        let store = store.map(Arc::new);
+        let agents = match store.as_ref().zip(recorder.as_ref()) {
+            Some((store, access)) => {
+                Some(AgentWatch::new(store.clone(), IncidentLog::of_cluster(&common.cluster()?.1, access)?))
+            }
+            None => None,
+        };
         let history = viewing::history(
             common,
             common.archive_or_default()?,
@@ -116,7 +125,8 @@ impl Serving for Server {
         let site = Site {
             sql: sql::Engine::new(history.clone(), ams.rules.clone()),
             sql_limits: settings.sql_limits.or_default(&budget),
-            collector: store.map(|store| Collector::new(Arc::new(store), ams.rules)),
+            collector: store.map(|store| Collector::new(store, ams.rules)),
+            agents,
             views: Views::default(),
             bodies: Bodies::new(budget.share()),
             budget,
@@ -148,16 +158,19 @@ impl Serving for Server {
                 );
             }
         }
-        say(&match token_file {
+        match token_file {
             Some(_) if is_up || std::io::stdout().is_terminal() => {
-                format!("Open {url}?token={}", site.token.reveal_encoded())
+                say_unmasked(&format!("Open {url}?token={}", site.token.reveal_encoded()));
             }
-            Some(file) => format!("Open {url} with ?token= and the token in {}", file.display()),
-            None => format!("Open {url} with ?token= and the value of {TOKEN_VARIABLE}"),
-        });
+            Some(file) => say(&format!("Open {url} and sign in with the token in {}", file.display())),
+            None => say(&format!("Open {url} and sign in with the value of {TOKEN_VARIABLE}")),
+        }
         let (collector, site, stop) = (site.collector.clone(), Arc::new(site), CancellationToken::new());
         let (mut serving, mut routines) = (JoinSet::new(), JoinSet::new());
         routines.spawn(site.history.clone().run());
+        if let Some(agents) = site.agents.clone() {
+            routines.spawn(agents.run());
+        }
         serving.spawn(web::serve(listener, site.clone(), stop.clone()));
         if let Some((control, token)) = control {
             serving.spawn(web::serve_control(control, token, site, stop.clone()));

@@ -56,8 +56,13 @@ impl Cli {
 
 fn with_each_option(command: clap::Command, change: &impl Fn(Arg) -> Arg) -> clap::Command {
     command
-        .mut_args(|arg| if arg.is_positional() { arg } else { change(arg) })
+        .mut_args(|arg| if arg.is_positional() || is_consent(&arg) { arg } else { change(arg) })
         .mut_subcommands(|subcommand| with_each_option(subcommand, change))
+}
+
+/// Consent to a loss is given on the command line each time, and never by a file or a variable.
+fn is_consent(arg: &Arg) -> bool {
+    matches!(arg.get_long(), Some("all" | "trust-clock" | "drop-app" | "drop-host"))
 }
 
 /// A variable that is set but empty counts as unset, as service files often leave them.
@@ -88,7 +93,7 @@ fn refuse_misspelt_variables(command: &clap::Command) -> anyhow::Result<()> {
 /// Those of all commands, with their flags.
 fn options(command: &clap::Command) -> impl Iterator<Item = (&str, &Arg)> {
     let all = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
-    all.filter_map(|arg| Some((arg.get_long()?, arg)))
+    all.filter(|arg| !is_consent(arg)).filter_map(|arg| Some((arg.get_long()?, arg)))
 }
 
 /// One file serves all commands, so a key may belong to any of them.
@@ -155,9 +160,10 @@ fn texts(option: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
 /// A bad value gets one line that leaves the value out, since a URL may hold a secret.
 fn one_line(error: &clap::Error) -> anyhow::Error {
     if error.kind() != ErrorKind::ValueValidation {
-        if error.use_stderr() && Cli::is_status() {
-            error.print().ok();
-            std::process::exit(crate::UNKNOWN.into());
+        // The message may repeat a stray argument, and that may hold a secret.
+        if error.use_stderr() {
+            history::mask(&error.render().to_string()).lines().for_each(crate::terminal::remark);
+            std::process::exit(if Cli::is_status() { crate::UNKNOWN.into() } else { error.exit_code() });
         }
         error.exit();
     }

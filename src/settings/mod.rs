@@ -5,6 +5,7 @@
 mod blame;
 mod import;
 mod layers;
+mod logs;
 mod metrics;
 mod s3;
 mod values;
@@ -21,6 +22,7 @@ pub use blame::Blame;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use import::ImportAms;
+pub use logs::Logs;
 pub use metrics::{Compact, Format, Reading, RetentionChanges, Sql, SqlLimits, Uuid};
 use url::Url;
 pub use values::{Choice, address};
@@ -73,6 +75,8 @@ pub enum Command {
     Verify(Verify),
     /// Show what is shipped, lagging or waiting, with Nagios exit codes
     Status(Status),
+    /// List the losses, dead collectors and silent agents that fail `verify`, or accept them
+    Accept(Accept),
     /// Try all that `agent` needs with these options, and give a remedy for each failure
     Doctor {
         #[command(flatten)]
@@ -82,6 +86,8 @@ pub enum Command {
     },
     /// List and search YARN's applications, of all clusters in the archive
     Apps(Apps),
+    /// Print an application's container logs from the archive, with secrets masked
+    Logs(Logs),
     /// Run a query on a cluster's metrics and applications, or open a prompt
     Sql(Sql),
     /// Turn an id of AMS into names, or names into ids
@@ -115,7 +121,7 @@ pub struct Common {
     #[arg(long, global = true, value_name = "DIR", value_parser = values::path)]
     data: Option<PathBuf>,
     /// A path, s3://BUCKET/PREFIX or hdfs://NAMENODE/PATH [default: archive in the data directory]
-    #[arg(long, global = true, value_name = "URL")]
+    #[arg(long, global = true, value_name = "URL", value_parser = values::location)]
     pub archive: Option<Location>,
     /// The cluster's folder in the archive [default: EMR's cluster id, or "local" in the default archive]
     #[arg(long, global = true, value_name = "NAME", value_parser = values::folder_name)]
@@ -131,6 +137,9 @@ pub struct Common {
     /// The user on an HDFS without Kerberos
     #[arg(long, global = true, value_name = "NAME")]
     pub hdfs_user: Option<String>,
+    /// The user on a YARN without Kerberos. With ACLs it must be in yarn.admin.acl [default: that of --hdfs-user]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub yarn_user: Option<String>,
     /// The Kerberos principal; _HOST stands for this host [default: that of the ticket cache]
     #[arg(long, global = true, value_name = "NAME")]
     pub principal: Option<String>,
@@ -149,6 +158,9 @@ pub struct Common {
     /// Where EMR keeps lib/info and log
     #[arg(long, global = true, value_name = "DIR", default_value = "/mnt/var", hide = true)]
     pub emr_root: PathBuf,
+    /// The directory that holds this node's etc, opt and tmp
+    #[arg(long, global = true, value_name = "DIR", default_value = "/", hide = true)]
+    pub system_root: PathBuf,
 }
 
 #[derive(ValueEnum, Clone, Copy, PartialEq)]
@@ -184,7 +196,7 @@ pub struct Server {
     #[command(flatten)]
     pub retention: RetentionChanges,
     /// Also read this directory of Spark event logs, as applications of this cluster. Repeat it for each
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = values::location)]
     pub history: Vec<Location>,
     /// Let holders of the token download event logs and shipped logs, with any secrets in them
     #[arg(long, value_parser = BoolishValueParser::new())]
@@ -226,7 +238,7 @@ pub struct Agent {
     pub jmx: Vec<Choice<(String, Url)>>,
     #[command(flatten)]
     pub sources: Sources,
-    /// The nodes that ship Spark and timeline logs [default: this one if they are named, else the primary]
+    /// The nodes that ship the logs in HDFS and on S3 [default: EMR's primary; elsewhere this one if they are named, else the NameNodes']
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     pub ship_from: Vec<String>,
     /// Also ship to the bucket of EMR's InstanceController, usually http://localhost:8321
@@ -238,12 +250,15 @@ pub struct Agent {
 
 #[derive(Args, Clone, PartialEq)]
 pub struct Sources {
-    /// Spark's event log directory, or "none" [default: Spark's own setting, where Hadoop is configured]
+    /// Spark's event log directory, or "none" [default: the setting of each Spark on this node]
     #[arg(long, value_name = "URL", value_parser = values::source)]
     pub spark_logs: Option<Choice<Location>>,
     /// The parent of the timeline server's active and done, or "none" [default: YARN's own setting, where Hadoop is configured]
     #[arg(long, value_name = "URL", value_parser = values::source)]
     pub yts_logs: Option<Choice<Location>>,
+    /// The root of YARN's aggregated container logs, or "none" [default: YARN's own setting, where it aggregates]
+    #[arg(long, value_name = "URL", value_parser = values::source)]
+    pub yarn_logs: Option<Choice<Location>>,
     /// Daemon and container logs of this host, or "none" [default: EMR's, on EMR]
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = values::pattern)]
     pub logs: Vec<Choice<String>>,
@@ -265,10 +280,10 @@ pub struct Pacing {
 #[derive(Args, Clone)]
 pub struct Push {
     /// A path, hdfs:// or s3:// URL
-    #[arg(value_name = "SRC")]
+    #[arg(value_name = "SRC", value_parser = values::location)]
     pub source: Location,
     /// A path, s3:// or hdfs:// URL
-    #[arg(value_name = "DEST")]
+    #[arg(value_name = "DEST", value_parser = values::location)]
     pub destination: Location,
     /// Ship what is there now, and exit
     #[arg(long, value_parser = BoolishValueParser::new())]
@@ -280,10 +295,10 @@ pub struct Push {
 #[derive(Args, Clone)]
 pub struct Verify {
     /// As given to `push`
-    #[arg(value_name = "SRC", requires = "destination")]
+    #[arg(value_name = "SRC", requires = "destination", value_parser = values::location)]
     pub source: Option<Location>,
     /// As given to `push`
-    #[arg(value_name = "DEST")]
+    #[arg(value_name = "DEST", value_parser = values::location)]
     pub destination: Option<Location>,
     /// Read every byte of both sides
     #[arg(long, value_parser = BoolishValueParser::new())]
@@ -304,6 +319,16 @@ pub struct Status {
     /// Print JSON
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub json: bool,
+}
+
+#[derive(Args, Clone)]
+pub struct Accept {
+    /// The incidents to accept, as `verify` and `status` name them [default: accept none, and list all]
+    #[arg(value_name = "ID")]
+    pub ids: Vec<String>,
+    /// Accept every incident that is open now
+    #[arg(long, conflicts_with = "ids")]
+    pub all: bool,
 }
 
 #[derive(Args, Clone)]

@@ -135,7 +135,13 @@ pub fn memory(text: &str) -> Result<u64, String> {
     Some(size(text)?.get()).filter(|size| *size >= LEAST_MEMORY).ok_or_else(|| "a server needs at least 200MB".into())
 }
 
-fn location(text: &str) -> Result<Location, String> {
+/// A `viewfs://` address becomes that of its target, by Hadoop's mount table.
+pub fn location(text: &str) -> Result<Location, String> {
+    let mut text = text.trim().to_owned();
+    if text.to_lowercase().starts_with("viewfs:") {
+        let resolved = hadoop::Config::from_environment().and_then(|config| config.resolve_viewfs(&text));
+        text = resolved.map_err(|error| error.to_string())?;
+    }
     text.parse().map_err(|error: archive::LocationError| error.to_string())
 }
 

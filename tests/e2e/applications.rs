@@ -60,15 +60,11 @@ fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -
         "{report}"
     );
 
-    laptop.set("HOWDAH_TOKEN", "secret");
+    laptop.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
     let viewer = laptop.serve("serve --read-only")?;
     let page = |id: &str| {
         anyhow::Ok(
-            http::get(
-                &format!("{}/clusters/prod/applications/{id}", viewer.url),
-                &[("Authorization", "Bearer secret")],
-            )?
-            .text,
+            http::get(&format!("{}/clusters/prod/applications/{id}", viewer.url), &[xtask::Howdah::BEARER])?.text,
         )
     };
     let of_job = page(&job_id)?;
@@ -79,5 +75,33 @@ fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -
         "{of_job}"
     );
     assert!(page(&refused_id)?.contains("unknown queue: typo") && !page(&hog_id)?.contains("Queue wait"));
+    Ok(())
+}
+
+#[test]
+fn event_logs_that_spark_writes_to_s3_are_safe_and_are_found_there() -> Result<()> {
+    let bucket = Bucket::start(&Tools::install()?)?;
+    let (mut node, mut laptop) = (bucket.machine()?, bucket.machine()?);
+    for machine in [&mut node, &mut laptop] {
+        machine.set("HOWDAH_ARCHIVE", xtask::Minio::url("archive"));
+    }
+    let events = xtask::Minio::url("events");
+    laptop.write("job/report.zstd", std::fs::read(xtask::checkout("demo/events.zstd"))?)?;
+    laptop.run(&format!("push --once job {events}"))?;
+    node.write("spark-defaults.conf", format!("spark.eventLog.dir {}", events.replace("s3:", "s3a:")))?;
+
+    let mut agent = node.start("agent --cluster prod")?;
+    wait_for("the note in the archive", || Ok(node.attempt("status")?.stdout.starts_with("HOWDAH OK")))?;
+    assert!(node.run("verify")?.contains("it outlives the cluster"));
+    assert!(node.run("doctor --cluster prod")?.contains("is read in place"));
+    assert!(agent.stop()?.success());
+    assert_eq!(bucket.keys("archive")?, ["archive/prod/external/directories.json"]);
+
+    let stages = laptop.rows("--cluster prod", "SELECT count(*) AS stages FROM stages")?;
+    assert!(stages[0]["stages"].as_i64() > Some(0), "{stages}");
+
+    node.write("spark-defaults.conf", "spark.eventLog.dir s3a://no-such-bucket/events")?;
+    let verdict = node.attempt("verify")?;
+    assert!(verdict.code == Some(1) && verdict.stdout.contains("FAILED  s3://no-such-bucket"), "{verdict:?}");
     Ok(())
 }

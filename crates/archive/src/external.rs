@@ -1,14 +1,16 @@
 //! The directories on S3 that a cluster's own programs write their logs to.
 //!
 //! Those logs outlive the cluster already, and many clusters may share one such directory, so howdah does not copy
-//! them. It notes the directories in the cluster's `external.json`, and readers look there too.
+//! them. It notes the directories in the cluster's `external/directories.json`, and readers look there too.
 
 use serde::{Deserialize, Serialize};
 
 use crate::note::Note;
 use crate::{Access, Error, ErrorKind, Location, stored_note};
 
-const KEY: &str = "external.json";
+/// The folder below a cluster's.
+pub const FOLDER: &str = "external";
+const KEY: &str = "directories.json";
 
 /// What a directory holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +33,7 @@ pub struct Directory {
 
 /// Notes `directory` in the folder of a `cluster`, unless it is noted there already.
 pub async fn register(access: &Access, cluster: &Location, directory: &Directory) -> Result<(), Error> {
-    stored_note::revise(&*access.storage(cluster)?, KEY, |note| {
+    stored_note::revise(&*access.storage(&cluster.join(FOLDER))?, KEY, |note| {
         let mut directories = directories_in(note, cluster)?;
         if !directories.contains(directory) {
             directories.push(directory.clone());
@@ -43,7 +45,7 @@ pub async fn register(access: &Access, cluster: &Location, directory: &Directory
 
 /// The directories with this `content` that are noted in the folder of a `cluster`.
 pub async fn list(access: &Access, cluster: &Location, content: Content) -> Result<Vec<Location>, Error> {
-    let note = stored_note::read(&*access.storage(cluster)?, KEY).await?;
+    let note = stored_note::read(&*access.storage(&cluster.join(FOLDER))?, KEY).await?;
     // Whoever may write the archive must not be able to point a reader at that reader's own disk.
     let is_wanted =
         |directory: &Directory| directory.content == content && matches!(directory.location, Location::S3 { .. });
@@ -55,7 +57,10 @@ fn directories_in(note: Note<Vec<Directory>>, cluster: &Location) -> Result<Vec<
         Note::Sound(directories) => Ok(directories),
         Note::Missing => Ok(Vec::new()),
         Note::Damaged => {
-            let message = format!("cannot use {}: it is damaged; delete it, and restart the agent", cluster.join(KEY));
+            let message = format!(
+                "cannot use {}: it is damaged; delete it, and restart the agent",
+                cluster.join(FOLDER).join(KEY)
+            );
             Err(Error::new(ErrorKind::Refused, message))
         }
     }

@@ -57,6 +57,11 @@ impl IncidentLog {
         self.resolve(&incident.id).await
     }
 
+    /// Whether this incident is recorded as open.
+    pub async fn is_open(&self, id: &str) -> Result<bool, Error> {
+        Ok(self.storage.head(&key(OPEN, id)).await?.is_some())
+    }
+
     /// Whether the operator has accepted this incident.
     pub async fn is_accepted(&self, id: &str) -> Result<bool, Error> {
         Ok(self.storage.head(&key(ACCEPTED, id)).await?.is_some())

@@ -1,6 +1,7 @@
 //! Routes, access rules and the page.
 
 mod access;
+mod agents;
 mod bodies;
 mod clusters;
 mod collector;
@@ -22,6 +23,7 @@ mod token;
 
 use std::sync::Arc;
 
+pub use agents::{AgentWatch, HEARTBEAT_METRIC};
 pub use bodies::Bodies;
 pub use clusters::{TABLES, Views};
 pub use collector::Collector;
@@ -44,6 +46,8 @@ use tokio_util::sync::CancellationToken;
 pub struct Site {
     /// The metrics of the server's own cluster. A viewer may have none.
     pub collector: Option<Arc<Collector>>,
+    /// Set where the server records.
+    pub agents: Option<Arc<AgentWatch>>,
     /// The metrics of the others.
     pub views: Views,
     /// The limits of all those stores.

@@ -14,33 +14,40 @@ use store::Store;
 
 use super::exit_code;
 use super::sampling::DEFAULT_COLLECTOR;
+use crate::applications::Applications;
 use crate::checklist::Checklist;
 use crate::settings::{Agent, Collectors, Common};
 use crate::sources::{self, Source};
 use crate::state::{ServerState, StateFile};
+use crate::terminal::count;
 
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn run(common: &Common, collectors: &Collectors, agent: &Agent) -> anyhow::Result<ExitCode> {
     let (mut list, host) = (Checklist::default(), common.hostname());
     list.note("configuration", check_configuration());
+    let is_configured = list.failed == 0;
     list.note("host name", check_host_name(&host));
     list.note("archive", archive::check(common).await.and_then(|verdict| check_own_server(common).map(|()| verdict)));
-    match sources::find(common, &agent.sources) {
-        Ok(sources) => {
-            for source in sources {
-                list.note("logs", check_source(common, agent, &source).await);
-            }
-        }
-        Err(error) => list.note("logs", Err(error)),
+    // The sources follow from the configuration, so they would only repeat its fault.
+    if is_configured {
+        let checked = check_logs(&mut list, common, agent).await;
+        checked.unwrap_or_else(|error| list.fail(&format!("logs: {error}")));
+    } else {
+        list.remark("logs: not looked at, since the configuration cannot be read");
     }
 
     let (http, mut running_apps) = (Http::new(common.access()?.hadoop_identity)?, Vec::new());
+    let mut is_yarn_up = false;
     for daemon in crate::daemons::find(common, &agent.jmx) {
         if let Some(outcome) = check_daemon(&daemon, &http).await.transpose() {
+            is_yarn_up |= outcome.is_ok() && daemon.app() == "resourcemanager";
             list.note(&daemon.title(), outcome);
             running_apps.push(daemon.app().to_owned());
         }
+    }
+    if is_yarn_up {
+        check_yarn(&mut list, common, agent).await;
     }
     for url in collectors.named().unwrap_or(vec![DEFAULT_COLLECTOR.parse()?]) {
         collector::check(&mut list, &monitor::Inspector::new(url, http.clone()), &host, &running_apps).await;
@@ -74,11 +81,42 @@ fn check_host_name(host: &str) -> anyhow::Result<String> {
     Ok(host.to_owned())
 }
 
-async fn check_source(common: &Common, agent: &Agent, source: &Source) -> anyhow::Result<String> {
-    let origin = &source.origin;
-    if !source.is_shipped_here(common, &agent.ship_from)? {
-        return Ok(format!("{origin} is shipped by another node"));
+async fn check_logs(list: &mut Checklist, common: &Common, agent: &Agent) -> anyhow::Result<()> {
+    let found = sources::find(common, &agent.sources)?;
+    found.problems.iter().for_each(|problem| list.fail(&format!("logs: {problem}")));
+    for source in &found.sources {
+        if source.is_shipped_here(common, &agent.ship_from)? {
+            list.note("logs", check_source(common, source).await);
+        } else {
+            list.remark(&format!("logs: {} is shipped by another node; run doctor there", source.origin));
+        }
     }
+    for directory in &found.external {
+        let location = &directory.location;
+        let listed = common.access()?.storage(location)?.folders().await;
+        list.note(
+            "logs",
+            listed.map(|_| format!("{location} outlives the cluster, and is read in place")).map_err(Into::into),
+        );
+    }
+    Ok(())
+}
+
+/// YARN's ACLs may let howdah read the ResourceManager's metrics, and still hide its applications.
+async fn check_yarn(list: &mut Checklist, common: &Common, agent: &Agent) {
+    let listed = async {
+        let Some(applications) = Applications::find(common, &agent.jmx)? else { return Ok(None) };
+        anyhow::Ok(applications.client(&common.access()?, &common.data_dir()?)?.all_applications().await?)
+    };
+    match listed.await {
+        Ok(Some(all)) => list.pass(&format!("YARN: howdah may view its {}", count(all.len(), "application"))),
+        Ok(None) => list.remark("YARN: this ResourceManager is a standby; run doctor on the active one's host"),
+        Err(error) => list.fail(&format!("YARN: {error}")),
+    }
+}
+
+async fn check_source(common: &Common, source: &Source) -> anyhow::Result<String> {
+    let origin = &source.origin;
     if let Some(pattern) = origin.rootless_patterns().first().filter(|_| !source.is_default) {
         bail!("the directory of {pattern} does not exist; check the path");
     }
@@ -99,7 +137,7 @@ async fn check_daemon(daemon: &Target, http: &Http) -> anyhow::Result<Option<Str
         Outcome::HasSink => Ok(Some("it runs AMS's sink, which sends its metrics".to_owned())),
         Outcome::NotRunning => Ok(None),
         Outcome::Failed(cause) => {
-            Err(anyhow!("cannot scrape {url}: {cause}; check the address (--jmx), the keytab and SSL_CERT_FILE"))
+            Err(anyhow!("cannot scrape {url}: {cause}; check the address (--jmx) and the keytab"))
         }
     }
 }

@@ -1,14 +1,16 @@
-//! `status`: what is shipped, lagging or waiting, found through the data directory alone.
+//! `status`: what is shipped, lagging or waiting, found through the data directory, and the incidents in the archive.
 
+mod archive;
 mod collector;
 
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use archive::disk::Lock;
+use ::archive::disk::Lock;
 use bytesize::ByteSize;
 use chrono::{DateTime, Utc};
+use incidents::Incident;
 use serde::Serialize;
 use shipper::{Behind, Condition, Health, LedgerView, Reason, Transfer};
 use store::Store;
@@ -17,7 +19,7 @@ use web::ServerReport;
 use super::AGENT_LOCK;
 use crate::settings::{Common, Status};
 use crate::state::{AgentState, RecorderState, SamplerState, ServerState, StateFile};
-use crate::terminal::{count, say};
+use crate::terminal::{count, say, say_json};
 
 /// Beyond what the settings and the pacing allow.
 const WARNING_LAG: Duration = Duration::from_secs(30);
@@ -40,6 +42,8 @@ struct Report {
     sources: Vec<SourceReport>,
     /// About anything but one source.
     notes: Vec<Note>,
+    /// Each is among the notes too.
+    incidents: Vec<Incident>,
     /// Where a server runs.
     collector: Option<ServerReport>,
 }
@@ -71,16 +75,16 @@ pub async fn run(common: &Common, settings: &Status) -> anyhow::Result<ExitCode>
     if let Some(file) = &settings.file {
         return history(&data_dir, file, settings.json);
     }
-    let report = report(&data_dir, Utc::now()).await?;
+    let report = report(common, &data_dir, Utc::now()).await?;
     if settings.json {
-        say(&serde_json::to_string(&report)?);
+        say_json(&report)?;
     } else {
         print(&report);
     }
     Ok(report.status.exit_code())
 }
 
-async fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
+async fn report(common: &Common, data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
     let (mut sources, mut notes) = (Vec::new(), Vec::new());
     let mut note = |status, message: String| notes.push(Note { status, message });
     let (duties, agents_ledgers) = AgentState::load(data_dir)?.map(|agent| (agent.duties, agent.ledgers)).unzip();
@@ -91,6 +95,9 @@ async fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
     };
 
     let ledgers = LedgerView::all(data_dir);
+    // A loss moves from a ledger to the archive, so the ledgers are read first.
+    let mut incidents: Vec<Incident> =
+        ledgers.iter().flatten().flat_map(|ledger| ledger.losses().unwrap_or_default()).collect();
     for duty in duties.iter().flatten().filter(|duty| duty.is_shipped_here) {
         if ledgers.iter().all(|ledger| ledger.as_ref().is_ok_and(|ledger| ledger.name != duty.route.name())) {
             note(
@@ -136,16 +143,22 @@ async fn report(data_dir: &Path, now: DateTime<Utc>) -> anyhow::Result<Report> {
             message: format!("nothing has run in {}; give the --data of the agent", data_dir.display()),
         });
     }
+    for incident in archive::look(common, data_dir, &mut notes).await? {
+        if incidents.iter().all(|known| known.id != incident.id) {
+            incidents.push(incident);
+        }
+    }
+    notes.extend(incidents.iter().map(|incident| Note { status: Level::Warning, message: incident.to_string() }));
     let status = sources
         .iter()
         .map(|source| source.status)
         .chain(notes.iter().map(|note| note.status))
         .max()
         .unwrap_or(Level::Unknown);
-    Ok(Report { status, sources, notes, collector })
+    Ok(Report { status, sources, notes, incidents, collector })
 }
 
-/// Those of an agent's samples, and of its record of YARN's applications.
+/// Those of an agent's samples, of its search for logs, and of its record of YARN's applications.
 fn recording_faults(data_dir: &Path, now_ms: i64) -> anyhow::Result<Vec<(Level, String)>> {
     let mut faults = Vec::new();
     if let Some(sampler) = SamplerState::load(data_dir)?.filter(|sampler| sampler.is_expected) {
@@ -153,7 +166,9 @@ fn recording_faults(data_dir: &Path, now_ms: i64) -> anyhow::Result<Vec<(Level, 
         let delay = waited_s.map(|seconds| format!("host samples have reached no collector for {seconds} s"));
         faults.extend(delay.into_iter().chain(sampler.recent_refusal(now_ms)).map(|message| (Level::Warning, message)));
     }
-    if AgentState::load(data_dir)?.is_some_and(|agent| agent.applications.is_some()) {
+    let Some(agent) = AgentState::load(data_dir)? else { return Ok(faults) };
+    faults.extend(agent.problems.iter().map(|problem| (Level::Critical, problem.to_string())));
+    if agent.applications.is_some() {
         faults.extend(
             RecorderState::load(data_dir)?.and_then(|state| state.failure).map(|cause| (Level::Critical, cause)),
         );
@@ -179,6 +194,7 @@ fn judge(health: Health, is_running: bool, is_duty: bool, now: DateTime<Utc>) ->
         _ if has_failures => (Level::Critical, "failing"),
         _ if worst > CRITICAL_LAG => (Level::Critical, "lagging"),
         _ if worst > WARNING_LAG => (Level::Warning, "lagging"),
+        _ if health.unheld_files > 0 => (Level::Warning, "at risk"),
         Condition::Empty | Condition::Missing => (Level::Ok, "waiting"),
         Condition::Shipping => (Level::Ok, "shipping"),
     };
@@ -236,7 +252,7 @@ fn history(data_dir: &Path, file: &str, is_json: bool) -> anyhow::Result<ExitCod
         anyhow::bail!("the ledgers in {} hold no key that contains {file}", data_dir.display());
     }
     if is_json {
-        say(&serde_json::to_string(&lines)?);
+        say_json(&lines)?;
         return Ok(ExitCode::SUCCESS);
     }
     for HistoryLine { destination, transfer: Transfer { time, key, action, len, sent, detail } } in lines {

@@ -6,6 +6,7 @@ use archive::note::Note;
 use archive::{Error, ErrorKind, Storage, stored_note};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 const PER_OBJECT: u64 = 100;
@@ -58,6 +59,12 @@ impl Application {
         let summary: Summary = serde_json::from_str(report.get())?;
         key_of(&summary.id).ok_or_else(|| serde::de::Error::custom("an application has no id of YARN's form"))?;
         Ok(Self { summary, report })
+    }
+
+    /// A field of the report that the summary lacks, or null.
+    pub fn field(&self, name: &str) -> Value {
+        let mut fields: BTreeMap<String, Value> = serde_json::from_str(self.report.get()).unwrap_or_default();
+        fields.remove(name).unwrap_or_default()
     }
 }
 
