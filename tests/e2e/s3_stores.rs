@@ -85,7 +85,7 @@ fn every_writer_refuses_a_store_whose_conditions_do_not_work() -> Result<()> {
 fn a_wrong_kms_key_is_not_blamed_on_conditional_writes() -> Result<()> {
     let mut rig = Rig::start()?;
     rig.logs.flush("app", b"log")?;
-    assert_fails(&rig.howdah, &format!("push {} --kms-key missing", rig.ends), &["S3 answered", "--kms-key"])
+    assert_fails(&rig.howdah, &format!("push --once {} --kms-key missing", rig.ends), &["S3 answered", "--kms-key"])
 }
 
 #[test]
