@@ -162,7 +162,10 @@ impl Failure {
             (_, "AccessControlListNotSupported") => (ErrorKind::Refused, "the bucket allows no ACLs; drop --s3-acl"),
             // A repeated "complete" finds no upload even though the first one succeeded.
             (409 | 412, _) | (_, "NoSuchUpload") => (ErrorKind::Conflict, "it was changed by another writer"),
-            (404, _) => (ErrorKind::NotFound, "it does not exist; check the URL and AWS_ENDPOINT_URL"),
+            // MinIO answers 404 for a missing key of KMS, under a code such as `kms:KeyNotFound`.
+            (404, _) if !code.to_ascii_lowercase().starts_with("kms") => {
+                (ErrorKind::NotFound, "it does not exist; check the URL and AWS_ENDPOINT_URL")
+            }
             _ => {
                 let remedy = "check AWS_REGION, AWS_ENDPOINT_URL, --kms-key, --s3-sse and --s3-acl";
                 return (ErrorKind::Refused, format!("S3 answered {status} {code} {message}; {remedy}"));
@@ -258,6 +261,12 @@ mod tests {
         }
         assert!(Failure::cut(&io::Error::from(io::ErrorKind::ConnectionRefused)).outage().is_none());
         assert!(Failure::cut(&io::Error::from(io::ErrorKind::ConnectionReset)).outage().is_some());
+    }
+
+    #[test]
+    fn a_missing_kms_key_is_not_taken_for_a_missing_object() {
+        let error = explained(reply(404, "kms:KeyNotFound", "key with given key ID does not exist"));
+        assert!(error.kind == ErrorKind::Refused && error.to_string().contains("--kms-key"), "{error}");
     }
 
     #[test]
