@@ -1,8 +1,12 @@
 //! Open files, and an HDFS that fails.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use anyhow::Result;
+use archive::Access;
+use shipper::{Depth, Mirror, OpenFiles, Origin, Route};
 use xtask::proxy::break_connections;
 use xtask::{Hdfs, HdfsOptions, Howdah, Tools, wait_for};
 
@@ -189,4 +193,64 @@ fn a_closed_directory_hides_no_other_log_and_a_lease_that_we_left_comes_back() -
             Ok(writer.append("/left").await.is_ok())
         })
     })
+}
+
+#[test]
+fn aggregated_logs_are_shipped_when_closed_and_a_closed_directory_is_named() -> Result<()> {
+    let (hdfs, mut logs, howdah, mut copy) = cluster(&HdfsOptions::default())?;
+    let route = Route {
+        origin: Origin::Aggregated(Source::url(&logs).parse()?),
+        destination: Destination::url(&copy).parse()?,
+    };
+    let access_of = |user: &str| {
+        let hadoop_identity = hadoop::Identity { user: Some(user.to_owned()), ..hadoop::Identity::default() };
+        let hadoop_config = Some(hadoop::Config::load(&hdfs.conf_dir(), &|_| None)?);
+        anyhow::Ok(Access { hadoop_config, hadoop_identity, ..Access::default() })
+    };
+    let runtime = tokio::runtime::Runtime::new()?;
+    let data_dir = howdah.path("data");
+    let findings = |access: &Access| {
+        let verdict = shipper::verify(&route, access, &data_dir, Depth::Recorded, Duration::ZERO);
+        anyhow::Ok(runtime.block_on(verdict)?.findings)
+    };
+    let reader = access_of("ann")?;
+    let mut mirror = Mirror::open(route.clone(), &reader, &data_dir, Arc::default(), &OpenFiles::default())?;
+
+    let ifile = "ann/bucket-logs-ifile/0001/application_1_0001/host_1";
+    logs.client.write(&format!("/logs/{ifile}"), b"first roll")?;
+    assert!(runtime.block_on(mirror.ship_once()).is_complete());
+
+    logs.client.write(&format!("/logs/{ifile}-checksum"), b"10")?;
+    logs.flush(ifile, b", half of the second")?;
+    runtime.block_on(mirror.ship_once());
+    assert_same(&copy.files()?, &one_file(ifile, b"first roll"));
+    assert_eq!(findings(&reader)?, [format!("{ifile}: YARN is still writing it")]);
+
+    logs.delete(&format!("{ifile}-checksum"))?;
+    logs.close(ifile)?;
+    assert!(runtime.block_on(mirror.ship_once()).is_complete());
+    assert_same(&copy.files()?, &logs.files()?);
+    assert_eq!(findings(&reader)?, [""; 0]);
+
+    logs.client.write("/logs/bob/logs/application_1_0002/host_1", b"tfile")?;
+    logs.client.call("give", &["/logs/bob", "bob", "770"])?;
+    assert!(!runtime.block_on(mirror.ship_once()).is_complete());
+    let denied = findings(&reader)?;
+    assert!(matches!(&denied[..], [only] if only.contains("/logs/bob") && only.contains("--hdfs-user")), "{denied:?}");
+    Ok(())
+}
+
+#[test]
+fn an_open_log_that_is_deleted_before_it_is_shipped_is_a_loss() -> Result<()> {
+    let (_hdfs, mut logs, howdah, _) = cluster(&HdfsOptions::default())?;
+    // The NameNode lists the file as empty, and a file in the way of its copy makes the transfer fail.
+    logs.flush("apps/app.inprogress", b"flushed")?;
+    howdah.write("copy/apps", "in the way")?;
+    assert_eq!(howdah.attempt("push --once hdfs:///logs copy")?.code, Some(1));
+    std::fs::remove_file(howdah.path("copy/apps"))?;
+    logs.delete("apps")?;
+    let pushed = howdah.attempt("push --once hdfs:///logs copy")?;
+    assert!(pushed.code == Some(1) && pushed.stderr.contains("7 B not shipped: apps/app.inprogress"), "{pushed:?}");
+    assert_eq!(howdah.attempt("verify hdfs:///logs copy")?.code, Some(1));
+    Ok(())
 }
