@@ -8,7 +8,7 @@ use archive::{Error, ErrorKind};
 use crate::layout::{Layout, Plan};
 use crate::losses::LostFile;
 use crate::site::Site;
-use crate::source::{FileId, Listing, Scan};
+use crate::source::{FileId, Listing, Scan, changed_meanwhile};
 use crate::unshipped::{FileKey, Hold, Pending, Sighting};
 
 /// What a listing of the source has found.
@@ -36,7 +36,9 @@ impl Site {
             // A listing that spans a rename may lack the file under both names, so a second one has to agree.
             let suspects: HashSet<FileKey> = survey.vanished.iter().map(|(file, _)| *file).collect();
             survey = self.survey_once(layout, scan, busy).await?;
-            survey.vanished.retain(|(file, _)| suspects.contains(file));
+            for (_, pending) in survey.vanished.extract_if(.., |(file, _)| !suspects.contains(file)) {
+                survey.listing.problems.push((pending.path.clone(), changed_meanwhile(pending.path)));
+            }
             self.count_losses(&mut survey, now).await;
         }
         self.save_unshipped();

@@ -202,3 +202,15 @@ fn a_full_hdfs_address_needs_no_default_hdfs() {
         assert_eq!(config.namenodes("").unwrap(), [""; 0]);
     }
 }
+
+proptest::proptest! {
+    #[test]
+    fn a_link_covers_whole_names_and_the_fallback_takes_the_rest(path in "(/[ab]{1,2}){1,4}", slashes in "/{0,2}") {
+        let config = with_mounts("viewfs://t", &[("t.link./a", "hdfs://linked/x"), ("t.linkFallback", "hdfs://rest")]);
+        let expected = match path.strip_prefix("/a").filter(|below| below.is_empty() || below.starts_with('/')) {
+            Some(below) => format!("hdfs://linked/x{below}"),
+            None => format!("hdfs://rest{path}"),
+        };
+        proptest::prop_assert_eq!(config.resolve_viewfs(&format!("viewfs://t{path}{slashes}"))?, expected);
+    }
+}

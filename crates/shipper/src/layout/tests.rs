@@ -90,3 +90,14 @@ fn a_timeline_application_keeps_one_place() {
     assert_eq!(plan(format!("{active} {done}")), [key.to_owned(), format!("{key}_active")]);
     assert_eq!(plan("yarn-direct-logs/x other/y".into()), ["yarn-direct-logs/x"]);
 }
+
+proptest::proptest! {
+    #[test]
+    fn the_keys_in_a_directory_are_those_whose_parent_it_is(
+        keys in proptest::collection::btree_map("[a0.]{1,2}(/[a0.]{1,2}){0,2}", proptest::strategy::Just(()), 0..60),
+        dir in "([a0.]{1,2})?",
+    ) {
+        let expected = keys.keys().filter(|key| super::split(key).0 == dir);
+        proptest::prop_assert!(Keys(&keys).in_dir(&dir).map(|(key, ())| key).eq(expected));
+    }
+}

@@ -3,6 +3,8 @@
 //!
 //! Nothing in it is needed to ship correctly, so a failure to write it is logged and shipping goes on.
 
+mod view;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,9 +15,9 @@ use archive::disk::{self, Lock};
 use archive::{Error, ErrorKind, Version};
 use chrono::{DateTime, Utc};
 use incidents::{Incident, Kind};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
-use serde::Serialize;
+use rusqlite::{Connection, ErrorCode, Params, params};
 
+pub use self::view::{LedgerView, Transfer};
 use crate::fingerprint::Fingerprint;
 use crate::health::Health;
 use crate::records::Known;
@@ -93,23 +95,6 @@ impl Action {
             Self::Fail => "fail",
         }
     }
-}
-
-/// One line of the audit trail.
-#[derive(Debug, Clone, Serialize)]
-pub struct Transfer {
-    /// When it ended.
-    pub time: DateTime<Utc>,
-    /// The key below the destination.
-    pub key: String,
-    /// `new`, `append`, `finish`, `replace`, `set-aside`, `retire`, `adopt` or `fail`.
-    pub action: String,
-    /// The object's length afterwards.
-    pub len: u64,
-    /// How many bytes travelled.
-    pub sent: u64,
-    /// The source's path, the other key, or the error.
-    pub detail: String,
 }
 
 impl Ledger {
@@ -275,95 +260,6 @@ impl Ledger {
             tracing::warn!("{}; shipping goes on without it", unusable(&self.path, cause));
         }
         outcome.ok()
-    }
-}
-
-/// A ledger opened for reading, perhaps while another process ships.
-pub struct LedgerView {
-    connection: Connection,
-    path: PathBuf,
-    /// Equals [`crate::Route::name`].
-    pub name: String,
-    /// Whether a process is shipping this mirror now.
-    pub is_running: bool,
-}
-
-impl LedgerView {
-    /// Every ledger of a data directory.
-    pub fn all(data_dir: &Path) -> Vec<Result<Self, Error>> {
-        let files = data_dir.join(DIR).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut paths: Vec<PathBuf> =
-            files.filter(|path| path.extension().is_some_and(|ext| ext == "sqlite")).collect();
-        paths.sort();
-        let open = |path: PathBuf| {
-            let failed = |cause| unusable(&path, &cause);
-            let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(failed)?;
-            check_version(&path, format_version(&connection).map_err(failed)?)?;
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            Ok(Self { is_running: Lock::is_held(data_dir, &name), connection, name, path })
-        };
-        paths.into_iter().map(open).collect()
-    }
-
-    /// The losses that the archive has no record of, and that nobody has accepted.
-    pub fn losses(&self) -> Result<Vec<Incident>, Error> {
-        self.read_since_version_2(losses)
-    }
-
-    /// Drops one of [`Self::losses`] on the operator's word. Returns whether this ledger had it.
-    pub fn accept_loss(&self, id: &str) -> Result<bool, Error> {
-        if self.losses()?.iter().all(|incident| incident.id != id) {
-            return Ok(false);
-        }
-        let removed = Connection::open(&self.path).and_then(|connection| connection.execute(REMOVE_LOSS, [id]));
-        removed.map(|_| true).map_err(|cause| unusable(&self.path, &cause))
-    }
-
-    pub(crate) fn unshipped(&self) -> Result<HashMap<FileKey, Pending>, Error> {
-        self.read_since_version_2(unshipped)
-    }
-
-    /// A ledger of version 1 lacks the table until a mirror opens it, which counts as an empty one.
-    fn read_since_version_2<T: Default>(&self, read: fn(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
-        let version = format_version(&self.connection);
-        let rows = version.and_then(|version| if version < 2 { Ok(T::default()) } else { read(&self.connection) });
-        rows.map_err(|cause| unusable(&self.path, &cause))
-    }
-
-    /// The mirror's last report, if it has made one. Its losses are those of now.
-    pub fn health(&self) -> Result<Option<Health>, Error> {
-        let query =
-            self.connection.query_row("SELECT health FROM mirror WHERE health IS NOT NULL", [], |row| row.get(0));
-        let text: Option<String> = query.optional().map_err(|cause| unusable(&self.path, &cause))?;
-        let Some(text) = text else { return Ok(None) };
-        let health: Health = serde_json::from_str(&text).map_err(|cause| unusable(&self.path, &cause))?;
-        Ok(Some(Health { losses: self.losses()?, ..health }))
-    }
-
-    /// Has the running mirror lift its pacing for one cycle.
-    pub(crate) fn ask_to_ship_now(&self) -> std::io::Result<()> {
-        disk::private_file().open(self.path.with_extension(REQUEST_EXTENSION)).map(drop)
-    }
-
-    pub(crate) fn known(&self) -> HashMap<String, Known> {
-        known(&self.connection).unwrap_or_default()
-    }
-
-    pub(crate) fn since(&self) -> Option<SystemTime> {
-        since(&self.connection).ok()
-    }
-
-    /// The transfers of all keys that contain `text`, oldest first.
-    pub fn transfers(&self, text: &str) -> Result<Vec<Transfer>, Error> {
-        let transfer = |row: &rusqlite::Row| {
-            let unsigned = |index| row.get::<_, i64>(index).map(i64::cast_unsigned);
-            let (key, action, detail) = (row.get(2)?, row.get(3)?, row.get(6)?);
-            Ok(Transfer { time: time(row.get(1)?), key, action, len: unsigned(4)?, sent: unsigned(5)?, detail })
-        };
-        let query = self.connection.prepare("SELECT * FROM transfers WHERE instr(key, ?) ORDER BY id");
-        query
-            .and_then(|mut query| query.query_map([text], transfer)?.collect())
-            .map_err(|cause| unusable(&self.path, &cause))
     }
 }
 
