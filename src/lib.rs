@@ -9,6 +9,7 @@ mod control;
 mod daemons;
 mod former;
 mod lag;
+mod lease;
 mod logging;
 mod memory;
 mod node;

@@ -32,6 +32,8 @@ pub struct Planned {
     /// The cluster's folder in the archive.
     pub cluster: Location,
     pub is_shipped_here: bool,
+    /// Whether another node takes it up if none ships it.
+    pub needs_lease: bool,
     /// When the settings stopped naming it, if they have.
     pub former_since: Option<DateTime<Utc>>,
 }
@@ -42,7 +44,14 @@ impl Plan {
         let found = sources::find(common, &agent.sources)?;
         let place = |source: Source| {
             let is_shipped_here = source.is_shipped_here(common, &agent.ship_from)?;
-            anyhow::Ok(Planned { source, cluster: common.cluster()?.1, is_shipped_here, former_since: None })
+            let needs_lease = source.needs_lease(common, &agent.ship_from)?;
+            anyhow::Ok(Planned {
+                source,
+                cluster: common.cluster()?.1,
+                is_shipped_here,
+                needs_lease,
+                former_since: None,
+            })
         };
         if !found.external.is_empty() {
             common.cluster()?;
@@ -80,6 +89,7 @@ impl Plan {
                 source: Source::new(&self.common, origin, duty.is_default),
                 cluster: self.common.cluster()?.1,
                 is_shipped_here: true,
+                needs_lease: false,
                 former_since: duty.former_since.or(Some(now)),
             });
         }

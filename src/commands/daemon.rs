@@ -8,7 +8,7 @@ use std::time::Duration;
 use archive::disk::Lock;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::log_shipping::LogShipping;
+use super::log_shipping::{Change, LogShipping};
 use super::sampling::{Sampling, Target};
 use super::{AGENT_LOCK, exit_code};
 use crate::service;
@@ -39,8 +39,7 @@ struct Parts<S> {
 /// What a running service wakes up for.
 enum Event {
     Signal(Request),
-    /// A source that the settings no longer name is archived whole.
-    SourceEnded(shipper::Route),
+    Shipping(Change),
     TimeToLook,
 }
 
@@ -56,17 +55,17 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
     loop {
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         crate::memory::release_idle_code();
-        let ended =
-            async { if let Some(shipping) = &mut shipping { shipping.next_ended().await } else { pending().await } };
+        let change =
+            async { if let Some(shipping) = &mut shipping { shipping.next_change().await } else { pending().await } };
         let event = tokio::select! {
             request = signals.next() => Event::Signal(request),
-            route = ended => Event::SourceEnded(route),
+            change = change => Event::Shipping(change),
             () = sleep(looking_interval) => Event::TimeToLook,
         };
         match (event, &mut shipping) {
             (Event::Signal(Request::Stop), _) => break,
             (Event::Signal(Request::Reload), Some(shipping)) => shipping.reload(cli).await,
-            (Event::SourceEnded(route), Some(shipping)) => shipping.drop_former(&route).await,
+            (Event::Shipping(change), Some(shipping)) => shipping.apply(change).await,
             (Event::TimeToLook, Some(shipping)) => shipping.look_for_work().await,
             (_, None) => {}
         }

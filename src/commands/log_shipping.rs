@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use crate::former::Former;
+use crate::lease::Lease;
 use crate::plan::{Plan, Planned};
 use crate::settings::{Agent, Blame, Cli, Common};
 use crate::shipping::{Ending, Fleet};
@@ -27,16 +28,23 @@ pub struct LogShipping {
     open_files: OpenFiles,
 }
 
-/// Each ends with the route of a former source that need not be shipped any more. They hold a ledger's connection,
-/// which cannot be shared between threads, so they are polled in place and not spawned.
-type Watches = FuturesUnordered<LocalBoxFuture<'static, Route>>;
+/// A change that the plan needs, which has come about by itself.
+pub enum Change {
+    /// A source that the settings no longer name need not be shipped any more.
+    FormerEnded(Route),
+    /// No other node ships this route, so this one must.
+    LeaseAcquired(Route),
+}
+
+/// Some of them hold a ledger's connection, which cannot be shared between threads. So they are polled in place.
+type Watches = FuturesUnordered<LocalBoxFuture<'static, Change>>;
 
 /// The tasks that carry out a plan.
 struct Running {
     fleet: Fleet,
-    former: Watches,
-    /// Each ends once the archive notes one external directory.
-    _registrations: JoinSet<()>,
+    watches: Watches,
+    /// They note external directories in the archive, and renew leases.
+    _chores: JoinSet<()>,
     /// Why sources that nobody has named today could not be opened.
     unopened: Vec<Problem>,
 }
@@ -104,29 +112,37 @@ impl LogShipping {
         outcome.unwrap_or_else(|error| tracing::warn!("{error}"));
     }
 
-    /// Waits until a former source has ended, and returns its route. It may be cancelled.
-    pub async fn next_ended(&mut self) -> Route {
+    /// Waits until the plan needs a change. It may be cancelled.
+    pub async fn next_change(&mut self) -> Change {
         if let Some(running) = &mut self.running
-            && let Some(route) = running.former.next().await
+            && let Some(change) = running.watches.next().await
         {
-            return route;
+            return change;
         }
         std::future::pending().await
     }
 
-    /// Stops shipping a former source.
-    pub async fn drop_former(&mut self, route: &Route) {
+    pub async fn apply(&mut self, change: Change) {
+        self.try_apply(change).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
+
+    async fn try_apply(&mut self, change: Change) -> anyhow::Result<()> {
         let mut plan = self.plan.clone();
-        plan.sources.retain(|planned| planned.route() != *route);
-        let dropped = async {
-            // Patterns that are still named were a part of the former source.
-            plan.extend(tokio::task::block_in_place(|| Plan::new(&plan.common, &plan.agent))?);
-            self.switch_to(plan, false).await
+        let notice = match change {
+            Change::FormerEnded(route) => {
+                plan.sources.retain(|planned| planned.route() != route);
+                // Patterns that are still named were a part of the former source.
+                plan.extend(tokio::task::block_in_place(|| Plan::new(&plan.common, &plan.agent))?);
+                format!("done with the former source {}", route.origin)
+            }
+            Change::LeaseAcquired(route) => {
+                plan.sources.iter_mut().for_each(|planned| planned.is_shipped_here |= planned.route() == route);
+                format!("no other node ships {}, so this one does", route.origin)
+            }
         };
-        match dropped.await {
-            Ok(()) => tracing::info!("done with the former source {}", route.origin),
-            Err(error) => tracing::warn!("{} is still shipped: {error}", route.origin),
-        }
+        self.switch_to(plan, false).await?;
+        tracing::info!("{notice}");
+        Ok(())
     }
 
     /// True if nothing is left.
@@ -224,12 +240,22 @@ async fn launch(plan: &Plan, is_strict: bool, open_files: &OpenFiles) -> anyhow:
             fleet.launch_to_emr(planned.source.clone(), controller.clone(), access.clone());
         }
     }
-    let mut registrations = JoinSet::new();
+    let mut chores = JoinSet::new();
     for directory in &plan.external {
-        registrations.spawn(register(access.clone(), plan.common.cluster()?.1, directory.clone()));
+        chores.spawn(register(access.clone(), plan.common.cluster()?.1, directory.clone()));
     }
-    let former = watch_former(plan, &fleet, &access)?;
-    Ok(Running { fleet, former, _registrations: registrations, unopened })
+    let watches = watch_former(plan, &fleet, &access)?;
+    for planned in plan.sources.iter().filter(|planned| planned.needs_lease) {
+        let route = planned.route();
+        let lease = Lease::new(&route, &planned.cluster, &access, plan.common.hostname())?;
+        if planned.is_shipped_here {
+            chores.spawn(lease.hold().map(drop));
+        } else {
+            let acquired = lease.acquire(2 * plan.agent.looking_interval());
+            watches.push(acquired.map(|()| Change::LeaseAcquired(route)).boxed_local());
+        }
+    }
+    Ok(Running { fleet, watches, _chores: chores, unopened })
 }
 
 fn watch_former(plan: &Plan, fleet: &Fleet, access: &Access) -> anyhow::Result<Watches> {
@@ -245,7 +271,7 @@ fn watch_former(plan: &Plan, fleet: &Fleet, access: &Access) -> anyhow::Result<W
             data_dir: plan.common.data_dir()?,
             incidents: IncidentLog::of_cluster(&planned.cluster, access)?,
         };
-        watches.push(former.await_end(fleet.switch()).map(|()| route).boxed_local());
+        watches.push(former.await_end(fleet.switch()).map(|()| Change::FormerEnded(route)).boxed_local());
     }
     Ok(watches)
 }

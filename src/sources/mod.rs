@@ -181,6 +181,14 @@ impl Source {
         }
     }
 
+    /// Whether the nodes that should ship it may not know of it, since only a node with Spark finds it.
+    pub fn needs_lease(&self, common: &Common, ship_from: &[String]) -> anyhow::Result<bool> {
+        let Origin::Directory(Location::Hdfs { path, .. }) = &self.origin else { return Ok(false) };
+        let is_found_everywhere =
+            path == USUAL_EVENT_LOGS.trim_start_matches('/') || Emr::at(&common.emr_root)?.is_some();
+        Ok(self.is_default && ship_from.is_empty() && !is_found_everywhere)
+    }
+
     fn root(&self) -> Option<&Location> {
         match &self.origin {
             Origin::Directory(root) | Origin::Timeline(root) | Origin::Aggregated(root) => Some(root),

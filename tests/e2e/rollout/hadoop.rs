@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use xtask::{EventLog, Hdfs, HdfsOptions, Kdc, Machine, Spark, wait_for};
+use xtask::{EventLog, Hdfs, HdfsOptions, Kdc, Machine, Network, Spark, proxy, wait_for};
 
 use super::{Guide, Site, open_page, set_up_hadoop};
 
@@ -63,6 +63,33 @@ fn a_plain_cluster_is_recorded_looked_after_and_read_by_the_guides() -> Result<(
     assert!(core.sh(&guide.next()?)?.contains("master.example.com"));
     assert!(core.sh(&guide.next()?)?.contains("prod/metrics: merged"));
     guide.finish()
+}
+
+#[test]
+fn event_logs_are_shipped_where_spark_is_configured_only_away_from_the_namenode() -> Result<()> {
+    let site = Site::enter()?;
+    let hdfs = Hdfs::start(&site.tools, &HdfsOptions { settings: &[HDFS_IS_A_SUPERUSER], ..HdfsOptions::default() })?;
+    // The log is empty, because the test's DataNode can be reached only from the first machine.
+    hdfs.client()?.write("/spark2-history/app-1", b"")?;
+    let namenode = hadoop::Config::load(&hdfs.conf_dir(), &|_| None)?.namenodes("")?.remove(0);
+    let port = namenode.rsplit(':').next().unwrap_or_default().parse()?;
+    proxy::forward(Network::FIRST_ADDRESS, port)?;
+
+    let core = site.installed_machine(1)?;
+    let default_fs = format!("<name>fs.defaultFS</name><value>hdfs://master.example.com:{port}</value>");
+    core.write(
+        "/etc/hadoop/conf/core-site.xml",
+        format!("<configuration><property>{default_fs}</property></configuration>"),
+    )?;
+    core.write("/etc/spark2/conf/spark-defaults.conf", "spark.eventLog.dir hdfs:///spark2-history/")?;
+    core.sh(&Guide::open("hadoop.md")?.next()?)?;
+    core.sh("sudo systemctl start howdah-agent")?;
+    eventually(&core, "sudo howdahctl status | grep 'shipping hdfs:///spark2-history'")?;
+    let has_key = |prefix: &str| {
+        let listing = site.bucket.s3.list_objects_v2().bucket(super::BUCKET).prefix(prefix);
+        anyhow::Ok(site.bucket.runtime.block_on(listing.send())?.contents().len() == 1)
+    };
+    wait_for("the log and the lease", || Ok(has_key("howdah/prod/sparklogs/app-1")? && has_key("howdah/prod/leases/")?))
 }
 
 #[test]
