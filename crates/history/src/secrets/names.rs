@@ -175,7 +175,23 @@ const DESCRIPTIONS: &[&str] = &[
 const NOT_VALUES: &[&str] =
     &["bad", "cancel", "expired", "get", "has", "invalid", "is", "max", "missing", "no", "num", "renew", "use"];
 /// Values that switch something on or off, or say that there is no secret.
-const NO_SECRETS: &[&str] = &["", "?", "false", "nil", "no", "none", "null", "true", "undefined", "unset", "yes"];
+const NO_SECRETS: &[&str] = &[
+    "",
+    "?",
+    "empty",
+    "expired",
+    "false",
+    "invalid",
+    "missing",
+    "nil",
+    "no",
+    "none",
+    "null",
+    "true",
+    "undefined",
+    "unset",
+    "yes",
+];
 
 /// Spark's default `spark.redaction.regex`.
 const HIDDEN_BY_SPARK: &[&str] = &["secret", "password", "token", "accesskey", "access.key", "credential"];

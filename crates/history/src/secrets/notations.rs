@@ -8,8 +8,8 @@ use aho_corasick::{AhoCorasick, Input};
 use super::names::{Kind, STEMS};
 use super::prose;
 use super::scan::{
-    byte_at, byte_before, is_base64_byte, is_blank, is_line_break, is_name_byte, is_one_of, is_quote, line_end, rest,
-    searcher, skip, skip_back, within, word_at, word_before,
+    byte_at, byte_before, is_base64_byte, is_blank, is_line_break, is_name_byte, is_one_of, is_quote, is_word_byte,
+    line_end, rest, searcher, skip, skip_back, within, word_at, word_before,
 };
 use super::shapes::looks_generated;
 use super::values::{self, Reach};
@@ -22,6 +22,9 @@ const MAX_MARKUP_LEN: usize = 120;
 const MAX_ELEMENT_LEN: usize = 8192;
 /// The schemes of an `Authorization` header whose credentials are one word.
 const SCHEMES: [&str; 6] = ["basic", "bearer", "negotiate", "ntlm", "token", "apikey"];
+/// The methods of a data frame whose arguments name columns.
+const COLUMN_METHODS: &[&str] =
+    &["drop", "groupBy", "orderBy", "partitionBy", "select", "sort", "toDF", "withColumnRenamed"];
 
 static STEM_SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| searcher(STEMS.iter().copied(), true));
 
@@ -101,6 +104,7 @@ impl<'a> Name<'a> {
         }
         let value = self
             .in_xml_element()
+            .or_else(|| self.in_xml_entry())
             .or_else(|| self.in_value_field())
             .or_else(|| self.assigned())
             .or_else(|| self.after_option())
@@ -136,6 +140,25 @@ impl<'a> Name<'a> {
             start + memchr::memmem::find(rest(within(self.text, start, MAX_ELEMENT_LEN), start), self.name())?;
         let prefix = skip_back(self.text, next_name, |byte| is_name_byte(byte) || byte == b':');
         self.text[..prefix].ends_with(b"</").then(|| start..prefix - 2)
+    }
+
+    /// Finds the value of `<entry key="password">x</entry>`, and that of a Hadoop property whose description comes first.
+    fn in_xml_entry(&self) -> Option<Range<usize>> {
+        let after_name = rest(within(self.text, self.end, MAX_ELEMENT_LEN), self.end);
+        let find =
+            |wanted: &str, from: usize| Some(from + memchr::memmem::find(&after_name[from..], wanted.as_bytes())?);
+        let start = if after_name.starts_with(b"\">") && self.text[..self.start].ends_with(b"=\"") {
+            // An element that holds further elements has its value in one of them.
+            Some(2).filter(|start| {
+                byte_at(after_name, skip(after_name, *start, |byte| byte.is_ascii_whitespace())) != b'<'
+            })?
+        } else if after_name.strip_prefix(b"</name>")?.trim_ascii_start().starts_with(b"<description>") {
+            let property_end = find("</property>", 0).unwrap_or(after_name.len());
+            find("<value>", 0).filter(|value| *value < property_end)? + "<value>".len()
+        } else {
+            return None;
+        };
+        Some(self.end + start..self.end + find("</", start)?)
     }
 
     /// Finds the value where the name is itself the value of a field, as in Hadoop's
@@ -195,6 +218,9 @@ impl<'a> Name<'a> {
         if let Some(block) = self.yaml_block(start).filter(|_| is_colon) {
             return Some(block);
         }
+        if is_colon && is_line_break(byte_at(text, start)) {
+            return on_next_line(text, start);
+        }
         if let Some(credentials) = after_scheme(text, start) {
             return Some(credentials);
         }
@@ -235,6 +261,9 @@ impl<'a> Name<'a> {
         let after_comma = self.end + quotes + 1;
         let start = skip(text, after_comma, is_blank);
         if quotes > 0 {
+            if is_one_of(&text[skip_back(text, opener - 1, is_word_byte)..opener - 1], COLUMN_METHODS) {
+                return None;
+            }
             let value = values::at(text, start, Reach::Item(b'('));
             let closer = skip(text, value.end, |byte| is_quote(byte) || is_blank(byte));
             let is_column_list = !is_quote(byte_before(text, value.start)) && text[value.clone()].contains(&b',');
@@ -335,6 +364,20 @@ impl<'a> Name<'a> {
     fn byte_before(&self) -> u8 {
         byte_before(self.text, self.start)
     }
+}
+
+/// Finds a value that JSON or YAML has put, indented, on the line after its name. A line with a colon or a space is
+/// more likely a nested map or a stack trace.
+fn on_next_line(text: &[u8], line_break: usize) -> Option<Range<usize>> {
+    let start = skip(text, line_break, |byte| byte.is_ascii_whitespace());
+    if !is_blank(byte_before(text, start)) {
+        return None;
+    }
+    if is_quote(byte_at(text, start)) {
+        return Some(values::quoted(text, start)).filter(|value| byte_at(text, value.end + 1) != b':');
+    }
+    let end = skip(text, start, |byte| !byte.is_ascii_whitespace());
+    (is_line_break(byte_at(text, end)) && byte_before(text, end) != b':').then_some(start..end)
 }
 
 /// Finds the credentials after a scheme such as `Basic`, which stays readable.

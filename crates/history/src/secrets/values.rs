@@ -39,8 +39,8 @@ pub(super) fn at(text: &[u8], start: usize, reach: Reach) -> Range<usize> {
     if first == b'\\' && is_quote(byte_at(text, after_backslashes)) {
         return start..start;
     }
-    // Python prints bytes as b'...', and Python 2 prints text as u'...'.
-    if matches!(first, b'b' | b'u') && byte_at(text, start + 1) == b'\'' {
+    // Python writes b'...' and u'...', and SQL writes N'...' and E'...'.
+    if matches!(first, b'b' | b'u' | b'N' | b'E') && byte_at(text, start + 1) == b'\'' {
         return quoted(text, start + 1);
     }
     if let Some(inside) = bracketed(text, start) {
