@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
+use archive::external::{self, Content, Directory};
 use serde_json::json;
 use xtask::proxy::{HttpProxy, Treatment};
 use xtask::{EventLog, Howdah, Minio, Running, Spark, Tools, http, run, wait_for};
@@ -131,4 +132,34 @@ fn a_viewer_lists_a_bucket_from_its_catalog_and_asks_nothing_while_idle() -> Res
     put("late")?;
     assert_eq!(http::get(&format!("{}/api/v1/applications/late/jobs", viewer.url), &TOKEN)?.json()?[0]["numTasks"], 2);
     wait_for("the list", || Ok(count(&viewer)? == Some(1201)))
+}
+
+#[test]
+fn logs_that_clusters_write_to_one_directory_on_s3_go_to_the_cluster_that_ran_them() -> Result<()> {
+    let bucket = Bucket::start(&Tools::install()?)?;
+    for id in ["application_1_0001", "app-without-yarn"] {
+        bucket
+            .put(&format!("events/{id}"), EventLog::start(id, "report", "worker1", 1_700_000_000_000).end().into())?;
+    }
+    let record = json!({ "format": 1, "state": [{ "id": "application_1_0001", "startedTime": 1 }] });
+    bucket.put("a/second/yarn/application_1_0000.json", record.to_string().into())?;
+    bucket.put("a/first/yarn/application_2_0000.json", json!({ "format": 1, "state": [] }).to_string().into())?;
+    let access = Bucket::access(&format!("http://127.0.0.1:{}", bucket.minio.port));
+    let directory = Directory { content: Content::EventLogs, location: Minio::url("events").parse()? };
+    let runtime = tokio::runtime::Runtime::new()?;
+    for cluster in ["a/first", "a/second"] {
+        runtime.block_on(external::register(&access, &Minio::url(cluster).parse()?, &directory))?;
+    }
+
+    let mut laptop = bucket.machine()?;
+    laptop.set("HOWDAH_TOKEN", Howdah::TOKEN);
+    let viewer = laptop.serve(&format!("serve --read-only --archive {}", Minio::url("a")))?;
+    let status = |id: &str, cluster: &str| {
+        anyhow::Ok(
+            http::get(&format!("{}/api/v1/applications/{id}/jobs?cluster={cluster}", viewer.url), &TOKEN)?.status,
+        )
+    };
+    assert_eq!([status("application_1_0001", "first")?, status("application_1_0001", "second")?], [404, 200]);
+    assert_eq!([status("app-without-yarn", "first")?, status("app-without-yarn", "second")?], [200, 404]);
+    Ok(())
 }
