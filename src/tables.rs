@@ -22,7 +22,13 @@ pub async fn open_store(
     retention: RetentionWish,
     budget: Budget,
 ) -> anyhow::Result<Store> {
-    let cluster = Cluster { tables: access.storage(tables)?, incidents: incidents_beside(tables, access)? };
+    // Two writers would overwrite each other's commits in a store that ignores conditions.
+    access.storage(tables)?.check_writable().await?;
+    let cluster = Cluster {
+        folder: access.storage(&cluster_of(tables)?)?,
+        tables: access.storage(tables)?,
+        incidents: incidents_beside(tables, access)?,
+    };
     Ok(Store::open(lock, cluster, retention, access.kms_key.clone(), budget).await?)
 }
 

@@ -8,7 +8,7 @@ use archive::Location;
 use chrono::Utc;
 use incidents::Kind;
 use series::RetentionWish;
-use store::{Store, Tended, Tending};
+use store::{CompactOptions, Store, Tended};
 use web::TABLES;
 
 use super::exit_code;
@@ -36,9 +36,16 @@ pub async fn run(common: &Common, settings: &Compact) -> anyhow::Result<ExitCode
     for cluster in clusters {
         let tables = archive.join(&cluster).join(TABLES);
         let own = server.as_ref().filter(|server| server.tables() == tables);
-        match tend(common, &tables, own, &data_dir).await {
+        match tend(common, &tables, own, &data_dir, &settings.options()).await {
             Ok(None) => continue,
-            Ok(Some(tended)) => say(&format!("{tables}: {}", describe(tended))),
+            Ok(Some(tended)) => {
+                say(&format!("{tables}: {}", describe(&tended)));
+                if let Some(hold) = &tended.held_expiry {
+                    complain(&format!("{tables}: {hold}"));
+                    // A running server goes on telling of it in `status`. Otherwise only the exit code can.
+                    has_failed |= own.is_none() || !Store::is_running(&data_dir);
+                }
+            }
             Err(error) => {
                 complain(&error.to_string());
                 has_failed = true;
@@ -56,9 +63,10 @@ async fn tend(
     tables: &Location,
     own: Option<&ServerState>,
     data_dir: &Path,
+    options: &CompactOptions,
 ) -> anyhow::Result<Option<Tended>> {
     if let Some(server) = own.filter(|_| Store::is_running(data_dir)) {
-        return server.compact().await.map(Some);
+        return server.compact(options).await.map(Some);
     }
     if !Store::exists_in(&*common.access()?.storage(tables)?).await? {
         return Ok(None);
@@ -70,9 +78,8 @@ async fn tend(
     let incidents = incidents_beside(tables, &access)?;
     let known = incidents.open_incidents().await?;
     let store = open_store(lock, &access, tables, RetentionWish::default(), viewing::budget()).await?;
-    store.flush().await?;
-    let tended = store.tend(Tending::Everything, Utc::now().timestamp_millis()).await;
-    // The WAL is empty now, so a server that was killed on this data directory no longer counts as dead.
+    let tended = store.compact(options, Utc::now().timestamp_millis()).await;
+    // This empties the WAL, so a server that was killed on this data directory no longer counts as dead.
     store.close().await?;
     let tended = tended?;
     // No server will tell of the losses that this run has found.
@@ -83,8 +90,21 @@ async fn tend(
     Ok(Some(tended))
 }
 
-fn describe(Tended { merged_files, rolled_hours, rolled_days, expired_files, deleted_files }: Tended) -> String {
-    let [merged, expired, deleted] = [merged_files, expired_files, deleted_files].map(|files| count(files, "file"));
-    let (hours, days) = (count(rolled_hours, "hour"), count(rolled_days, "day"));
-    format!("merged {merged}, rolled up {hours} and {days}, expired {expired}, deleted {deleted}")
+fn describe(tended: &Tended) -> String {
+    let mut text = format!(
+        "merged {}, rolled up {} and {}, expired {}, deleted {}",
+        count(tended.merged_files, "file"),
+        count(tended.rolled_hours, "hour"),
+        count(tended.rolled_days, "day"),
+        count(tended.expired_files, "file"),
+        count(tended.deleted_files, "file")
+    );
+    for (number, verb, noun) in
+        [(tended.expired_logs, "expired", "log file"), (tended.retired_names, "retired", "name")]
+    {
+        if number > 0 {
+            text = format!("{text}, {verb} {}", count(number, noun));
+        }
+    }
+    text
 }

@@ -73,7 +73,7 @@ pub struct SqlLimits {
 
 #[derive(Args, Clone, PartialEq)]
 pub struct RetentionChanges {
-    /// Set what the archive keeps, such as raw=30d. The kinds are raw, minutes, hours, days and containers
+    /// Set what the archive keeps, such as raw=30d or logs=forever. The kinds are raw, minutes, hours, days, containers, host and logs
     #[arg(long, value_name = "KIND=TIME", value_delimiter = ',', value_parser = retention)]
     retention: Vec<(usize, u16)>,
 }
@@ -83,6 +83,25 @@ pub struct Compact {
     /// Tend every cluster of the archive, those that are gone too
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub all_clusters: bool,
+    /// Confirm that this machine's clock is right. After a pause of more than a day, expiry waits for this
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    trust_clock: bool,
+    /// Forget all metrics of these apps, to make room for other names
+    #[arg(long, value_name = "APP", value_delimiter = ',', conflicts_with = "all_clusters")]
+    drop_app: Vec<String>,
+    /// Forget these hosts, and the metrics that no other host has
+    #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "all_clusters")]
+    drop_host: Vec<String>,
+}
+
+impl Compact {
+    pub fn options(&self) -> store::CompactOptions {
+        store::CompactOptions {
+            trust_clock: self.trust_clock,
+            drop_apps: self.drop_app.clone(),
+            drop_hosts: self.drop_host.clone(),
+        }
+    }
 }
 
 impl SqlLimits {
@@ -112,12 +131,18 @@ fn retention(text: &str) -> Result<(usize, u16), String> {
     let parse = || {
         let (kind, time) = text.split_once('=')?;
         let kind = Retention::KINDS.iter().position(|known| known.eq_ignore_ascii_case(kind.trim()))?;
+        if time.trim().eq_ignore_ascii_case("forever") {
+            return Some((kind, Retention::FOREVER));
+        }
         // A bare "m" could be minutes or months.
         let time = Some(time.trim().to_lowercase()).filter(|time| !time.ends_with('m'))?;
         let time = humantime::parse_duration(&time).ok().filter(|time| *time >= Duration::from_hours(24))?;
         Some((kind, time.as_secs().div_ceil(86_400).try_into().unwrap_or(u16::MAX)))
     };
     parse().ok_or_else(|| {
-        format!("write a kind and a day or more, such as raw=30d; the kinds are {}", Retention::KINDS.join(", "))
+        format!(
+            "write a kind and a day or more, such as raw=30d or logs=forever; the kinds are {}",
+            Retention::KINDS.join(", ")
+        )
     })
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{HostUuid, Metric, MetricUuid, Name};
 
-/// Every name that was ever reported.
+/// Every name that was reported and has not been retired since.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Directory {
     /// In the order of app, name and instance.

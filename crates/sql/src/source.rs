@@ -54,14 +54,11 @@ impl Source {
         }
     }
 
-    pub fn store(&self) -> Result<Arc<Store>> {
-        self.store.clone().ok_or_else(|| plan_datafusion_err!("the cluster {} has recorded no metrics", self.cluster))
-    }
-
     /// The store, for reading points or containers. If it is a view, the user is told which collectors it leaves out.
     /// Call this on the store's runtime.
     pub async fn store_for_rows(&self) -> Result<Arc<Store>> {
-        let store = self.store()?;
+        let no_metrics = || plan_datafusion_err!("the cluster {} has recorded no metrics", self.cluster);
+        let store = self.store.clone().ok_or_else(no_metrics)?;
         for heartbeat in store.unasked_collectors().await.map_err(external)? {
             self.notice(format!(
                 "{} has not signed off, so any points that it has not flushed are missing; its last heartbeat was at {}",

@@ -41,7 +41,7 @@ impl Budget {
         MAX_POINTS.min(self.memory / MEMORY_PER_POINT)
     }
 
-    /// Names never leave the memory, so they are bounded apart from points.
+    /// Names stay in memory for as long as they have data, so they are bounded apart from points.
     pub(crate) fn names_size(&self) -> usize {
         self.memory / 4
     }

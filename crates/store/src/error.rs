@@ -35,6 +35,8 @@ pub enum Error {
     SilentCollector { collector: String, cause: String, incident: String },
     #[error("{summary}; that is not recorded in the archive yet: {cause}")]
     UnrecordedLoss { summary: String, cause: archive::Error },
+    #[error("the cluster has no {kind} called \"{name}\", so nothing was dropped")]
+    UnknownSender { kind: &'static str, name: String },
     #[error("nobody waits for the answer any more")]
     Abandoned,
 }

@@ -12,6 +12,7 @@ use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexMap, IndexSet};
 use series::{Container, Details, Heading, Metric, Name, Point, Report, Reports, Series, Step, merge_repeats};
 
+use crate::catalog::HostApp;
 use crate::files::{Filter, Presence, Row, Weight};
 use crate::wal::Record;
 
@@ -109,6 +110,18 @@ impl Head {
 
     pub fn last_ms(&self) -> Option<i64> {
         self.last_ms
+    }
+
+    pub fn has_metric(&self, metric: &Metric) -> bool {
+        self.metrics.contains_key(metric)
+    }
+
+    /// Each host with an app and instance that it has points of, once for each hour.
+    pub fn host_apps(&self) -> impl Iterator<Item = HostApp> {
+        self.hours.values().flat_map(|hour| hour.slices.keys()).map(|(source, host)| {
+            let (app, instance) = self.sources[*source].clone();
+            (self.hosts[*host as usize].clone(), app, instance)
+        })
     }
 
     pub fn weights(&self) -> impl Iterator<Item = (i64, Weight)> {

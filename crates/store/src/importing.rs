@@ -18,7 +18,8 @@ impl Store {
             let host = if level.is_cluster { Name::default() } else { series.host.clone() };
             Report { series: Series { host, ..series.with(points) }, details: details.clone() }
         });
-        names.for_each(|report| self.shared.observe(&[report]));
+        let observe_names = || names.clone().for_each(|report| self.shared.observe(&[report]));
+        observe_names();
 
         let encode = || {
             let mut writer = FileWriter::new(Packing::Quick)?;
@@ -38,7 +39,11 @@ impl Store {
         tables.refresh(&self.shared).await?;
         let file = tables.rollups.directory.upload(file, encoded.bytes).await?;
         tables.rollups.replace(&[file], |_| Some(Vec::new())).await?;
-        tables.refresh(&self.shared).await
+        tables.refresh(&self.shared).await?;
+        // A collector's upkeep may have retired the names while they had no rows yet.
+        observe_names();
+        let has_unsaved_names = self.shared.read_catalog().has_unsaved_names();
+        if has_unsaved_names { tables.refresh(&self.shared).await } else { Ok(()) }
     }
 }
 

@@ -43,5 +43,5 @@ pub use layout::Level;
 pub use peers::{Heartbeat, Link, Member, heartbeats};
 pub use reading::{Scan, Sought};
 pub use store::{Backlog, Cluster, DataDir, Store};
-pub use upkeep::{Tended, Tending};
+pub use upkeep::{CompactOptions, Tended};
 pub use wal::Disk;

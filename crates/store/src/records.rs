@@ -16,6 +16,7 @@ use series::{Container, Name};
 
 use crate::Error;
 use crate::files::{Encoded, sums};
+use crate::table::DataFile;
 
 /// A row of such a table.
 pub(crate) trait Record: Sized {
@@ -40,6 +41,12 @@ pub(crate) fn encode<R: Record>(rows: &[R]) -> Result<Encoded, Error> {
     };
     let bytes = write().map_err(|error| Error::table(R::TABLE, &error))?;
     Ok(Encoded { bytes, stats: Some(serde_json::json!({ "numRecords": rows.len() }).to_string()) })
+}
+
+/// The number of rows in a file, by its statistics.
+pub(crate) fn count(file: &DataFile) -> usize {
+    let stats = file.stats.as_deref().and_then(|stats| serde_json::from_str::<serde_json::Value>(stats).ok());
+    stats.and_then(|stats| stats["numRecords"].as_u64()).unwrap_or_default() as usize
 }
 
 pub(crate) fn decode<R: Record>(bytes: Bytes) -> Result<Vec<R>, ParquetError> {

@@ -1,7 +1,7 @@
 //! What the store does unasked: flushes and upkeep.
 
 use std::convert::Infallible;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use archive::disk::blocking;
@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::digests::keep_digesting;
 use crate::peers::Peers;
-use crate::upkeep::Upkeep;
-use crate::{Error, Store, Tended, Tending};
+use crate::upkeep::{Tending, Upkeep};
+use crate::{CompactOptions, Error, Store, Tended};
 
 /// Leaves time for the upload within the promised minute.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(50);
@@ -22,6 +22,13 @@ const UPKEEP_INTERVAL: Duration = Duration::from_mins(1);
 /// A failure that lasts would otherwise cost a whole merge every minute.
 const UPKEEP_RETRY_INTERVAL: Duration = Duration::from_mins(10);
 const SWEEP_INTERVAL: Duration = Duration::from_hours(1);
+
+/// What the last rounds of upkeep have left for `status` to tell.
+#[derive(Clone, Default)]
+pub(crate) struct UpkeepState {
+    pub failure: Option<String>,
+    pub held_expiry: Option<String>,
+}
 
 impl Store {
     /// Returns once every point that was acknowledged before the call is committed to the archive, and every
@@ -44,10 +51,15 @@ impl Store {
         Ok(())
     }
 
-    /// Merges, rolls up, expires and sweeps what is in the archive.
-    pub async fn tend(&self, tending: Tending, now_ms: i64) -> Result<Tended, Error> {
-        self.recorder()?;
-        self.round_of_upkeep(tending, now_ms, true).await
+    /// Flushes, and then merges, rolls up, expires and sweeps all that is in the archive.
+    pub async fn compact(&self, options: &CompactOptions, now_ms: i64) -> Result<Tended, Error> {
+        if options.drop_apps.is_empty() && options.drop_hosts.is_empty() {
+            self.flush().await?;
+        } else {
+            // A collector that still held points of a dropped sender would bring its names back.
+            self.flush_all().await?;
+        }
+        self.round_of_upkeep(Tending::Everything, options, now_ms, true).await
     }
 
     /// Flushes and tends about every minute, for ever. While the archive is away, batches wait on disk.
@@ -135,15 +147,17 @@ impl Store {
             self.clock.has_leapt_ahead();
             self.mend_if_needed().await.ok();
             if !self.shared.peers.get().is_none_or(Peers::is_first) {
-                *self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner) = None;
+                *self.upkeep_state() = UpkeepState::default();
                 continue;
             }
             let sweeps = Instant::now() >= next_sweep;
             if sweeps {
                 next_sweep = Instant::now() + SWEEP_INTERVAL;
             }
-            let has_failed = self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner).is_some();
-            let outcome = self.round_of_upkeep(Tending::Settled, Utc::now().timestamp_millis(), sweeps).await;
+            let has_failed = self.upkeep_state().failure.is_some();
+            let outcome = self
+                .round_of_upkeep(Tending::Settled, &CompactOptions::default(), Utc::now().timestamp_millis(), sweeps)
+                .await;
             if let Some(error) = outcome.as_ref().err().filter(|_| !has_failed) {
                 tracing::warn!("upkeep failed, and will be tried again: {error}");
             }
@@ -151,21 +165,61 @@ impl Store {
         }
     }
 
-    async fn round_of_upkeep(&self, tending: Tending, now_ms: i64, sweeps: bool) -> Result<Tended, Error> {
+    pub(crate) async fn round_of_upkeep(
+        &self,
+        tending: Tending,
+        options: &CompactOptions,
+        now_ms: i64,
+        sweeps: bool,
+    ) -> Result<Tended, Error> {
+        let recorder = self.recorder()?;
         let _alone = self.tending.lock().await;
-        let may_delete = !self.clock.has_leapt_ahead();
-        let upkeep = Upkeep {
-            shared: &self.shared,
-            tables: &self.tables,
-            losses: &self.recorder()?.losses,
-            tending,
-            now_ms,
-            may_delete,
+        let round = async {
+            let storage = self.storage().await;
+            if options.trust_clock {
+                self.clock.trust();
+                recorder.trusted_time.set(&*storage, now_ms).await?;
+            }
+            let may_delete = !self.clock.has_leapt_ahead();
+            if sweeps && may_delete {
+                recorder.trusted_time.share(&*storage, now_ms).await?;
+                if tending == Tending::Settled {
+                    recorder.trusted_time.go_back_to(&*storage, now_ms).await?;
+                }
+            }
+            let expiry_ms = recorder.trusted_time.read(now_ms).min(now_ms);
+            let upkeep = Upkeep {
+                shared: &self.shared,
+                tables: &self.tables,
+                recorder,
+                options,
+                tending,
+                now_ms,
+                expiry_ms,
+                may_delete,
+            };
+            self.with_mending(|| Box::pin(upkeep.run(sweeps))).await
         };
-        let outcome = self.with_mending(|| Box::pin(upkeep.run(sweeps))).await;
-        *self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner) =
-            outcome.as_ref().err().map(Error::to_string);
+        let outcome = round.await;
+        let mut state = self.upkeep_state();
+        match &outcome {
+            Ok(tended) => {
+                state.failure = None;
+                if sweeps {
+                    let is_new = state.held_expiry.is_none() && tending == Tending::Settled;
+                    tended.held_expiry.iter().filter(|_| is_new).for_each(|hold| tracing::warn!("{hold}"));
+                    state.held_expiry.clone_from(&tended.held_expiry);
+                }
+            }
+            // The operator has been told, and nothing is wrong with the upkeep.
+            Err(Error::UnknownSender { .. }) => {}
+            Err(error) => state.failure = Some(error.to_string()),
+        }
         outcome
+    }
+
+    pub(crate) fn upkeep_state(&self) -> MutexGuard<'_, UpkeepState> {
+        self.upkeep_state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -71,9 +71,13 @@ impl Shared {
         self.catalog.read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn write_catalog(&self) -> RwLockWriteGuard<'_, Catalog> {
+        self.catalog.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn observe(&self, reports: &[Report]) {
         if !reports.is_empty() {
-            let mut catalog = self.catalog.write().unwrap_or_else(PoisonError::into_inner);
+            let mut catalog = self.write_catalog();
             reports.iter().for_each(|report| catalog.observe(report));
         }
     }

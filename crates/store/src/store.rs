@@ -1,7 +1,8 @@
 //! The store's front: appends and queries.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use archive::disk::Lock;
@@ -21,10 +22,12 @@ use crate::losses::Losses;
 use crate::outbox::Outbox;
 use crate::peers::{Peers, Roster};
 use crate::reading::{LatestValues, range};
+use crate::routine::UpkeepState;
 use crate::stages::Shared;
 use crate::table::{Mode, Table};
 use crate::tables::Tables;
 use crate::terms::Terms;
+use crate::upkeep::TrustedTime;
 use crate::wal::{self, Applier, Record};
 use crate::{Budget, Disk, Error, Level, Scan, Sought, upkeep};
 
@@ -41,23 +44,30 @@ pub struct Store {
     recorder: Option<Recorder>,
     pub(crate) tables: Mutex<Tables>,
     pub(crate) tending: Mutex<()>,
-    pub(crate) upkeep_failure: std::sync::Mutex<Option<String>>,
+    pub(crate) upkeep_state: std::sync::Mutex<UpkeepState>,
     pub(crate) clock: upkeep::Clock,
     latest: LatestValues,
     queries: Semaphore,
 }
 
-/// What a store keeps in its data directory.
+/// What a store has only if it writes.
 pub(crate) struct Recorder {
     pub wal: wal::Writer,
     pub outbox: Mutex<Arc<Outbox>>,
     pub data_dir: DataDir,
     pub losses: Losses,
     pub roster: Roster,
+    pub trusted_time: TrustedTime,
+    /// The cluster's folder, in which its logs expire.
+    pub folder: Arc<dyn Storage>,
+    /// This process has expired all logs from before this time.
+    pub finished_log_horizon_ms: AtomicI64,
 }
 
 /// The parts of a cluster's folder in the archive that a store writes to.
 pub struct Cluster {
+    /// The folder itself. The store expires the logs in it.
+    pub folder: Arc<dyn Storage>,
     /// The folder of the metric tables.
     pub tables: Arc<dyn Storage>,
     /// Where losses and dead collectors are recorded.
@@ -79,6 +89,8 @@ pub struct Backlog {
     pub unrolled_hours: usize,
     /// Why the last round of upkeep failed.
     pub upkeep_failure: Option<String>,
+    /// Set while files are kept only because the clock is not trusted. It tells the operator what to do.
+    pub held_expiry: Option<String>,
     /// Other collectors of the archive that do not answer. Their last points wait for their next start.
     pub silent_collectors: Vec<String>,
     /// Losses of points that are not recorded as incidents in the archive yet. Normally none.
@@ -102,7 +114,7 @@ impl Store {
     ) -> Result<Self, Error> {
         let wal_dir = wal_dir(&data_dir.path);
         wal::check_versions(&wal_dir)?;
-        let Cluster { tables: storage, incidents } = cluster;
+        let Cluster { folder, tables: storage, incidents } = cluster;
         let roster = Roster::new(storage.clone(), incidents.clone(), &wal_dir);
         wal::bind(&wal_dir, storage.location(), || roster.mark_wal_as_new())?;
         let losses = Losses::open(&wal_dir, incidents, Utc::now())?;
@@ -111,11 +123,13 @@ impl Store {
             kms_key: kms_key.clone().or(terms.kms_key),
             ..terms
         };
-        // Neither is written before both are known to be of this version.
+        // Nothing is written before all is known to be of this version.
         Terms::load(&*storage).await?;
+        TrustedTime::stored_ms(&*storage).await?;
         let mut store = Self::on(storage.clone(), Mode::Record, budget).await?;
         Terms::update(&*storage, wished).await?;
         store.tables.get_mut().publish(&store.shared).await?;
+        let trusted_time = store.start_trusted_time(&*storage, &*folder, Utc::now().timestamp_millis()).await?;
         let segments = wal::segments(&wal_dir)?;
         store.recorder = Some(Recorder {
             wal: wal::Writer::start(
@@ -128,6 +142,9 @@ impl Store {
             data_dir,
             losses,
             roster,
+            trusted_time,
+            folder,
+            finished_log_horizon_ms: AtomicI64::new(i64::MIN),
         });
         // One at a time, so that a long outage's backlog never has to fit in memory.
         for segment in segments {
@@ -157,7 +174,7 @@ impl Store {
             shared,
             recorder: None,
             tending: Mutex::default(),
-            upkeep_failure: std::sync::Mutex::default(),
+            upkeep_state: std::sync::Mutex::default(),
             clock: upkeep::Clock::default(),
             latest: LatestValues::default(),
             queries: Semaphore::new(PARALLEL_QUERIES),
@@ -177,6 +194,11 @@ impl Store {
     /// The KMS key that the tables in `storage` were last opened with.
     pub async fn kms_key_of(storage: &dyn Storage) -> Result<Option<String>, Error> {
         Ok(Terms::load(storage).await?.kms_key)
+    }
+
+    /// How long the cluster whose tables are in `storage` keeps its data. This opens no table.
+    pub async fn retention_of(storage: &dyn Storage) -> Result<Retention, Error> {
+        Ok(Terms::load(storage).await?.retention)
     }
 
     /// Whether a collector runs on `data_dir`.
@@ -325,10 +347,12 @@ impl Store {
             let stages = self.shared.read();
             (stages.frozen.len() + stages.packed.len(), stages.archived.clone())
         };
+        let upkeep = self.upkeep_state().clone();
         Backlog {
             unflushed_batches,
             unrolled_hours: upkeep::unrolled_hours(&archived, now_ms),
-            upkeep_failure: self.upkeep_failure.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            upkeep_failure: upkeep.failure,
+            held_expiry: upkeep.held_expiry,
             losses: self.recorder.iter().flat_map(|recorder| recorder.losses.unrecorded()).collect(),
             silent_collectors: self.shared.peers.get().map(Peers::silent_urls).unwrap_or_default(),
         }
@@ -336,6 +360,30 @@ impl Store {
 
     pub(crate) fn recorder(&self) -> Result<&Recorder, Error> {
         self.recorder.as_ref().ok_or(Error::ReadOnly)
+    }
+
+    /// If the archive remembers no trusted time, it starts from the newest thing that the archive holds. It is
+    /// stored before this process writes anything that a later one could take as evidence for its clock.
+    async fn start_trusted_time(
+        &self,
+        tables: &dyn Storage,
+        folder: &dyn Storage,
+        now_ms: i64,
+    ) -> Result<TrustedTime, Error> {
+        let mut known_ms = TrustedTime::stored_ms(tables).await?;
+        if known_ms.is_none() {
+            let containers = self.tables.lock().await.containers.files()?;
+            known_ms = containers.iter().map(|file| file.written_ms).chain(self.last_upload_ms()).max();
+        }
+        if known_ms.is_none() {
+            known_ms = self.shared.read().archived.files().map(|file| file.listed.written_ms).max();
+        }
+        if known_ms.is_none() && self.retention().log_horizon_ms(now_ms).is_some() {
+            known_ms = upkeep::logs::newest_ms(folder).await?;
+        }
+        let time = TrustedTime::starting_at(known_ms.unwrap_or(now_ms));
+        time.share(tables, now_ms).await?;
+        Ok(time)
     }
 
     async fn record(&self, record: Record) -> Result<(), Error> {

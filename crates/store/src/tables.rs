@@ -21,7 +21,7 @@ pub(crate) struct Tables {
     pub points: Table,
     pub rollups: Table,
     pub containers: Table,
-    names: CatalogTables,
+    pub names: CatalogTables,
     mode: Mode,
     /// The last batch whose commit was begun.
     pub attempted: Option<Marker>,
@@ -56,6 +56,7 @@ impl Tables {
         self.names.load(&shared.catalog).await?;
         self.rollups.refresh().await?;
         self.relearn_names(shared).await?;
+        shared.forget_removed_names(&Vec::new(), |_, _| true)?;
         if self.mode == Mode::Record {
             self.names.save(&shared.catalog).await?;
         }

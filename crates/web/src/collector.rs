@@ -55,16 +55,18 @@ impl Collector {
 
     /// The body of the reply to `GET /metrics`.
     pub async fn answer(&self, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
-        let (query, now_ms) = (Query::parse(parameters, &self.rules)?, Utc::now().timestamp_millis());
+        let now_ms = Utc::now().timestamp_millis();
+        let host_horizon_ms = self.store.retention().host_horizon_ms(now_ms);
+        let query = Query::parse(parameters, &self.rules)?.with_host_horizon(host_horizon_ms);
         let kept = |step, is_cluster| Kept {
             horizon_ms: self.store.horizon_ms(step, now_ms),
             coarser_until_ms: self.store.coarser_until_ms(Level { is_cluster, step }),
         };
-        let plan = self.names(|names| query.plan(names, &self.rules, kept)).await?;
-        if plan.selections().next().is_none() {
-            // A name that is asked for may be known only to a silent collector.
-            self.store.require_all_points(Step::Day, LAST_TIME_MS).map_err(failure)?;
-        }
+        self.store.catch_up().await;
+        // This comes before the plan, since a name that is asked for may be known only to a silent collector.
+        let end_ms = query.time_ms().map_or(LAST_TIME_MS, |time_ms| time_ms.end);
+        self.store.require_all_points(Step::Day, end_ms).map_err(failure)?;
+        let plan = self.store.directory(|names| query.plan(names, &self.rules, kept))?;
         let most = self.store.budget().max_points();
         let (mut found, mut max_points) = (Vec::new(), most);
         let refuse = |error| match error {
@@ -98,6 +100,7 @@ pub(crate) fn failure(error: store::Error) -> Failure {
         | store::Error::NoRoom(_)
         | store::Error::Peer { .. }
         | store::Error::SilentCollector { .. } => Failure::Other(503, error.to_string()),
+        store::Error::UnknownSender { .. } => Failure::BadRequest(error.to_string()),
         store::Error::ReadOnly => Failure::Other(403, error.to_string()),
         other => Failure::Other(500, other.to_string()),
     }

@@ -1,11 +1,13 @@
 //! What `status`, `verify` and `compact` ask of a server on their own machine. They have a port of
 //! their own, so they need neither a certificate nor a ticket.
 
+use ams::Failure;
 use axum::Json;
+use axum::body::Bytes;
 use axum::routing::{get, post};
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
-use store::{Backlog, Tended, Tending};
+use store::{Backlog, CompactOptions, Tended};
 
 use crate::Intake;
 use crate::collector::failure;
@@ -34,8 +36,8 @@ async fn status(site: Shared) -> Json<ServerReport> {
     Json(ServerReport { intake, backlog: site.collector.store.backlog(Utc::now().timestamp_millis()) })
 }
 
-async fn compact(site: Shared) -> Result<Json<Tended>, Refusal> {
-    let store = &site.collector.store;
-    store.flush().await.map_err(failure)?;
-    Ok(Json(store.tend(Tending::Everything, Utc::now().timestamp_millis()).await.map_err(failure)?))
+async fn compact(site: Shared, body: Bytes) -> Result<Json<Tended>, Refusal> {
+    let options = if body.is_empty() { Ok(CompactOptions::default()) } else { serde_json::from_slice(&body) };
+    let options = options.map_err(|cause| Failure::BadRequest(format!("the body holds no options: {cause}")))?;
+    Ok(Json(site.collector.store.compact(&options, Utc::now().timestamp_millis()).await.map_err(failure)?))
 }

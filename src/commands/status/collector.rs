@@ -45,6 +45,9 @@ pub(super) fn notes(ServerReport { intake, backlog }: &ServerReport, now_ms: i64
             format!("the collector {url} does not answer; queries fail until it is back or its incident is accepted"),
         );
     }
+    if let Some(hold) = &backlog.held_expiry {
+        note(Level::Warning, hold.clone());
+    }
     if let Some(cause) = &backlog.upkeep_failure {
         note(
             Level::Warning,

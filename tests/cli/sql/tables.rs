@@ -11,6 +11,33 @@ use super::{CPU_USER, Cluster, DEV1};
 const STATS: &str = "SERVER_TIME - $0, METRIC_SUM, METRIC_COUNT, METRIC_MAX, METRIC_MIN";
 
 #[test]
+fn containers_are_scanned_in_less_memory_than_they_take() -> Result<()> {
+    let cluster = Cluster::start()?;
+    // Each round reports the last thousand of the round before again, with another exit code.
+    for round in 0..10 {
+        let report = |number: i64| {
+            let id = format!("container_1_{:04}_01_{number:06}", number % 7);
+            serde_json::json!({ "containerId": id, "hostName": "h", "exitCode": round })
+        };
+        let reports: serde_json::Value = (round * 4000..round * 4000 + 5000).map(report).collect();
+        let url = &cluster.server.url;
+        xtask::http::post(&format!("{url}/ws/v1/timeline/containermetrics"), &reports.to_string())?.json()?;
+        if round < 9 {
+            xtask::http::post(&format!("{url}/-/flush"), "")?.json()?;
+        }
+    }
+    for (query, expected) in [
+        ("count(*) AS v FROM CONTAINER_METRICS", 41_000),
+        ("count(*) AS v FROM CONTAINER_METRICS WHERE EXIT_CODE = 3", 4000),
+        ("count(*) AS v FROM (SELECT * FROM CONTAINER_METRICS LIMIT 5)", 5),
+        ("EXIT_CODE AS v FROM CONTAINER_METRICS WHERE CONTAINER_ID = 'container_1_0003_01_004000'", 1),
+    ] {
+        assert_eq!(cluster.howdah.rows("--sql-memory-limit 10MB", &format!("SELECT {query}"))?[0]["v"], expected);
+    }
+    Ok(())
+}
+
+#[test]
 fn each_table_is_the_same_from_memory_from_roll_ups_and_from_the_archive_alone() -> Result<()> {
     let mut cluster = Cluster::start()?;
     let report = json!([{ "containerId": "container_1700000000000_0007_01_000002", "hostName": "dev1", "startTime": 1000,

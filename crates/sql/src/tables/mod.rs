@@ -1,6 +1,7 @@
 //! The tables, by the names that users know.
 
 mod columns;
+mod containers;
 mod history;
 mod listings;
 mod pruning;
@@ -29,6 +30,7 @@ pub(crate) const UTC: &str = "+00:00";
 enum Table {
     Series(Kind),
     Listing(Listing),
+    Containers,
     History(Subject),
 }
 
@@ -51,7 +53,7 @@ const TABLES: [(&str, Table, &str); 19] = [
     ("METRICS_METADATA_UUID", Table::Listing(Listing::Metrics), "each metric and its id"),
     ("HOSTED_APPS_METADATA_UUID", Table::Listing(Listing::Hosts), "each host, its id and its apps"),
     ("INSTANCE_HOST_METADATA", Table::Listing(Listing::Instances), "the hosts of each instance"),
-    ("CONTAINER_METRICS", Table::Listing(Listing::Containers), "the last report of each YARN container"),
+    ("CONTAINER_METRICS", Table::Containers, "the last report of each YARN container"),
 ];
 
 const fn rollups(level: Level) -> Table {
@@ -63,6 +65,7 @@ pub(crate) fn register(session: &SessionContext, source: &Arc<Source>) -> Result
         let provider: Arc<dyn TableProvider> = match table {
             Table::Series(kind) => Arc::new(SeriesTable { kind, source: source.clone() }),
             Table::Listing(listing) => Arc::new(ListingTable { listing, source: source.clone() }),
+            Table::Containers => Arc::new(containers::table(source)?),
             Table::History(subject) => Arc::new(HistoryTable { subject, source: source.clone() }),
         };
         session.register_table(name, provider)?;
@@ -107,6 +110,7 @@ impl Table {
         match self {
             Self::Series(kind) => columns::schema(&kind.columns()),
             Self::Listing(listing) => listing.schema(),
+            Self::Containers => containers::schema(),
             Self::History(subject) => subject.schema(),
         }
     }

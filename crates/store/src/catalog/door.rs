@@ -1,7 +1,7 @@
 //! Keeps new names out once they would fill their share of the memory. Known series always pass.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, PoisonError};
 
 use series::{Heading, Point, Report, Treatment};
 
@@ -45,7 +45,7 @@ impl Door {
         let (report, room) = (heading.with(vec![Point { time_ms, value: 0.0 }]), self.shared.budget.names_size());
         let verdict = self.shared.read_catalog().verdict(&report, room);
         verdict.unwrap_or_else(|| {
-            self.shared.catalog.write().unwrap_or_else(PoisonError::into_inner).observe(&report);
+            self.shared.write_catalog().observe(&report);
             true
         })
     }

@@ -3,16 +3,19 @@
 mod door;
 mod registry;
 mod relearn;
+mod retirement;
 mod rows;
 mod tables;
+mod usage;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub use door::Door;
 use registry::Registry;
-use rows::{HostRow, MetricRow};
+use rows::{HostRow, MetricRow, RetiredRow};
 use series::{Details, Directory, Host, Metadata, Metric, Name, Point, Report, Series, Treatment};
 pub(crate) use tables::CatalogTables;
+pub(crate) use usage::{HostApp, Names};
 
 /// What a name costs in memory beside its text, measured with names that are not in the archive yet.
 const NAME_SIZE: usize = 1200;
@@ -25,10 +28,12 @@ pub(crate) struct Catalog {
     metric_uuids: Registry<Metric>,
     unsaved_metrics: HashSet<Metric>,
     host_uuids: Registry<Name>,
-    /// Host, app and instance.
-    unsaved_hosts: HashSet<(Name, Name, Name)>,
-    /// The reports that have brought a name since the start, each cut to one point.
-    news: Vec<Report>,
+    unsaved_hosts: HashSet<HostApp>,
+    unsaved_retired: HashSet<RetiredRow>,
+    /// The names that have left their tables, and have yet to be forgotten here.
+    removed: Names,
+    /// The reports that have brought a name since the start, each cut to one point. `None` if it was retired since.
+    news: Vec<Option<Box<Report>>>,
     /// Estimates in bytes.
     metrics_size: usize,
     hosts_size: usize,
@@ -39,14 +44,25 @@ impl Catalog {
         &self.directory
     }
 
-    pub fn news(&self) -> &[Report] {
-        &self.news
+    /// The reports that have brought a name, after the first `skip`. One whose name was retired has no points.
+    pub fn news(&self, skip: usize) -> Vec<Report> {
+        let series = Series { metric: Metric::new("", ""), host: Name::default(), points: Vec::new() };
+        let retired = Report { series, details: Details::default() };
+        self.news.iter().skip(skip).map(|report| report.as_deref().unwrap_or(&retired).clone()).collect()
+    }
+
+    pub fn has_unsaved_names(&self) -> bool {
+        !self.unsaved_metrics.is_empty() || !self.unsaved_hosts.is_empty()
     }
 
     /// A report with no host makes just its metric known.
     pub fn observe(&mut self, Report { series, details }: &Report) {
         let Some(start_ms) = series.points.iter().map(|point| point.time_ms).min() else { return };
         let (metric, mut is_news) = (&series.metric, false);
+        if !self.removed.is_empty() {
+            self.unsaved_metrics.extend(self.removed.metrics.take(metric));
+            self.unsaved_hosts.extend(self.removed.hosts.take(&host_app(series)));
+        }
         if let Some(known) = self.directory.metrics.get_mut(metric) {
             // A sender that does not state a type or units leaves them as they are.
             let [kind, units] = [(&details.kind, &known.details.kind), (&details.units, &known.details.units)]
@@ -64,13 +80,13 @@ impl Catalog {
         }
         let app = (metric.app.clone(), metric.instance.clone());
         if !self.has_host(series) && !series.host.is_empty() && details.treatment != Treatment::Filtered {
-            self.unsaved_hosts.insert((series.host.clone(), app.0.clone(), app.1.clone()));
+            self.unsaved_hosts.insert(host_app(series));
             self.add_host(&series.host, app);
             is_news = true;
         }
         if is_news {
             let first = Point { time_ms: start_ms, value: 0.0 };
-            self.news.push(Report { series: series.with(vec![first]), details: details.clone() });
+            self.news.push(Some(Box::new(Report { series: series.with(vec![first]), details: details.clone() })));
         }
     }
 
@@ -84,17 +100,21 @@ impl Catalog {
         if let Some(uuid) = self.host_uuids.claim(name) {
             let host = self.directory.hosts.entry(name.clone()).or_insert(Host { uuid, apps: BTreeSet::new() });
             host.uuid = uuid;
-            let size = NAME_SIZE + 2 * (name.len() + app.0.len() + app.1.len());
+            let size = size_of_host(name, &app.0, &app.1);
             self.hosts_size += if host.apps.insert(app) { size } else { 0 };
         }
     }
 
+    fn host_apps(&self) -> impl Iterator<Item = HostApp> {
+        self.directory.hosts.iter().flat_map(|(name, host)| {
+            host.apps.iter().map(|(app, instance)| (name.clone(), app.clone(), instance.clone()))
+        })
+    }
+
     fn unsave_all(&mut self) {
+        self.removed = Names::default();
         self.unsaved_metrics.extend(self.directory.metrics.keys().cloned());
-        for (name, host) in &self.directory.hosts {
-            self.unsaved_hosts
-                .extend(host.apps.iter().map(|(app, instance)| (name.clone(), app.clone(), instance.clone())));
-        }
+        self.unsaved_hosts = self.host_apps().collect();
     }
 
     fn unsaved_metric_rows(&self) -> Vec<MetricRow> {
@@ -106,6 +126,7 @@ impl Catalog {
     }
 
     fn load_metric_row(&mut self, MetricRow { metric, metadata, revision }: MetricRow) {
+        self.removed.metrics.remove(&metric);
         if let Some((displaced, uuid)) = self.metric_uuids.settle(&metric, metadata.uuid) {
             self.directory.metrics.entry(displaced).and_modify(|known| known.uuid = uuid);
         }
@@ -125,7 +146,7 @@ impl Catalog {
     }
 
     fn unsaved_host_rows(&self) -> Vec<HostRow> {
-        let row = |(host, app, instance): &(Name, Name, Name)| {
+        let row = |(host, app, instance): &HostApp| {
             let uuid = self.directory.hosts.get(host)?.uuid;
             Some(HostRow { host: host.clone(), app: app.clone(), instance: instance.clone(), uuid })
         };
@@ -137,8 +158,18 @@ impl Catalog {
             self.directory.hosts.entry(displaced).and_modify(|known| known.uuid = uuid);
         }
         self.add_host(&host, (app.clone(), instance.clone()));
-        self.unsaved_hosts.remove(&(host, app, instance));
+        let host_app = (host, app, instance);
+        self.unsaved_hosts.remove(&host_app);
+        self.removed.hosts.remove(&host_app);
     }
+}
+
+fn host_app<P>(series: &Series<P>) -> HostApp {
+    (series.host.clone(), series.metric.app.clone(), series.metric.instance.clone())
+}
+
+fn size_of_host(host: &str, app: &str, instance: &str) -> usize {
+    NAME_SIZE + 2 * (host.len() + app.len() + instance.len())
 }
 
 fn size_of_metric(Metric { app, name, instance }: &Metric, details: &Details) -> usize {

@@ -1,4 +1,4 @@
-//! The rows of the tables `metadata` and `hosts`.
+//! The rows of the tables `metadata`, `hosts` and `retired`.
 
 use std::sync::Arc;
 
@@ -8,13 +8,16 @@ use arrow_array::{BinaryArray, BooleanArray, Int64Array, RecordBatch, TimestampM
 use arrow_schema::ArrowError;
 use series::{Details, HostUuid, Metadata, Metric, MetricUuid, Name, Treatment};
 
-use super::Catalog;
+use super::{Catalog, HostApp, Names};
 use crate::records::{Record, number, text, texts};
 
-/// A row of an append-only table of names.
+/// A row of a table of names.
 pub(super) trait NameRow: Record {
     fn unsaved(catalog: &Catalog) -> Vec<Self>;
-    fn load_into(self, catalog: &mut Catalog);
+    /// If `is_whole_table`, the names that `rows` lack have been removed.
+    fn load(rows: Vec<Self>, is_whole_table: bool, catalog: &mut Catalog);
+    /// Whether this row leaves its table when `names` are retired.
+    fn leaves_with(&self, names: &Names) -> bool;
 }
 
 pub(super) struct MetricRow {
@@ -32,13 +35,29 @@ pub(super) struct HostRow {
     pub uuid: HostUuid,
 }
 
+/// Keeps the id of a name that has left the catalog from being given to another name.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum RetiredRow {
+    Metric(Metric, MetricUuid),
+    Host(Name, HostUuid),
+}
+
 impl NameRow for MetricRow {
     fn unsaved(catalog: &Catalog) -> Vec<Self> {
         catalog.unsaved_metric_rows()
     }
 
-    fn load_into(self, catalog: &mut Catalog) {
-        catalog.load_metric_row(self);
+    fn load(mut rows: Vec<Self>, is_whole_table: bool, catalog: &mut Catalog) {
+        if is_whole_table {
+            catalog.note_removed_metrics(&rows);
+        }
+        // With the newest first, an unsaved change is never compared with an outdated row.
+        rows.sort_by_key(|row| std::cmp::Reverse(row.revision));
+        rows.into_iter().for_each(|row| catalog.load_metric_row(row));
+    }
+
+    fn leaves_with(&self, names: &Names) -> bool {
+        names.metrics.contains(&self.metric)
     }
 }
 
@@ -80,13 +99,26 @@ impl Record for MetricRow {
     }
 }
 
+impl HostRow {
+    pub fn key(&self) -> HostApp {
+        (self.host.clone(), self.app.clone(), self.instance.clone())
+    }
+}
+
 impl NameRow for HostRow {
     fn unsaved(catalog: &Catalog) -> Vec<Self> {
         catalog.unsaved_host_rows()
     }
 
-    fn load_into(self, catalog: &mut Catalog) {
-        catalog.load_host_row(self);
+    fn load(rows: Vec<Self>, is_whole_table: bool, catalog: &mut Catalog) {
+        if is_whole_table {
+            catalog.note_removed_hosts(&rows);
+        }
+        rows.into_iter().for_each(|row| catalog.load_host_row(row));
+    }
+
+    fn leaves_with(&self, names: &Names) -> bool {
+        names.hosts.contains(&self.key())
     }
 }
 
@@ -105,6 +137,49 @@ impl Record for HostRow {
     fn decode(batch: &RecordBatch, row: usize) -> Option<Self> {
         let [host, app, instance] = ["host", "app", "instance"].map(|column| text(batch, column, row));
         Some(Self { host: host?, app: app?, instance: instance?, uuid: HostUuid(uuid(batch, row)?) })
+    }
+}
+
+impl NameRow for RetiredRow {
+    fn unsaved(catalog: &Catalog) -> Vec<Self> {
+        catalog.unsaved_retired.iter().cloned().collect()
+    }
+
+    fn load(rows: Vec<Self>, _: bool, catalog: &mut Catalog) {
+        rows.iter().for_each(|row| catalog.load_retired_row(row));
+    }
+
+    fn leaves_with(&self, _: &Names) -> bool {
+        false
+    }
+}
+
+impl Record for RetiredRow {
+    const TABLE: &'static str = "retired";
+
+    fn encode(rows: &[Self]) -> Result<RecordBatch, ArrowError> {
+        let metrics = || rows.iter().map(|row| if let Self::Metric(metric, _) = row { Some(metric) } else { None });
+        let hosts = rows.iter().map(|row| if let Self::Host(host, _) = row { Some(host) } else { None });
+        let uuids = rows.iter().map(|row| match row {
+            Self::Metric(_, uuid) => &uuid.0[..],
+            Self::Host(_, uuid) => &uuid.0[..],
+        });
+        RecordBatch::try_from_iter_with_nullable([
+            ("app", texts(metrics().map(|metric| Some(&metric?.app))), true),
+            ("metric", texts(metrics().map(|metric| Some(&metric?.name))), true),
+            ("instance", texts(metrics().map(|metric| Some(&metric?.instance))), true),
+            ("host", texts(hosts), true),
+            ("uuid", Arc::new(BinaryArray::from_iter_values(uuids)), false),
+        ])
+    }
+
+    fn decode(batch: &RecordBatch, row: usize) -> Option<Self> {
+        let text = |column| text(batch, column, row);
+        if let Some(host) = text("host") {
+            return Some(Self::Host(host, HostUuid(uuid(batch, row)?)));
+        }
+        let metric = Metric { app: text("app")?, name: text("metric")?, instance: text("instance")? };
+        Some(Self::Metric(metric, MetricUuid(uuid(batch, row)?)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Keeps the catalog and its two Delta tables in step.
+//! Keeps the catalog and its Delta tables in step.
 //!
 //! Ids are assigned by a commit that fails if anyone else has committed meanwhile. The loser reads
 //! the winner's rows and chooses again, so a committed id is unique and never changes.
@@ -10,12 +10,13 @@ use std::sync::{Arc, PoisonError, RwLock};
 use archive::Storage;
 use futures::StreamExt;
 
-use super::Catalog;
 use super::relearn::relearn;
-use super::rows::{HostRow, MetricRow, NameRow};
+use super::rows::{HostRow, MetricRow, NameRow, RetiredRow};
+use super::{Catalog, Names};
+use crate::Error;
+use crate::records::{self, Record};
 use crate::stages::Shared;
 use crate::table::{DataFile, Mode, Table};
-use crate::{Error, records};
 
 const PARALLEL_READS: usize = 16;
 /// Beyond this many, a table's files are merged with its next new rows.
@@ -24,6 +25,12 @@ const MAX_FILES: usize = 32;
 pub(crate) struct CatalogTables {
     metrics: NameTable<MetricRow>,
     hosts: NameTable<HostRow>,
+    /// It is created when the first name is retired. A view assigns no ids, so it never opens this.
+    retired: Option<NameTable<RetiredRow>>,
+    /// The versions of the other two tables when `retired` was last read. It matters only once they change.
+    versions_at_retired: [Option<u64>; 2],
+    storage: Arc<dyn Storage>,
+    mode: Mode,
 }
 
 struct NameTable<R> {
@@ -39,21 +46,33 @@ struct NameTable<R> {
 impl CatalogTables {
     pub async fn open(storage: &Arc<dyn Storage>, mode: Mode, catalog: &RwLock<Catalog>) -> Result<Self, Error> {
         let metrics = NameTable::open(storage, mode, catalog).await?;
-        Ok(Self { metrics, hosts: NameTable::open(storage, mode, catalog).await? })
+        let hosts = NameTable::open(storage, mode, catalog).await?;
+        let mut tables =
+            Self { metrics, hosts, retired: None, versions_at_retired: [None; 2], storage: storage.clone(), mode };
+        tables.load_retired(catalog).await?;
+        Ok(tables)
     }
 
-    /// Reads what other collectors have added.
+    /// Reads what other collectors have added or removed.
     pub async fn load(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
         self.metrics.table.refresh().await?;
-        self.metrics.load_new_files(catalog).await?;
         self.hosts.table.refresh().await?;
+        // An id is reserved before its name is removed, so in this order no removed name's id looks free.
+        self.load_retired(catalog).await?;
+        self.metrics.load_new_files(catalog).await?;
         self.hosts.load_new_files(catalog).await
     }
 
     /// Commits what is new here.
     pub async fn save(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
-        self.metrics.save(catalog).await?;
-        self.hosts.save(catalog).await
+        self.save_without(catalog, &Names::default()).await
+    }
+
+    /// Reserves the ids of `names`, and removes their rows.
+    pub async fn retire(&mut self, catalog: &RwLock<Catalog>, names: &Names) -> Result<(), Error> {
+        self.open_retired(catalog).await?;
+        catalog.write().unwrap_or_else(PoisonError::into_inner).reserve_uuids(names);
+        self.save_without(catalog, names).await
     }
 
     /// Whether a file has been found damaged since the last [`Self::relearn`].
@@ -64,13 +83,52 @@ impl CatalogTables {
     /// Finds all names again, and has them all saved. Blocks.
     pub fn relearn(&mut self, shared: &Arc<Shared>) -> Result<(), Error> {
         relearn(shared)?;
-        shared.catalog.write().unwrap_or_else(PoisonError::into_inner).unsave_all();
+        shared.write_catalog().unsave_all();
         (self.metrics.lacks_names, self.hosts.lacks_names) = (false, false);
         Ok(())
     }
 
-    pub fn tables(&self) -> [&Table; 2] {
-        [&self.metrics.table, &self.hosts.table]
+    pub fn tables(&self) -> impl Iterator<Item = &Table> {
+        [&self.metrics.table, &self.hosts.table].into_iter().chain(self.retired.iter().map(|retired| &retired.table))
+    }
+
+    async fn save_without(&mut self, catalog: &RwLock<Catalog>, retiring: &Names) -> Result<(), Error> {
+        while let Some(retired) = &mut self.retired {
+            // Nothing can bring back the rows of a damaged file of this table, so nothing is waited for.
+            retired.lacks_names = false;
+            if retired.try_save(catalog, &Names::default()).await? {
+                break;
+            }
+        }
+        while !self.metrics.try_save(catalog, retiring).await? {
+            self.load(catalog).await?;
+        }
+        while !self.hosts.try_save(catalog, retiring).await? {
+            self.load(catalog).await?;
+        }
+        Ok(())
+    }
+
+    async fn load_retired(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
+        let versions = [self.metrics.table.version(), self.hosts.table.version()];
+        if self.mode == Mode::View || versions == self.versions_at_retired {
+            return Ok(());
+        }
+        if self.retired.is_some() || Table::exists(&*self.storage, RetiredRow::TABLE).await? {
+            self.open_retired(catalog).await?;
+        }
+        self.versions_at_retired = versions;
+        Ok(())
+    }
+
+    /// Opens or creates the table `retired`, and reads what is new in it.
+    async fn open_retired(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
+        let Some(retired) = &mut self.retired else {
+            self.retired = Some(Box::pin(NameTable::open(&self.storage, self.mode, catalog)).await?);
+            return Ok(());
+        };
+        retired.table.refresh().await?;
+        retired.load_new_files(catalog).await
     }
 }
 
@@ -83,41 +141,48 @@ impl<R: NameRow> NameTable<R> {
         Ok(opened)
     }
 
-    async fn save(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
-        loop {
-            self.load_new_files(catalog).await?;
-            let mut rows = R::unsaved(&catalog.read().unwrap_or_else(PoisonError::into_inner));
-            let mut merged = self.table.files()?;
-            if rows.is_empty() && !merged.iter().any(|file| self.damaged.contains(file)) {
-                return Ok(());
-            }
-            let is_due = merged.len() >= MAX_FILES;
-            merged.retain(|file| is_due || self.damaged.contains(file));
-            rows.extend(self.read(&merged).await?);
-            if self.lacks_names {
-                let place = self.table.directory.place().to_string();
-                return Err(Error::Damaged { place, remedy: "the next flush mends it".into() });
-            }
-            let encoded = records::encode(&rows)?;
-            let file = DataFile::new(DataFile::fresh_path("", ""), &encoded);
-            let (file, version) = (self.table.directory.upload(file, encoded.bytes).await?, self.table.version());
-            let Err(error) = self.table.commit_alone(&[file], &merged).await else {
-                return self.load_new_files(catalog).await;
-            };
-            // Another round is worth it only if someone has committed, which may be this attempt.
-            self.table.refresh().await?;
-            if self.table.version() == version {
-                return Err(error);
-            }
+    /// Commits the unsaved rows, and removes those of the `retiring` names. Returns false if another commit came
+    /// first, which may be this attempt. The table is then refreshed, and another attempt is worth it.
+    async fn try_save(&mut self, catalog: &RwLock<Catalog>, retiring: &Names) -> Result<bool, Error> {
+        self.load_new_files(catalog).await?;
+        let mut rows = R::unsaved(&catalog.read().unwrap_or_else(PoisonError::into_inner));
+        let mut replaced = self.table.files()?;
+        let has_work = !rows.is_empty() || replaced.iter().any(|file| self.damaged.contains(file));
+        if !has_work && retiring.is_empty() {
+            return Ok(true);
         }
+        let replaces_all = replaced.len() >= MAX_FILES || !retiring.is_empty();
+        replaced.retain(|file| replaces_all || self.damaged.contains(file));
+        let (left, kept): (Vec<R>, _) =
+            self.read(&replaced).await?.into_iter().partition(|row| row.leaves_with(retiring));
+        if self.lacks_names {
+            let place = self.table.directory.place().to_string();
+            return Err(Error::Damaged { place, remedy: "the next flush mends it".into() });
+        }
+        if !has_work && left.is_empty() {
+            return Ok(true);
+        }
+        rows.extend(kept);
+        let encoded = records::encode(&rows)?;
+        let file = DataFile::new(DataFile::fresh_path("", ""), &encoded);
+        let file = self.table.directory.upload(file, encoded.bytes).await?;
+        let version = self.table.version();
+        let Err(error) = self.table.commit_alone(&[file], &replaced).await else {
+            return self.load_new_files(catalog).await.map(|()| true);
+        };
+        self.table.refresh().await?;
+        if self.table.version() == version { Err(error) } else { Ok(false) }
     }
 
+    /// Only a commit that replaces all files can remove a name, so only then are the rows compared with the catalog.
     async fn load_new_files(&mut self, catalog: &RwLock<Catalog>) -> Result<(), Error> {
         let live = self.table.files()?;
         let new: Vec<DataFile> = live.iter().filter(|file| !self.loaded_files.contains(&file.path)).cloned().collect();
         let rows = self.read(&new).await?;
-        let mut catalog = catalog.write().unwrap_or_else(PoisonError::into_inner);
-        rows.into_iter().for_each(|row| row.load_into(&mut catalog));
+        let is_whole_table = !self.loaded_files.is_empty()
+            && new.len() == live.len()
+            && live.iter().all(|file| !self.damaged.contains(file));
+        R::load(rows, is_whole_table, &mut catalog.write().unwrap_or_else(PoisonError::into_inner));
         self.loaded_files = live.into_iter().map(|file| file.path).collect();
         Ok(())
     }
@@ -131,7 +196,9 @@ impl<R: NameRow> NameTable<R> {
             files.iter().zip(futures::stream::iter(reads).buffered(PARALLEL_READS).collect::<Vec<_>>().await)
         {
             if let Err(Error::Damaged { place, .. }) = read {
-                tracing::warn!("{place} is damaged; its names are found again in the points, without types and units");
+                tracing::warn!(
+                    "{place} is damaged; the names that have points are found again in them, without types and units"
+                );
                 self.damaged.push((*file).clone());
                 self.lacks_names = true;
             } else {

@@ -14,7 +14,7 @@ impl Store {
             Err(cause) => refuse(Refusal::Failed(cause)),
             Ok(Request::LookAgain) => reply(self.look_again().await),
             Ok(Request::News { skip }) => {
-                let names = self.shared.read_catalog().news().get(skip..).unwrap_or_default().to_vec();
+                let names = self.shared.read_catalog().news(skip);
                 reply(Ok(News { names, settled_version: self.shared.read().settled_version }))
             }
             // It takes no turn among this collector's queries, which may be waiting for the caller.

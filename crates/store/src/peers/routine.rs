@@ -29,6 +29,7 @@ impl Store {
     /// heartbeat that it writes is how anyone learns of this WAL.
     pub async fn join(&self, own: Member, link: Box<dyn Link>) -> Result<(), Error> {
         let recorder = self.recorder()?;
+        recorder.trusted_time.go_back_to(&*self.storage().await, Utc::now().timestamp_millis()).await?;
         let roster = recorder.roster.clone();
         let own_key = roster.sign_on(&own, &recorder.data_dir.path, &recorder.losses, Utc::now()).await?;
         let peers = Peers {

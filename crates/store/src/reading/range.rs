@@ -29,9 +29,12 @@ pub(crate) fn select(
     let needs_whole_minutes = *step == Step::Minute && selection.change.is_some();
     let (start, end) = if needs_whole_minutes { (step.ceil(start), step.floor(end)) } else { (start, end) };
     // What is past its retention is left out whether or not it has been removed yet.
-    let horizon_ms = shared.read().archived.terms.horizon_ms(*step, now_ms);
-    let is_lasting = |metric: &Metric| grain == Step::Raw && *metric.app == *HOST_APP;
-    let start = if metrics.iter().any(is_lasting) { start } else { start.max(horizon_ms) };
+    let terms = shared.read().archived.terms.clone();
+    let horizon_ms = |metric: &Metric| match grain {
+        Step::Raw if *metric.app == *HOST_APP => terms.retention.host_horizon_ms(now_ms),
+        _ => terms.horizon_ms(*step, now_ms),
+    };
+    let start = start.max(metrics.iter().map(horizon_ms).min().unwrap_or_default());
     if start >= end {
         return Ok(Vec::new());
     }
@@ -41,9 +44,7 @@ pub(crate) fn select(
         let filter = Filter::new(metrics, hosts, start..end);
         let reader = Reader::new(shared, &filter, now_ms)?;
         let mut found = match grain {
-            Step::Raw => {
-                reader.host_points(selection, &filter, |metric| if is_lasting(metric) { 0 } else { horizon_ms })?
-            }
+            Step::Raw => reader.host_points(selection, &filter, horizon_ms)?,
             _ => {
                 let level = Level::host(*step);
                 reader.with_imported(reader.summaries(selection, level, &filter)?, selection, level, &filter)?

@@ -33,6 +33,8 @@ pub struct Scan {
     level: Level,
     filter: Filter,
     horizon_ms: i64,
+    /// That of the raw points of `HOST`.
+    host_horizon_ms: i64,
     parts: Vec<Part>,
 }
 
@@ -45,7 +47,8 @@ impl Scan {
     pub(crate) fn new(shared: &Arc<Shared>, sought: &Sought, effort: Arc<Effort>, now_ms: i64) -> Result<Self, Error> {
         let Sought { level, metrics, hosts, time_ms, max_recent_points } = sought.clone();
         let horizon_ms = shared.read().archived.terms.horizon_ms(level.step, now_ms);
-        let oldest_ms = if level.step == Step::Raw { 0 } else { horizon_ms.max(0) };
+        let host_horizon_ms = shared.read().archived.terms.retention.host_horizon_ms(now_ms);
+        let oldest_ms = if level.step == Step::Raw { horizon_ms.min(host_horizon_ms) } else { horizon_ms }.max(0);
         let [start, end] =
             [time_ms.start, time_ms.end].map(|bound| level.step.ceil(bound.clamp(oldest_ms, LAST_TIME_MS)));
         let time_ms = start..end.max(start);
@@ -65,7 +68,7 @@ impl Scan {
         own.dedup();
         let imported = holdings.archived.imported.contains_key(&level).then_some(Part::Imported);
         let parts = imported.into_iter().chain(own.into_iter().map(Part::Own)).collect();
-        Ok(Self { reader, level, filter, horizon_ms, parts })
+        Ok(Self { reader, level, filter, horizon_ms, host_horizon_ms, parts })
     }
 
     /// How many parts there are.
@@ -76,7 +79,9 @@ impl Scan {
     /// For raw points. A part is an hour, or less.
     pub fn points(&self, part: usize, mut visit: impl FnMut(Series) -> Result<(), Error>) -> Result<(), Error> {
         let Part::Own(time_ms) = &self.parts[part] else { return Ok(()) };
-        let is_kept = |metric: &Metric| time_ms.start >= self.horizon_ms || *metric.app == *HOST_APP;
+        let is_kept = |metric: &Metric| {
+            time_ms.start >= if *metric.app == *HOST_APP { self.host_horizon_ms } else { self.horizon_ms }
+        };
         self.reader.read(self.reader.holdings.raw_pieces(time_ms), &self.filter, 0, |piece| {
             let mut merge = piece.points()?;
             while let Some(series) = merge.next()? {

@@ -5,6 +5,7 @@ mod log_copies;
 mod objects;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use archive::Storage;
 use arrow_schema::{DataType, Field, Schema};
@@ -33,6 +34,8 @@ const FORMAT_PROPERTY: &str = "howdah.format";
 const FORMAT_VERSION: u32 = 1;
 /// A start, and each commit, goes through all commits since the last checkpoint.
 const COMMITS_PER_CHECKPOINT: u32 = 10;
+/// How often a change of files is tried while other writers keep committing first.
+const MAX_ATTEMPTS: u64 = 20;
 /// How long a file outlives its place in the table, for readers that are under way.
 const GRACE: TimeDelta = TimeDelta::hours(6);
 const LOG_RETENTION: TimeDelta = TimeDelta::hours(24);
@@ -173,16 +176,21 @@ impl Table {
         choose: impl Fn(&[DataFile]) -> Option<Vec<DataFile>>,
     ) -> Result<bool, Error> {
         self.refresh().await?;
+        let mut attempts = 0;
         loop {
-            let (live, version) = (self.files()?, self.version());
+            let live = self.files()?;
+            let version = self.version();
             if added.iter().any(|file| live.contains(file)) {
                 return Ok(true);
             }
             let Some(removed) = choose(&live) else { return Ok(false) };
             let Err(error) = self.commit_alone(added, &removed).await else { return Ok(true) };
+            attempts += 1;
+            // Writers that have collided should not collide again.
+            tokio::time::sleep(Duration::from_millis(rand::random_range(0..10 * attempts))).await;
             // Another round is worth it only if someone has committed, which may be this attempt.
             self.refresh().await?;
-            if self.version() == version {
+            if self.version() == version || attempts == MAX_ATTEMPTS {
                 return Err(error);
             }
         }

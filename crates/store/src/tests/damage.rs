@@ -7,7 +7,8 @@ use archive::faults::Fault;
 use series::{Container, Directory, Scope, Selection, Step};
 
 use super::{DAY_MS, HOUR_MS, Rig, points, report, selection};
-use crate::{Budget, Error, Store, Tending};
+use crate::upkeep::Tending;
+use crate::{Budget, Error, Store};
 
 /// More than a row group holds, so each series is mostly in groups of its own.
 const LONG: i64 = 140_000;
@@ -98,13 +99,13 @@ async fn a_damaged_file_of_containers_costs_its_own_reports_whether_a_query_or_a
             }
         }
         let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
-        assert!(matches!(viewer.containers(9, 0).await, Err(Error::Damaged { .. })));
+        assert!(matches!(viewer.containers(usize::MAX, 0).await, Err(Error::Damaged { .. })));
 
         if is_merged_first {
             assert_eq!(store.tend(Tending::Everything, DAY_MS).await.unwrap().merged_files, 1);
         }
         for reader in [&store, &viewer] {
-            assert_eq!(reader.containers(9, 0).await.unwrap(), [report("kept")]);
+            assert_eq!(reader.containers(usize::MAX, 0).await.unwrap(), [report("kept")]);
         }
         let [loss] = &rig.losses().await[..] else { panic!("not one loss") };
         assert!(loss.contains("from the hour 1970-01-01T00 UTC"), "{loss}");

@@ -4,7 +4,8 @@ use archive::faults::Fault;
 
 use super::damage::{flip, parquet_in};
 use super::{DAY_MS, Rig, points, report, selection};
-use crate::{Error, Store, Tending};
+use crate::upkeep::Tending;
+use crate::{Error, Store};
 
 impl Rig {
     /// Makes every write of an incident fail, or work again.

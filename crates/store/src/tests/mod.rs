@@ -1,5 +1,6 @@
 mod damage;
 mod losses;
+mod names;
 mod upkeep;
 
 use std::collections::BTreeMap;
@@ -12,10 +13,11 @@ use archive::{Access, Location, Storage};
 use incidents::IncidentLog;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use series::{Details, Directory, HasUuid, Metric, Point, Report, RetentionWish, Selection, Series};
+use series::{Container, Details, Directory, HasUuid, Metric, Point, Report, RetentionWish, Selection, Series};
 use tempfile::TempDir;
 
-use crate::{Budget, Cluster, Error, Store};
+use crate::upkeep::Tending;
+use crate::{Budget, Cluster, CompactOptions, Error, Store, Tended};
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
@@ -51,7 +53,11 @@ impl Rig {
     }
 
     async fn open_on(&self, node: &str, archive: Arc<dyn Storage>) -> Result<Store, Error> {
-        let cluster = Cluster { tables: archive, incidents: IncidentLog::new(self.incidents.clone()) };
+        let cluster = Cluster {
+            folder: local(&self.data("cluster")),
+            tables: archive,
+            incidents: IncidentLog::new(self.incidents.clone()),
+        };
         Store::open(Store::lock(&self.data(node))?, cluster, RetentionWish::default(), None, Budget::default()).await
     }
 
@@ -70,6 +76,23 @@ impl Rig {
             .into_iter()
             .map(|file| serde_json::from_str::<serde_json::Value>(&file.stats.unwrap()));
         stats.map(|stats| stats.unwrap()["numRecords"].as_u64().unwrap()).sum()
+    }
+}
+
+impl Store {
+    /// A round of upkeep at a time that the test has chosen, and therefore confirms.
+    async fn tend(&self, tending: Tending, now_ms: i64) -> Result<Tended, Error> {
+        let options = CompactOptions { trust_clock: true, ..CompactOptions::default() };
+        self.round_of_upkeep(tending, &options, now_ms, true).await
+    }
+
+    /// In the order of their ids.
+    async fn containers(&self, memory: usize, now_ms: i64) -> Result<Vec<Container>, Error> {
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(10_000);
+        self.scan_containers(memory, now_ms, &sender).await?;
+        let mut reports: Vec<Container> = std::iter::from_fn(|| receiver.try_recv().ok()).flatten().collect();
+        reports.sort_by_key(|report| report.id.clone());
+        Ok(reports)
     }
 }
 
@@ -254,7 +277,7 @@ async fn each_column_that_has_bounds_in_the_log_has_a_count_of_nulls() {
     let store = rig.open("node").await;
     store.append(vec![report("m", "h", &[(1, 1.0)])]).await.unwrap();
     store.flush().await.unwrap();
-    store.tend(crate::Tending::Everything, 2 * DAY_MS).await.unwrap();
+    store.tend(Tending::Everything, 2 * DAY_MS).await.unwrap();
     let archived = store.shared.read().archived.clone();
     assert!(archived.files().count() > 2);
     for file in archived.files() {

@@ -4,10 +4,13 @@ use std::sync::atomic::Ordering;
 
 use archive::Storage;
 use archive::faults::Fault;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use series::{Container, Metric, Scope, Selection, Series, Statistic, Step};
 
 use super::{DAY_MS, HOUR_MS, Rig, report};
-use crate::{Store, Tended, Tending, records};
+use crate::upkeep::Tending;
+use crate::{Store, Tended, records};
 
 const LATER_MS: i64 = 3 * DAY_MS;
 
@@ -39,8 +42,8 @@ async fn fill(store: &Store) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_fault_in_any_step_alters_no_answer_and_the_next_round_finishes() {
-    // An upload, and then the commits of a merge, an hour, a day, the seal and the two removals.
-    let changes = [0, 2, 5, 17, 24, 25, 26];
+    // The trusted time, an upload, and then the commits of a merge, an hour, a day, the seal and the two removals.
+    let changes = [0, 1, 3, 6, 18, 25, 26, 27];
     for (change, fault) in
         changes.into_iter().flat_map(|change| [(change, Fault::Refuse), (change, Fault::LandAndFail)])
     {
@@ -145,6 +148,38 @@ async fn unasked_upkeep_waits_for_quiet_and_sweeps_what_no_reader_needs() {
         Selection { time_ms: None, ..Selection::raw([Metric::new("app", "m40")].into(), ["x".into()].into(), 0..0) };
     assert_eq!(viewer.select(latest, now_ms).await.unwrap()[0].points[0].value.to_string(), "100");
     assert_eq!((viewer.directory(|names| names.metrics.len()), rig.table_rows().await), (41, 41));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_scan_yields_each_containers_last_report_once_however_little_memory_it_has() {
+    let mut random = StdRng::seed_from_u64(0);
+    let rig = Rig::new();
+    let store = rig.open("node").await;
+    let mut all = Vec::new();
+    for round in 0..8 {
+        // A batch spans hours, so a file may hold an older report than a file of an earlier hour does.
+        let end_ms = DAY_MS + random.random_range(1..6) * HOUR_MS;
+        let report = |_| Container {
+            id: format!("c{}", random.random_range(0..60)).into(),
+            application: "a".into(),
+            host: None,
+            received_ms: random.random_range(end_ms - 3 * HOUR_MS..end_ms),
+            figures: [Some(round); 15],
+        };
+        let reports: Vec<Container> = (0..20).map(report).collect();
+        all.extend(reports.clone());
+        store.append_containers(reports).await.unwrap();
+        if round < 7 {
+            store.flush().await.unwrap();
+        }
+    }
+    Container::keep_last(&mut all);
+    for now_ms in [0, 91 * DAY_MS] {
+        all.retain(|report| report.received_ms >= now_ms - 90 * DAY_MS);
+        for memory in [usize::MAX, 5000] {
+            assert_eq!(store.containers(memory, now_ms).await.unwrap(), all, "{memory} bytes at {now_ms}");
+        }
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

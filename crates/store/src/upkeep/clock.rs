@@ -1,4 +1,5 @@
-//! Whether the time of day may be used to delete. A clock that leaps a year ahead must not expire a year of data.
+//! Notices a clock that leaps ahead under a running process. The leap may be too small for the trusted time to
+//! reject, and still make files that are in use look old.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -21,6 +22,11 @@ impl Default for Clock {
 impl Clock {
     pub fn has_leapt_ahead(&self) -> bool {
         self.is_ahead(Utc::now().timestamp_millis(), Instant::now())
+    }
+
+    /// Takes the present time of day as right.
+    pub fn trust(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = (Utc::now().timestamp_millis(), Instant::now());
     }
 
     fn is_ahead(&self, now_ms: i64, now: Instant) -> bool {

@@ -3,22 +3,27 @@
 
 mod clock;
 mod expiry;
+pub(crate) mod logs;
+mod names;
 mod output;
 mod rewrite;
+mod trusted_time;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) use clock::Clock;
+use names::Senders;
 use serde::{Deserialize, Serialize};
 use series::{REACH_MS, Step};
 use tokio::sync::Mutex;
+pub(crate) use trusted_time::TrustedTime;
 
 use crate::Error;
 use crate::holdings::Archived;
 use crate::layout::{FLUSHED, Level};
-use crate::losses::Losses;
 use crate::stages::Shared;
+use crate::store::Recorder;
 use crate::tables::Tables;
 
 /// Hadoop's sinks post every minute, and a flush follows within another.
@@ -26,15 +31,28 @@ const QUIET_MS: i64 = 180_000;
 
 /// Which hours to tend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tending {
+pub(crate) enum Tending {
     /// Those that have ended and have had no new points for a while, so that few are done twice.
     Settled,
     /// All, and every table is swept.
     Everything,
 }
 
+/// What an operator may ask of [`Store::compact`](crate::Store::compact) beside the usual upkeep.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CompactOptions {
+    /// Expire by this machine's clock, however far it is from the time that the archive last trusted.
+    pub trust_clock: bool,
+    /// Retire all names of these apps.
+    pub drop_apps: Vec<String>,
+    /// Retire these hosts, and the metrics that no other host has.
+    pub drop_hosts: Vec<String>,
+}
+
 /// What a round of upkeep did.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tended {
     /// Files that were merged into others.
     pub merged_files: usize,
@@ -46,16 +64,25 @@ pub struct Tended {
     pub expired_files: usize,
     /// Files that had left their table or its log long enough ago to be deleted.
     pub deleted_files: usize,
+    /// Files of logs that were past their retention.
+    pub expired_logs: usize,
+    /// Names of metrics, and of hosts with an app, that have left the catalog.
+    pub retired_names: usize,
+    /// Set if files are kept only because the clock is not trusted. It tells the operator what to do.
+    pub held_expiry: Option<String>,
 }
 
 /// One round.
 pub(crate) struct Upkeep<'a> {
     pub shared: &'a Arc<Shared>,
     pub tables: &'a Mutex<Tables>,
-    pub losses: &'a Losses,
+    pub recorder: &'a Recorder,
+    pub options: &'a CompactOptions,
     pub tending: Tending,
     pub now_ms: i64,
-    /// False while the clock is in doubt.
+    /// The time by which data expires. It is before `now_ms` if the clock is not trusted.
+    pub expiry_ms: i64,
+    /// False for a day after the clock has leapt ahead.
     pub may_delete: bool,
 }
 
@@ -63,6 +90,7 @@ impl Upkeep<'_> {
     /// A period that fails holds up no other. The first failure is returned at the end.
     pub async fn run(&self, sweeps: bool) -> Result<Tended, Error> {
         self.tables.lock().await.refresh(self.shared).await?;
+        let dropped = Senders::find(self.options, self.shared.read_catalog().directory())?;
         let (mut tended, mut failures) = (Tended::default(), Vec::new());
         let mut count = |outcome: Result<usize, Error>| outcome.map_err(|error| failures.push(error)).unwrap_or(0);
 
@@ -92,6 +120,15 @@ impl Upkeep<'_> {
             tended.expired_files += count(self.expire_containers().await);
             tended.merged_files += count(self.merge_containers().await);
             tended.deleted_files += count(self.sweep().await);
+        }
+        if self.tending == Tending::Everything || tended.expired_files > 0 {
+            tended.retired_names += count(self.retire_names(&dropped).await);
+        }
+        if sweeps {
+            let logs = self.expire_logs().await;
+            let held_logs = logs.as_ref().map_or(0, |logs| logs.held);
+            tended.expired_logs += count(logs.map(|logs| logs.deleted));
+            tended.held_expiry = self.describe_hold(count(self.count_held_files().await) + held_logs);
         }
         failures.into_iter().next().map_or(Ok(tended), Err)
     }

@@ -76,7 +76,7 @@ impl Upkeep<'_> {
             }
             let (mut reports, mut inputs) = (Vec::new(), Vec::new());
             for file in files {
-                if let Some(sound) = sound_reports(self.tables, Some(self.losses), &directory, &file).await? {
+                if let Some(sound) = sound_reports(self.tables, Some(&self.recorder.losses), &directory, &file).await? {
                     reports.extend(sound);
                     inputs.push(file);
                 }
