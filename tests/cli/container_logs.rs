@@ -80,6 +80,7 @@ fn no_tail_is_lost_beyond_the_soft_limit_on_open_files() -> Result<()> {
         fs::remove_dir_all(node.directory(container))?;
     }
     node.wait_until_shipped(CONTAINERS * FILES.len(), FIRST_LINE.len() + LAST_LINE.len())?;
+    assert_eq!(node.report()?["status"], "OK");
     assert!(agent.stop()?.success(), "{}", agent.output());
     node.assert_all_whole(CONTAINERS * FILES.len())
 }
@@ -110,6 +111,7 @@ fn files_beyond_the_hard_limit_are_never_an_all_clear() -> Result<()> {
     let _agent = node.start_agent("200ms")?;
     node.wait_until_shipped(90, FIRST_LINE.len())?;
     assert_eq!(node.report()?["unheld_files"], 26);
+    assert_ne!(node.howdah.status()?["status"], "OK");
     let verdict = node.howdah.attempt("verify --wait 2s")?;
     assert!(
         verdict.stdout.contains("no room for 26 of the logs") && verdict.stdout.contains("LimitNOFILE"),
@@ -118,6 +120,7 @@ fn files_beyond_the_hard_limit_are_never_an_all_clear() -> Result<()> {
 
     fs::rename(node.howdah.path("containers"), node.howdah.path("gone"))?;
     wait_for("the loss", || Ok(node.report()?["unheld_files"] == 0))?;
+    assert_ne!(node.howdah.status()?["status"], "OK");
     let verdict = node.howdah.attempt("verify --wait 2s")?;
     assert!(verdict.stdout.contains("26 files of") && verdict.stdout.contains("howdah accept logs-"), "{verdict:?}");
     Ok(())
@@ -141,4 +144,24 @@ fn a_tail_that_is_deleted_while_the_agent_is_down_fails_verify() -> Result<()> {
     let verdict = node.howdah.attempt("verify --wait 2s")?;
     assert!(verdict.stdout.contains("3 files of") && verdict.stdout.contains("at least 21 B"), "{verdict:?}");
     Ok(())
+}
+
+#[test]
+fn the_loss_of_a_push_fails_it_until_the_operator_accepts_it() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("logs/apps/app", "never shipped")?;
+    howdah.write("copy/apps", "in the way")?;
+    assert_eq!(howdah.attempt("push --once logs copy")?.code, Some(1));
+    fs::remove_file(howdah.path("copy/apps"))?;
+    fs::remove_dir_all(howdah.path("logs/apps"))?;
+    for command in ["push --once logs copy", "push --once logs copy", "verify logs copy", "status"] {
+        let outcome = howdah.attempt(command)?;
+        let output = format!("{}{}", outcome.stdout, outcome.stderr);
+        assert!(outcome.code != Some(0) && output.contains("13 B not shipped: apps/app"), "{command}: {outcome:?}");
+    }
+
+    let status = howdah.status()?;
+    howdah.run(&format!("accept {}", status["sources"][0]["losses"][0]["id"].as_str().unwrap_or_default()))?;
+    howdah.run("push --once logs copy")?;
+    howdah.run("verify logs copy").map(drop)
 }
