@@ -43,6 +43,11 @@ pub(crate) async fn figures(site: Shared, State(server): State<Arc<Site>>) -> Re
             ("unflushed_batches", "Flushes that wait for the archive.", backlog.unflushed_batches),
             ("rollups_due", "Hours that have ended and are not rolled up.", backlog.unrolled_hours),
             ("upkeep_failing", "1 if the last round of upkeep failed.", backlog.upkeep_failure.iter().count()),
+            (
+                "expiry_held",
+                "1 if a doubtful clock holds back the expiry of old data.",
+                backlog.held_expiry.iter().count(),
+            ),
             ("silent_collectors", "Other collectors that do not answer.", backlog.silent_collectors.len()),
         ]
     } {

@@ -13,7 +13,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use incidents::{Incident, IncidentLog, Kind};
 use monitor::yarn::{self, Application, Summary};
 use shipper::Origin;
+use store::Store;
 use tokio::time::Instant;
+use web::TABLES;
 
 use super::require_lasting;
 use super::scope::Scope;
@@ -161,7 +163,7 @@ impl Witnessed {
     /// Records an incident for each Spark application that has no event log, and resolves those whose log has come.
     pub async fn check_event_logs(self, list: &mut Checklist, scope: &Scope) -> anyhow::Result<()> {
         let is_spark = |summary: &&Summary| summary.application_type.to_lowercase().contains("spark");
-        let (expected, never_run): (Vec<&Summary>, Vec<&Summary>) =
+        let (mut expected, never_run): (Vec<&Summary>, Vec<&Summary>) =
             self.applications.values().filter(is_spark).partition(|summary| has_run(summary));
         if let [first, ..] = never_run[..] {
             let number = count(never_run.len(), "application");
@@ -177,6 +179,11 @@ impl Witnessed {
             list.remark("Spark: event logs are not looked for, since spark-logs is none");
             return Ok(());
         }
+        let retention = Store::retention_of(&*scope.access.storage(&self.cluster.join(TABLES))?).await?;
+        if let Some(horizon_ms) = retention.log_horizon_ms(Utc::now().timestamp_millis()) {
+            expected.retain(|summary| !summary.has_ended() || summary.finished_time >= horizon_ms);
+        }
+
         let incidents = IncidentLog::of_cluster(&self.cluster, &scope.access)?;
         let open = incidents.open_incidents().await?;
         let mut named = incidents.accepted_ids().await?;
