@@ -31,6 +31,8 @@ impl Yarn {
             "yarn.nodemanager.hostname localhost".to_owned(),
             "yarn.nodemanager.vmem-check-enabled false".to_owned(),
             "yarn.nodemanager.disk-health-checker.enable false".to_owned(),
+            // Even so, a NodeManager checks its disks once at its start, and refuses one that is 90 % full.
+            "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage 100".to_owned(),
             format!("yarn.nodemanager.log-dirs {}/logs", dir.path().display()),
             format!("yarn.resourcemanager.webapp.address localhost:{web_port}"),
         ];
