@@ -14,7 +14,7 @@ use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
 use crate::settings::{Common, LogLevel};
-use crate::terminal::inert;
+use crate::terminal::safe;
 
 const KEPT_FILES: usize = 5;
 
@@ -48,8 +48,8 @@ pub fn start(common: &Common) -> anyhow::Result<()> {
         LogLevel::Debug => Level::DEBUG,
     };
     let own = filter_fn(move |line| *line.level() <= level && is_own(line)).with_max_level_hint(level);
-    // Names come from users, and must neither start a line nor act on a terminal.
-    let fields = debug_fn(|line, _, value| line.write_str(&inert(&format!("{value:?}"))));
+    // Messages quote users' text, which must not show a secret, start a line or act on a terminal.
+    let fields = debug_fn(|line, _, value| line.write_str(&safe(&format!("{value:?}"))));
     let lines =
         tracing_subscriber::fmt::layer().fmt_fields(fields).with_writer(writer).with_ansi(false).with_target(false);
     Ok(tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own))?)

@@ -1,10 +1,10 @@
-//! Text for people. File names come from users, so none of it may act as a terminal code.
+//! Text for people. Much of it comes from users, so its secrets are masked and none of it may act as a terminal code.
 
 use std::io::Write;
 
 /// Prints a line. A closed pipe is the reader's choice, and no error.
 pub fn say(line: &str) {
-    say_unmasked(line);
+    say_unmasked(&history::mask(line));
 }
 
 /// Prints `value` as one line of JSON, with its secrets masked.
@@ -20,7 +20,7 @@ pub fn say_unmasked(line: &str) {
 
 /// Prints an error as one line, and puts it in the log file if there is one.
 pub fn complain(message: &str) {
-    writeln!(std::io::stderr(), "howdah: {}", inert(message)).ok();
+    writeln!(std::io::stderr(), "howdah: {}", safe(message)).ok();
     if crate::logging::has_file() {
         tracing::error!("{message}");
     }
@@ -28,7 +28,7 @@ pub fn complain(message: &str) {
 
 /// Prints a line beside the output, where it does not get into a file or a pipe.
 pub fn remark(line: &str) {
-    writeln!(std::io::stderr(), "{}", inert(line)).ok();
+    writeln!(std::io::stderr(), "{}", safe(line)).ok();
 }
 
 /// Such as "1 file" or "2 files".
@@ -36,6 +36,12 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Masks the secrets in `text`, and then makes it [`inert`].
+pub fn safe(text: &str) -> String {
+    inert(&history::mask(text))
+}
+
+/// Escapes control characters, so that `text` neither starts a line nor acts on a terminal.
 pub fn inert(text: &str) -> String {
     text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
 }

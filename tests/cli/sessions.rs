@@ -83,6 +83,19 @@ fn the_form_and_a_link_both_return_to_the_address_that_was_asked_for() -> Result
 }
 
 #[test]
+fn a_short_token_stops_the_start() -> Result<()> {
+    let mut howdah = machine()?;
+    for token in ["x", &Howdah::TOKEN[..31]] {
+        howdah.set("HOWDAH_TOKEN", token);
+        for command in ["serve", "up", "demo"] {
+            howdah.refuses(command, &["HOWDAH_TOKEN", "at least 32 characters"])?;
+        }
+    }
+    howdah.set("HOWDAH_TOKEN", &Howdah::TOKEN[..32]);
+    howdah.serve("serve").map(drop)
+}
+
+#[test]
 fn a_viewer_shows_only_its_health_without_the_token() -> Result<()> {
     let howdah = machine_with_token()?;
     let mut collector = howdah.serve("serve")?;

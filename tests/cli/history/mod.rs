@@ -2,6 +2,7 @@
 
 mod api;
 mod bad_input;
+mod masking;
 mod pages;
 
 use anyhow::{Result, ensure};
