@@ -34,7 +34,12 @@ impl Link for HttpLink {
         let has_tls = member.url.starts_with("https:");
         let client = self.clients[usize::from(has_tls)].get_or_init(|| {
             let builder = Client::builder().no_proxy().redirect(Policy::none());
-            if has_tls { builder } else { builder.tls_certs_only([]) }.build().map_err(|error| root_cause(&error))
+            let builder = if has_tls {
+                builder.tls_backend_preconfigured(monitor::tls_config().map_err(|error| error.to_string())?)
+            } else {
+                builder.tls_certs_only([])
+            };
+            builder.build().map_err(|error| root_cause(&error))
         });
         let request = client.as_ref()?.post(format!("{}{PATH}", member.url)).bearer_auth(&member.token).body(request);
         async { request.send().await?.error_for_status()?.bytes().await }.await.map_err(|error| root_cause(&error))

@@ -62,3 +62,26 @@ fn a_trusted_certificate_with_only_a_common_name_serves_both_ends_and_no_other_d
         &["stranger.key", "not that of the certificate"],
     )
 }
+
+#[test]
+fn collectors_reach_each_other_under_a_self_signed_certificate() -> Result<()> {
+    let mut howdah = machine()?;
+    make_certificates(&howdah, &Tools::install()?)?;
+    howdah.set("SSL_CERT_FILE", howdah.path("self-signed.pem"));
+    howdah.set("HOWDAH_HOSTNAME", "localhost");
+    let ports = [free_port()?, free_port()?];
+    let mut collectors = Vec::new();
+    for port in ports {
+        let mut collector = howdah.start(&format!(
+            "serve --data {port} --archive archive --cluster shared --listen 127.0.0.1:{port} \
+             --tls-cert self-signed.pem --tls-key self-signed.key"
+        ))?;
+        collector.wait_for("HTTPS", |collector| Ok(collector.output().contains("Open https://")))?;
+        collectors.push(collector);
+    }
+    // A collector lists only those that have answered it.
+    let [named, other] = ports.map(|port| format!("https://localhost:{port}"));
+    let mut agent =
+        howdah.start(&format!("agent --collector {named} --sample-interval 200ms --send-interval 200ms"))?;
+    agent.wait_for("the other", |agent| Ok(agent.output().contains(&format!("learned of the collector {other}"))))
+}
