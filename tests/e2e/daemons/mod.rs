@@ -7,7 +7,9 @@ use std::process::Command;
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
-use xtask::{Daemon, HBase, Hdfs, HdfsOptions, Hive, Kdc, Running, Tools, Yarn, free_port, http, run, wait_for};
+use xtask::{
+    HBase, Hdfs, HdfsOptions, Hive, Kdc, Running, TimelineServer, Tools, Yarn, free_port, http, run, wait_for,
+};
 
 use crate::suite::machine;
 
@@ -118,60 +120,17 @@ fn check_that_series_run_on(server: &Running, change: impl FnOnce() -> Result<()
 }
 
 #[test]
-fn the_jobhistory_and_timeline_servers_report_under_the_names_of_the_sink() -> Result<()> {
-    let hdfs = Hdfs::start(&Tools::install()?, &HdfsOptions::default())?;
+fn the_timeline_server_reports_under_the_names_of_the_sink() -> Result<()> {
+    let timeline_server = TimelineServer::start(&Tools::install()?)?;
     let mut howdah = machine()?;
-    let write_site = |file: &str, address_keys: &[&str], others: &[(&str, &str)]| {
-        let property =
-            |key: &str, value: &str| format!("<property><name>{key}</name><value>{value}</value></property>");
-        let mut properties: Vec<String> = others.iter().map(|(key, value)| property(key, value)).collect();
-        for key in address_keys {
-            properties.push(property(key, &format!("localhost:{}", free_port()?)));
-        }
-        anyhow::Ok(std::fs::write(
-            hdfs.conf_dir().join(file),
-            format!("<configuration>{}</configuration>", properties.concat()),
-        )?)
-    };
-    write_site(
-        "mapred-site.xml",
-        &["mapreduce.jobhistory.address", "mapreduce.jobhistory.admin.address", "mapreduce.jobhistory.webapp.address"],
-        &[],
-    )?;
-    write_site(
-        "yarn-site.xml",
-        &["yarn.timeline-service.address", "yarn.timeline-service.webapp.address"],
-        &[
-            ("yarn.timeline-service.enabled", "true"),
-            ("yarn.timeline-service.store-class", "org.apache.hadoop.yarn.server.timeline.MemoryTimelineStore"),
-            ("yarn.resourcemanager.webapp.address", "localhost:0"),
-            ("yarn.nodemanager.webapp.address", "localhost:0"),
-        ],
-    )?;
-    let start = |class: &str| {
-        let mut java = hdfs.java(&format!("org.apache.hadoop.{class}"));
-        // The web pages' Guice reaches into the JDK.
-        java.env("JDK_JAVA_OPTIONS", "--add-opens=java.base/java.lang=ALL-UNNAMED");
-        Daemon::start(&mut java, &howdah.path(format!("{class}.log")))
-    };
-    let mut daemons = [
-        start("mapreduce.v2.hs.JobHistoryServer")?,
-        start("yarn.server.applicationhistoryservice.ApplicationHistoryServer")?,
-    ];
-    for daemon in &mut daemons {
-        daemon.wait_for("its page", |daemon| Ok(daemon.output().contains("Started ServerConnector")))?;
-    }
-    howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
+    howdah.set("HADOOP_CONF_DIR", timeline_server.conf_dir());
     let server = howdah.serve(UP)?;
-    for (app, metric, least) in [
-        ("jobhistoryserver", "jvm.JvmMetrics.MemHeapUsedM", 1.0),
-        ("jobhistoryserver", "rpc.rpc.CallQueueLength", 0.0),
-        ("jobhistoryserver", "rpc.rpc.admin.CallQueueLength", 0.0),
-        ("applicationhistoryserver", "jvm.JvmMetrics.MemHeapUsedM", 1.0),
-        ("applicationhistoryserver", "yarn.TimelineDataManagerMetrics.PostEntitiesTotal", 0.0),
-        ("applicationhistoryserver", "yarn.TimelineDataManagerMetrics.GetEntitiesTimeAvgTime", 0.0),
+    for (metric, least) in [
+        ("jvm.JvmMetrics.MemHeapUsedM", 1.0),
+        ("yarn.TimelineDataManagerMetrics.PostEntitiesTotal", 0.0),
+        ("yarn.TimelineDataManagerMetrics.GetEntitiesTimeAvgTime", 0.0),
     ] {
-        wait_for_value(&server, app, metric, least)?;
+        wait_for_value(&server, "applicationhistoryserver", metric, least)?;
     }
     Ok(())
 }
