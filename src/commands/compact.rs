@@ -36,7 +36,13 @@ pub async fn run(common: &Common, settings: &Compact) -> anyhow::Result<ExitCode
     for cluster in clusters {
         let tables = archive.join(&cluster).join(TABLES);
         let own = server.as_ref().filter(|server| server.tables() == tables);
-        match tend(common, &tables, own, &data_dir, &settings.options()).await {
+        let tended = async {
+            let tended = tend(common, &tables, own, &data_dir, &settings.options()).await?;
+            // A cluster that is gone has no server to delete its old catalogs, which may hold secrets.
+            history::delete_old_catalogs(&common.access()?, &archive.join(&cluster)).await?;
+            anyhow::Ok(tended)
+        };
+        match tended.await {
             Ok(None) => continue,
             Ok(Some(tended)) => {
                 say(&format!("{tables}: {}", describe(&tended)));
