@@ -14,6 +14,18 @@ use crate::suite::{files_in, history};
 /// Each was written once by `cargo xtask formats`, and must never change.
 const KEPT: &str = "tests/cli/testdata/formats";
 
+/// The samples of the host that wait in the agent's spool.
+const SPOOLED_POINTS: i64 = 74;
+const ROLL_UPS: [&str; 7] = [
+    "RECORD_MINUTE",
+    "RECORD_HOURLY",
+    "RECORD_DAILY",
+    "AGGREGATE",
+    "AGGREGATE_MINUTE",
+    "AGGREGATE_HOURLY",
+    "AGGREGATE_DAILY",
+];
+
 fn copy_of(dir: &Path) -> Result<Howdah> {
     let howdah = xtask::formats::machine(env!("CARGO_BIN_EXE_howdah").as_ref())?;
     files_in(dir)?.iter().try_for_each(|(name, bytes)| howdah.write(name, bytes))?;
@@ -39,7 +51,7 @@ fn every_kept_archive_and_data_directory_opens_whole() -> Result<()> {
             anyhow::Ok(())
         };
         check_points(POINTS - 1)?;
-        assert_eq!(history(&howdah, "app-1")?[0].0, "new");
+        assert_eq!(history(&howdah, "app-1")?, [("new".to_owned(), 22_830)]);
         assert!(howdah.run("apps")?.contains("of YARN") && howdah.status()?["sources"][0]["objects"] == 1);
 
         let (started_ms, mut up) = (crate::now_ms(), howdah.serve("up --send-interval 100ms")?);
@@ -50,9 +62,9 @@ fn every_kept_archive_and_data_directory_opens_whole() -> Result<()> {
         assert!(up.daemon.stop()?.success() && !up.daemon.output().contains("WARN"), "{}", up.daemon.output());
         check_points(POINTS)?;
         let spooled =
-            format!("count(*) > 0 AS v FROM points WHERE app = 'HOST' AND time < to_timestamp_millis({started_ms})");
+            format!("count(*) AS v FROM points WHERE app = 'HOST' AND time < to_timestamp_millis({started_ms})");
         for (query, expected) in [
-            (&*spooled, json!(true)),
+            (&*spooled, json!(SPOOLED_POINTS)),
             ("count(*) AS v FROM CONTAINER_METRICS", json!(2)),
             ("min(START_TIME) AS v FROM METRICS_METADATA_UUID WHERE TYPE = 'COUNTER'", json!(START_MS)),
             ("sum(METRIC_SUM) AS v FROM METRIC_RECORD_DAILY_UUID WHERE METRIC_NAME = 'imported'", json!(5.0)),
@@ -61,6 +73,88 @@ fn every_kept_archive_and_data_directory_opens_whole() -> Result<()> {
         }
         assert_eq!(files_in(&howdah.path("archive/c/sparklogs"))?, files_in(&howdah.path("logs"))?);
     }
+    Ok(())
+}
+
+/// The rows of a query as CSV, with a space between them.
+fn ask(howdah: &Howdah, query: &str) -> Result<String> {
+    let outcome = Howdah::finish(howdah.command("sql --format csv").arg(format!("SELECT {query}")))?;
+    anyhow::ensure!(outcome.code == Some(0), "{query}: {outcome:?}");
+    Ok(outcome.stdout.lines().skip(1).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn version_1_gives_back_every_value_and_id_before_and_after_upkeep() -> Result<()> {
+    let howdah = copy_of(&checkout(KEPT).join("1"))?;
+    let check = |points: i64, containers: &str| {
+        let kept: Vec<String> =
+            (0..points).map(|number| format!("{},{number}.0", START_MS + number * 600_000)).collect();
+        let of_kept = "SERVER_TIME, METRIC_SUM FROM METRIC_RECORD_UUID WHERE METRIC_NAME = 'kept' ORDER BY 1";
+        let names = "METRIC_NAME, UUID, TYPE, START_TIME FROM METRICS_METADATA_UUID WHERE TYPE IS NOT NULL AND APP_ID = 'app' ORDER BY 1";
+        for (query, expected) in [
+            (of_kept, &*kept.join(" ")),
+            ("time, value FROM points WHERE metric = 'imported'", "2026-12-29T07:43:21.850Z,5.0"),
+            (
+                names,
+                "imported,DCF268E4845205BCA37D92F4423E081A,COUNTER,1798502400000 \
+                 kept,03F75E684D0D3E9E66E3EE5230D9B378,COUNTER,1767308400000",
+            ),
+            ("HOSTNAME, UUID FROM HOSTED_APPS_METADATA_UUID", "node1.example.com,3AD6372A"),
+            ("CONTAINER_ID, HOSTNAME, EXIT_CODE FROM CONTAINER_METRICS ORDER BY 1", containers),
+        ] {
+            assert_eq!(ask(&howdah, query)?, expected, "{query}");
+        }
+        for table in ROLL_UPS {
+            let query = format!("METRIC_SUM, METRIC_MAX FROM METRIC_{table}_UUID WHERE METRIC_NAME = 'imported'");
+            assert_eq!(ask(&howdah, &query)?, "5.0,5.0", "{table}");
+        }
+        anyhow::Ok(())
+    };
+    check(POINTS - 1, "container_1_0001_01_000000,h,0")?;
+
+    // The last point and the last container are in the WAL of a killed server, whose heartbeat is still there.
+    let mut server = howdah.serve("serve")?;
+    assert!(howdah.run("compact")?.contains("expired 0 files"));
+    assert!(server.daemon.stop()?.success());
+    check(POINTS, "container_1_0001_01_000000,h,0 container_1_0001_01_000013,h,13")?;
+    let archive = files_in(&howdah.path("archive/c"))?;
+    assert_eq!(
+        archive.keys().find(|key| key.starts_with("incidents/") || key.starts_with("metrics/collectors/")),
+        None
+    );
+    Ok(())
+}
+
+#[test]
+fn the_roll_ups_of_version_1_answer_without_their_points() -> Result<()> {
+    let howdah = copy_of(&checkout(KEPT).join("1"))?;
+    std::fs::remove_dir_all(howdah.path("archive/c/metrics/points/hour=2026-01-01T23"))?;
+    for table in ROLL_UPS {
+        let query = format!(
+            "sum(METRIC_SUM), min(METRIC_MIN), max(METRIC_MAX) FROM METRIC_{table}_UUID \
+             WHERE METRIC_NAME = 'kept' AND SERVER_TIME < {}",
+            START_MS + 3_600_000
+        );
+        // The first six points are 0 to 5. A cluster's row has the mean of its slices.
+        let sum = if matches!(table, "AGGREGATE_HOURLY" | "AGGREGATE_DAILY") { "2.5" } else { "15.0" };
+        assert_eq!(ask(&howdah, &query)?, format!("{sum},0.0,5.0"), "{table}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_import_keeps_the_progress_that_version_1_noted() -> Result<()> {
+    let howdah = copy_of(&checkout(KEPT).join("1"))?;
+    // Another howdah plays an AMS with no metrics, so only the old note can know these ranges.
+    let source = crate::suite::machine()?;
+    let ams = source.serve("serve")?;
+    let note = |address: &str| howdah.path(format!("archive/c/metrics/imports/{}.json", address.replace(':', "-")));
+    let path = note(ams.url.trim_start_matches("http://"));
+    std::fs::rename(note("127.0.0.1:33205"), &path)?;
+    let imported = howdah.attempt(&format!("import-ams {} --rate 10000", ams.url))?;
+    assert!(imported.code == Some(0) && !imported.stderr.contains("damaged"), "{imported:?}");
+    let progress: Value = serde_json::from_slice(&std::fs::read(path)?)?;
+    assert_eq!(progress["state"]["host days"]["app\timported\t"]["end"], 1_798_588_800_000_i64);
     Ok(())
 }
 
