@@ -147,5 +147,11 @@ fn check_loss(rig: &mut Rig, kind: &str, is_cut: bool) -> Result<()> {
     }
     rig.points.repeat_unanswered(&url).map_err(anyhow::Error::msg)?;
     rig.flush()?;
+    let incidents = rig.howdah.path("data/archive/c/incidents/open").read_dir().into_iter().flatten();
+    let incidents: Vec<PathBuf> = incidents.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    ensure!(lost.is_empty() || !incidents.is_empty(), "{} posts are lost, and no incident is open", lost.len());
+    for incident in incidents {
+        rig.howdah.run(&format!("accept {}", incident.file_stem().context("no name")?.display()))?;
+    }
     wait_for("a status with no fault", || Ok(matches!(rig.howdah.attempt("status")?.code, Some(0 | 1))))
 }
