@@ -52,13 +52,15 @@ pub(super) fn fields(address: &Address) -> [Field; 2] {
     ]
 }
 
-/// The finest step that is still kept, and at which `series` lines are quick to read. `finest` is kept for good if `is_lasting`.
+/// The finest step that is still kept, and at which `series` lines are quick to read.
+/// If `is_lasting`, then `finest` is kept for as long as the raw points of `HOST` are.
 pub(super) fn step(store: &Store, time_ms: &Range<i64>, series: usize, finest: Step, is_lasting: bool) -> Step {
     let points = |step: Step| (time_ms.end - time_ms.start) / step.ms().max(USUAL_INTERVAL_MS);
     let fits = |step| {
         points(step) <= MAX_POINTS[0] && points(step).saturating_mul((series as u64).cast_signed()) <= MAX_POINTS[1]
     };
-    let is_kept = |step| is_lasting && step == finest || store.horizon_ms(step, now_ms()) <= time_ms.start;
+    let lasts = is_lasting && store.retention().host_horizon_ms(now_ms()) <= time_ms.start;
+    let is_kept = |step| lasts && step == finest || store.horizon_ms(step, now_ms()) <= time_ms.start;
     [finest, Step::FiveMinutes, Step::Hour].into_iter().find(|step| fits(*step) && is_kept(*step)).unwrap_or(Step::Day)
 }
 
