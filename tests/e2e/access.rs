@@ -18,13 +18,14 @@ enum Rule {
 
 /// As docs/access.md has it. A route that is added must be added here, by its whole path.
 fn rule_of(path: &str) -> Option<Rule> {
-    const OF_AMS: [&str; 14] = [
+    const OF_AMS: [&str; 15] = [
         "",
         "/containermetrics",
         "/metrics",
         "/metrics/aggregated",
         "/metrics/hosts",
         "/metrics/instance",
+        "/metrics/instances",
         "/metrics/livenodes",
         "/metrics/metadata",
         "/metrics/summary",

@@ -94,3 +94,12 @@ fn a_viewer_neither_uses_nor_deletes_the_archives_older_catalogs() -> Result<()>
     assert!(files_in(&howdah.path("archive"))? == before && !howdah.path("data/history/1").exists());
     Ok(())
 }
+
+#[test]
+fn compact_deletes_the_older_catalogs_of_a_cluster_that_has_no_server() -> Result<()> {
+    let howdah = machine_with_old_catalogs()?;
+    howdah.run("compact --all-clusters")?;
+    let stored: Vec<_> = files_in(&howdah.path("archive/c/apps"))?.into_keys().collect();
+    assert_eq!(stored, ["99/sparklogs.json.zst"]);
+    Ok(())
+}
