@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use archive::note::{self, Note};
+use archive::note::{Format, Note};
 use archive::{Location, disk, external};
 use chrono::{DateTime, Utc};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -21,23 +21,29 @@ use crate::sources::{Problem, push_new};
 /// A JSON file in the data directory.
 pub trait StateFile: Serialize + DeserializeOwned {
     const NAME: &'static str;
+    const FORMAT: Format = Format::FIRST;
 
     fn save(&self, data_dir: &Path) -> anyhow::Result<()> {
-        Ok(note::write(&data_dir.join(Self::NAME), self)?)
+        Ok(Self::FORMAT.write(&data_dir.join(Self::NAME), self)?)
     }
 
     fn load(data_dir: &Path) -> anyhow::Result<Option<Self>> {
         let path = data_dir.join(Self::NAME);
-        match note::read(&path)? {
+        match Self::FORMAT.read(&path)? {
             Note::Sound(state) => Ok(Some(state)),
             Note::Missing => Ok(None),
             Note::Damaged => bail!("cannot read {}: it is damaged; restart howdah to write it anew", path.display()),
         }
     }
 
+    /// Fails if a newer howdah has written it.
+    fn check_format(data_dir: &Path) -> Result<(), archive::Error> {
+        Self::FORMAT.read::<IgnoredAny>(&data_dir.join(Self::NAME)).map(drop)
+    }
+
     /// For the process that writes it.
     fn take_over(data_dir: &Path) -> anyhow::Result<Option<Self>> {
-        Ok(note::take_over(&data_dir.join(Self::NAME))?)
+        Ok(Self::FORMAT.take_over(&data_dir.join(Self::NAME))?)
     }
 }
 
@@ -45,8 +51,8 @@ pub trait StateFile: Serialize + DeserializeOwned {
 pub fn check(data_dir: &Path) -> anyhow::Result<()> {
     let failed = |cause| archive::Error::io(format_args!("use the data directory {}", data_dir.display()), &cause);
     disk::check_writable(data_dir).map_err(failed).blame("data")?;
-    for name in [AgentState::NAME, SamplerState::NAME, RecorderState::NAME, ServerState::NAME] {
-        note::read::<IgnoredAny>(&data_dir.join(name)).blame("data")?;
+    for check in [AgentState::check_format, SamplerState::check_format, RecorderState::check_format, ServerState::check_format] {
+        check(data_dir).blame("data")?;
     }
     Ok(())
 }
@@ -162,6 +168,8 @@ impl ServerState {
 
 impl StateFile for AgentState {
     const NAME: &'static str = "agent.json";
+    /// Version 1 lacks the optional fields, and has no aggregated logs among its duties.
+    const FORMAT: Format = Format(2);
 }
 
 impl StateFile for SamplerState {
