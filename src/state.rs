@@ -51,7 +51,9 @@ pub trait StateFile: Serialize + DeserializeOwned {
 pub fn check(data_dir: &Path) -> anyhow::Result<()> {
     let failed = |cause| archive::Error::io(format_args!("use the data directory {}", data_dir.display()), &cause);
     disk::check_writable(data_dir).map_err(failed).blame("data")?;
-    for check in [AgentState::check_format, SamplerState::check_format, RecorderState::check_format, ServerState::check_format] {
+    for check in
+        [AgentState::check_format, SamplerState::check_format, RecorderState::check_format, ServerState::check_format]
+    {
         check(data_dir).blame("data")?;
     }
     Ok(())

@@ -104,7 +104,8 @@ impl Format {
         match state.filter(|state| is_sound(state)) {
             Some(state) => Ok(serde_json::from_str(state.get()).map_or(Note::Damaged, Note::Sound)),
             None if format > self.0 => {
-                let message = format!("cannot use {place}: it has format {format}, from a newer howdah; upgrade howdah");
+                let message =
+                    format!("cannot use {place}: it has format {format}, from a newer howdah; upgrade howdah");
                 Err(Error::new(ErrorKind::Refused, message))
             }
             None => Ok(Note::Damaged),

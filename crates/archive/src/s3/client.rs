@@ -1,6 +1,7 @@
 //! Sending S3 requests: credentials, the bucket's region, stalls and retries.
 
-use std::sync::{Once, OnceLock};
+use std::collections::BTreeSet;
+use std::sync::{OnceLock, PoisonError};
 use std::time::Duration;
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
@@ -34,7 +35,6 @@ pub(super) struct Client {
     bucket: String,
     state: Mutex<State>,
     credential_source: OnceLock<String>,
-    announcement: Once,
 }
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ struct State {
 impl Client {
     pub fn new(access: Access, bucket: &str) -> Self {
         let (bucket, state) = (bucket.to_owned(), Mutex::default());
-        Self { access, bucket, state, credential_source: OnceLock::new(), announcement: Once::new() }
+        Self { access, bucket, state, credential_source: OnceLock::new() }
     }
 
     /// Sends a request until it succeeds, fails for good, or has had its attempts.
@@ -101,9 +101,13 @@ impl Client {
         }
     }
 
+    /// Logs each source of credentials once in a process, which has a client for each of its storages.
     fn announce_credentials(&self) {
-        if let Some(source) = self.credential_source.get() {
-            self.announcement.call_once(|| tracing::info!("AWS credentials come from {source}"));
+        static ANNOUNCED: std::sync::Mutex<BTreeSet<String>> = std::sync::Mutex::new(BTreeSet::new());
+        if let Some(source) = self.credential_source.get()
+            && ANNOUNCED.lock().unwrap_or_else(PoisonError::into_inner).insert(source.clone())
+        {
+            tracing::info!("AWS credentials come from {source}");
         }
     }
 
