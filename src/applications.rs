@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use archive::{Access, Location};
 use monitor::Http;
-use monitor::yarn::{FOLDER, Recorder, ResourceManager};
+use monitor::yarn::{Application, FOLDER, Recorder, ResourceManager};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
@@ -13,6 +13,9 @@ use url::Url;
 use crate::settings::{Choice, Common};
 use crate::state::{RecorderState, StateFile};
 use crate::terminal::complain;
+
+pub const NO_YARN_REMEDY: &str =
+    "start it, so that howdah can ask what has run, or set skip-yarn if YARN is not in use";
 
 /// Whose applications go where.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -37,6 +40,20 @@ impl Applications {
         Ok(Some(Self::new(common, daemon.url().join("/")?, daemon.is_named(), &common.cluster()?.1)))
     }
 
+    /// Adds each ResourceManager of the configuration, which may be on another host, to the `known` ones.
+    pub fn add_configured(
+        known: &mut Vec<Self>,
+        common: &Common,
+        cluster: impl Fn() -> anyhow::Result<Location>,
+    ) -> anyhow::Result<()> {
+        for url in crate::sources::resourcemanagers() {
+            if known.iter().all(|known| known.resourcemanager != url) {
+                known.push(Self::new(common, url, false, &cluster()?));
+            }
+        }
+        Ok(())
+    }
+
     pub fn client(&self, access: &Access, data_dir: &Path) -> anyhow::Result<ResourceManager> {
         let http = Http::new(access.hadoop_identity.clone())?;
         let mut client = ResourceManager::new(self.resourcemanager.clone(), self.user.clone(), http);
@@ -48,6 +65,23 @@ impl Applications {
     pub fn recorder(&self, access: &Access, data_dir: &Path) -> anyhow::Result<Recorder> {
         Ok(Recorder::new(self.client(access, data_dir)?, access.storage(&self.destination)?))
     }
+}
+
+/// The active one of the `candidates`, and its applications. The others may be standbys, or down.
+pub async fn find_active<'a>(
+    candidates: &'a [Applications],
+    access: &Access,
+    data_dir: &Path,
+) -> anyhow::Result<Option<(&'a Applications, Vec<Application>)>> {
+    let mut failure = None;
+    for candidate in candidates {
+        match candidate.client(access, data_dir)?.all_applications().await {
+            Ok(Some(known)) => return Ok(Some((candidate, known))),
+            Ok(None) => {}
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    failure.map_or(Ok(None), |error| Err(error.into()))
 }
 
 /// Records every `interval` while `is_on` says so, for ever. The log and `status` hear of a failure once.

@@ -3,6 +3,7 @@
 //! Applications that started before the change still write to the old directory, and some lines may be waiting for
 //! their turn. So the agent goes on shipping a former source until the archive is known to hold all of it.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,10 +12,12 @@ use chrono::{DateTime, Utc};
 use incidents::{Incident, IncidentLog, Kind};
 use shipper::{Depth, Route};
 
+use crate::terminal::count;
+
 /// How long the mirror has to catch up in each check.
 const PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
-/// The log of a killed driver looks live for ever, and each check lists the archive.
+/// Each check lists the archive.
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
 /// A former source that is still shipped.
@@ -22,8 +25,8 @@ pub struct Former {
     pub route: Route,
     /// When the settings stopped naming it.
     pub since: DateTime<Utc>,
-    /// The least time for which it is kept after that.
-    pub grace: Duration,
+    /// It is kept for the start of this range after that, and up to its end while it has live logs.
+    pub kept_for: Range<Duration>,
     pub access: Access,
     pub data_dir: PathBuf,
     pub incidents: IncidentLog,
@@ -36,10 +39,9 @@ pub fn incident(route: &Route, since: DateTime<Utc>, finding: &str) -> Incident 
 }
 
 impl Former {
-    /// Returns once the source is archived whole and has no live log, or the operator has given it up.
+    /// Returns once the source is archived whole and its live logs have ended or are given up.
     pub async fn await_end(self, is_switched_on: impl Fn() -> bool) {
-        let elapsed = (Utc::now() - self.since).to_std().unwrap_or_default();
-        tokio::time::sleep(self.grace.saturating_sub(elapsed)).await;
+        tokio::time::sleep(self.kept_for.start.saturating_sub(self.age())).await;
         let mut pause = FIRST_PAUSE;
         loop {
             if is_switched_on() {
@@ -71,6 +73,20 @@ impl Former {
         if self.incidents.is_open(&id).await? {
             self.incidents.resolve(&id).await?;
         }
-        Ok(verdict?.live_files == 0)
+        let live_files = verdict?.live_files;
+        if live_files > 0 && self.age() >= self.kept_for.end {
+            let origin = &self.route.origin;
+            let summary = format!("{origin} is no longer shipped, though {} may still grow", count(live_files, "log"));
+            let occurrence = format!("live {}", self.since.timestamp_millis());
+            self.incidents
+                .record(&Incident::new(Kind::LostLogs, origin.to_string(), occurrence, summary, Utc::now()))
+                .await?;
+            return Ok(true);
+        }
+        Ok(live_files == 0)
+    }
+
+    fn age(&self) -> Duration {
+        (Utc::now() - self.since).to_std().unwrap_or_default()
     }
 }

@@ -1,5 +1,6 @@
 //! What an agent is to ship and record, worked out from its settings and from what it shipped before.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use archive::{Location, external};
@@ -7,12 +8,14 @@ use chrono::{DateTime, Utc};
 use shipper::{Origin, Route};
 
 use crate::applications::Applications;
-use crate::settings::{Agent, Common, Sources};
-use crate::sources::{self, Problem, SPARK_LOGS, Source, TIMELINE_LOGS, YARN_LOGS, push_new};
+use crate::settings::{Agent, Common, SPARK_LOGS, Sources, TIMELINE_LOGS, YARN_LOGS};
+use crate::sources::{self, Problem, Source, push_new};
 use crate::state::{AgentState, Duty};
 
 /// An application that has read Spark's old configuration may wait this long for YARN before it creates its log.
 const GRACE_OF_A_DEFAULT: Duration = Duration::from_mins(10);
+/// The log of a killed driver looks live for ever.
+const LONGEST_WAIT_FOR_LIVE_LOGS: Duration = Duration::from_hours(7 * 24);
 
 /// All that the mirrors are built from.
 #[derive(Clone, PartialEq)]
@@ -129,14 +132,13 @@ impl Plan {
         let duties = self.duties();
         let mut ledgers = before.map(|before| before.ledgers).unwrap_or_default();
         ledgers.extend(duties.iter().map(|duty| duty.route.name()));
-        let Sources { spark_logs, yts_logs, yarn_logs, .. } = &self.agent.sources;
-        let settings = [(SPARK_LOGS, spark_logs), (TIMELINE_LOGS, yts_logs), (YARN_LOGS, yarn_logs)];
-        let unset = settings.into_iter().filter(|(_, setting)| setting.is_none());
+        let unset =
+            [SPARK_LOGS, TIMELINE_LOGS, YARN_LOGS].into_iter().filter(|flag| self.agent.sources.named(flag).is_none());
         let cluster = self.common.cluster().ok().map(|(_, folder)| folder);
         let Common { hdfs_user, yarn_user, principal, keytab, .. } = self.common.clone();
         AgentState {
             duties,
-            defaults: unset.filter_map(|(flag, _)| Some((flag.to_owned(), cluster.clone()?))).collect(),
+            defaults: unset.filter_map(|flag| Some((flag.to_owned(), cluster.clone()?))).collect(),
             cluster,
             external: self.external.clone(),
             problems: self.problems.clone(),
@@ -160,9 +162,13 @@ impl Planned {
         !self.source.is_default && self.former_since.is_none()
     }
 
-    /// The least time for which it is still shipped as a former source.
-    pub fn grace(&self) -> Duration {
-        if self.source.is_default && self.source.is_shared() { GRACE_OF_A_DEFAULT } else { Duration::ZERO }
+    /// The least and the longest time for which it is kept as a former source, once all its bytes are archived.
+    pub fn kept_for(&self, settings: &Sources) -> Range<Duration> {
+        if settings.is_off(self.source.flag()) {
+            return Duration::ZERO..Duration::ZERO;
+        }
+        let least = if self.source.is_default && self.source.is_shared() { GRACE_OF_A_DEFAULT } else { Duration::ZERO };
+        least..LONGEST_WAIT_FOR_LIVE_LOGS
     }
 }
 

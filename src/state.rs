@@ -136,9 +136,9 @@ impl AgentState {
         self.cluster.as_ref().or(self.defaults.values().next()).cloned()
     }
 
-    /// An agent that only samples needs no access to the archive.
+    /// An agent that has never known of any logs needs no access to the archive.
     pub fn uses_archive(&self) -> bool {
-        self.duties.iter().any(|duty| duty.is_shipped_here) || !self.external.is_empty() || self.applications.is_some()
+        !self.ledgers.is_empty() || !self.external.is_empty() || self.applications.is_some()
     }
 
     /// The settings of another command on this node, with the agent's users where that command names none.

@@ -266,7 +266,7 @@ fn watch_former(plan: &Plan, fleet: &Fleet, access: &Access) -> anyhow::Result<W
         let former = Former {
             route: route.clone(),
             since,
-            grace: planned.grace(),
+            kept_for: planned.kept_for(&plan.agent.sources),
             access: access.clone(),
             data_dir: plan.common.data_dir()?,
             incidents: IncidentLog::of_cluster(&planned.cluster, access)?,
@@ -279,7 +279,12 @@ fn watch_former(plan: &Plan, fleet: &Fleet, access: &Access) -> anyhow::Result<W
 /// Notes an external directory in the archive, and tries again until that works.
 async fn register(access: Access, cluster: Location, directory: external::Directory) {
     let mut has_warned = false;
-    while let Err(error) = external::register(&access, &cluster, &directory).await {
+    let attempt = || async {
+        // A mistyped directory would stay in the archive for good.
+        access.storage(&directory.location)?.folders().await?;
+        external::register(&access, &cluster, &directory).await
+    };
+    while let Err(error) = attempt().await {
         if !std::mem::replace(&mut has_warned, true) {
             tracing::warn!("{error}");
         }

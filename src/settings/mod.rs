@@ -30,6 +30,10 @@ use web::IpNet;
 
 use crate::node::Emr;
 
+pub const SPARK_LOGS: &str = "spark-logs";
+pub const TIMELINE_LOGS: &str = "yts-logs";
+pub const YARN_LOGS: &str = "yarn-logs";
+
 /// A flight recorder for Hadoop and Spark clusters
 #[derive(Parser, Clone)]
 #[command(
@@ -303,6 +307,9 @@ pub struct Verify {
     /// Read every byte of both sides
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub deep: bool,
+    /// Do not ask YARN which applications have run, as on a cluster that does not use it
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub skip_yarn: bool,
     /// How long a running howdah may take to catch up
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::duration)]
     pub wait: Duration,
@@ -420,6 +427,23 @@ impl Agent {
     /// How often Hadoop's configuration is read for new sources and daemons.
     pub fn looking_interval(&self) -> Duration {
         3 * self.sample_interval
+    }
+}
+
+impl Sources {
+    /// Whether the user has set the source with this flag to "none".
+    pub fn is_off(&self, flag: &str) -> bool {
+        matches!(self.named(flag), Some(Choice::Off))
+    }
+
+    /// What the user has given for one of the flags that name a directory.
+    pub fn named(&self, flag: &str) -> Option<&Choice<Location>> {
+        match flag {
+            SPARK_LOGS => self.spark_logs.as_ref(),
+            TIMELINE_LOGS => self.yts_logs.as_ref(),
+            YARN_LOGS => self.yarn_logs.as_ref(),
+            _ => None,
+        }
     }
 }
 

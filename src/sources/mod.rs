@@ -15,14 +15,11 @@ use archive::external::{self, Content};
 use hadoop::Config;
 use serde::{Deserialize, Serialize};
 use shipper::{Origin, Route};
-pub use yarn::resourcemanagers;
+pub use yarn::{aggregates_every_container, covers_container_logs, resourcemanagers};
 
 use crate::node::{Emr, is_this_host};
-use crate::settings::{Choice, Common, Sources};
+use crate::settings::{Choice, Common, SPARK_LOGS, Sources, TIMELINE_LOGS, YARN_LOGS};
 
-pub const SPARK_LOGS: &str = "spark-logs";
-pub const TIMELINE_LOGS: &str = "yts-logs";
-pub const YARN_LOGS: &str = "yarn-logs";
 pub const EVENT_LOG_FOLDER: &str = "sparklogs";
 
 /// Where EMR has these logs. They are tried where Spark or YARN names no directory.

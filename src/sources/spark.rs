@@ -31,6 +31,12 @@ pub fn event_log_dirs(system_root: &Path, hadoop: &Config) -> EventLogDirs {
         let file = conf_dir.join("spark-defaults.conf");
         let settings = match read_settings(&file) {
             Ok(Some(settings)) => settings,
+            // A tarball comes with templates only, and Spark then runs on its defaults.
+            Ok(None)
+                if conf_dir.join("spark-defaults.conf.template").exists() || conf_dir.join("spark-env.sh").exists() =>
+            {
+                HashMap::new()
+            }
             Ok(None) => continue,
             Err(error) => {
                 dirs.found.push(Err(anyhow!("cannot read {DIR_KEY} in {}: {error}", file.display())));

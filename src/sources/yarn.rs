@@ -54,6 +54,28 @@ pub fn aggregated_log_dirs() -> Directories {
     }
 }
 
+/// Whether YARN's policy is the default one, by which every application that ran has aggregated logs.
+pub fn aggregates_every_container() -> bool {
+    let config = Config::with_yarn().unwrap_or_default();
+    let policy = config.get("yarn.nodemanager.log-aggregation.policy.class").ok().flatten();
+    policy.is_none_or(|class| class.ends_with("AllContainerLogAggregationPolicy"))
+}
+
+/// Whether a pattern of `--logs` reaches into a directory where the NodeManager keeps its containers' logs.
+pub fn covers_container_logs(pattern: &str) -> bool {
+    let config = Config::with_yarn().unwrap_or_default();
+    let fixed_part = pattern.split(['*', '?', '[']).next().unwrap_or_default();
+    let takes_all_below = pattern == fixed_part || pattern.ends_with("**");
+    match config.get("yarn.nodemanager.log-dirs").ok().flatten().filter(|dirs| !dirs.contains("${")) {
+        Some(dirs) => dirs
+            .split(',')
+            .map(|dir| dir.trim().trim_start_matches("file://"))
+            .any(|dir| fixed_part.starts_with(dir) || takes_all_below && dir.starts_with(fixed_part)),
+        // By default they are in `userlogs`, below a directory that only the NodeManager's own options name.
+        None => pattern.contains("userlogs"),
+    }
+}
+
 /// The page of each ResourceManager that the configuration gives a host for.
 pub fn resourcemanagers() -> Vec<Url> {
     // A file that cannot be read is reported where the sources are found.

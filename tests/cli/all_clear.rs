@@ -308,7 +308,93 @@ fn container_logs_that_yarn_has_not_aggregated_fail_verify() -> Result<()> {
     yarn.set(1, &json!({"logAggregationStatus": "SUCCEEDED"}));
     assert_eq!(failures(&howdah, "")?, [""; 0]);
     yarn.set(2, &json!({"logAggregationStatus": "TIME_OUT"}));
-    assert_only_failure(&howdah, &["application_1_0002", "TIME_OUT", "howdah accept"]).map(drop)
+    assert_only_failure(&howdah, &["application_1_0002", "TIME_OUT", "howdah accept"])?;
+    howdah.run("accept --all")?;
+
+    // Hadoop 2.7 reports nothing of the aggregation.
+    yarn.set(3, &json!({}));
+    assert_only_failure(&howdah, &["application_1_0003", "none of its container logs"])?;
+    std::fs::create_dir_all(logs.path().join("etl/logs/application_1_0003"))?;
+    std::fs::write(logs.path().join("etl/logs/application_1_0003/node1_8041"), "late")?;
+    assert_eq!(failures(&howdah, "")?, [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn only_a_pattern_for_the_containers_logs_lets_a_running_application_pass() -> Result<()> {
+    let yarn = StandIn::start(OthersSee::All)?;
+    yarn.set(1, &json!({"state": "RUNNING", "applicationType": "TEZ"}));
+    let dir = tempfile::tempdir()?;
+    let [root, containers] = ["", "containers"].map(|name| dir.path().join(name).display().to_string());
+    std::fs::create_dir(&containers)?;
+    let aggregation = [
+        ("yarn.log-aggregation-enable", "true"),
+        ("yarn.nodemanager.remote-app-log-dir", &format!("{root}aggregated")),
+    ];
+    for (pattern, is_covered) in [("*.log", false), ("**", true), ("containers/*/*/std*", true)] {
+        let howdah = yarn.machine(&[&aggregation[..], &[("yarn.nodemanager.log-dirs", &containers)]].concat())?;
+        let found = failures(&howdah, &format!("--wait 0s --logs {root}{pattern}"))?;
+        assert_eq!(found.len(), usize::from(!is_covered), "{pattern}: {found:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_resourcemanager_that_cannot_be_asked_fails_verify_unless_yarn_is_skipped() -> Result<()> {
+    let howdah = machine()?;
+    let address = format!("127.0.0.1:{}", xtask::free_port()?);
+    howdah.write("yarn-site.xml", site(&[("yarn.resourcemanager.webapp.address", &address)]))?;
+    howdah.write("events/.keep", "")?;
+    howdah.run("push --once events data/archive/local/sparklogs")?;
+    let found = failures(&howdah, "--spark-logs events")?;
+    assert!(matches!(&found[..], [only] if only.contains("no active ResourceManager")), "{found:?}");
+    assert_eq!(failures(&howdah, "--spark-logs events --skip-yarn")?, [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn sparks_default_directory_counts_for_a_spark_that_has_no_settings() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("tmp/spark-events/local-1", "log")?;
+    assert!(howdah.attempt("verify")?.stdout.contains("knows of no logs"));
+    howdah.write("opt/spark/conf/spark-defaults.conf.template", "")?;
+    assert!(howdah.attempt("verify --wait 0s")?.stdout.contains("local-1: it is not in the archive"));
+    Ok(())
+}
+
+#[test]
+fn none_switches_a_source_off_and_names_the_live_logs_that_it_leaves() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("old/app.inprogress", "1\n")?;
+    let mut agent = howdah.start("agent --spark-logs old")?;
+    wait_for_copy(&howdah, "sparklogs/app.inprogress", b"1\n")?;
+    agent.stop()?;
+    let mut agent = howdah.start("agent --spark-logs none --archive data/archive --cluster local")?;
+    agent.wait_for("the old source's end", |agent| Ok(agent.output().contains("done with the former source")))?;
+    assert_only_failure(&howdah, &["no longer shipped, though 1 log may still grow"])?;
+    assert_eq!(howdah.attempt("status")?.code, Some(1));
+    howdah.run("accept --all")?;
+    assert!(howdah.run("status")?.contains("no logs to ship"));
+    Ok(())
+}
+
+#[test]
+fn a_dead_agent_fails_verify_and_its_loss_outlives_a_change_of_patterns() -> Result<()> {
+    let howdah = machine()?;
+    howdah.write("old/nn.log", "1\n")?;
+    howdah.write("new/dn.log", "")?;
+    let agent = howdah.start("agent --logs old/*.log --interval 50ms")?;
+    wait_for("the first line", || Ok(howdah.status()?["sources"][0]["bytes"] == 2))?;
+    howdah.write("old/nn.log", "1\n2\n")?;
+    wait_for("the second line", || Ok(howdah.status()?["sources"][0]["behind_count"] == 1))?;
+    drop(agent);
+    std::fs::remove_file(howdah.path("old/nn.log"))?;
+    assert!(howdah.attempt("verify")?.stdout.contains("the agent has died"));
+
+    let _agent = howdah.start("agent --logs old/*.log,new/*.log --interval 50ms")?;
+    wait_for("the loss", || Ok(howdah.attempt("accept")?.stdout.contains("old/nn.log")))?;
+    assert!(!failures(&howdah, "")?.is_empty());
+    Ok(())
 }
 
 #[test]
@@ -381,6 +467,7 @@ fn a_dead_collector_is_found_from_another_node_with_no_collector_left() -> Resul
     assert!(other.attempt(&format!("verify {flags}"))?.stdout.contains("has flushed all"));
     http::post(&server.metrics_url(), &series("app", "m", &[(now_ms(), 1.0)]))?.json()?;
     drop(server);
+    assert_eq!(other.run(&format!("accept --all {flags}"))?, "");
     assert!(matches!(&failures(&other, &flags)?[..], [only] if only.contains("howdah accept collector-")));
     let _server = collector.serve(&format!("serve {flags}"))?;
     assert_eq!(failures(&other, &flags)?, [""; 0]);

@@ -119,6 +119,10 @@ pub async fn verify(
                 tokio::time::sleep(PAUSE).await;
             }
             _ => {
+                let stopped = ledger.as_ref().filter(|_| shipper.is_none() && verifier.layout == Layout::Rotating);
+                if stopped.map(LedgerView::health).transpose()?.flatten().is_some_and(|health| !health.has_ended) {
+                    verdict.findings.push("the agent has died, so logs may be vanishing unseen; start it again".into());
+                }
                 // Waiting mends no loss, so these come last.
                 let losses = ledger.as_ref().map(LedgerView::losses).transpose()?;
                 verdict.findings.extend(losses.iter().flatten().map(ToString::to_string));

@@ -14,7 +14,7 @@ use store::Store;
 
 use super::exit_code;
 use super::sampling::DEFAULT_COLLECTOR;
-use crate::applications::Applications;
+use crate::applications::{self, Applications};
 use crate::checklist::Checklist;
 use crate::settings::{Agent, Collectors, Common};
 use crate::sources::{self, Source};
@@ -46,8 +46,9 @@ pub async fn run(common: &Common, collectors: &Collectors, agent: &Agent) -> any
             running_apps.push(daemon.app().to_owned());
         }
     }
-    if is_yarn_up {
-        check_yarn(&mut list, common, agent).await;
+    if is_configured {
+        let checked = check_yarn(&mut list, common, agent, is_yarn_up).await;
+        checked.unwrap_or_else(|error| list.fail(&format!("YARN: {error}")));
     }
     for url in collectors.named().unwrap_or(vec![DEFAULT_COLLECTOR.parse()?]) {
         collector::check(&mut list, &monitor::Inspector::new(url, http.clone()), &host, &running_apps).await;
@@ -102,17 +103,18 @@ async fn check_logs(list: &mut Checklist, common: &Common, agent: &Agent) -> any
     Ok(())
 }
 
-/// YARN's ACLs may let howdah read the ResourceManager's metrics, and still hide its applications.
-async fn check_yarn(list: &mut Checklist, common: &Common, agent: &Agent) {
-    let listed = async {
-        let Some(applications) = Applications::find(common, &agent.jmx)? else { return Ok(None) };
-        anyhow::Ok(applications.client(&common.access()?, &common.data_dir()?)?.all_applications().await?)
-    };
-    match listed.await {
-        Ok(Some(all)) => list.pass(&format!("YARN: howdah may view its {}", count(all.len(), "application"))),
-        Ok(None) => list.remark("YARN: this ResourceManager is a standby; run doctor on the active one's host"),
-        Err(error) => list.fail(&format!("YARN: {error}")),
+/// Asks YARN as `verify` will. Its ACLs may let howdah read the ResourceManager's metrics, and still hide applications.
+async fn check_yarn(list: &mut Checklist, common: &Common, agent: &Agent, is_up_here: bool) -> anyhow::Result<()> {
+    let mut candidates = Vec::from_iter(Applications::find(common, &agent.jmx)?.filter(|_| is_up_here));
+    Applications::add_configured(&mut candidates, common, || Ok(common.cluster()?.1))?;
+    if candidates.is_empty() {
+        return Ok(());
     }
+    match applications::find_active(&candidates, &common.access()?, &common.data_dir()?).await? {
+        Some((_, all)) => list.pass(&format!("YARN: howdah may view its {}", count(all.len(), "application"))),
+        None => list.remark("YARN: no ResourceManager is active, and `verify` will need one unless skip-yarn is set"),
+    }
+    Ok(())
 }
 
 async fn check_source(common: &Common, source: &Source) -> anyhow::Result<String> {

@@ -4,7 +4,7 @@ use anyhow::Context;
 use archive::{Location, external};
 use bytesize::ByteSize;
 use incidents::IncidentLog;
-use shipper::{LedgerView, Origin, Route, Verdict};
+use shipper::{Depth, LedgerView, Origin, Route, Verdict};
 
 use super::scope::Scope;
 use super::{LISTED_LINES, require_lasting};
@@ -13,10 +13,18 @@ use crate::former;
 use crate::state::Duty;
 use crate::terminal::count;
 
-pub async fn check(list: &mut Checklist, scope: &Scope) -> anyhow::Result<()> {
+/// `has_witness` says that YARN has listed its applications, whose logs are looked for afterwards.
+pub async fn check(list: &mut Checklist, scope: &Scope, has_witness: bool) -> anyhow::Result<()> {
     scope.problems.iter().for_each(|problem| list.fail(&problem.to_string()));
     for duty in &scope.duties {
-        check_duty(list, scope, duty).await;
+        // Without the ledger every byte is read, and a thousand nodes should not do that with all container logs.
+        let is_left_to_another =
+            matches!(duty.route.origin, Origin::Aggregated(_)) && scope.has_agent && !duty.is_shipped_here;
+        if is_left_to_another && has_witness && scope.depth == Depth::Recorded {
+            list.remark(&format!("{} is compared on the node that ships it, or with --deep", duty.route.origin));
+        } else {
+            check_duty(list, scope, duty).await;
+        }
     }
     for route in pushes(scope)? {
         compare(list, scope, &route, false).await;

@@ -4,6 +4,7 @@ mod applications;
 mod logs;
 mod metrics;
 mod scope;
+mod witness;
 
 use std::process::ExitCode;
 
@@ -31,10 +32,9 @@ pub async fn run(common: &Common, settings: &Verify) -> anyhow::Result<ExitCode>
     let scope = Scope::of_this_node(common, settings)?;
     // YARN comes first, since the container logs of an application that has just ended are still to be aggregated.
     let witnessed = applications::ask_yarn(&mut list, &scope).await;
-    logs::check(&mut list, &scope).await?;
+    logs::check(&mut list, &scope, witnessed.as_ref().is_some_and(|witnessed| !witnessed.listed.is_empty())).await?;
     if let Some(witnessed) = witnessed {
-        let checked = witnessed.check_event_logs(&mut list, &scope).await;
-        checked.unwrap_or_else(|error| list.fail(&format!("Spark: {error}")));
+        witnessed.check(&mut list, &scope).await;
     }
     let clusters = metrics::check(&mut list, &scope).await?;
     // Incidents come last, since each check above may have recorded one.

@@ -9,10 +9,11 @@ use shipper::{Depth, Origin};
 use url::Url;
 
 use crate::applications::Applications;
-use crate::settings::{Choice, Common, Sources, Verify};
-use crate::sources::{self, Problem, SPARK_LOGS, TIMELINE_LOGS, YARN_LOGS, push_new};
+use crate::settings::{Common, SPARK_LOGS, Verify, YARN_LOGS};
+use crate::sources::{self, Problem, push_new};
 use crate::state::{AgentState, Duty, StateFile};
 
+#[expect(clippy::struct_excessive_bools, reason = "each is a separate fact about the node")]
 pub struct Scope {
     pub data_dir: PathBuf,
     pub access: Access,
@@ -26,6 +27,11 @@ pub struct Scope {
     pub problems: Vec<Problem>,
     /// Each ResourceManager to ask, that of this node first.
     pub resourcemanagers: Vec<Applications>,
+    /// The one whose applications the agent of this node records.
+    pub recorded_here: Option<Url>,
+    pub skips_yarn: bool,
+    /// Whether an agent has run on this data directory.
+    pub has_agent: bool,
     /// False if the user has set `spark-logs` to `none`.
     pub expects_event_logs: bool,
     /// False if the user has set `yarn-logs` to `none`.
@@ -49,6 +55,9 @@ impl Scope {
             external: Vec::new(),
             problems: Vec::new(),
             resourcemanagers: Vec::new(),
+            recorded_here: None,
+            skips_yarn: settings.skip_yarn,
+            has_agent: false,
             expects_event_logs: false,
             expects_container_logs: false,
             collectors: settings.collectors.named().unwrap_or_default(),
@@ -71,8 +80,12 @@ impl Scope {
             scope.duties.clone_from(&agent.duties);
             scope.external.clone_from(&agent.external);
             scope.problems.clone_from(&agent.problems);
-            scope.problems.retain(|problem| !is_named(&settings.sources, problem.flag.as_deref()));
+            scope
+                .problems
+                .retain(|problem| problem.flag.as_ref().is_none_or(|flag| settings.sources.named(flag).is_none()));
             scope.resourcemanagers.extend(agent.applications.clone());
+            scope.recorded_here = agent.applications.as_ref().map(|own| own.resourcemanager.clone());
+            scope.has_agent = true;
         }
         let found = sources::find(&common, &settings.sources)?;
         for source in found.sources.into_iter().filter(|source| !source.is_default || is_left_to_default(source.flag()))
@@ -96,16 +109,11 @@ impl Scope {
         if agent.is_none() {
             scope.resourcemanagers.extend(Applications::find(&common, &[])?);
         }
-        for url in sources::resourcemanagers() {
-            if scope.resourcemanagers.iter().all(|known| known.resourcemanager != url) {
-                scope.resourcemanagers.push(Applications::new(&common, url, false, &cluster()?));
-            }
-        }
-        let is_off = |setting: &Option<Choice<Location>>| matches!(setting, Some(Choice::Off));
+        Applications::add_configured(&mut scope.resourcemanagers, &common, cluster)?;
         scope.expects_event_logs = scope.has_source(|origin| matches!(origin, Origin::Directory(_)))
-            || is_left_to_default(SPARK_LOGS) && !is_off(&settings.sources.spark_logs);
+            || is_left_to_default(SPARK_LOGS) && !settings.sources.is_off(SPARK_LOGS);
         scope.expects_container_logs = scope.has_source(|origin| matches!(origin, Origin::Aggregated(_)))
-            || is_left_to_default(YARN_LOGS) && !is_off(&settings.sources.yarn_logs);
+            || is_left_to_default(YARN_LOGS) && !settings.sources.is_off(YARN_LOGS);
         Ok(scope)
     }
 
@@ -113,19 +121,21 @@ impl Scope {
         self.duties.iter().any(|duty| is_meant(&duty.route.origin))
     }
 
+    /// Whether this node ships its containers' logs while they are written. The other nodes are taken to do the same.
+    pub fn ships_container_logs(&self) -> bool {
+        self.duties.iter().any(|duty| match &duty.route.origin {
+            // Only EMR has default patterns, and those cover the containers.
+            Origin::Rotating(patterns) => {
+                duty.is_default || patterns.iter().any(|pattern| sources::covers_container_logs(pattern))
+            }
+            _ => false,
+        })
+    }
+
     /// The cluster whose collectors and incidents this node answers for, beside those that its metrics go to.
     pub fn clusters(&self) -> impl Iterator<Item = &Location> {
         self.cluster
             .iter()
             .filter(|_| self.writes_to_cluster || !self.duties.is_empty() || !self.resourcemanagers.is_empty())
-    }
-}
-
-fn is_named(settings: &Sources, flag: Option<&str>) -> bool {
-    match flag {
-        Some(SPARK_LOGS) => settings.spark_logs.is_some(),
-        Some(TIMELINE_LOGS) => settings.yts_logs.is_some(),
-        Some(YARN_LOGS) => settings.yarn_logs.is_some(),
-        _ => false,
     }
 }

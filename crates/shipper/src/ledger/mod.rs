@@ -3,6 +3,7 @@
 //!
 //! Nothing in it is needed to ship correctly, so a failure to write it is logged and shipping goes on.
 
+mod hand_over;
 mod view;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use chrono::{DateTime, Utc};
 use incidents::{Incident, Kind};
 use rusqlite::{Connection, ErrorCode, Params, params};
 
+pub(crate) use self::hand_over::hand_over;
 pub use self::view::{LedgerView, Transfer};
 use crate::fingerprint::Fingerprint;
 use crate::health::Health;

@@ -100,6 +100,9 @@ impl Mirror {
     ) -> Result<Self, Error> {
         let source = route.origin.source(access, &route.destination, Some(open_files))?;
         let storage = access.storage(&route.destination)?;
+        if matches!(route.origin, Origin::Rotating(_)) {
+            crate::ledger::hand_over(data_dir, &route.destination.to_string(), &route.name())?;
+        }
         Self::between(route, source, storage, data_dir, lanes)
     }
 

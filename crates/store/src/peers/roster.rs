@@ -92,9 +92,14 @@ impl Roster {
         heartbeats(&*self.storage).await
     }
 
+    /// Whether the operator has accepted the death of the collector that wrote this heartbeat.
+    pub(super) async fn is_given_up(&self, heartbeat: &Heartbeat) -> Result<bool, Error> {
+        Ok(self.incidents.is_accepted(&heartbeat.death_id()).await?)
+    }
+
     /// Takes a collector off the roster if the operator has accepted its death, and returns whether it did.
     pub(super) async fn drop_if_accepted(&self, heartbeat: &Heartbeat) -> Result<bool, Error> {
-        let is_accepted = self.incidents.is_accepted(&heartbeat.death_id()).await?;
+        let is_accepted = self.is_given_up(heartbeat).await?;
         if is_accepted {
             // The acceptance stays in the archive, so a role that may not delete only has to ask again.
             self.storage.delete(&heartbeat.key).await.ok();

@@ -177,14 +177,15 @@ impl Store {
         }
     }
 
-    /// Brings the list of peers up to date. Returns whether this collector's own heartbeat is there.
+    /// Brings the list of peers up to date. Returns whether this collector's own heartbeat is there, and counts.
     async fn read_roster(&self, peers: &Peers) -> Result<bool, Error> {
         let before = peers.known().clone();
         let mut has_own_heartbeat = false;
         let mut others = Vec::new();
         for heartbeat in peers.roster.heartbeats().await? {
             if heartbeat.key == peers.own_key {
-                has_own_heartbeat = true;
+                // Nobody would notice a real death while this heartbeat counts as accepted.
+                has_own_heartbeat = !peers.roster.is_given_up(&heartbeat).await?;
             } else if before.get(&heartbeat.key).is_some_and(|peer| peer.is_live())
                 || !peers.roster.drop_if_accepted(&heartbeat).await?
             {
