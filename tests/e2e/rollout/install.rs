@@ -96,8 +96,8 @@ fn a_missing_right_stops_a_service_with_the_file_and_the_key_and_changes_nothing
             "archive = '/var/archive'\ncluster = 'c'",
             "archive: cannot write in /var/archive/c/metrics: Permission denied",
         ),
-        ("server", in_s3, "archive: cannot write s3://my-bucket/howdah/prod/metrics/"),
-        ("agent", in_s3, "archive: cannot write s3://my-bucket/howdah/prod/logs/"),
+        ("server", in_s3, "archive: cannot write in s3://my-bucket/howdah/prod/metrics: access is denied"),
+        ("agent", in_s3, "archive: cannot write in s3://my-bucket/howdah/prod/logs/"),
         (
             "server",
             "tls-cert = '/etc/howdah/closed'",
