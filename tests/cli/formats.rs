@@ -14,8 +14,8 @@ use crate::suite::{files_in, history};
 /// Each was written once by `cargo xtask formats`, and must never change.
 const KEPT: &str = "tests/cli/testdata/formats";
 
-/// The samples of the host that wait in the agent's spool.
-const SPOOLED_POINTS: i64 = 74;
+/// For each version from 1 on, the samples of the host that wait in the agent's spool. The second adds a heartbeat.
+const SPOOLED_POINTS: [i64; 2] = [74, 75];
 const ROLL_UPS: [&str; 7] = [
     "RECORD_MINUTE",
     "RECORD_HOURLY",
@@ -61,10 +61,11 @@ fn every_kept_archive_and_data_directory_opens_whole() -> Result<()> {
         howdah.run("compact")?;
         assert!(up.daemon.stop()?.success() && !up.daemon.output().contains("WARN"), "{}", up.daemon.output());
         check_points(POINTS)?;
+        let number: usize = version.file_name().to_string_lossy().parse()?;
         let spooled =
             format!("count(*) AS v FROM points WHERE app = 'HOST' AND time < to_timestamp_millis({started_ms})");
         for (query, expected) in [
-            (&*spooled, json!(SPOOLED_POINTS)),
+            (&*spooled, json!(SPOOLED_POINTS[number - 1])),
             ("count(*) AS v FROM CONTAINER_METRICS", json!(2)),
             ("min(START_TIME) AS v FROM METRICS_METADATA_UUID WHERE TYPE = 'COUNTER'", json!(START_MS)),
             ("sum(METRIC_SUM) AS v FROM METRIC_RECORD_DAILY_UUID WHERE METRIC_NAME = 'imported'", json!(5.0)),
