@@ -142,14 +142,15 @@ impl AgentState {
     }
 
     /// The settings of another command on this node, with the agent's users where that command names none.
-    pub fn lend_identity(&self, common: &Common) -> Common {
+    pub fn lend_identity(agent: Option<&Self>, common: &Common) -> Common {
         let mut common = common.clone();
+        let Some(agent) = agent else { return common };
         if common.hdfs_user.is_none() && common.principal.is_none() {
-            common.hdfs_user.clone_from(&self.hdfs_user);
-            common.principal.clone_from(&self.principal);
-            common.keytab.clone_from(&self.keytab);
+            common.hdfs_user.clone_from(&agent.hdfs_user);
+            common.principal.clone_from(&agent.principal);
+            common.keytab.clone_from(&agent.keytab);
         }
-        common.yarn_user = common.yarn_user.or_else(|| self.yarn_user.clone());
+        common.yarn_user = common.yarn_user.or_else(|| agent.yarn_user.clone());
         common
     }
 }

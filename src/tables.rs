@@ -37,7 +37,8 @@ pub fn incidents_beside(tables: &Location, access: &Access) -> anyhow::Result<In
     Ok(IncidentLog::of_cluster(&cluster_of(tables)?, access)?)
 }
 
-fn cluster_of(tables: &Location) -> anyhow::Result<Location> {
+/// The folder of the cluster that these tables belong to.
+pub fn cluster_of(tables: &Location) -> anyhow::Result<Location> {
     parent(tables).with_context(|| format!("{tables} is not in a cluster's folder"))
 }
 

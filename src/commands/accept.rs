@@ -26,7 +26,7 @@ enum Record<'a> {
 pub async fn run(common: &Common, settings: &Accept) -> anyhow::Result<ExitCode> {
     let data_dir = common.data_dir()?;
     let agent = AgentState::load(&data_dir)?;
-    let common = &agent.as_ref().map_or_else(|| common.clone(), |agent| agent.lend_identity(common));
+    let common = &AgentState::lend_identity(agent.as_ref(), common);
     // Like `verify`, it needs none of the services' flags.
     let clusters = if common.archive.is_some() || common.cluster.is_some() {
         vec![common.cluster()?.1]

@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Returns the open incidents. An archive that cannot be read may hold some, so that adds a note.
 pub(super) async fn look(common: &Common, data_dir: &Path, notes: &mut Vec<Note>) -> anyhow::Result<Vec<Incident>> {
     let agent = AgentState::load(data_dir)?;
-    let common = agent.as_ref().map_or_else(|| common.clone(), |agent| agent.lend_identity(common));
+    let common = AgentState::lend_identity(agent.as_ref(), common);
     let mut incidents = Vec::new();
     for cluster in state::clusters(data_dir)? {
         let of_agent = agent.as_ref().filter(|agent| agent.cluster().as_ref() == Some(&cluster));

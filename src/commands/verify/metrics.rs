@@ -17,6 +17,7 @@ use crate::checklist::Checklist;
 use crate::commands::AGENT_LOCK;
 use crate::sources::push_new;
 use crate::state::{SamplerState, ServerState, StateFile};
+use crate::tables::cluster_of;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -56,8 +57,7 @@ pub async fn check(list: &mut Checklist, scope: &Scope) -> anyhow::Result<Vec<Lo
     for tables in &flushed {
         // Another node's disk cannot be read from here, and has failed the check already.
         if matches!(tables, Location::S3 { .. }) {
-            let cluster = tables.to_string().strip_suffix(TABLES).map(str::parse).transpose()?;
-            cluster.into_iter().for_each(|cluster| push_new(&mut clusters, cluster));
+            push_new(&mut clusters, cluster_of(tables)?);
         }
     }
     scope.clusters().for_each(|cluster| push_new(&mut clusters, cluster.clone()));

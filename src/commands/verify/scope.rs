@@ -67,7 +67,7 @@ impl Scope {
 
     pub fn of_this_node(common: &Common, settings: &Verify) -> anyhow::Result<Self> {
         let agent = AgentState::load(&common.data_dir()?)?;
-        let common = agent.as_ref().map_or_else(|| common.clone(), |agent| agent.lend_identity(common));
+        let common = AgentState::lend_identity(agent.as_ref(), common);
         let mut scope = Self::of_a_route(&common, settings)?;
         // A default counts as it is today, unless the agent has replaced it or switched it off.
         let is_left_to_default = |flag: &str| agent.as_ref().is_none_or(|agent| agent.defaults.contains_key(flag));
