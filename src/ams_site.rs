@@ -12,7 +12,7 @@ const KEYTAB_KEY: &str = "hadoop.http.authentication.kerberos.keytab";
 /// By default, that of a collector with no such file.
 #[derive(Default)]
 pub struct AmsSite {
-    pub site: ams::Site,
+    pub site: ams::AmsConfig,
     /// Set if AMS asked for SPNEGO.
     pub spnego_keytab: Option<PathBuf>,
 }
@@ -38,7 +38,7 @@ impl AmsSite {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
             read => read.map(Some).map_err(|cause| format!("cannot read the list {list}: {cause}")),
         };
-        let site = ams::Site::new(settings, read_list).map_err(|cause| anyhow!("{}: {cause}", file.display()))?;
+        let site = ams::AmsConfig::new(settings, read_list).map_err(|cause| anyhow!("{}: {cause}", file.display()))?;
         Ok(Self { site, spnego_keytab: has_spnego.then(|| keytab.into()) })
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde::de::DeserializeOwned;
-use store::{CompactOptions, Tended};
+use store::{CompactOptions, CompactionStats};
 use web::ServerReport;
 
 use crate::state::ServerState;
@@ -21,7 +21,7 @@ impl ServerState {
         self.ask::<serde_json::Value>(Method::POST, "/-/flush", Vec::new(), Duration::from_mins(1)).await.map(drop)
     }
 
-    pub async fn compact(&self, options: &CompactOptions) -> anyhow::Result<Tended> {
+    pub async fn compact(&self, options: &CompactOptions) -> anyhow::Result<CompactionStats> {
         self.ask(Method::POST, "/-/compact", serde_json::to_vec(options)?, Duration::from_hours(24)).await
     }
 

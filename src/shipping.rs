@@ -7,7 +7,7 @@ use std::time::Duration;
 use archive::{Access, AwsKeys};
 use bytesize::ByteSize;
 use monitor::yarn::Recorder;
-use shipper::{Condition, Controller, Health, Lanes, Mirror, OpenFiles, Route};
+use shipper::{Condition, Controller, Health, Mirror, OpenFiles, Route, Throttle};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -39,7 +39,7 @@ pub enum Ending {
 #[derive(Clone)]
 struct Crew {
     data_dir: PathBuf,
-    lanes: Arc<Lanes>,
+    lanes: Arc<Throttle>,
     open_files: OpenFiles,
     interval: Duration,
     switch_file: PathBuf,
@@ -48,7 +48,7 @@ struct Crew {
 
 impl Fleet {
     pub fn new(data_dir: &Path, pacing: &Pacing, open_files: OpenFiles) -> Self {
-        let lanes = Arc::new(Lanes::default());
+        let lanes = Arc::new(Throttle::default());
         lanes.limit_bandwidth(pacing.bandwidth);
         let (orders, receiver) = watch::channel(None);
         let switch_file = pacing.switch_file.clone().unwrap_or_else(|| data_dir.join("switch"));
@@ -63,7 +63,7 @@ impl Fleet {
         Self { crew, orders, mirrors: JoinSet::new(), recorders: JoinSet::new() }
     }
 
-    pub fn lanes(&self) -> &Arc<Lanes> {
+    pub fn lanes(&self) -> &Arc<Throttle> {
         &self.crew.lanes
     }
 

@@ -3,8 +3,8 @@
 use anyhow::Context;
 use archive::{Access, Location};
 use incidents::IncidentLog;
-use series::RetentionWish;
-use store::{Budget, Cluster, DataDir, Store};
+use series::RetentionOverride;
+use store::{Cluster, DataDir, MemoryLimits, Store};
 
 use crate::settings::Common;
 
@@ -19,8 +19,8 @@ pub async fn open_store(
     lock: DataDir,
     access: &Access,
     tables: &Location,
-    retention: RetentionWish,
-    budget: Budget,
+    retention: RetentionOverride,
+    budget: MemoryLimits,
 ) -> anyhow::Result<Store> {
     // Two writers would overwrite each other's commits in a store that ignores conditions.
     access.storage(tables)?.check_writable().await?;

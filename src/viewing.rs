@@ -6,7 +6,7 @@ use anyhow::bail;
 use archive::{Access, Location};
 use history::{History, Settings};
 use incidents::{IncidentLog, Kind};
-use store::{Budget, Store};
+use store::{MemoryLimits, Store};
 use web::TABLES;
 
 use crate::settings::Common;
@@ -52,8 +52,8 @@ pub fn holds_nothing(archive: &Location) -> anyhow::Error {
 }
 
 /// For a command that is no server.
-pub fn budget() -> Budget {
-    Budget::new(crate::cgroup::memory_limit() as usize, u64::MAX)
+pub fn budget() -> MemoryLimits {
+    MemoryLimits::new(crate::cgroup::memory_limit() as usize, u64::MAX)
 }
 
 /// `None` if the cluster has only logs.
@@ -61,7 +61,7 @@ pub async fn store(
     access: &Access,
     archive: &Location,
     cluster: &str,
-    budget: Budget,
+    budget: MemoryLimits,
 ) -> anyhow::Result<Option<Store>> {
     let storage = access.storage(&archive.join(cluster).join(TABLES))?;
     if !Store::exists_in(&*storage).await? {
@@ -90,7 +90,7 @@ pub fn history(
     cluster: Option<String>,
     directories: Vec<Location>,
     recorder: Option<Access>,
-    budget: &Budget,
+    budget: &MemoryLimits,
 ) -> anyhow::Result<Arc<History>> {
     let (cache_dir, is_recording) = (common.data_dir().ok().map(|dir| dir.join(HISTORY_DIR)), recorder.is_some());
     let access = recorder.map_or_else(|| common.access(), Ok)?;

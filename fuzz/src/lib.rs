@@ -3,7 +3,7 @@
 //! `cases/` has a folder for each, with inputs to start from and all that have ever broken it.
 
 use ams::{Kept, Parameters, Query, Rules};
-use series::{Details, Directory, HasUuid, Host, Metadata, Metric, Name, Point, Series};
+use series::{Details, HasUuid, Host, Metadata, Metric, Name, Point, Series, SeriesIndex};
 
 const NOW_MS: i64 = 1_800_000_000_000;
 
@@ -35,7 +35,7 @@ fn posts(bytes: &[u8]) {
 
 fn queries(bytes: &[u8]) {
     let (parameters, rules, mut names) =
-        (Parameters::parse(&String::from_utf8_lossy(bytes), None), Rules::default(), Directory::default());
+        (Parameters::parse(&String::from_utf8_lossy(bytes), None), Rules::default(), SeriesIndex::default());
     let (host, metrics) = (
         Name::from("h1"),
         [("HOST", "cpu_user"), ("app", "a.b"), ("app", "é,x")].map(|(app, name)| Metric::new(app, name)),

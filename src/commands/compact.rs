@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 use archive::Location;
 use chrono::Utc;
 use incidents::Kind;
-use series::RetentionWish;
-use store::{CompactOptions, Store, Tended};
+use series::RetentionOverride;
+use store::{CompactOptions, CompactionStats, Store};
 use web::TABLES;
 
 use super::exit_code;
@@ -70,7 +70,7 @@ async fn tend(
     own: Option<&ServerState>,
     data_dir: &Path,
     options: &CompactOptions,
-) -> anyhow::Result<Option<Tended>> {
+) -> anyhow::Result<Option<CompactionStats>> {
     if let Some(server) = own.filter(|_| Store::is_running(data_dir)) {
         return server.compact(options).await.map(Some);
     }
@@ -83,7 +83,7 @@ async fn tend(
     let access = access_to(common, tables).await?;
     let incidents = incidents_beside(tables, &access)?;
     let known = incidents.open_incidents().await?;
-    let store = open_store(lock, &access, tables, RetentionWish::default(), viewing::budget()).await?;
+    let store = open_store(lock, &access, tables, RetentionOverride::default(), viewing::budget()).await?;
     let tended = store.compact(options, Utc::now().timestamp_millis()).await;
     // This empties the WAL, so a server that was killed on this data directory no longer counts as dead.
     store.close().await?;
@@ -96,7 +96,7 @@ async fn tend(
     Ok(Some(tended))
 }
 
-fn describe(tended: &Tended) -> String {
+fn describe(tended: &CompactionStats) -> String {
     let mut text = format!(
         "merged {}, rolled up {} and {}, expired {}, deleted {}",
         count(tended.merged_files, "file"),

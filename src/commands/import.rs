@@ -10,7 +10,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use importer::{Ams, Comparison, Import, Tally};
 use indicatif::{ProgressBar, ProgressStyle};
 use monitor::Http;
-use series::RetentionWish;
+use series::RetentionOverride;
 use store::Store;
 use web::{Collector, TABLES};
 
@@ -49,7 +49,7 @@ async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow
         say(&format!("would copy {metrics} of {} from {} to {tables}", count(ams.host_count(), "host"), settings.url));
         return Ok(ExitCode::SUCCESS);
     }
-    let wish = RetentionWish { at_least: site.retention_days, ..settings.retention.wish() };
+    let wish = RetentionOverride { at_least: site.retention_days, ..settings.retention.wish() };
     let store = Arc::new(open_store(Store::lock(scratch)?, &access, &tables, wish, crate::viewing::budget()).await?);
     let mut import = Import::new(ams, &store, now_ms()).await?;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
-use shipper::{Condition, Lanes, Mirror, OpenFiles, Origin, Route};
+use shipper::{Condition, Mirror, OpenFiles, Origin, Route, Throttle};
 use tokio::time::Instant;
 
 use super::exit_code;
@@ -50,7 +50,7 @@ pub async fn run(common: &Common, push: &Push) -> anyhow::Result<ExitCode> {
     Ok(exit_code(signals.unless_interrupted(drain).await))
 }
 
-async fn once(mut mirror: Mirror, lanes: &Lanes, signals: &mut Signals) -> anyhow::Result<bool> {
+async fn once(mut mirror: Mirror, lanes: &Throttle, signals: &mut Signals) -> anyhow::Result<bool> {
     // It draws on a terminal only.
     let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template(BAR)?);
     let finished = tokio::select! {
@@ -74,7 +74,7 @@ async fn once(mut mirror: Mirror, lanes: &Lanes, signals: &mut Signals) -> anyho
     Ok(is_complete)
 }
 
-async fn follow(bar: &ProgressBar, lanes: &Lanes) -> std::convert::Infallible {
+async fn follow(bar: &ProgressBar, lanes: &Throttle) -> std::convert::Infallible {
     loop {
         tokio::time::sleep(Duration::from_millis(100)).await;
         let traffic = lanes.traffic();

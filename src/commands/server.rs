@@ -12,14 +12,16 @@ use async_trait::async_trait;
 use incidents::IncidentLog;
 use monitor::SendError;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use series::{Retention, RetentionWish, Series};
-use store::{Budget, DataDir, Member, Store};
+use series::{Retention, RetentionOverride, Series};
+use store::{DataDir, Member, MemoryLimits, Store};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use url::Url;
-use web::{AgentWatch, Bodies, Collector, HttpLink, Listener, Negotiator, OwnNames, Site, TABLES, Tls, Token, Views};
+use web::{
+    AgentWatch, AppState, Bodies, Collector, HttpLink, Listener, Negotiator, OwnNames, TABLES, Tls, Token, Views,
+};
 
 use super::daemon::Serving;
 use crate::ams_site::AmsSite;
@@ -41,7 +43,7 @@ pub struct Opened {
     listener: Listener,
     /// `None` if it only reads.
     control: Option<(Listener, Token)>,
-    site: Site,
+    site: AppState,
     url: Url,
     /// `None` if the user chose the token.
     token_file: Option<PathBuf>,
@@ -79,7 +81,7 @@ impl Serving for Server {
         let keytab = keytab.or(spnego_keytab.map(|keytab| (keytab, "ams-site")));
         let negotiator = keytab.map(|(keytab, flag)| negotiator(&keytab).blame(flag)).transpose()?;
         ensure!(
-            !settings.read_only || settings.retention.wish() == RetentionWish::default(),
+            !settings.read_only || settings.retention.wish() == RetentionOverride::default(),
             "--retention would change the archive; drop it or --read-only"
         );
         settings.history.iter().try_for_each(check_directory).blame("history")?;
@@ -100,7 +102,7 @@ impl Serving for Server {
                 (cluster, store, None, None)
             }
             Some((cluster, tables, access, lock)) => {
-                let retention = RetentionWish { at_least: ams.retention_days, ..settings.retention.wish() };
+                let retention = RetentionOverride { at_least: ams.retention_days, ..settings.retention.wish() };
                 let store = open_store(lock, &access, &tables, retention, budget.clone()).await?;
                 store.join(member(common, scheme, listener.address(), &peer_token), Box::<HttpLink>::default()).await?;
                 let control = open_control(common, &url, &cluster)?;
@@ -122,7 +124,7 @@ impl Serving for Server {
             recorder,
             &budget,
         )?;
-        let site = Site {
+        let site = AppState {
             sql: sql::Engine::new(history.clone(), ams.rules.clone()),
             sql_limits: settings.sql_limits.or_default(&budget),
             collector: store.map(|store| Collector::new(store, ams.rules)),
@@ -213,7 +215,7 @@ impl monitor::Collector for InProcess {
 async fn view(
     common: &Common,
     settings: &settings::Server,
-    budget: &Budget,
+    budget: &MemoryLimits,
 ) -> anyhow::Result<(Option<String>, Option<Store>)> {
     let (archive, access, named) =
         (common.archive_or_default()?, common.access()?, common.cluster().ok().map(|(name, _)| name));
@@ -273,7 +275,12 @@ async fn claim(common: &Common) -> anyhow::Result<(String, Location, Access, Dat
     Ok((cluster, tables, access, Store::lock(&data_dir).blame("data")?))
 }
 
-fn listen(common: &Common, settings: &settings::Server, ams: &ams::Site, budget: &Budget) -> anyhow::Result<Listener> {
+fn listen(
+    common: &Common,
+    settings: &settings::Server,
+    ams: &ams::AmsConfig,
+    budget: &MemoryLimits,
+) -> anyhow::Result<Listener> {
     if settings.tls_cert.is_none() && ams.needs_tls {
         let remedy = "export the collector's keystore as PEM (see docs/ambari.md), and give --tls-cert";
         return Err(anyhow!("ams-site.xml has HTTPS_ONLY; {remedy}")).blame("ams-site");

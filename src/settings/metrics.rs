@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
-use series::{Retention, RetentionWish};
+use series::{Retention, RetentionOverride};
 use url::Url;
 
 use super::values;
@@ -109,7 +109,7 @@ impl SqlLimits {
         self.sql_memory_limit.map(|bytes| bytes.get() as usize)
     }
 
-    pub fn or_default(self, budget: &store::Budget) -> sql::Limits {
+    pub fn or_default(self, budget: &store::MemoryLimits) -> sql::Limits {
         let default = sql::Limits::default();
         sql::Limits {
             time: self.sql_time_limit.unwrap_or(default.time),
@@ -119,8 +119,8 @@ impl SqlLimits {
 }
 
 impl RetentionChanges {
-    pub fn wish(&self) -> RetentionWish {
-        let mut wish = RetentionWish::default();
+    pub fn wish(&self) -> RetentionOverride {
+        let mut wish = RetentionOverride::default();
         self.retention.iter().for_each(|&(kind, days)| wish.exactly[kind] = Some(days));
         wish
     }

@@ -417,9 +417,9 @@ impl Command {
 }
 
 impl Server {
-    pub fn budget(&self) -> store::Budget {
+    pub fn budget(&self) -> store::MemoryLimits {
         let memory = self.memory.unwrap_or_else(crate::cgroup::memory_limit).max(values::LEAST_MEMORY);
-        store::Budget::new(memory as usize, self.wal_limit.get())
+        store::MemoryLimits::new(memory as usize, self.wal_limit.get())
     }
 }
 

@@ -20,7 +20,7 @@ pub use post::{FIRST_TIME_IN_MS, Post, Rejection, Rejections, read_post, write_p
 pub use query::{Kept, Plan, Query, stamp_offset_ms};
 pub use reply::{Failure, post_reply};
 pub use rules::Rules;
-pub use site::Site;
+pub use site::AmsConfig;
 
 /// The path under which the API lives.
 pub const BASE_PATH: &str = "/ws/v1/timeline";

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Regex;
 use serde::Serialize;
 use serde_json::json;
-use series::{Details, Directory, HasUuid, Metadata, Metric, Name, Treatment};
+use series::{Details, HasUuid, Metadata, Metric, Name, SeriesIndex, Treatment};
 
 use crate::lookup::{self, LIVE_HOSTS, Matcher};
 use crate::reply::to_json;
@@ -40,7 +40,7 @@ struct MetadataEntry {
 }
 
 /// For `GET /metrics/metadata`. `metricName` is a regular expression that may match anywhere in a name.
-pub fn metadata_reply(directory: &Directory, rules: &Rules, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
+pub fn metadata_reply(directory: &SeriesIndex, rules: &Rules, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
     let wanted = parameters.defined("metricName").map(Regex::new).transpose();
     let wanted = wanted.map_err(|error| {
         Failure::BadRequest(format!("metricName is not a regular expression: {}", last_line(&error)))
@@ -69,7 +69,7 @@ pub fn metadata_reply(directory: &Directory, rules: &Rules, parameters: &Paramet
 }
 
 /// For `GET /metrics/hosts`.
-pub fn hosts_reply(directory: &Directory) -> Vec<u8> {
+pub fn hosts_reply(directory: &SeriesIndex) -> Vec<u8> {
     let apps = directory
         .hosts
         .iter()
@@ -78,7 +78,7 @@ pub fn hosts_reply(directory: &Directory) -> Vec<u8> {
 }
 
 /// For `GET /metrics/instances`. With one cluster there is one instance, the empty one, and no filter applies.
-pub fn instances_reply(directory: &Directory, rules: &Rules, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
+pub fn instances_reply(directory: &SeriesIndex, rules: &Rules, parameters: &Parameters) -> Result<Vec<u8>, Failure> {
     let has_many = rules.default_instance.is_some() && !directory.hosts.is_empty();
     let apps = lookup::apps(directory, parameters.defined("appId").filter(|_| has_many))?;
     let wanted = parameters.defined("instanceId").filter(|_| has_many);
@@ -94,7 +94,7 @@ pub fn instances_reply(directory: &Directory, rules: &Rules, parameters: &Parame
 }
 
 /// For `GET /metrics/uuid`: 16 bytes, or 20 with a host. `None` if there is no such series.
-pub fn uuid_reply(directory: &Directory, rules: &Rules, parameters: &Parameters) -> Result<Option<Vec<u8>>, Failure> {
+pub fn uuid_reply(directory: &SeriesIndex, rules: &Rules, parameters: &Parameters) -> Result<Option<Vec<u8>>, Failure> {
     let required = |name| parameters.get(name).ok_or_else(|| Failure::BadRequest(format!("{name} is missing")));
     let (name, apps) = (required("metricName")?, lookup::apps(directory, Some(required("appId")?))?);
     let instance = parameters.defined("instanceId").or(rules.default_instance.as_deref()).unwrap_or_default();
@@ -105,7 +105,7 @@ pub fn uuid_reply(directory: &Directory, rules: &Rules, parameters: &Parameters)
 }
 
 /// For `GET /metrics/summary`. howdah has no aggregator checkpoints, like AMS without its HA controller.
-pub fn summary_reply(directory: &Directory, now_ms: i64) -> Vec<u8> {
+pub fn summary_reply(directory: &SeriesIndex, now_ms: i64) -> Vec<u8> {
     let counts = directory.apps().map(|app| (&**app, directory.metrics_from(app, "").count()));
     let counts =
         counts.chain([("Number of Hosts", directory.hosts.len())]).map(|(name, count)| (name, count.to_string()));
@@ -113,12 +113,12 @@ pub fn summary_reply(directory: &Directory, now_ms: i64) -> Vec<u8> {
 }
 
 /// Every metric that the API serves, app by app.
-pub fn served_metrics(directory: &Directory, rules: &Rules) -> Vec<Served> {
+pub fn served_metrics(directory: &SeriesIndex, rules: &Rules) -> Vec<Served> {
     directory.apps().flat_map(|app| metrics_of(directory, rules, app)).collect()
 }
 
 /// Those that were reported, and then those that are derived.
-fn metrics_of(directory: &Directory, rules: &Rules, app: &Name) -> Vec<Served> {
+fn metrics_of(directory: &SeriesIndex, rules: &Rules, app: &Name) -> Vec<Served> {
     let reported = |(metric, metadata): (&Metric, &Metadata)| Served {
         metric: metric.clone(),
         metadata: metadata.clone(),

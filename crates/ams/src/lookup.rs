@@ -1,7 +1,7 @@
 //! Finding apps, metrics and hosts by name or by pattern. There is one look-up, for every endpoint.
 
 use regex::{Regex, RegexBuilder};
-use series::{Directory, HOST_APP, Metadata, Metric, Name};
+use series::{HOST_APP, Metadata, Metric, Name, SeriesIndex};
 
 use crate::{Failure, Rules};
 
@@ -55,7 +55,7 @@ impl Matcher {
     /// The metrics of `app` whose names match.
     pub fn metrics<'a>(
         &self,
-        directory: &'a Directory,
+        directory: &'a SeriesIndex,
         app: &Name,
     ) -> impl Iterator<Item = (&'a Metric, &'a Metadata)> {
         let may_match =
@@ -67,7 +67,7 @@ impl Matcher {
 }
 
 /// The apps that `asked` means: all for none, else those that match as written, else in any letter case.
-pub(crate) fn apps(directory: &Directory, asked: Option<&str>) -> Result<Vec<Name>, Failure> {
+pub(crate) fn apps(directory: &SeriesIndex, asked: Option<&str>) -> Result<Vec<Name>, Failure> {
     let Some(asked) = asked else { return Ok(directory.apps().cloned().collect()) };
     let matching = |matcher: Matcher| directory.apps().filter(|app| matcher.matches(app)).cloned().collect::<Vec<_>>();
     let as_written = matching(Matcher::new(asked)?);
@@ -79,13 +79,13 @@ pub(crate) fn apps(directory: &Directory, asked: Option<&str>) -> Result<Vec<Nam
 }
 
 /// Whether a sender has reported a metric of this name, which then wins over one that is derived.
-pub(crate) fn is_reported(directory: &Directory, app: &Name, name: &str) -> bool {
+pub(crate) fn is_reported(directory: &SeriesIndex, app: &Name, name: &str) -> bool {
     directory.metrics_from(app, name).next().is_some_and(|(metric, _)| *metric.name == *name)
 }
 
 /// The metrics of `HOST` that match, and that are also served as `app`'s, over the hosts that run it.
 pub(crate) fn host_metrics_of<'a>(
-    directory: &'a Directory,
+    directory: &'a SeriesIndex,
     rules: &Rules,
     app: &Name,
     matcher: &Matcher,

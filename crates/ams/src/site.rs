@@ -21,7 +21,7 @@ const TTL_KEYS: [[&str; 4]; 2] = [
 
 /// What howdah takes from the file.
 #[derive(Debug, Clone, Default)]
-pub struct Site {
+pub struct AmsConfig {
     /// For posts and queries.
     pub rules: Rules,
     /// Where to listen, as written.
@@ -37,7 +37,7 @@ pub struct Site {
 /// A key leaves when it is read, so those that remain are the ignored ones.
 struct Unread(BTreeMap<String, String>);
 
-impl Site {
+impl AmsConfig {
     /// `read_list` returns the text of a file, or `None` if there is none. A relative path is beside ams-site.xml.
     pub fn new(
         settings: BTreeMap<String, String>,
@@ -129,7 +129,7 @@ mod tests {
 
     use super::*;
 
-    fn site(settings: &[(&str, &str)]) -> Result<Site, String> {
+    fn site(settings: &[(&str, &str)]) -> Result<AmsConfig, String> {
         let settings = settings.iter().map(|(key, value)| (format!("{PREFIX}{key}"), (*value).to_owned())).collect();
         let lists = [
             ("deny", "\u{feff}secret\r\n\r\n._p_^tmp[0-9]\r\n"),
@@ -137,7 +137,9 @@ mod tests {
             ("bad", "fine\n._p_("),
             (OWN_HBASE_LIST, "own"),
         ];
-        Site::new(settings, |path| Ok(lists.iter().find(|(name, _)| *name == path).map(|(_, text)| (*text).to_owned())))
+        AmsConfig::new(settings, |path| {
+            Ok(lists.iter().find(|(name, _)| *name == path).map(|(_, text)| (*text).to_owned()))
+        })
     }
 
     #[test]

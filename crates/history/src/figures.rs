@@ -12,9 +12,9 @@ macro_rules! figures {
         /// One of a task's numbers. CPU times and the shuffle's write time are nanoseconds, other times milliseconds.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         #[expect(missing_docs, reason = "these are Spark's task metrics")]
-        pub enum Figure { $($figure),* }
+        pub enum TaskMetric { $($figure),* }
 
-        impl Figure {
+        impl TaskMetric {
             pub(crate) const ALL: [Self; TASK_LEN] = [$(Self::$figure),*];
             const LOGGED: [&str; TASK_LEN] = [$($logged),*];
 
@@ -108,8 +108,8 @@ pub(crate) const PEAK_NAMES: [&str; 23] = [
     "ConcurrentGCTime",
 ];
 
-/// A value for each [`Figure`]: of one task, or summed over many.
-pub type Figures = Numbers<TASK_LEN>;
+/// A value for each [`TaskMetric`]: of one task, or summed over many.
+pub type TaskMetrics = Numbers<TASK_LEN>;
 /// A value for each of [`PEAK_NAMES`].
 pub(crate) type Peaks = Numbers<{ PEAK_NAMES.len() }>;
 
@@ -119,24 +119,24 @@ pub struct Numbers<const N: usize>(pub(crate) [i64; N]);
 
 impl<const N: usize> Numbers<N> {
     pub(crate) fn logged_names() -> &'static [&'static str] {
-        if N == TASK_LEN { &Figure::LOGGED } else { &PEAK_NAMES }
+        if N == TASK_LEN { &TaskMetric::LOGGED } else { &PEAK_NAMES }
     }
 }
 
-impl Figures {
+impl TaskMetrics {
     /// Local and remote together.
     pub fn shuffle_bytes_read(&self) -> i64 {
-        self[Figure::LocalBytes].saturating_add(self[Figure::RemoteBytes])
+        self[TaskMetric::LocalBytes].saturating_add(self[TaskMetric::RemoteBytes])
     }
 
     /// Input and shuffle together.
     pub fn bytes_read(&self) -> i64 {
-        self[Figure::InputBytes].saturating_add(self.shuffle_bytes_read())
+        self[TaskMetric::InputBytes].saturating_add(self.shuffle_bytes_read())
     }
 
     /// Input and shuffle together.
     pub fn records_read(&self) -> i64 {
-        self[Figure::InputRecords].saturating_add(self[Figure::ShuffleRecordsRead])
+        self[TaskMetric::InputRecords].saturating_add(self[TaskMetric::ShuffleRecordsRead])
     }
 }
 
@@ -154,15 +154,15 @@ impl Peaks {
     }
 }
 
-impl Index<Figure> for Figures {
+impl Index<TaskMetric> for TaskMetrics {
     type Output = i64;
 
-    fn index(&self, figure: Figure) -> &i64 {
+    fn index(&self, figure: TaskMetric) -> &i64 {
         &self.0[figure as usize]
     }
 }
 
-impl AddAssign<&Self> for Figures {
+impl AddAssign<&Self> for TaskMetrics {
     fn add_assign(&mut self, other: &Self) {
         self.0.iter_mut().zip(other.0).for_each(|(sum, value)| *sum = sum.saturating_add(value));
     }

@@ -21,12 +21,15 @@ pub mod units;
 #[cfg(test)]
 mod tests;
 
-pub use catalog::{Attempt, History, Listed, Listing, Problem, Settings, Status, delete_old_catalogs, masked_summary};
-pub use figures::{Figure, Figures};
+pub use catalog::{
+    ApplicationInfo, Attempt, History, Listing, Problem, Settings, Status, delete_old_catalogs, masked_summary,
+};
+pub use figures::{TaskMetric, TaskMetrics};
 pub use hosts::{HostMatch, match_host};
 pub use indexes::Opened;
 pub use model::{
-    Application, Counts, Execution, Executor, Job, JobStatus, Share, Stage, StageStatus, Summary, Task, TaskStatus,
+    Application, Counts, Execution, Executor, ExecutorStageSummary, Job, JobStatus, Stage, StageStatus, Summary, Task,
+    TaskStatus,
 };
 pub use plans::{Graph, Node};
 pub use secrets::{Text, mask, mask_json};

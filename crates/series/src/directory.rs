@@ -8,7 +8,7 @@ use crate::{HostUuid, Metric, MetricUuid, Name};
 
 /// Every name that was reported and has not been retired since.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Directory {
+pub struct SeriesIndex {
     /// In the order of app, name and instance.
     pub metrics: BTreeMap<Metric, Metadata>,
     /// By name.
@@ -62,7 +62,7 @@ pub enum Treatment {
     Filtered,
 }
 
-impl Directory {
+impl SeriesIndex {
     /// The metrics of one app whose names do not sort before `name`.
     pub fn metrics_from<'a>(
         &'a self,

@@ -8,7 +8,7 @@ use crate::{Details, LAST_TIME_MS, Metric, Name, Point, Report, Series, Treatmen
 
 /// A list of [`Report`]s.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Reports {
+pub struct WriteBatch {
     /// All names. One that equals its like in the entry before is not repeated.
     text: String,
     entries: Vec<Entry>,
@@ -18,7 +18,7 @@ pub struct Reports {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Entry {
-    /// In the order of [`Heading::texts`].
+    /// In the order of [`SeriesHeader::texts`].
     texts: [Range<u32>; 6],
     skips_aggregation: bool,
     treatment: Treatment,
@@ -28,7 +28,7 @@ struct Entry {
 /// A [`Report`] without its points. An empty text stands for none.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "these are the fields of `Metric`, `Series` and `Details`")]
-pub struct Heading<'a> {
+pub struct SeriesHeader<'a> {
     pub app: &'a str,
     pub name: &'a str,
     pub instance: &'a str,
@@ -39,7 +39,7 @@ pub struct Heading<'a> {
     pub treatment: Treatment,
 }
 
-impl Reports {
+impl WriteBatch {
     /// With room for so many reports of a usual size.
     pub fn with_capacity(len: usize) -> Self {
         Self {
@@ -50,7 +50,7 @@ impl Reports {
     }
 
     /// Adds one. All together must be under 4 GiB.
-    pub fn push(&mut self, heading: &Heading, points: &[Point]) {
+    pub fn push(&mut self, heading: &SeriesHeader, points: &[Point]) {
         let mut texts = self.entries.last().map(|before| before.texts.clone()).unwrap_or_default();
         for (span, text) in texts.iter_mut().zip(heading.texts()) {
             if span.len() != text.len() || !text.is_empty() && self.text[wide(span)] != *text {
@@ -60,18 +60,18 @@ impl Reports {
         }
         let start = self.points.len() as u32;
         self.points.extend_from_slice(points);
-        let Heading { skips_aggregation, treatment, .. } = *heading;
+        let SeriesHeader { skips_aggregation, treatment, .. } = *heading;
         self.entries.push(Entry { texts, skips_aggregation, treatment, points: start..self.points.len() as u32 });
     }
 
     /// Each, with the place of its points in [`Self::points`].
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = (Heading<'_>, Range<usize>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (SeriesHeader<'_>, Range<usize>)> {
         self.entries.iter().map(|entry| {
             let text = |place: usize| &self.text[wide(&entry.texts[place])];
             let Entry { skips_aggregation, treatment, .. } = *entry;
             let (app, name, instance, host, kind, units) = (text(0), text(1), text(2), text(3), text(4), text(5));
-            (Heading { app, name, instance, host, kind, units, skips_aggregation, treatment }, wide(&entry.points))
+            (SeriesHeader { app, name, instance, host, kind, units, skips_aggregation, treatment }, wide(&entry.points))
         })
     }
 
@@ -106,7 +106,7 @@ impl Reports {
     }
 }
 
-impl From<Vec<Report>> for Reports {
+impl From<Vec<Report>> for WriteBatch {
     fn from(all: Vec<Report>) -> Self {
         let mut reports = Self::default();
         for Report { series, details } in all {
@@ -115,7 +115,7 @@ impl From<Vec<Report>> for Reports {
             let [kind, units] = [&details.kind, &details.units].map(|text| text.as_deref().unwrap_or_default());
             let (skips_aggregation, treatment) = (*skips_aggregation, *treatment);
             reports.push(
-                &Heading { app, name, instance, host, kind, units, skips_aggregation, treatment },
+                &SeriesHeader { app, name, instance, host, kind, units, skips_aggregation, treatment },
                 &series.points,
             );
         }
@@ -123,7 +123,7 @@ impl From<Vec<Report>> for Reports {
     }
 }
 
-impl<'a> Heading<'a> {
+impl<'a> SeriesHeader<'a> {
     /// With names of its own.
     pub fn metric(&self) -> Metric {
         Metric { app: self.app.into(), name: self.name.into(), instance: self.instance.into() }
@@ -191,11 +191,11 @@ mod tests {
         fn what_goes_in_comes_out(rows in prop::collection::vec((prop::array::uniform6("[aé]{0,2}"), any::<bool>(), 0..3i64), 0..9)) {
             let report = |(texts, skips_aggregation, len): &([String; 6], bool, i64)| {
                 let [app, name, instance, host, kind, units] = texts.each_ref().map(String::as_str);
-                let heading = Heading { app, name, instance, host, kind, units, skips_aggregation: *skips_aggregation, ..Heading::default() };
+                let heading = SeriesHeader { app, name, instance, host, kind, units, skips_aggregation: *skips_aggregation, ..SeriesHeader::default() };
                 heading.with((0..*len).map(|time_ms| Point { time_ms, value: app.len() as f64 }).collect())
             };
             let all: Vec<Report> = rows.iter().map(report).collect();
-            prop_assert_eq!(Reports::from(all.clone()).to_vec(), all);
+            prop_assert_eq!(WriteBatch::from(all.clone()).to_vec(), all);
         }
     }
 }

@@ -27,7 +27,7 @@ pub struct Retention {
 
 /// A wish about [`Retention`], in the order of [`Retention::KINDS`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct RetentionWish {
+pub struct RetentionOverride {
     /// May shorten.
     pub exactly: [Option<u16>; 7],
     /// Only lengthens. It covers the first five kinds, which are those that AMS has.
@@ -49,7 +49,7 @@ impl Retention {
     /// As `wish` would have it. Neither a roll-up nor `HOST` is kept for less time than other raw points are, and a
     /// coarser roll-up lasts at least as long as a finer one.
     #[must_use]
-    pub fn with(self, wish: RetentionWish) -> Self {
+    pub fn with(self, wish: RetentionOverride) -> Self {
         let current = [self.raw, self.minutes, self.hours, self.days, self.containers, self.host, self.logs];
         let at_least = |kind: usize| wish.at_least.get(kind).copied().unwrap_or(0);
         let [raw, minutes, hours, days, containers, host, logs] =

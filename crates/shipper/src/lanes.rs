@@ -17,7 +17,7 @@ const SLICE_LEN: u64 = 64 * 1024;
 
 /// Shared by all mirrors of a process. Live logs have a lane of their own, so that no backlog can
 /// delay them.
-pub struct Lanes {
+pub struct Throttle {
     live: Lane,
     backlog: Lane,
     small_bytes: Arc<Semaphore>,
@@ -44,13 +44,13 @@ pub struct Traffic {
 
 /// A unit's right to work.
 pub(crate) struct Turn {
-    lanes: Arc<Lanes>,
+    lanes: Arc<Throttle>,
     large_slot: Arc<Semaphore>,
     permit: Option<OwnedSemaphorePermit>,
     is_large: bool,
 }
 
-impl Default for Lanes {
+impl Default for Throttle {
     fn default() -> Self {
         let lane = || Lane {
             turns: Arc::new(Semaphore::new(TURNS_PER_LANE as usize)),
@@ -69,7 +69,7 @@ impl Default for Lanes {
     }
 }
 
-impl Lanes {
+impl Throttle {
     /// Caps the average rate of all transfers together, or lifts the cap.
     pub fn limit_bandwidth(&self, bytes_per_second: Option<NonZeroU64>) {
         self.bytes_per_second.store(bytes_per_second.map_or(0, NonZeroU64::get), Ordering::Relaxed);
@@ -145,7 +145,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_cap_holds_for_all_transfers_together() {
-        let lanes = Arc::new(Lanes::default());
+        let lanes = Arc::new(Throttle::default());
         lanes.limit_bandwidth(NonZeroU64::new(1_000_000));
         let (a, b) = (lanes.clone().turn(true).await, lanes.clone().turn(false).await);
         let start = Instant::now();
@@ -155,7 +155,7 @@ mod tests {
 
     #[tokio::test]
     async fn large_files_keep_no_small_one_out() {
-        let lanes = Arc::new(Lanes::default());
+        let lanes = Arc::new(Throttle::default());
         for _ in 0..2 * TURNS_PER_LANE {
             let mut turn = lanes.clone().turn(false).await;
             tokio::spawn(async move {
@@ -169,7 +169,7 @@ mod tests {
 
     #[tokio::test]
     async fn in_a_drain_a_large_transfer_waits_for_the_small_ones() {
-        let lanes = Arc::new(Lanes::default());
+        let lanes = Arc::new(Throttle::default());
         let mut large = lanes.clone().turn(false).await;
         large.reserve(2 << 30).await;
         let small = lanes.clone().turn(true).await;

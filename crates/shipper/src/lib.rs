@@ -32,7 +32,7 @@ mod tests;
 
 pub use emr::{AppInfo, Controller};
 pub use health::{Behind, Condition, Health, Reason};
-pub use lanes::{Lanes, Traffic};
+pub use lanes::{Throttle, Traffic};
 pub use ledger::{LedgerView, Transfer};
 pub use mirror::{Mirror, Route};
 pub use plan::Slowdown;

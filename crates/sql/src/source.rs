@@ -8,7 +8,7 @@ use ams::{Rules, Served};
 use datafusion::common::{Result, plan_datafusion_err};
 use history::History;
 use series::{Host, Name};
-use store::{Effort, Store};
+use store::{QueryStats, Store};
 use tokio::runtime::Handle;
 
 use crate::error::external;
@@ -22,7 +22,7 @@ pub(crate) struct Source {
     pub hosts: BTreeMap<Name, Host>,
     pub now_ms: i64,
     pub memory_limit: usize,
-    pub effort: Arc<Effort>,
+    pub effort: Arc<QueryStats>,
     /// The store's runtime. Connections made on the query's own would end with the query.
     pub io: Handle,
     notices: Mutex<Vec<String>>,

@@ -14,13 +14,13 @@ const MEMORY_PER_POINT: usize = 2048;
 
 /// The limits of all stores of one process, and the cache that they share.
 #[derive(Clone)]
-pub struct Budget {
+pub struct MemoryLimits {
     memory: usize,
     pub(crate) wal_len: u64,
     pub(crate) cache: Arc<FileCache>,
 }
 
-impl Budget {
+impl MemoryLimits {
     /// Both are in bytes.
     pub fn new(memory: usize, wal_len: u64) -> Self {
         Self { memory, wal_len, cache: Arc::new(FileCache::new(share_of(memory))) }
@@ -47,7 +47,7 @@ impl Budget {
     }
 }
 
-impl Default for Budget {
+impl Default for MemoryLimits {
     fn default() -> Self {
         Self::new(4096 * MIB, u64::MAX)
     }

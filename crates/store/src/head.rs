@@ -10,7 +10,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexMap, IndexSet};
-use series::{Container, Details, Heading, Metric, Name, Point, Report, Reports, Series, Step, merge_repeats};
+use series::{Container, Details, Metric, Name, Point, Report, Series, SeriesHeader, Step, WriteBatch, merge_repeats};
 
 use crate::catalog::HostApp;
 use crate::files::{Filter, Presence, Row, Weight};
@@ -71,7 +71,7 @@ impl Head {
         Vec::new()
     }
 
-    fn insert(&mut self, reports: Reports) -> Vec<Report> {
+    fn insert(&mut self, reports: WriteBatch) -> Vec<Report> {
         let (block, mut news) = (self.blocks.len() as u32, Vec::new());
         let (mut host_name, mut host) = (None, 0);
         for (heading, span) in reports.iter() {
@@ -209,7 +209,7 @@ impl Head {
         self.hosts.get_index_of(name).unwrap_or_else(|| self.hosts.insert_full(name.into()).0) as u32
     }
 
-    fn metric(&mut self, heading: &Heading) -> usize {
+    fn metric(&mut self, heading: &SeriesHeader) -> usize {
         self.metrics.get_index_of(&MetricKey(heading.app, heading.name, heading.instance)).unwrap_or_else(|| {
             let metric = heading.metric();
             let (source, _) = self.sources.insert_full((metric.app.clone(), metric.instance.clone()));

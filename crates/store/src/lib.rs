@@ -35,13 +35,13 @@ mod wal;
 #[cfg(test)]
 mod tests;
 
-pub use budget::Budget;
-pub use catalog::Door;
+pub use budget::MemoryLimits;
+pub use catalog::CardinalityGuard;
 pub use error::Error;
-pub use files::Effort;
+pub use files::QueryStats;
 pub use layout::Level;
 pub use peers::{Heartbeat, Link, Member, heartbeats};
-pub use reading::{Scan, Sought};
+pub use reading::{Scan, ScanRequest};
 pub use store::{Backlog, Cluster, DataDir, Store};
-pub use upkeep::{CompactOptions, Tended};
+pub use upkeep::{CompactOptions, CompactionStats};
 pub use wal::Disk;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::digests::keep_digesting;
 use crate::peers::Peers;
 use crate::upkeep::{Tending, Upkeep};
-use crate::{CompactOptions, Error, Store, Tended};
+use crate::{CompactOptions, CompactionStats, Error, Store};
 
 /// Leaves time for the upload within the promised minute.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(50);
@@ -52,7 +52,7 @@ impl Store {
     }
 
     /// Flushes, and then merges, rolls up, expires and sweeps all that is in the archive.
-    pub async fn compact(&self, options: &CompactOptions, now_ms: i64) -> Result<Tended, Error> {
+    pub async fn compact(&self, options: &CompactOptions, now_ms: i64) -> Result<CompactionStats, Error> {
         if options.drop_apps.is_empty() && options.drop_hosts.is_empty() {
             self.flush().await?;
         } else {
@@ -171,7 +171,7 @@ impl Store {
         options: &CompactOptions,
         now_ms: i64,
         sweeps: bool,
-    ) -> Result<Tended, Error> {
+    ) -> Result<CompactionStats, Error> {
         let recorder = self.recorder()?;
         let _alone = self.tending.lock().await;
         let round = async {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use series::Report;
 use tokio::sync::Notify;
 
-use crate::Budget;
+use crate::MemoryLimits;
 use crate::catalog::Catalog;
 use crate::digests::Digests;
 use crate::head::Head;
@@ -25,7 +25,7 @@ const KEPT_DELIVERIES: usize = 8;
 pub(crate) struct Shared {
     stages: RwLock<Stages>,
     pub catalog: RwLock<Catalog>,
-    pub budget: Budget,
+    pub budget: MemoryLimits,
     /// By the posts that are under way.
     pub reserved_for_names: AtomicUsize,
     pub digests: Digests,
@@ -55,7 +55,7 @@ pub(crate) struct Batch {
 }
 
 impl Shared {
-    pub fn new(budget: Budget) -> Self {
+    pub fn new(budget: MemoryLimits) -> Self {
         Self { budget, ..Self::default() }
     }
 

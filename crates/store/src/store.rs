@@ -11,12 +11,13 @@ use chrono::Utc;
 use incidents::IncidentLog;
 use serde::{Deserialize, Serialize};
 use series::{
-    Container, Directory, LAST_TIME_MS, REACH_MS, Reports, Retention, RetentionWish, Selection, Series, Step, Treatment,
+    Container, LAST_TIME_MS, REACH_MS, Retention, RetentionOverride, Selection, Series, SeriesIndex, Step, Treatment,
+    WriteBatch,
 };
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::block_in_place;
 
-use crate::files::Effort;
+use crate::files::QueryStats;
 use crate::head::Head;
 use crate::losses::Losses;
 use crate::outbox::Outbox;
@@ -29,7 +30,7 @@ use crate::tables::Tables;
 use crate::terms::Terms;
 use crate::upkeep::TrustedTime;
 use crate::wal::{self, Applier, Record};
-use crate::{Budget, Disk, Error, Level, Scan, Sought, upkeep};
+use crate::{Disk, Error, Level, MemoryLimits, Scan, ScanRequest, upkeep};
 
 const LOCK: &str = "collector";
 /// Hadoop's sinks wait 10 s for a reply and never retry, so a request waits for room before it is refused.
@@ -108,9 +109,9 @@ impl Store {
     pub async fn open(
         data_dir: DataDir,
         cluster: Cluster,
-        retention: RetentionWish,
+        retention: RetentionOverride,
         kms_key: Option<String>,
-        budget: Budget,
+        budget: MemoryLimits,
     ) -> Result<Self, Error> {
         let wal_dir = wal_dir(&data_dir.path);
         wal::check_versions(&wal_dir)?;
@@ -162,11 +163,11 @@ impl Store {
     }
 
     /// Opens the tables in `storage` to read them. It writes nothing, there or on this machine.
-    pub async fn view(storage: Arc<dyn Storage>, budget: Budget) -> Result<Self, Error> {
+    pub async fn view(storage: Arc<dyn Storage>, budget: MemoryLimits) -> Result<Self, Error> {
         Self::on(storage, Mode::View, budget).await
     }
 
-    async fn on(storage: Arc<dyn Storage>, mode: Mode, budget: Budget) -> Result<Self, Error> {
+    async fn on(storage: Arc<dyn Storage>, mode: Mode, budget: MemoryLimits) -> Result<Self, Error> {
         let shared = Arc::new(Shared::new(budget));
         Ok(Self {
             location: storage.location().clone(),
@@ -212,7 +213,7 @@ impl Store {
     }
 
     /// Its limits.
-    pub fn budget(&self) -> &Budget {
+    pub fn budget(&self) -> &MemoryLimits {
         &self.shared.budget
     }
 
@@ -233,11 +234,11 @@ impl Store {
 
     /// Returns once the points are synced to the WAL. From then on queries find them. Of a filtered
     /// metric only the name is kept. Points must not be older than [`Self::horizon_ms`].
-    pub async fn append(&self, reports: impl Into<Reports>) -> Result<(), Error> {
+    pub async fn append(&self, reports: impl Into<WriteBatch>) -> Result<(), Error> {
         self.recorder()?;
-        let mut reports: Reports = reports.into();
+        let mut reports: WriteBatch = reports.into();
         if reports.filtered_points() > 0 {
-            let (mut kept, mut filtered) = (Reports::default(), Reports::default());
+            let (mut kept, mut filtered) = (WriteBatch::default(), WriteBatch::default());
             for (heading, points) in reports.iter() {
                 let list = if heading.treatment == Treatment::Filtered { &mut filtered } else { &mut kept };
                 list.push(&heading, &reports.points()[points]);
@@ -277,7 +278,7 @@ impl Store {
     }
 
     /// The rows at a level as they are now, to be read in parts. What that takes is added to `effort`.
-    pub async fn scan(&self, sought: Sought, effort: Arc<Effort>, now_ms: i64) -> Result<Scan, Error> {
+    pub async fn scan(&self, sought: ScanRequest, effort: Arc<QueryStats>, now_ms: i64) -> Result<Scan, Error> {
         self.mend_if_needed().await?;
         self.require_all_points(sought.level.step, sought.time_ms.end)?;
         let scan = self.read(|| Scan::new(&self.shared, &sought, effort.clone(), now_ms)).await?;
@@ -308,7 +309,7 @@ impl Store {
     }
 
     /// Looks at the names. Appends wait meanwhile.
-    pub fn directory<T>(&self, look: impl FnOnce(&Directory) -> T) -> T {
+    pub fn directory<T>(&self, look: impl FnOnce(&SeriesIndex) -> T) -> T {
         look(self.shared.read_catalog().directory())
     }
 

@@ -8,7 +8,7 @@ use archive::Location;
 use history::Error;
 use store::Store;
 
-use crate::Site;
+use crate::AppState;
 
 /// Below a cluster's folder.
 pub const TABLES: &str = "metrics";
@@ -19,7 +19,7 @@ const MAX_VIEWS: usize = 16;
 #[derive(Default)]
 pub struct Views(Mutex<HashMap<String, (Arc<Store>, Instant)>>);
 
-impl Site {
+impl AppState {
     /// Its folder in the archive. A name from a request is taken only if the archive has it.
     pub(crate) async fn folder_of(&self, cluster: &str) -> Result<Location, Error> {
         let settings = self.history.settings();

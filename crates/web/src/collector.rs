@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use ams::{Failure, Kept, Parameters, Query, Rejections, Rules};
 use axum::body::Bytes;
 use chrono::Utc;
-use series::{Directory, LAST_TIME_MS, Selection, Step};
+use series::{LAST_TIME_MS, Selection, SeriesIndex, Step};
 use store::{Level, Store};
 
 use crate::intake::Intake;
@@ -84,7 +84,7 @@ impl Collector {
     }
 
     /// Looks at the names that any collector of the archive has been sent.
-    pub(crate) async fn names<T>(&self, look: impl FnOnce(&Directory) -> T) -> T {
+    pub(crate) async fn names<T>(&self, look: impl FnOnce(&SeriesIndex) -> T) -> T {
         self.store.catch_up().await;
         self.store.directory(look)
     }

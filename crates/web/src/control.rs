@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use axum::routing::{get, post};
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
-use store::{Backlog, CompactOptions, Tended};
+use store::{Backlog, CompactOptions, CompactionStats};
 
 use crate::Intake;
 use crate::collector::failure;
@@ -36,7 +36,7 @@ async fn status(site: Shared) -> Json<ServerReport> {
     Json(ServerReport { intake, backlog: site.collector.store.backlog(Utc::now().timestamp_millis()) })
 }
 
-async fn compact(site: Shared, body: Bytes) -> Result<Json<Tended>, Refusal> {
+async fn compact(site: Shared, body: Bytes) -> Result<Json<CompactionStats>, Refusal> {
     let options = if body.is_empty() { Ok(CompactOptions::default()) } else { serde_json::from_slice(&body) };
     let options = options.map_err(|cause| Failure::BadRequest(format!("the body holds no options: {cause}")))?;
     Ok(Json(site.collector.store.compact(&options, Utc::now().timestamp_millis()).await.map_err(failure)?))

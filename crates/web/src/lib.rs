@@ -43,7 +43,7 @@ pub use token::Token;
 use tokio_util::sync::CancellationToken;
 
 /// What the routes share.
-pub struct Site {
+pub struct AppState {
     /// The metrics of the server's own cluster. A viewer may have none.
     pub collector: Option<Arc<Collector>>,
     /// Set where the server records.
@@ -51,7 +51,7 @@ pub struct Site {
     /// The metrics of the others.
     pub views: Views,
     /// The limits of all those stores.
-    pub budget: store::Budget,
+    pub budget: store::MemoryLimits,
     /// Bounds the memory of posts.
     pub bodies: Bodies,
     /// The applications of all.
@@ -75,13 +75,13 @@ pub struct Site {
 }
 
 /// Serves until `stop`, and then finishes the requests under way.
-pub async fn serve(listener: Listener, site: Arc<Site>, stop: CancellationToken) {
+pub async fn serve(listener: Listener, site: Arc<AppState>, stop: CancellationToken) {
     let routes = routes::public(&listener, &site);
     listener.serve(routes, stop).await;
 }
 
 /// Serves howdah's own commands to holders of `token`, until `stop`.
-pub async fn serve_control(listener: Listener, token: Token, site: Arc<Site>, stop: CancellationToken) {
+pub async fn serve_control(listener: Listener, token: Token, site: Arc<AppState>, stop: CancellationToken) {
     let routes = routes::control(&listener, token, site);
     listener.serve(routes, stop).await;
 }

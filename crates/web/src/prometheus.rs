@@ -11,7 +11,7 @@ use incidents::{Incident, Kind};
 use series::{HOST_APP, Metric, Name, Selection, Series};
 use store::Store;
 
-use crate::Site;
+use crate::AppState;
 use crate::timeline::Shared;
 
 /// Agents send it once a minute.
@@ -21,7 +21,7 @@ const LAG_IS_FRESH_MS: i64 = 300_000;
 #[derive(Default)]
 struct Exposition(String);
 
-pub(crate) async fn figures(site: Shared, State(server): State<Arc<Site>>) -> Response {
+pub(crate) async fn figures(site: Shared, State(server): State<Arc<AppState>>) -> Response {
     let (store, now_ms, mut out) = (&site.collector.store, Utc::now().timestamp_millis(), Exposition::default());
     let backlog = store.backlog(now_ms);
     let incidents = server.agents.as_ref().and_then(|agents| agents.open_incidents());

@@ -10,7 +10,7 @@ use axum::routing::post;
 use serde::{Deserialize, Serialize};
 use sql::{Answer, Limits};
 
-use crate::Site;
+use crate::AppState;
 use crate::collector::failure;
 use crate::routes::Routes;
 use crate::spark_api::status_of;
@@ -36,7 +36,7 @@ pub(crate) fn routes() -> Routes {
     vec![(SQL_PATH.into(), post(answer))]
 }
 
-async fn answer(State(site): State<Arc<Site>>, body: String) -> Result<Json<Answer>, Refusal> {
+async fn answer(State(site): State<Arc<AppState>>, body: String) -> Result<Json<Answer>, Refusal> {
     let request: SqlRequest = if body.trim_start().starts_with('{') {
         serde_json::from_str(&body)
             .map_err(|cause| Failure::BadRequest(format!("the body is not a request: {cause}")))?

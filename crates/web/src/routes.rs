@@ -7,10 +7,10 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get, post};
 
 use crate::access::{self, Gate};
-use crate::{Listener, Site, Token, control, negotiate, pages, peers, prometheus, queries, spark_api, timeline};
+use crate::{AppState, Listener, Token, control, negotiate, pages, peers, prometheus, queries, spark_api, timeline};
 
 /// Paths, and what answers them.
-pub(crate) type Routes = Vec<(String, MethodRouter<Arc<Site>>)>;
+pub(crate) type Routes = Vec<(String, MethodRouter<Arc<AppState>>)>;
 
 #[derive(Clone, Copy)]
 enum Rule {
@@ -50,7 +50,7 @@ pub fn paths() -> [Vec<String>; 2] {
     [public, of_control()].map(|routes: Routes| routes.into_iter().map(|(path, _)| path).collect())
 }
 
-pub(crate) fn public(listener: &Listener, site: &Arc<Site>) -> Router {
+pub(crate) fn public(listener: &Listener, site: &Arc<AppState>) -> Router {
     let [gate, peer_gate] = [&site.token, &site.peer_token].map(|token| Arc::new(Gate::new(listener, token.clone())));
     let by_address = from_fn_with_state(gate.clone(), access::require_allowed_address);
     let by_token = from_fn_with_state(gate, access::require_token_or_session);
@@ -71,7 +71,7 @@ pub(crate) fn public(listener: &Listener, site: &Arc<Site>) -> Router {
     all().into_iter().map(guarded).fold(Router::new(), Router::merge).with_state(site.clone())
 }
 
-pub(crate) fn control(listener: &Listener, token: Token, site: Arc<Site>) -> Router {
+pub(crate) fn control(listener: &Listener, token: Token, site: Arc<AppState>) -> Router {
     router(of_control())
         .layer(from_fn_with_state(Arc::new(Gate::new(listener, token)), access::require_token))
         .with_state(site)
@@ -81,6 +81,6 @@ fn of_control() -> Routes {
     [control::routes(), queries::routes()].concat()
 }
 
-fn router(routes: Routes) -> Router<Arc<Site>> {
+fn router(routes: Routes) -> Router<Arc<AppState>> {
     routes.into_iter().fold(Router::new(), |router, (path, route)| router.route(&path, route))
 }

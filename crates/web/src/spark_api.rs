@@ -11,11 +11,11 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use history::api::{self, Reply};
-use history::{Attempt, Error, Listed};
+use history::{ApplicationInfo, Attempt, Error};
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::Site;
+use crate::AppState;
 use crate::routes::Routes;
 
 pub(crate) const RAW_LOGS_ARE_OFF: &str =
@@ -26,7 +26,7 @@ const PIECE_LEN: usize = 64 * 1024;
 struct Pipe(mpsc::Sender<io::Result<Bytes>>);
 
 pub(crate) fn routes() -> Routes {
-    let route = async |site: State<Arc<Site>>, path: Path<String>, Query(pairs): Query<Vec<(String, String)>>| {
+    let route = async |site: State<Arc<AppState>>, path: Path<String>, Query(pairs): Query<Vec<(String, String)>>| {
         let path = path.split('/').filter(|part| !part.is_empty()).map(str::to_owned).collect();
         answer(&site, path, api::Query(pairs))
             .await
@@ -44,7 +44,7 @@ pub(crate) fn status_of(error: &Error) -> StatusCode {
     }
 }
 
-async fn answer(site: &Site, path: Vec<String>, query: api::Query) -> Result<Response, Error> {
+async fn answer(site: &AppState, path: Vec<String>, query: api::Query) -> Result<Response, Error> {
     let (id, attempt_id, rest) = match &path[..] {
         [only] if only == "version" => return Ok(Json(json!({ "spark": api::VERSION })).into_response()),
         [only] if only == "applications" => {
@@ -73,7 +73,7 @@ async fn answer(site: &Site, path: Vec<String>, query: api::Query) -> Result<Res
     }
 }
 
-async fn logs(site: &Site, listed: &Listed, attempts: &[Attempt]) -> Result<Response, Error> {
+async fn logs(site: &AppState, listed: &ApplicationInfo, attempts: &[Attempt]) -> Result<Response, Error> {
     if !site.gives_raw_logs {
         return Ok((StatusCode::FORBIDDEN, RAW_LOGS_ARE_OFF).into_response());
     }
@@ -91,7 +91,7 @@ async fn logs(site: &Site, listed: &Listed, attempts: &[Attempt]) -> Result<Resp
 
 /// An error while the body is written breaks the connection, so a short answer never looks whole.
 async fn stream<T: Send + 'static>(
-    site: &Site,
+    site: &AppState,
     subject: T,
     prepare: impl for<'a> FnOnce(&'a T) -> Result<Reply<'a>, Error> + Send + 'static,
 ) -> Result<Response, Error> {

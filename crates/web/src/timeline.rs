@@ -19,7 +19,7 @@ use series::Name;
 
 use crate::collector::failure;
 use crate::routes::Routes;
-use crate::{Collector, Site};
+use crate::{AppState, Collector};
 
 /// A [`Failure`] on its way out.
 pub(crate) struct Refusal(pub Failure);
@@ -67,7 +67,7 @@ pub(crate) fn discovery() -> Routes {
 }
 
 /// Python clients add a slash, and follow no redirect.
-fn mount<const N: usize>(routes: [(&str, MethodRouter<Arc<Site>>); N]) -> Routes {
+fn mount<const N: usize>(routes: [(&str, MethodRouter<Arc<AppState>>); N]) -> Routes {
     let both = |(path, route): (&str, MethodRouter<_>)| {
         let route = route.fallback(async || Refusal(Failure::Other(405, "this path takes another method".into())));
         [(format!("{BASE_PATH}{path}"), route.clone()), (format!("{BASE_PATH}{path}/"), route)]
@@ -143,21 +143,21 @@ impl<S: Send + Sync> FromRequestParts<S> for Asked {
     }
 }
 
-impl FromRequestParts<Arc<Site>> for Shared {
+impl FromRequestParts<Arc<AppState>> for Shared {
     type Rejection = Refusal;
 
-    async fn from_request_parts(_: &mut Parts, site: &Arc<Site>) -> Result<Self, Refusal> {
+    async fn from_request_parts(_: &mut Parts, site: &Arc<AppState>) -> Result<Self, Refusal> {
         let cause = "this server has no metrics of its own; start it with the --cluster of one that has them";
         let collector = site.collector.clone().ok_or_else(|| Failure::Other(404, cause.into()))?;
         Ok(Self { collector, own_host: site.own_host.clone() })
     }
 }
 
-impl FromRequest<Arc<Site>> for Posted {
+impl FromRequest<Arc<AppState>> for Posted {
     type Rejection = Refusal;
 
     /// A browser sends JSON's type to another site only if that site agrees, so no web page can post here.
-    async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, Refusal> {
+    async fn from_request(request: Request, site: &Arc<AppState>) -> Result<Self, Refusal> {
         let media_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
         let is_json = media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"));
         let failure = match site.bodies.read(request.into_body()).await {

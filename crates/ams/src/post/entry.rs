@@ -8,14 +8,14 @@ use std::num::ParseFloatError;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use series::{Heading, Name, Point};
+use series::{Name, Point, SeriesHeader};
 
 use crate::Failure;
 
 /// As it was sent. Its names may be missing or too long.
 #[derive(Debug, Default)]
 pub(super) struct Entry<'a> {
-    pub heading: Heading<'a>,
+    pub heading: SeriesHeader<'a>,
     pub points: Vec<Point>,
     pub empty_values: usize,
 }
@@ -107,7 +107,8 @@ impl Fields<'_> {
         let [app, name, instance, host, kind, units] = texts.map(|text| text.as_deref().unwrap_or_default());
         let hint = self.metadata.as_ref().and_then(|hints| hints.skip_aggregation);
         let skips_aggregation = hint.is_some_and(|hint| is_true(hint.get()));
-        let heading = Heading { app, name, instance, host, kind, units, skips_aggregation, ..Heading::default() };
+        let heading =
+            SeriesHeader { app, name, instance, host, kind, units, skips_aggregation, ..SeriesHeader::default() };
         Ok(Entry { heading, empty_values: values.len() - points.len(), points })
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use entry::{Entry, Unreadable};
-use series::{Heading, Name, Point, Reports, Series, Step};
+use series::{Name, Point, Series, SeriesHeader, Step, WriteBatch};
 
 use crate::{Failure, Rules};
 
@@ -21,7 +21,7 @@ pub const FIRST_TIME_IN_MS: i64 = 9_999_999_999;
 #[derive(Debug, Default, PartialEq)]
 pub struct Post {
     /// The good entries, with their good points.
-    pub reports: Reports,
+    pub reports: WriteBatch,
     /// The bad ones. Java sinks never send a batch again, so these must not fail the others.
     pub rejections: Rejections,
     /// Points that are too far ahead, too old, or of a series that was not admitted.
@@ -60,7 +60,7 @@ struct Sorter<'a> {
     rules: &'a Rules,
     oldest_ms: i64,
     now_ms: i64,
-    admits: &'a dyn Fn(&Heading, i64) -> bool,
+    admits: &'a dyn Fn(&SeriesHeader, i64) -> bool,
     index: usize,
 }
 
@@ -71,10 +71,10 @@ pub fn read_post(
     rules: &Rules,
     oldest_ms: i64,
     now_ms: i64,
-    admits: &dyn Fn(&Heading, i64) -> bool,
+    admits: &dyn Fn(&SeriesHeader, i64) -> bool,
 ) -> Result<Post, Failure> {
     let start = || {
-        let post = Post { reports: Reports::with_capacity(body.len() / USUAL_ENTRY_LEN), ..Post::default() };
+        let post = Post { reports: WriteBatch::with_capacity(body.len() / USUAL_ENTRY_LEN), ..Post::default() };
         Sorter { post, rules, oldest_ms, now_ms, admits, index: 0 }
     };
     let mut sorter = start();
@@ -122,7 +122,7 @@ impl Sorter<'_> {
         check_names(heading)?;
         let instance = self.rules.default_instance.as_deref().filter(|_| heading.instance.is_empty());
         let treatment = self.rules.treatment(heading.app, heading.name);
-        let heading = Heading { instance: instance.unwrap_or(heading.instance), treatment, ..*heading };
+        let heading = SeriesHeader { instance: instance.unwrap_or(heading.instance), treatment, ..*heading };
         self.post.empty_values += *empty_values;
         if let Some(newest_ms) = points.iter().map(|point| point.time_ms).max() {
             match self.post.newest_ms.get_mut(heading.host) {
@@ -150,7 +150,7 @@ impl Sorter<'_> {
     }
 }
 
-fn check_names(Heading { app, name, instance, host, kind, units, .. }: &Heading) -> Result<(), String> {
+fn check_names(SeriesHeader { app, name, instance, host, kind, units, .. }: &SeriesHeader) -> Result<(), String> {
     let required = [("metricname", name), ("appid", app), ("hostname", host)];
     if let Some((field, _)) = required.iter().find(|(_, text)| text.is_empty()) {
         return Err(format!("it has no {field} (field names are in lower case)"));

@@ -2,7 +2,7 @@
 //!
 //! It gives up at anything else, such as an escape or an entry that is wrong. The JSON library then reads the body.
 
-use series::{Heading, Point};
+use series::{Point, SeriesHeader};
 
 use super::entry::{self, Entry};
 
@@ -29,7 +29,7 @@ pub(super) fn entries<'a>(text: &'a str, mut take: impl FnMut(&mut Entry<'a>)) -
 
 impl<'a> Scanner<'a> {
     fn entry(&mut self, entry: &mut Entry<'a>) -> Option<()> {
-        (entry.heading, entry.empty_values) = (Heading::default(), 0);
+        (entry.heading, entry.empty_values) = (SeriesHeader::default(), 0);
         entry.points.clear();
         let mut seen = 0_u8;
         self.list(*b"{}", |scanner| {
@@ -55,7 +55,7 @@ impl<'a> Scanner<'a> {
         Some(())
     }
 
-    fn hints(&mut self, heading: &mut Heading) -> Option<()> {
+    fn hints(&mut self, heading: &mut SeriesHeader) -> Option<()> {
         let mut hint = None;
         self.list(*b"{}", |scanner| {
             let (key, value) = (scanner.key()?, scanner.plain_value()?);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-use series::{Directory, HOST_APP, MAX_POINTS, Metadata, Metric, Name, Scope, Selection, Statistic, Step, Treatment};
+use series::{HOST_APP, MAX_POINTS, Metadata, Metric, Name, Scope, Selection, SeriesIndex, Statistic, Step, Treatment};
 
 use super::item::{self, Functions, Item};
 use super::precision::{Demand, Precision};
@@ -45,7 +45,7 @@ pub(super) struct Reading {
 
 struct Finder<'a> {
     query: &'a Query,
-    directory: &'a Directory,
+    directory: &'a SeriesIndex,
     rules: &'a Rules,
     instance: Option<Matcher>,
     found: BTreeMap<Reading, BTreeSet<Metric>>,
@@ -57,7 +57,7 @@ impl Query {
     /// `kept` is asked about a step, and whether it is a cluster's.
     pub fn plan(
         &self,
-        directory: &Directory,
+        directory: &SeriesIndex,
         rules: &Rules,
         kept: impl Fn(Step, bool) -> Kept,
     ) -> Result<Plan, Failure> {
@@ -103,7 +103,7 @@ impl Query {
     }
 
     /// If one name has a `%`, all are patterns. With no name, all hosts: transient metrics need those.
-    fn matching_hosts(&self, directory: &Directory) -> Result<BTreeSet<Name>, Failure> {
+    fn matching_hosts(&self, directory: &SeriesIndex) -> Result<BTreeSet<Name>, Failure> {
         if !self.hosts.is_empty() && !self.has_host_pattern() {
             return Ok(self.hosts.iter().map(|host| host.as_str().into()).collect());
         }

@@ -6,7 +6,7 @@ use chrono::{DateTime, NaiveDate};
 use serde_json::{Value, json};
 
 use super::{Query, Reply, bad_value, date, list, object};
-use crate::{Attempt, Error, Listed, Listing};
+use crate::{ApplicationInfo, Attempt, Error, Listing};
 
 /// Those with event logs. The filters apply before the limit.
 pub fn applications<'a>(listing: &'a Listing, query: &Query) -> Result<Reply<'a>, Error> {
@@ -17,7 +17,7 @@ pub fn applications<'a>(listing: &'a Listing, query: &Query) -> Result<Reply<'a>
     let ends = bound("minEndDate", i64::MIN)?..=bound("maxEndDate", i64::MAX)?;
     let (statuses, now_ms) =
         (query.choices("status", &["COMPLETED", "RUNNING"])?, chrono::Utc::now().timestamp_millis());
-    let is_wanted = |listed: &&Listed| {
+    let is_wanted = |listed: &&ApplicationInfo| {
         let Some(is_running) = listed.attempts.first().map(|newest| newest.summary.end_ms.is_none()) else {
             return false;
         };
@@ -29,14 +29,15 @@ pub fn applications<'a>(listing: &'a Listing, query: &Query) -> Result<Reply<'a>
             && listed.attempts.iter().any(is_in_time)
             && query.get("cluster").is_none_or(|cluster| cluster == listed.cluster)
     };
-    let mut found: Vec<&Listed> = listing.applications.iter().map(|listed| &**listed).filter(is_wanted).collect();
+    let mut found: Vec<&ApplicationInfo> =
+        listing.applications.iter().map(|listed| &**listed).filter(is_wanted).collect();
     found.sort_by_key(|listed| Reverse(listed.attempts[0].summary.end_ms));
     found.truncate(query.parsed("limit", usize::MAX)?);
     Ok(list(found.into_iter().map(application)))
 }
 
 /// With all its attempts.
-pub fn application(listed: &Listed) -> Value {
+pub fn application(listed: &ApplicationInfo) -> Value {
     let name = listed.attempts.first().map(|newest| &newest.summary.name);
     json!({ "id": listed.id, "name": name, "attempts": listed.attempts.iter().map(attempt).collect::<Vec<_>>() })
 }

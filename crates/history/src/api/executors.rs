@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{date, object, peaks};
 use crate::events::Profile;
-use crate::{Application, Executor, Figure, Text};
+use crate::{Application, Executor, TaskMetric, Text};
 
 /// Spark lists the storage that decommissioned executors move their blocks to as an executor.
 const FALLBACK: &str = "fallback";
@@ -18,7 +18,8 @@ pub(super) fn all(application: &Application) -> impl DoubleEndedIterator<Item = 
 /// For the driver, Spark gives the application's time and the whole JVM's collections.
 fn executor(application: &Application, executor: &Executor) -> Value {
     let (summary, is_driver, figures) = (&application.summary, executor.id == Executor::DRIVER, &executor.figures);
-    let gc_ms = executor.peaks.filter(|_| is_driver).map_or(figures[Figure::GcTime], |peaks| peaks.get("TotalGCTime"));
+    let gc_ms =
+        executor.peaks.filter(|_| is_driver).map_or(figures[TaskMetric::GcTime], |peaks| peaks.get("TotalGCTime"));
     let [on_heap, off_heap, on_disk] =
         executor.blocks.values().fold([0_i64; 3], |[on_heap, off_heap, on_disk], block| {
             [
@@ -50,9 +51,9 @@ fn executor(application: &Application, executor: &Executor) -> Value {
         "totalTasks": executor.counts.started,
         "totalDuration": if is_driver { summary.until_ms().saturating_sub(summary.start_ms) } else { executor.task_time_ms },
         "totalGCTime": gc_ms,
-        "totalInputBytes": figures[Figure::InputBytes],
+        "totalInputBytes": figures[TaskMetric::InputBytes],
         "totalShuffleRead": figures.shuffle_bytes_read(),
-        "totalShuffleWrite": figures[Figure::ShuffleBytesWritten],
+        "totalShuffleWrite": figures[TaskMetric::ShuffleBytesWritten],
         "isBlacklisted": executor.is_excluded,
         "maxMemory": executor.storage_memory,
         "addTime": date(executor.added_ms),

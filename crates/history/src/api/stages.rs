@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::tasks::{self, Quantiles, STATUSES};
 use super::{Choices, Query, Reply, date, list, nest, object, one, peaks, unknown};
 use crate::figures::PEAK_NAMES;
-use crate::{Application, Counts, Error, Figure, Share, Stage};
+use crate::{Application, Counts, Error, ExecutorStageSummary, Stage, TaskMetric};
 
 #[derive(Clone)]
 struct Options {
@@ -98,7 +98,7 @@ impl View<'_> {
             "isShufflePushEnabled": info.pushes_shuffle,
             "shuffleMergersCount": info.mergers,
         });
-        Figure::ALL.iter().for_each(|figure| json[figure.api_names().1] = stage.figures[*figure].into());
+        TaskMetric::ALL.iter().for_each(|figure| json[figure.api_names().1] = stage.figures[*figure].into());
         if options.has_details {
             json["executorSummary"] =
                 json!(stage.shares.iter().map(|(id, each)| (id, share(each))).collect::<BTreeMap<_, _>>());
@@ -117,26 +117,28 @@ impl View<'_> {
     }
 }
 
-fn amounts(Share { counts, task_time_ms, figures, .. }: &Share) -> [(&'static str, i64); 14] {
+fn amounts(
+    ExecutorStageSummary { counts, task_time_ms, figures, .. }: &ExecutorStageSummary,
+) -> [(&'static str, i64); 14] {
     [
         ("taskTime", *task_time_ms),
         ("failedTasks", counts.failed.into()),
         ("succeededTasks", counts.succeeded.into()),
         ("killedTasks", counts.killed.into()),
-        ("inputBytes", figures[Figure::InputBytes]),
-        ("inputRecords", figures[Figure::InputRecords]),
-        ("outputBytes", figures[Figure::OutputBytes]),
-        ("outputRecords", figures[Figure::OutputRecords]),
+        ("inputBytes", figures[TaskMetric::InputBytes]),
+        ("inputRecords", figures[TaskMetric::InputRecords]),
+        ("outputBytes", figures[TaskMetric::OutputBytes]),
+        ("outputRecords", figures[TaskMetric::OutputRecords]),
         ("shuffleRead", figures.shuffle_bytes_read()),
-        ("shuffleReadRecords", figures[Figure::ShuffleRecordsRead]),
-        ("shuffleWrite", figures[Figure::ShuffleBytesWritten]),
-        ("shuffleWriteRecords", figures[Figure::ShuffleRecordsWritten]),
-        ("memoryBytesSpilled", figures[Figure::MemorySpilled]),
-        ("diskBytesSpilled", figures[Figure::DiskSpilled]),
+        ("shuffleReadRecords", figures[TaskMetric::ShuffleRecordsRead]),
+        ("shuffleWrite", figures[TaskMetric::ShuffleBytesWritten]),
+        ("shuffleWriteRecords", figures[TaskMetric::ShuffleRecordsWritten]),
+        ("memoryBytesSpilled", figures[TaskMetric::MemorySpilled]),
+        ("diskBytesSpilled", figures[TaskMetric::DiskSpilled]),
     ]
 }
 
-fn share(share: &Share) -> Value {
+fn share(share: &ExecutorStageSummary) -> Value {
     let is_excluded = share.is_excluded;
     let mut json = json!({ "isBlacklistedForStage": is_excluded, "isExcludedForStage": is_excluded, "peakMemoryMetrics": peaks(share.peaks.as_ref()) });
     amounts(share).iter().for_each(|(name, amount)| json[name] = (*amount).into());

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Query, Reply, bad_value, date, list, nest, object};
 use crate::events::Accumulator;
-use crate::{Application, Error, Figure, Stage, Task, TaskStatus};
+use crate::{Application, Error, Stage, Task, TaskMetric, TaskStatus};
 
 pub(super) const STATUSES: [&str; 5] = ["RUNNING", "SUCCESS", "FAILED", "KILLED", "UNKNOWN"];
 const MAX_QUANTILES: usize = 1001;
@@ -43,7 +43,7 @@ pub(super) fn page<'a>(application: &'a Application, stage: &'a Stage, query: &Q
         other => return Err(bad_value("sortBy", other)),
     };
     // Spark sorts tasks that have not succeeded below zero.
-    let rank = |task: &Task| match (is_descending, task.status, task.figures[Figure::RunTime]) {
+    let rank = |task: &Task| match (is_descending, task.status, task.figures[TaskMetric::RunTime]) {
         (None, ..) => 0,
         (_, TaskStatus::Succeeded, run_ms) => run_ms,
         (.., run_ms) => !run_ms,
@@ -57,7 +57,9 @@ pub(super) fn page<'a>(application: &'a Application, stage: &'a Stage, query: &Q
 pub(super) fn task(application: &Application, task: &Task) -> Value {
     let mut figures = Value::Null;
     if task.has_ended() {
-        Figure::ALL.iter().for_each(|figure| nest(&mut figures, figure.api_names().0, task.figures[*figure].into()));
+        TaskMetric::ALL
+            .iter()
+            .for_each(|figure| nest(&mut figures, figure.api_names().0, task.figures[*figure].into()));
     }
     let mut json = json!({
         "taskId": task.id,
@@ -93,18 +95,19 @@ pub(super) fn summary(application: &Application, stage: &Stage, quantiles: &Quan
         paths.push(path.to_owned());
         measures.push(Box::new(move |task| (task.status == TaskStatus::Succeeded).then(|| measure(task))));
     };
-    for figure in Figure::ALL {
+    for figure in TaskMetric::ALL {
         let path = match figure {
-            Figure::LocalBytes => continue,
-            Figure::ShuffleRecordsRead => "shuffleReadMetrics.readRecords",
-            Figure::ShuffleBytesWritten => "shuffleWriteMetrics.writeBytes",
-            Figure::ShuffleRecordsWritten => "shuffleWriteMetrics.writeRecords",
+            TaskMetric::LocalBytes => continue,
+            TaskMetric::ShuffleRecordsRead => "shuffleReadMetrics.readRecords",
+            TaskMetric::ShuffleBytesWritten => "shuffleWriteMetrics.writeBytes",
+            TaskMetric::ShuffleRecordsWritten => "shuffleWriteMetrics.writeRecords",
             _ => &figure.api_names().0.replace("PushReadMetrics", "PushReadMetricsDist"),
         };
         add(path, Box::new(move |task| task.figures[figure]));
     }
     add("shuffleReadMetrics.readBytes", Box::new(|task| task.figures.shuffle_bytes_read()));
-    let blocks = |task: &Task| task.figures[Figure::LocalBlocks].saturating_add(task.figures[Figure::RemoteBlocks]);
+    let blocks =
+        |task: &Task| task.figures[TaskMetric::LocalBlocks].saturating_add(task.figures[TaskMetric::RemoteBlocks]);
     add("shuffleReadMetrics.totalBlocksFetched", Box::new(blocks));
     // Spark takes these three of all tasks, at the ranks that the successful ones give.
     paths.extend(["duration", "schedulerDelay", "gettingResultTime"].map(str::to_owned));

@@ -18,7 +18,7 @@ const SHIPPING_MS: i64 = 90_000;
 
 /// One application of one cluster.
 #[derive(Clone, Default)]
-pub struct Listed {
+pub struct ApplicationInfo {
     /// Its folder in the archive.
     pub cluster: String,
     /// Such as `application_1700000000000_0001`.
@@ -58,7 +58,7 @@ pub enum Status {
     Abandoned,
 }
 
-impl Listed {
+impl ApplicationInfo {
     /// That attempt, or the newest.
     pub fn attempt(&self, id: Option<&str>) -> Result<&Attempt, Error> {
         let found =

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use archive::ErrorKind;
 
 use super::shelf::{Digest, Entry, Origin, Shelf};
-use crate::{Attempt, Error, Listed};
+use crate::{ApplicationInfo, Attempt, Error};
 
 /// All applications at one moment.
 #[derive(Default)]
 pub struct Listing {
     /// The newest first.
-    pub applications: Arc<Vec<Arc<Listed>>>,
+    pub applications: Arc<Vec<Arc<ApplicationInfo>>>,
     /// Files and directories that could not be read.
     pub problems: Vec<Problem>,
     /// The folders of the archive, and the server's own cluster.
@@ -80,9 +80,9 @@ impl Listing {
         cluster: Option<&str>,
         own_cluster: Option<&str>,
         id: &str,
-    ) -> Result<Arc<Listed>, Error> {
+    ) -> Result<Arc<ApplicationInfo>, Error> {
         let is_meant =
-            |listed: &&Arc<Listed>| listed.id == id && cluster.is_none_or(|cluster| listed.cluster == cluster);
+            |listed: &&Arc<ApplicationInfo>| listed.id == id && cluster.is_none_or(|cluster| listed.cluster == cluster);
         let found: Vec<_> = self.applications.iter().filter(is_meant).collect();
         match (found.iter().find(|listed| Some(&*listed.cluster) == own_cluster), &found[..]) {
             (Some(listed), _) | (None, [listed]) => Ok(Arc::clone(listed)),
@@ -118,10 +118,10 @@ fn clusters_by_yarn<'a>(shelves: impl Iterator<Item = &'a Shelf>) -> HashMap<&'a
     clusters
 }
 
-fn join<'a>(shelves: impl Iterator<Item = &'a Shelf> + Clone) -> Vec<Arc<Listed>> {
+fn join<'a>(shelves: impl Iterator<Item = &'a Shelf> + Clone) -> Vec<Arc<ApplicationInfo>> {
     let has_external = shelves.clone().any(|shelf| shelf.origin == Origin::External);
     let by_yarn = if has_external { clusters_by_yarn(shelves.clone()) } else { HashMap::new() };
-    let mut all = HashMap::<(&str, &str), Listed>::new();
+    let mut all = HashMap::<(&str, &str), ApplicationInfo>::new();
     for (shelf, storage) in shelves.filter_map(|shelf| Some((shelf, shelf.storage.as_ref().ok()?))) {
         for Entry { log, digest } in shelf.entries.values().map(|entry| &**entry) {
             match digest {
@@ -155,7 +155,7 @@ fn join<'a>(shelves: impl Iterator<Item = &'a Shelf> + Clone) -> Vec<Arc<Listed>
             .attempts
             .sort_by_key(|Attempt { summary, .. }| Reverse((summary.start_ms, summary.end_ms, summary.last_event_ms)));
         listed.attempts.dedup_by(|a, b| a.summary.attempt == b.summary.attempt);
-        Arc::new(Listed { cluster: cluster.to_owned(), id: id.to_owned(), ..listed })
+        Arc::new(ApplicationInfo { cluster: cluster.to_owned(), id: id.to_owned(), ..listed })
     });
     let mut applications: Vec<_> = named.collect();
     applications.sort_by(|a, b| (b.start_ms(), &b.id, &b.cluster).cmp(&(a.start_ms(), &a.id, &a.cluster)));

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use archive::{Access, ErrorKind, Location};
 use futures::StreamExt;
 use futures::stream::iter;
-pub use listed::{Attempt, Listed, Status};
+pub use listed::{ApplicationInfo, Attempt, Status};
 pub use listing::{Listing, Problem};
 pub use shelf::masked_summary;
 use shelf::{Kind, Origin, Shelf};
@@ -108,9 +108,9 @@ impl History {
         cluster: Option<&str>,
         id: &str,
         attempt: Option<&str>,
-    ) -> Result<Arc<Listed>, Error> {
+    ) -> Result<Arc<ApplicationInfo>, Error> {
         let find = || self.known().find(cluster, self.settings.cluster.as_deref(), id);
-        let has_attempt = |listed: &Arc<Listed>| attempt.is_none() || listed.attempt(attempt).is_ok();
+        let has_attempt = |listed: &Arc<ApplicationInfo>| attempt.is_none() || listed.attempt(attempt).is_ok();
         match find().ok().filter(has_attempt) {
             Some(listed) if listed.is_settled(self.known().time_ms) => return Ok(listed),
             Some(_) => _ = self.list().await,
@@ -129,7 +129,7 @@ impl History {
     }
 
     /// Reads what is new in the attempt's log. That goes on if the caller gives up.
-    pub async fn open(self: &Arc<Self>, listed: &Listed, attempt: &Attempt) -> Result<Opened, Error> {
+    pub async fn open(self: &Arc<Self>, listed: &ApplicationInfo, attempt: &Attempt) -> Result<Opened, Error> {
         match self.open_copy(attempt).await {
             // Spark's cleaner may have taken this copy and left another.
             Err(Error::Unknown(_)) => {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Accumulators;
 use super::cluster::BlockManager;
 use crate::figures::Peaks;
-use crate::{Figures, Text};
+use crate::{TaskMetrics, Text};
 
 #[derive(Deserialize)]
 pub(crate) struct JobStart {
@@ -125,7 +125,7 @@ pub(crate) struct TaskEnd {
     #[serde(rename = "Task Executor Metrics", default)]
     pub peaks: Peaks,
     #[serde(rename = "Task Metrics")]
-    pub figures: Option<Figures>,
+    pub figures: Option<TaskMetrics>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

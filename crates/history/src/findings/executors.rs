@@ -2,7 +2,7 @@
 
 use super::{Finding, Subject, len_ms, ratio};
 use crate::units::{count, duration};
-use crate::{Application, Executor, Listed};
+use crate::{Application, ApplicationInfo, Executor};
 
 const LONG_WAIT_MS: i64 = 20_000;
 /// Of one task slot.
@@ -11,7 +11,7 @@ const MUCH_IDLE_MS: i64 = 120_000;
 const ROUTINE_REMOVALS: [&str; 5] = ["killed by driver", "idle", "decommission", "shutdown", "finished"];
 
 /// In YARN's queue, or else for the first executor.
-pub(super) fn queue_wait(listed: &Listed, application: Option<&Application>) -> Option<Finding> {
+pub(super) fn queue_wait(listed: &ApplicationInfo, application: Option<&Application>) -> Option<Finding> {
     let in_queue = listed.yarn.as_ref().filter(|yarn| yarn.launch_time > 0).map(|yarn| {
         let time_ms = yarn.started_time..yarn.launch_time;
         (

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 pub use hosts::{HostSeries, METRICS};
 
-use crate::{Application, Listed};
+use crate::{Application, ApplicationInfo};
 
 /// More of one kind would hide the other kinds.
 const MAX_OF_A_KIND: usize = 3;
@@ -45,7 +45,7 @@ pub enum Subject {
 }
 
 /// The costliest first.
-pub fn all(listed: &Listed, application: Option<&Application>, hosts: &[HostSeries]) -> Vec<Finding> {
+pub fn all(listed: &ApplicationInfo, application: Option<&Application>, hosts: &[HostSeries]) -> Vec<Finding> {
     let mut findings = Vec::from_iter(executors::queue_wait(listed, application));
     if let Some(application) = application {
         let of_log = application.findings.get_or_init(|| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Finding, Subject, len_ms, ratio};
 use crate::units::{count, duration, number, size};
-use crate::{Application, Figure, Stage, TaskStatus};
+use crate::{Application, Stage, TaskMetric, TaskStatus};
 
 /// A shorter delay is not worth anyone's time.
 const NOTICEABLE_MS: i64 = 2000;
@@ -39,7 +39,7 @@ pub(super) fn of(application: &Application, stage: &Stage) -> Vec<Finding> {
         Run {
             id: task.id,
             host: task.host,
-            time_ms: figures[Figure::RunTime],
+            time_ms: figures[TaskMetric::RunTime],
             bytes: figures.bytes_read(),
             records: figures.records_read(),
         }
@@ -74,11 +74,11 @@ impl Case<'_> {
 
     fn spill(&self) -> Option<Finding> {
         let figures = &self.stage.figures;
-        let (spilled, read) = (figures[Figure::DiskSpilled], figures.bytes_read());
+        let (spilled, read) = (figures[TaskMetric::DiskSpilled], figures.bytes_read());
         let evidence = format!(
             "Tasks lacked memory and wrote {} to disk, which had taken {} in memory.",
             size(spilled),
-            size(figures[Figure::MemorySpilled]),
+            size(figures[TaskMetric::MemorySpilled]),
         );
         let advice = "Give each task less data or more memory: raise spark.sql.shuffle.partitions or \
             spark.executor.memory, or lower spark.executor.cores.";
@@ -87,7 +87,7 @@ impl Case<'_> {
     }
 
     fn collections(&self) -> Option<Finding> {
-        let (gc_ms, run_ms) = (self.stage.figures[Figure::GcTime], self.stage.figures[Figure::RunTime]);
+        let (gc_ms, run_ms) = (self.stage.figures[TaskMetric::GcTime], self.stage.figures[TaskMetric::RunTime]);
         let share = ratio(gc_ms, run_ms).min(1.0);
         let evidence = format!(
             "Garbage collection took {} of the tasks' {}, which is {:.0} %.",
@@ -135,10 +135,10 @@ impl Case<'_> {
 
     /// By the mean, since a few long tasks would make the others' overhead matter little.
     fn tiny_tasks(&self) -> Option<Finding> {
-        let mean_ms = self.stage.figures[Figure::RunTime]
+        let mean_ms = self.stage.figures[TaskMetric::RunTime]
             / i64::try_from(self.runs.len()).ok().filter(|_| self.runs.len() >= MANY_TASKS)?;
         let task_time_ms = self.stage.shares.values().fold(0, |sum: i64, share| sum.saturating_add(share.task_time_ms));
-        let overhead = 1.0 - ratio(self.stage.figures[Figure::RunTime], task_time_ms).min(1.0);
+        let overhead = 1.0 - ratio(self.stage.figures[TaskMetric::RunTime], task_time_ms).min(1.0);
         let evidence = format!(
             "{} ran for {} on average, and {:.0} % of their time went to scheduling and start-up.",
             count(self.runs.len(), "task"),

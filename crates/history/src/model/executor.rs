@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::events::{BlockManagerAdded, BlockUpdated, Exclusion, ExecutorAdded, ExecutorInfo, PeaksUpdate};
 use crate::figures::Peaks;
-use crate::{Application, Counts, Figures, Text};
+use crate::{Application, Counts, TaskMetrics, Text};
 
 /// An executor, or the driver. Times are Unix milliseconds.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Executor {
     /// Like its other figures, up to its removal.
     pub counts: Counts,
     pub task_time_ms: i64,
-    pub figures: Figures,
+    pub figures: TaskMetrics,
     /// Tasks that failed because it was lost.
     pub lost_tasks: u32,
     pub(crate) peaks: Option<Peaks>,

@@ -13,8 +13,8 @@ use std::sync::OnceLock;
 pub use executor::Executor;
 pub use job::{Execution, Job, JobStatus};
 use serde::{Deserialize, Serialize};
+pub use stage::{ExecutorStageSummary, Stage, StageStatus};
 pub(crate) use stage::{MAX_SORTED, SqlUpdates};
-pub use stage::{Share, Stage, StageStatus};
 pub use summary::Summary;
 pub use task::{Counts, Task, TaskStatus};
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::task::Indices;
 use crate::events::{StageInfo, TaskInfo};
 use crate::figures::Peaks;
-use crate::{Counts, Figures, Task, Text};
+use crate::{Counts, Task, TaskMetrics, Text};
 
 /// The most numbers that are sorted at once for quantiles.
 pub(crate) const MAX_SORTED: usize = 4_000_000;
@@ -28,10 +28,10 @@ pub struct Stage {
     pub(crate) speculative: Counts,
     pub(crate) succeeded: Indices,
     pub first_launch_ms: Option<i64>,
-    pub figures: Figures,
+    pub figures: TaskMetrics,
     pub(crate) peaks: Option<Peaks>,
     /// By executor.
-    pub shares: BTreeMap<String, Share>,
+    pub shares: BTreeMap<String, ExecutorStageSummary>,
     pub(super) running: BTreeMap<u64, TaskInfo>,
     pub(super) ended: Packed,
     pub(super) sql_updates: Packed,
@@ -52,10 +52,10 @@ pub enum StageStatus {
 /// What one executor did for a stage.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
-pub struct Share {
+pub struct ExecutorStageSummary {
     pub counts: Counts,
     pub task_time_ms: i64,
-    pub figures: Figures,
+    pub figures: TaskMetrics,
     pub(crate) peaks: Option<Peaks>,
     pub(crate) is_excluded: bool,
 }

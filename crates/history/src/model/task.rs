@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::events::{Accumulator, Ending, Locality, TaskInfo};
-use crate::{Figure, Figures, Text};
+use crate::{TaskMetric, TaskMetrics, Text};
 
 /// Beyond this, a damaged index would cost more memory than it is worth.
 const MAX_INDEX: u32 = 1 << 26;
@@ -31,7 +31,7 @@ pub struct Task<'a> {
     pub error: Option<&'a str>,
     pub(crate) accumulators: Vec<Accumulator>,
     /// All zero while it runs.
-    pub figures: Figures,
+    pub figures: TaskMetrics,
 }
 
 /// As Spark has it.
@@ -78,11 +78,11 @@ impl<'a> Task<'a> {
             fetch_ms: info.fetch_ms,
             error: None,
             accumulators: info.accumulators.own.clone(),
-            figures: Figures::default(),
+            figures: TaskMetrics::default(),
         }
     }
 
-    pub(crate) fn ended(info: &'a TaskInfo, ending: &'a Ending, figures: &Figures) -> Self {
+    pub(crate) fn ended(info: &'a TaskInfo, ending: &'a Ending, figures: &TaskMetrics) -> Self {
         let status = match (info.failed, info.killed) {
             (true, _) => TaskStatus::Failed,
             (_, true) => TaskStatus::Killed,
@@ -107,8 +107,8 @@ impl<'a> Task<'a> {
 
     /// The part of its duration that the executor does not account for.
     pub fn scheduler_delay_ms(&self) -> i64 {
-        let known =
-            [Figure::RunTime, Figure::DeserializeTime, Figure::SerializeTime].map(|figure| self.figures[figure]);
+        let known = [TaskMetric::RunTime, TaskMetric::DeserializeTime, TaskMetric::SerializeTime]
+            .map(|figure| self.figures[figure]);
         let rest = known.into_iter().chain([self.fetch_time_ms()]).fold(self.duration_ms, i64::saturating_sub);
         if self.has_ended() { rest.max(0) } else { 0 }
     }

@@ -52,7 +52,7 @@ pub struct Summary {
     pub vcore_seconds: i64,
 }
 
-type Reports = Vec<Box<RawValue>>;
+type WriteBatch = Vec<Box<RawValue>>;
 
 impl Application {
     pub(super) fn new(report: Box<RawValue>) -> serde_json::Result<Self> {
@@ -133,7 +133,7 @@ pub async fn read(storage: &dyn Storage, key: &str) -> Result<Vec<Application>, 
     applications_in(stored_note::read(storage, key).await?, storage, key)
 }
 
-fn applications_in(note: Note<Reports>, storage: &dyn Storage, key: &str) -> Result<Vec<Application>, Error> {
+fn applications_in(note: Note<WriteBatch>, storage: &dyn Storage, key: &str) -> Result<Vec<Application>, Error> {
     let applications = match note {
         Note::Sound(reports) => reports.into_iter().map(|report| Application::new(report).ok()).collect(),
         Note::Missing => Some(Vec::new()),

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use crate::backlog::Backlog;
 use crate::health::{Condition, Health};
-use crate::lanes::Lanes;
+use crate::lanes::Throttle;
 use crate::layout::Layout;
 use crate::ledger::Ledger;
 use crate::plan::Policy;
@@ -53,7 +53,7 @@ impl Route {
 pub struct Mirror {
     route: Route,
     site: Arc<Site>,
-    lanes: Arc<Lanes>,
+    lanes: Arc<Throttle>,
     /// Set once the destination has been listed.
     policy: Option<Policy>,
     is_listing_fresh: bool,
@@ -95,7 +95,7 @@ impl Mirror {
         route: Route,
         access: &Access,
         data_dir: &Path,
-        lanes: Arc<Lanes>,
+        lanes: Arc<Throttle>,
         open_files: &OpenFiles,
     ) -> Result<Self, Error> {
         let source = route.origin.source(access, &route.destination, Some(open_files))?;
@@ -111,7 +111,7 @@ impl Mirror {
         source: Arc<dyn Source>,
         storage: Arc<dyn Storage>,
         data_dir: &Path,
-        lanes: Arc<Lanes>,
+        lanes: Arc<Throttle>,
     ) -> Result<Self, Error> {
         let ledger = Ledger::open(data_dir, &route.name(), &format!("ship {}", route.origin))?;
         Ok(Self {

@@ -21,20 +21,20 @@ use crate::source::Source;
 const BATCH_ROWS: usize = 1024;
 
 #[derive(Debug)]
-struct Reports {
+struct WriteBatch {
     source: Arc<Source>,
     schema: SchemaRef,
 }
 
 pub(super) fn table(source: &Arc<Source>) -> Result<StreamingTable> {
-    StreamingTable::try_new(schema(), vec![Arc::new(Reports { source: source.clone(), schema: schema() })])
+    StreamingTable::try_new(schema(), vec![Arc::new(WriteBatch { source: source.clone(), schema: schema() })])
 }
 
 pub(super) fn schema() -> SchemaRef {
     schema_of(&of_containers(&[]))
 }
 
-impl PartitionStream for Reports {
+impl PartitionStream for WriteBatch {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }

@@ -15,7 +15,7 @@ use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use series::{Name, Point, Series, Step};
-use store::{Scan, Sought};
+use store::{Scan, ScanRequest};
 use tokio::sync::mpsc::Sender;
 
 use super::columns::{self, Column, Key};
@@ -47,7 +47,7 @@ impl SeriesScan {
         let offset_ms = ams::stamp_offset_ms(level.step);
         let is_all = !level.is_cluster
             && wanted.metrics.len() == source.metrics.iter().filter(|served| served.origin.is_none()).count();
-        let sought = Sought {
+        let sought = ScanRequest {
             level,
             metrics: (!is_all).then(|| wanted.metrics.keys().map(|(metric, _)| metric.clone()).collect()),
             hosts: wanted.hosts.clone(),

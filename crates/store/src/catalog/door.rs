@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use series::{Heading, Point, Report, Treatment};
+use series::{Point, Report, SeriesHeader, Treatment};
 
 use super::{Catalog, NAME_SIZE};
 use crate::Store;
@@ -13,7 +13,7 @@ use crate::stages::Shared;
 const SHORTEST_ENTRY_LEN: usize = 64;
 
 /// Decides on the names of one post. Keep it until the post is appended.
-pub struct Door {
+pub struct CardinalityGuard {
     shared: Arc<Shared>,
     /// The most that the post can add.
     reserved: usize,
@@ -23,11 +23,11 @@ pub struct Door {
 
 impl Store {
     /// For a post of so many bytes.
-    pub fn door(&self, body_len: usize) -> Door {
+    pub fn door(&self, body_len: usize) -> CardinalityGuard {
         let (shared, reserved) = (self.shared.clone(), body_len / SHORTEST_ENTRY_LEN * 2 * NAME_SIZE);
         let all_reserved = shared.reserved_for_names.fetch_add(reserved, Ordering::Relaxed) + reserved;
         let is_wide_open = shared.read_catalog().size() + all_reserved <= shared.budget.names_size() / 4;
-        Door { shared, reserved, is_wide_open }
+        CardinalityGuard { shared, reserved, is_wide_open }
     }
 
     /// How full the room for metrics' names is, from 0 to 1.
@@ -36,9 +36,9 @@ impl Store {
     }
 }
 
-impl Door {
+impl CardinalityGuard {
     /// Whether this series, with a point at `time_ms`, may be stored.
-    pub fn admits(&self, heading: &Heading, time_ms: i64) -> bool {
+    pub fn admits(&self, heading: &SeriesHeader, time_ms: i64) -> bool {
         if self.is_wide_open {
             return true;
         }
@@ -51,7 +51,7 @@ impl Door {
     }
 }
 
-impl Drop for Door {
+impl Drop for CardinalityGuard {
     fn drop(&mut self) {
         self.shared.reserved_for_names.fetch_sub(self.reserved, Ordering::Relaxed);
     }

@@ -10,10 +10,10 @@ mod usage;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-pub use door::Door;
+pub use door::CardinalityGuard;
 use registry::Registry;
 use rows::{HostRow, MetricRow, RetiredRow};
-use series::{Details, Directory, Host, Metadata, Metric, Name, Point, Report, Series, Treatment};
+use series::{Details, Host, Metadata, Metric, Name, Point, Report, Series, SeriesIndex, Treatment};
 pub(crate) use tables::CatalogTables;
 pub(crate) use usage::{HostApp, Names};
 
@@ -22,7 +22,7 @@ const NAME_SIZE: usize = 1200;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    directory: Directory,
+    directory: SeriesIndex,
     /// That of each metric's newest row in the table.
     revisions: HashMap<Metric, i64>,
     metric_uuids: Registry<Metric>,
@@ -40,7 +40,7 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub fn directory(&self) -> &Directory {
+    pub fn directory(&self) -> &SeriesIndex {
         &self.directory
     }
 

@@ -32,12 +32,12 @@ pub(crate) struct Fetched {
     cache: Arc<FileCache>,
     /// With row groups and values. A footer is always kept.
     fills_cache: bool,
-    effort: Arc<Effort>,
+    effort: Arc<QueryStats>,
 }
 
 /// How much some reads have had to look at.
 #[derive(Debug, Default)]
-pub struct Effort {
+pub struct QueryStats {
     /// Parquet files that were opened.
     pub files: AtomicUsize,
     /// Rows whose values were decoded.
@@ -69,7 +69,7 @@ impl Fetched {
         filter: Filter,
         cache: Arc<FileCache>,
         fills_cache: bool,
-        effort: Arc<Effort>,
+        effort: Arc<QueryStats>,
     ) -> Result<Self, Error> {
         effort.files.fetch_add(1, Ordering::Relaxed);
         let footer = match cache.footers.get(&file.id) {

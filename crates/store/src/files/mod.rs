@@ -14,8 +14,8 @@ pub(crate) mod sums;
 mod writer;
 
 pub(crate) use cache::FileCache;
-pub use cursor::Effort;
 pub(crate) use cursor::Fetched;
+pub use cursor::QueryStats;
 pub(crate) use filter::Filter;
 pub(crate) use merge::Merge;
 pub(crate) use presence::Presence;

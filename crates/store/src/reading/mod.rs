@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 pub(crate) use latest::LatestValues;
-pub use scan::{Scan, Sought};
+pub use scan::{Scan, ScanRequest};
 use series::{Bucket, Combiner, Point, REACH_MS, Series, Step, Treatment, stretch_means};
 use tokio::runtime::Handle;
 
 use crate::Error;
-use crate::files::{Effort, Fetched, Filter, Merge, Row};
+use crate::files::{Fetched, Filter, Merge, QueryStats, Row};
 use crate::head::Head;
 use crate::holdings::{Archived, Holdings, Piece};
 use crate::peers::Unseen;
@@ -31,7 +31,7 @@ pub(crate) struct Reader {
     pub holdings: Holdings,
     /// The wanted series of the heads and of other collectors.
     recent: Vec<Vec<Series>>,
-    effort: Arc<Effort>,
+    effort: Arc<QueryStats>,
     /// Only selections do. A merge or a scan would push out what dashboards ask for.
     fills_cache: bool,
     pub now_ms: i64,

@@ -8,13 +8,13 @@ use series::{Bucket, HOST_APP, LAST_TIME_MS, Metric, Name, Series, Step, fold_in
 
 use super::Reader;
 use super::imported::Shadow;
-use crate::files::{Effort, Filter};
+use crate::files::{Filter, QueryStats};
 use crate::stages::Shared;
 use crate::{Error, Level};
 
 /// What a [`Scan`] must yield. It may yield other instances of these metrics too.
 #[derive(Debug, Clone)]
-pub struct Sought {
+pub struct ScanRequest {
     /// [`Step::Raw`] for points.
     pub level: Level,
     /// `None` for all.
@@ -44,8 +44,13 @@ enum Part {
 }
 
 impl Scan {
-    pub(crate) fn new(shared: &Arc<Shared>, sought: &Sought, effort: Arc<Effort>, now_ms: i64) -> Result<Self, Error> {
-        let Sought { level, metrics, hosts, time_ms, max_recent_points } = sought.clone();
+    pub(crate) fn new(
+        shared: &Arc<Shared>,
+        sought: &ScanRequest,
+        effort: Arc<QueryStats>,
+        now_ms: i64,
+    ) -> Result<Self, Error> {
+        let ScanRequest { level, metrics, hosts, time_ms, max_recent_points } = sought.clone();
         let horizon_ms = shared.read().archived.terms.horizon_ms(level.step, now_ms);
         let host_horizon_ms = shared.read().archived.terms.retention.host_horizon_ms(now_ms);
         let oldest_ms = if level.step == Step::Raw { horizon_ms.min(host_horizon_ms) } else { horizon_ms }.max(0);

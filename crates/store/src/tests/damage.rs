@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use archive::faults::Fault;
-use series::{Container, Directory, Scope, Selection, Step};
+use series::{Container, Scope, Selection, SeriesIndex, Step};
 
 use super::{DAY_MS, HOUR_MS, Rig, points, report, selection};
 use crate::upkeep::Tending;
-use crate::{Budget, Error, Store};
+use crate::{Error, MemoryLimits, Store};
 
 /// More than a row group holds, so each series is mostly in groups of its own.
 const LONG: i64 = 140_000;
@@ -44,7 +44,7 @@ async fn a_flipped_byte_costs_its_row_group_and_a_cut_its_file_and_both_are_name
     flip(&parquet_in(&rig.data("archive/points/hour=1970-01-01T00"))[0], 20);
     std::fs::write(&parquet_in(&rig.data("archive/points/hour=1970-01-01T01"))[0], "PAR1").unwrap();
 
-    let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+    let viewer = Store::view(rig.archive.clone(), MemoryLimits::default()).await.unwrap();
     let refusal = viewer.select(selection("a", "h", 0..1), 0).await.unwrap_err();
     assert!(
         matches!(refusal, Error::Damaged { .. }) && refusal.to_string().contains("from 1970-01-01 00:00:00"),
@@ -98,7 +98,7 @@ async fn a_damaged_file_of_containers_costs_its_own_reports_whether_a_query_or_a
                 flip(&parquet_in(&rig.data("archive/containers"))[0], 20);
             }
         }
-        let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+        let viewer = Store::view(rig.archive.clone(), MemoryLimits::default()).await.unwrap();
         assert!(matches!(viewer.containers(usize::MAX, 0).await, Err(Error::Damaged { .. })));
 
         if is_merged_first {
@@ -134,7 +134,7 @@ async fn damage_to_what_is_derived_or_still_in_the_wal_costs_nothing() {
                 store.select(Selection { scope, step, ..selection("m", "h", 0..DAY_MS) }, 2 * DAY_MS).await.unwrap(),
             );
         }
-        (all, points(store, "m", "h", 0..DAY_MS).await, store.directory(Directory::clone))
+        (all, points(store, "m", "h", 0..DAY_MS).await, store.directory(SeriesIndex::clone))
     };
     let expected = answers(&store).await;
     assert_eq!(expected.1, ramp(9));
@@ -157,14 +157,14 @@ async fn names_that_are_damaged_under_a_running_store_are_written_again_and_neve
         store.flush().await.unwrap();
         if number == 0 {
             flip(&parquet_in(&names)[0], 20);
-            let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+            let viewer = Store::view(rig.archive.clone(), MemoryLimits::default()).await.unwrap();
             viewer.refresh().await.unwrap();
             assert_eq!((viewer.directory(|names| names.metrics.len()), parquet_in(&names).len()), (1, 1));
         }
     }
     // With no points left to look in, only the table can know them.
     parquet_in(&rig.data("archive/points")).iter().for_each(|file| std::fs::write(file, "").unwrap());
-    assert_eq!(rig.open("laptop").await.directory(Directory::clone), store.directory(Directory::clone));
+    assert_eq!(rig.open("laptop").await.directory(SeriesIndex::clone), store.directory(SeriesIndex::clone));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -191,7 +191,7 @@ async fn damage_to_any_file_of_a_log_or_to_its_copy_costs_nothing_and_a_view_wri
             let mut damaged = sound.clone();
             harm(&mut damaged);
             std::fs::write(&path, &damaged).unwrap();
-            let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+            let viewer = Store::view(rig.archive.clone(), MemoryLimits::default()).await.unwrap();
             assert_eq!(points(&viewer, "m", "h", 0..DAY_MS).await, sent, "{file}");
             assert!(std::fs::read(&path).unwrap() == damaged, "{file}");
             assert_eq!(points(&rig.open("node").await, "m", "h", 0..DAY_MS).await, sent, "{file}");

@@ -13,11 +13,11 @@ use archive::{Access, Location, Storage};
 use incidents::IncidentLog;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use series::{Container, Details, Directory, HasUuid, Metric, Point, Report, RetentionWish, Selection, Series};
+use series::{Container, Details, HasUuid, Metric, Point, Report, RetentionOverride, Selection, Series, SeriesIndex};
 use tempfile::TempDir;
 
 use crate::upkeep::Tending;
-use crate::{Budget, Cluster, CompactOptions, Error, Store, Tended};
+use crate::{Cluster, CompactOptions, CompactionStats, Error, MemoryLimits, Store};
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
@@ -58,7 +58,14 @@ impl Rig {
             tables: archive,
             incidents: IncidentLog::new(self.incidents.clone()),
         };
-        Store::open(Store::lock(&self.data(node))?, cluster, RetentionWish::default(), None, Budget::default()).await
+        Store::open(
+            Store::lock(&self.data(node))?,
+            cluster,
+            RetentionOverride::default(),
+            None,
+            MemoryLimits::default(),
+        )
+        .await
     }
 
     /// The summaries of the open incidents.
@@ -81,7 +88,7 @@ impl Rig {
 
 impl Store {
     /// A round of upkeep at a time that the test has chosen, and therefore confirms.
-    async fn tend(&self, tending: Tending, now_ms: i64) -> Result<Tended, Error> {
+    async fn tend(&self, tending: Tending, now_ms: i64) -> Result<CompactionStats, Error> {
         let options = CompactOptions { trust_clock: true, ..CompactOptions::default() };
         self.round_of_upkeep(tending, &options, now_ms, true).await
     }
@@ -152,7 +159,7 @@ async fn answers_equal_a_plain_model_through_flushes_faults_and_crashes() {
         store.flush().await.unwrap();
         assert!(!Store::has_unflushed_points(&rig.data("node")).unwrap());
         let viewer = rig.open("laptop").await;
-        assert_eq!(viewer.directory(Directory::clone), store.directory(Directory::clone));
+        assert_eq!(viewer.directory(SeriesIndex::clone), store.directory(SeriesIndex::clone));
         assert_eq!(points(&viewer, "a", "x", 0..i64::MAX).await, points(&store, "a", "x", 0..i64::MAX).await);
     }
 }

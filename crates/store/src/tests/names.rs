@@ -1,10 +1,10 @@
 //! Names leave with their last data or on request, and their ids never pass to other names.
 
-use series::{Bucket, Details, Directory, Metric, Point, Report, Series, Step, Treatment};
+use series::{Bucket, Details, Metric, Point, Report, Series, SeriesIndex, Step, Treatment};
 
 use super::{DAY_MS, Rig, points, report};
 use crate::upkeep::Tending;
-use crate::{Budget, CompactOptions, Error, Level, Store};
+use crate::{CompactOptions, Error, Level, MemoryLimits, Store};
 
 fn of_app(app: &str, name: &str, host: &str, time_ms: i64) -> Report {
     let mut report = report(name, host, &[(time_ms, 1.0)]);
@@ -45,7 +45,7 @@ async fn a_name_leaves_every_process_with_its_last_row_of_any_kind() {
     store.flush().await.unwrap();
     store.tend(Tending::Everything, 2 * DAY_MS).await.unwrap();
     let other = rig.open("other").await;
-    let viewer = Store::view(rig.archive.clone(), Budget::default()).await.unwrap();
+    let viewer = Store::view(rig.archive.clone(), MemoryLimits::default()).await.unwrap();
 
     for (day, expected) in [
         (3, "HOST/lasting app/imported app/old app/summed app/transient a b c"),
@@ -70,7 +70,7 @@ async fn a_name_stays_if_another_collector_has_unflushed_points_of_it() {
     let details = Details { units: Some("ms".into()), ..Details::default() };
     first.append(vec![Report { details, ..report("m", "h", &[(1, 1.0)]) }]).await.unwrap();
     first.flush().await.unwrap();
-    let before = first.directory(Directory::clone);
+    let before = first.directory(SeriesIndex::clone);
     let second = rig.open("second").await;
     second.append(vec![report("m", "h", &[(800 * DAY_MS, 2.0)])]).await.unwrap();
 
@@ -78,7 +78,7 @@ async fn a_name_stays_if_another_collector_has_unflushed_points_of_it() {
     second.flush().await.unwrap();
     first.refresh().await.unwrap();
     for store in [&first, &second, &rig.open("laptop").await] {
-        assert_eq!(store.directory(Directory::clone), before);
+        assert_eq!(store.directory(SeriesIndex::clone), before);
         assert_eq!(points(store, "m", "h", 0..i64::MAX).await, [(800 * DAY_MS, 2.0)]);
     }
 }

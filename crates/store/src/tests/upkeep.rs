@@ -10,7 +10,7 @@ use series::{Container, Metric, Scope, Selection, Series, Statistic, Step};
 
 use super::{DAY_MS, HOUR_MS, Rig, report};
 use crate::upkeep::Tending;
-use crate::{Store, Tended, records};
+use crate::{CompactionStats, Store, records};
 
 const LATER_MS: i64 = 3 * DAY_MS;
 
@@ -132,7 +132,7 @@ async fn unasked_upkeep_waits_for_quiet_and_sweeps_what_no_reader_needs() {
         .put("points/hour=2000-01-01T00/orphan.parquet", archive::Expect::Absent, "a crash left it".into())
         .await
         .unwrap();
-    assert_eq!(store.tend(Tending::Settled, now_ms).await.unwrap(), Tended::default());
+    assert_eq!(store.tend(Tending::Settled, now_ms).await.unwrap(), CompactionStats::default());
 
     let tended = store.tend(Tending::Settled, now_ms + HOUR_MS).await.unwrap();
     assert_eq!((tended.merged_files, tended.rolled_hours, tended.deleted_files), (101, 1, 0));

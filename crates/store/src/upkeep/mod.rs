@@ -53,7 +53,7 @@ pub struct CompactOptions {
 /// What a round of upkeep did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tended {
+pub struct CompactionStats {
     /// Files that were merged into others.
     pub merged_files: usize,
     /// Hours whose roll-ups were built.
@@ -88,10 +88,10 @@ pub(crate) struct Upkeep<'a> {
 
 impl Upkeep<'_> {
     /// A period that fails holds up no other. The first failure is returned at the end.
-    pub async fn run(&self, sweeps: bool) -> Result<Tended, Error> {
+    pub async fn run(&self, sweeps: bool) -> Result<CompactionStats, Error> {
         self.tables.lock().await.refresh(self.shared).await?;
         let dropped = Senders::find(self.options, self.shared.read_catalog().directory())?;
-        let (mut tended, mut failures) = (Tended::default(), Vec::new());
+        let (mut tended, mut failures) = (CompactionStats::default(), Vec::new());
         let mut count = |outcome: Result<usize, Error>| outcome.map_err(|error| failures.push(error)).unwrap_or(0);
 
         let hours: Vec<i64> = self.archived().hours.keys().copied().collect();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use archive::disk::blocking;
-use series::{Directory, Metadata, Metric, Name, Step, Treatment};
+use series::{Metadata, Metric, Name, SeriesIndex, Step, Treatment};
 
 use super::{CompactOptions, Upkeep};
 use crate::Error;
@@ -24,7 +24,7 @@ pub(super) struct Senders {
 
 impl Senders {
     /// Fails for an app or a host that is not known, since that is probably a typing error.
-    pub fn find(options: &CompactOptions, directory: &Directory) -> Result<Self, Error> {
+    pub fn find(options: &CompactOptions, directory: &SeriesIndex) -> Result<Self, Error> {
         let apps = find("app", &options.drop_apps, &directory.apps().collect::<Vec<_>>())?;
         let hosts = find("host", &options.drop_hosts, &directory.hosts.keys().collect::<Vec<_>>())?;
         Ok(Self { apps, hosts })

@@ -16,7 +16,7 @@ use chrono::DateTime;
 use mark::Mark;
 pub use room::Disk;
 use serde::{Deserialize, Serialize};
-use series::{Container, Reports};
+use series::{Container, WriteBatch};
 pub(crate) use writer::{Applier, Writer};
 
 use crate::Error;
@@ -29,7 +29,7 @@ const ARCHIVE_NOTE: &str = "archive.json";
 /// One request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Record {
-    Points(Reports),
+    Points(WriteBatch),
     Containers(Vec<Container>),
 }
 

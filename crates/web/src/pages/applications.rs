@@ -5,23 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::NaiveDate;
-use history::{Error, Listed, Listing, Status, units};
+use history::{ApplicationInfo, Error, Listing, Status, units};
 use series::Step;
 
 use super::view::{Block, Cell, Field, Form, Page, Pager};
 use super::{Address, now_ms};
-use crate::Site;
+use crate::AppState;
 
 /// After this, the page shows what has been read so far.
 const PATIENCE: Duration = Duration::from_secs(2);
 const LISTED_PROBLEMS: usize = 100;
 const OLD_LISTING_MS: i64 = 10_000;
 
-pub(super) async fn listing(site: &Site) -> Arc<Listing> {
+pub(super) async fn listing(site: &AppState) -> Arc<Listing> {
     tokio::time::timeout(PATIENCE, site.history.list()).await.unwrap_or_else(|_| site.history.known())
 }
 
-pub(super) fn address_of(listed: &Listed) -> Address {
+pub(super) fn address_of(listed: &ApplicationInfo) -> Address {
     Address::new(["clusters", &listed.cluster, "applications", &listed.id])
 }
 
@@ -34,13 +34,13 @@ pub(super) fn page(listing: &Listing, address: &Address) -> Result<Page, Error> 
     };
     let started =
         day_ms("since")?.unwrap_or(i64::MIN)..day_ms("until")?.map_or(i64::MAX, |day_ms| day_ms + Step::Day.ms());
-    let is_wanted = |listed: &&Listed| {
+    let is_wanted = |listed: &&ApplicationInfo| {
         let exact = [("cluster", &*listed.cluster), ("type", listed.kind()), ("status", listed.status(now_ms).name())];
         exact.iter().all(|(key, value)| address.get(key).is_none_or(|asked| asked.eq_ignore_ascii_case(value)))
             && started.contains(&listed.start_ms())
             && (query.is_empty() || has_words(listed, &query, now_ms))
     };
-    let (found, pager): (Vec<&Listed>, _) =
+    let (found, pager): (Vec<&ApplicationInfo>, _) =
         (listing.applications.iter().map(|listed| &**listed).filter(is_wanted).collect(), Pager::of(address));
 
     let kinds: BTreeSet<&str> = listing.applications.iter().map(|listed| listed.kind()).chain([""]).collect();
@@ -88,7 +88,7 @@ pub(super) fn page(listing: &Listing, address: &Address) -> Result<Page, Error> 
     Ok(page.section(title, (!listing.problems.is_empty()).then(|| Block::table(&["File", "Cause"], problems, ""))))
 }
 
-fn has_words(listed: &Listed, query: &str, now_ms: i64) -> bool {
+fn has_words(listed: &ApplicationInfo, query: &str, now_ms: i64) -> bool {
     let diagnostics = listed.yarn.as_ref().map_or("", |yarn| &yarn.diagnostics);
     let mut texts = vec![
         &*listed.cluster,
@@ -105,7 +105,7 @@ fn has_words(listed: &Listed, query: &str, now_ms: i64) -> bool {
     query.split_whitespace().all(|word| text.contains(word))
 }
 
-fn row(listed: &Listed, now_ms: i64) -> Vec<Cell> {
+fn row(listed: &ApplicationInfo, now_ms: i64) -> Vec<Cell> {
     let dags = (!listed.dags().is_empty()).then(|| units::count(listed.dags().len(), "DAG"));
     vec![
         Cell::long(listed.name()).to(&address_of(listed)).above(&listed.id),

@@ -11,7 +11,7 @@ use super::load::{self, Load, NO_METRICS};
 use super::timeline::Timeline;
 use super::view::{Block, Cell, Field, Form, Link, Page, Pager};
 use super::{Address, now_ms, window};
-use crate::Site;
+use crate::AppState;
 
 const RECENT_MS: i64 = 5 * 60_000;
 /// A new recording reloads by itself until it has this many points to show.
@@ -69,7 +69,7 @@ pub(super) fn list(listing: &Listing) -> Page {
     Page { reloads: listing.pending != Some(0), ..Page::new("Clusters") }.section("", [table])
 }
 
-pub(super) async fn overview(site: &Site, cluster: &str, address: &Address) -> Result<Page, Error> {
+pub(super) async fn overview(site: &AppState, cluster: &str, address: &Address) -> Result<Page, Error> {
     let mut page = Page { parents: vec![Link::new("Clusters", &Address::new(["clusters"]))], ..Page::new(cluster) };
     page.facts.push(("Applications", Cell::link("list", &Address::new(["applications"]).with("cluster", cluster))));
     let Some(store) = site.store_of(cluster).await? else {
@@ -134,7 +134,7 @@ fn host_row(address: &Address, host: &str, apps: &[Name], last: &BTreeMap<(&str,
 }
 
 /// With no `host` it is this machine, or else the first one.
-pub(super) async fn host(site: &Site, cluster: &str, host: Option<&str>, address: &Address) -> Result<Page, Error> {
+pub(super) async fn host(site: &AppState, cluster: &str, host: Option<&str>, address: &Address) -> Result<Page, Error> {
     let store = site.store_of(cluster).await?.ok_or_else(|| Error::Unknown(NO_METRICS.into()))?;
     let hosts = load::hosts_of(&store);
     let Some(host) =

@@ -12,7 +12,7 @@ use super::load::{self, NO_METRICS};
 use super::timeline::Timeline;
 use super::view::{Block, Field, Form, Link, Page};
 use super::{Address, now_ms, window};
-use crate::Site;
+use crate::AppState;
 use crate::clusters::unreadable;
 
 const STATISTICS: [(&str, Statistic); 4] =
@@ -20,7 +20,7 @@ const STATISTICS: [(&str, Statistic); 4] =
 const MAX_SUGGESTIONS: usize = 3000;
 const MAX_MATCHES: usize = 30;
 
-pub(super) async fn page(site: &Site, cluster: &str, address: &Address) -> Result<Page, Error> {
+pub(super) async fn page(site: &AppState, cluster: &str, address: &Address) -> Result<Page, Error> {
     let page = Page { parents: vec![Link::new(cluster, &Address::new(["clusters", cluster]))], ..Page::new("Metrics") };
     let Some(store) = site.store_of(cluster).await? else {
         return Ok(page.section("", [Block::Note(NO_METRICS.into())]));

@@ -8,13 +8,13 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use container_logs::{Aggregated, ContainerId, Fault, Listing, Log, NodeFile, Shipped, mentions};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use history::{Error, HostMatch, Listed, match_host};
+use history::{ApplicationInfo, Error, HostMatch, match_host};
 use series::Name;
 use tokio::sync::Semaphore;
 
 use super::Address;
 use super::view::{Block, Cell, Field, Form, Pager};
-use crate::Site;
+use crate::AppState;
 use crate::spark_api::RAW_LOGS_ARE_OFF;
 
 /// In the address of an aggregated log, this stands where that of a shipped log has the host. No host is named so.
@@ -35,8 +35,8 @@ enum Row {
 /// The application's own logs first, and then other logs of its `hosts` that were written since it began. With no
 /// `hosts`, those of all.
 pub(super) async fn of(
-    site: &Site,
-    listed: &Listed,
+    site: &AppState,
+    listed: &ApplicationInfo,
     hosts: &BTreeSet<&str>,
     address: &Address,
 ) -> Result<Vec<Block>, Error> {
@@ -79,9 +79,9 @@ pub(super) async fn of(
 
 /// The logs, and the blocks that say why some are not among them.
 async fn aggregated_logs(
-    site: &Site,
+    site: &AppState,
     cluster: &Location,
-    listed: &Listed,
+    listed: &ApplicationInfo,
     address: &Address,
 ) -> (Vec<Log>, Vec<Block>) {
     // An application that did not run on YARN has an id of another form.
@@ -128,9 +128,9 @@ fn is_chosen(host: &str, address: &Address) -> bool {
 
 /// The application's own files are looked for on every host, since a container that failed early is in no event log.
 async fn shipped_files(
-    site: &Site,
+    site: &AppState,
     cluster: &Location,
-    listed: &Listed,
+    listed: &ApplicationInfo,
     hosts: &BTreeSet<&str>,
     address: &Address,
 ) -> Result<Vec<Object>, Error> {
@@ -188,7 +188,7 @@ impl Row {
 }
 
 /// One log as plain text, unmasked. `parts` is what follows `/clusters/<cluster>/logs` in its address.
-pub(super) async fn content(site: &Site, cluster: &str, parts: &[&str]) -> Result<Response, Error> {
+pub(super) async fn content(site: &AppState, cluster: &str, parts: &[&str]) -> Result<Response, Error> {
     let access = &site.history.settings().access;
     let cluster = site.folder_of(cluster).await?;
     let [AGGREGATED, key @ .., container, name] = parts else {

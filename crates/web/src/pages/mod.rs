@@ -25,7 +25,7 @@ use axum::routing::get;
 use history::Error;
 use view::{Block, Link, Page};
 
-use crate::Site;
+use crate::AppState;
 use crate::routes::Routes;
 use crate::spark_api::status_of;
 
@@ -44,7 +44,7 @@ pub(crate) fn routes() -> Routes {
     vec![("/".into(), get(respond)), ("/{*page}".into(), get(respond))]
 }
 
-async fn respond(State(site): State<Arc<Site>>, uri: Uri) -> Response {
+async fn respond(State(site): State<Arc<AppState>>, uri: Uri) -> Response {
     let address = Address::of(&uri);
     let page = match address.parts()[..] {
         ["clusters", cluster, "logs", ref key @ ..] if site.gives_raw_logs => {
@@ -64,7 +64,7 @@ async fn respond(State(site): State<Arc<Site>>, uri: Uri) -> Response {
     }
 }
 
-async fn page(site: &Site, address: &Address) -> Result<Page, Error> {
+async fn page(site: &AppState, address: &Address) -> Result<Page, Error> {
     match address.parts()[..] {
         [] => {
             let listing = applications::listing(site).await;
@@ -89,7 +89,7 @@ async fn page(site: &Site, address: &Address) -> Result<Page, Error> {
 }
 
 /// The last three are of the cluster in view, or else of the server's own.
-fn menu(site: &Site, address: &Address) -> Vec<Link> {
+fn menu(site: &AppState, address: &Address) -> Vec<Link> {
     let parts = address.parts();
     let (cluster, section) = match parts[..] {
         ["clusters", cluster, ref rest @ ..] => (Some(cluster), rest.first().copied().unwrap_or("hosts")),

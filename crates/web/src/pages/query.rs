@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Address;
 use super::view::{Block, Cell, Field, Form, Link, Page, Table};
-use crate::Site;
+use crate::AppState;
 
 const MAX_ROWS: usize = 1000;
 const EXAMPLES: [(&str, &str); 4] = [
@@ -24,7 +24,7 @@ const EXAMPLES: [(&str, &str); 4] = [
     ),
 ];
 
-pub(super) async fn page(site: &Site, cluster: &str, address: &Address) -> Result<Page, Error> {
+pub(super) async fn page(site: &AppState, cluster: &str, address: &Address) -> Result<Page, Error> {
     let store = site.store_of(cluster).await?;
     let fields = vec![Field::input("Query (Ctrl-Enter runs it)", "q", "textarea", address)];
     let examples =

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, StringViewArray, TimestampMillisecondArray};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use history::{Application, Counts, Executor, Figure, Figures, Job, Listed, Stage, Task};
+use history::{Application, ApplicationInfo, Counts, Executor, Job, Stage, Task, TaskMetric, TaskMetrics};
 use series::{LAST_TIME_MS, Name};
 
 use self::Column::{Flag, Number, Text, Time};
@@ -15,7 +15,7 @@ use crate::tables::UTC;
 
 /// The narrowest of its parts is what the row is about.
 pub(super) struct Row<'a> {
-    pub listed: &'a Listed,
+    pub listed: &'a ApplicationInfo,
     pub now_ms: i64,
     /// From the log's spelling to that of `points`.
     pub hosts: &'a HashMap<&'a str, Name>,
@@ -53,19 +53,19 @@ const COUNTS: Columns = &[
     ("failed_tasks", Number(|row| Some(row.counts()?.failed.into()))),
 ];
 const FIGURES: Columns = &[
-    ("run_ms", Number(|row| Some(row.figures()?[Figure::RunTime]))),
-    ("cpu_ms", Number(|row| Some(row.figures()?[Figure::CpuTime] / 1_000_000))),
-    ("gc_ms", Number(|row| Some(row.figures()?[Figure::GcTime]))),
-    ("fetch_wait_ms", Number(|row| Some(row.figures()?[Figure::FetchWaitTime]))),
-    ("input_bytes", Number(|row| Some(row.figures()?[Figure::InputBytes]))),
-    ("input_records", Number(|row| Some(row.figures()?[Figure::InputRecords]))),
-    ("output_bytes", Number(|row| Some(row.figures()?[Figure::OutputBytes]))),
-    ("output_records", Number(|row| Some(row.figures()?[Figure::OutputRecords]))),
+    ("run_ms", Number(|row| Some(row.figures()?[TaskMetric::RunTime]))),
+    ("cpu_ms", Number(|row| Some(row.figures()?[TaskMetric::CpuTime] / 1_000_000))),
+    ("gc_ms", Number(|row| Some(row.figures()?[TaskMetric::GcTime]))),
+    ("fetch_wait_ms", Number(|row| Some(row.figures()?[TaskMetric::FetchWaitTime]))),
+    ("input_bytes", Number(|row| Some(row.figures()?[TaskMetric::InputBytes]))),
+    ("input_records", Number(|row| Some(row.figures()?[TaskMetric::InputRecords]))),
+    ("output_bytes", Number(|row| Some(row.figures()?[TaskMetric::OutputBytes]))),
+    ("output_records", Number(|row| Some(row.figures()?[TaskMetric::OutputRecords]))),
     ("shuffle_read_bytes", Number(|row| Some(row.figures()?.shuffle_bytes_read()))),
-    ("shuffle_read_records", Number(|row| Some(row.figures()?[Figure::ShuffleRecordsRead]))),
-    ("shuffle_write_bytes", Number(|row| Some(row.figures()?[Figure::ShuffleBytesWritten]))),
-    ("memory_spilled_bytes", Number(|row| Some(row.figures()?[Figure::MemorySpilled]))),
-    ("disk_spilled_bytes", Number(|row| Some(row.figures()?[Figure::DiskSpilled]))),
+    ("shuffle_read_records", Number(|row| Some(row.figures()?[TaskMetric::ShuffleRecordsRead]))),
+    ("shuffle_write_bytes", Number(|row| Some(row.figures()?[TaskMetric::ShuffleBytesWritten]))),
+    ("memory_spilled_bytes", Number(|row| Some(row.figures()?[TaskMetric::MemorySpilled]))),
+    ("disk_spilled_bytes", Number(|row| Some(row.figures()?[TaskMetric::DiskSpilled]))),
 ];
 const OF_APPLICATIONS: Columns = &[
     ("name", Text(|row| Some(row.listed.name()))),
@@ -145,7 +145,7 @@ impl Column {
 }
 
 impl<'a> Row<'a> {
-    pub fn of(listed: &'a Listed, now_ms: i64, hosts: &'a HashMap<&'a str, Name>) -> Self {
+    pub fn of(listed: &'a ApplicationInfo, now_ms: i64, hosts: &'a HashMap<&'a str, Name>) -> Self {
         Self { listed, now_ms, hosts, application: None, job: None, stage: None, task: None, executor: None }
     }
 
@@ -168,7 +168,7 @@ impl<'a> Row<'a> {
         self.stage.map(|stage| &stage.counts).or(self.job.map(|job| &job.counts)).or(of_executor)
     }
 
-    fn figures(&self) -> Option<&Figures> {
+    fn figures(&self) -> Option<&TaskMetrics> {
         match &self.task {
             Some(task) => task.has_ended().then_some(&task.figures),
             None => self.stage.map(|stage| &stage.figures).or(self.executor.map(|executor| &executor.figures)),

@@ -18,7 +18,7 @@ use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::streaming::PartitionStream;
-use history::{Attempt, HostMatch, Listed, match_host};
+use history::{ApplicationInfo, Attempt, HostMatch, match_host};
 use series::Name;
 use tokio::sync::mpsc::Sender;
 
@@ -111,9 +111,11 @@ impl Scan {
             let all = history::units::count(1 + problems.count(), "file");
             source.notice(format!("left out: {all} that cannot be read, such as {}: {}", first.place, first.cause));
         }
-        let is_wanted =
-            |listed: &&Listed| listed.cluster == source.cluster && self.ids.iter().all(|ids| ids.contains(&listed.id));
-        let wanted: Vec<&Listed> = listing.applications.iter().map(|listed| &**listed).filter(is_wanted).collect();
+        let is_wanted = |listed: &&ApplicationInfo| {
+            listed.cluster == source.cluster && self.ids.iter().all(|ids| ids.contains(&listed.id))
+        };
+        let wanted: Vec<&ApplicationInfo> =
+            listing.applications.iter().map(|listed| &**listed).filter(is_wanted).collect();
         if self.subject == Subject::Applications {
             let hosts = HashMap::new();
             return self.send(Box::new(wanted.iter().map(|listed| Row::of(listed, source.now_ms, &hosts))), out).await;
@@ -126,7 +128,12 @@ impl Scan {
         Ok(())
     }
 
-    async fn send_attempt(&self, listed: &Listed, attempt: &Attempt, out: &Sender<Result<RecordBatch>>) -> Result<()> {
+    async fn send_attempt(
+        &self,
+        listed: &ApplicationInfo,
+        attempt: &Attempt,
+        out: &Sender<Result<RecordBatch>>,
+    ) -> Result<()> {
         let opened =
             self.source.history.open(listed, attempt).await.map_err(|error| DataFusionError::External(error.into()))?;
         opened.flaws().iter().take(1).for_each(|flaw| self.source.notice(format!("{}: {flaw}", listed.id)));

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use history::{Application, Error, Listed, Opened, Status, units};
+use history::{Application, ApplicationInfo, Error, Opened, Status, units};
 use store::Store;
 use tokio::task::block_in_place;
 
@@ -19,7 +19,7 @@ use super::load::Load;
 use super::timeline::{Span, Timeline};
 use super::view::{Block, Cell, Field, Form, Link, Page};
 use super::{Address, logs, now_ms, window};
-use crate::Site;
+use crate::AppState;
 
 const TABS: [(&str, &str); 7] = [
     ("Timeline", ""),
@@ -33,8 +33,8 @@ const TABS: [(&str, &str); 7] = [
 
 /// What all views of an application know.
 struct Context<'a> {
-    site: &'a Site,
-    listed: Listed,
+    site: &'a AppState,
+    listed: ApplicationInfo,
     /// `None` if it has no event log.
     opened: Option<Opened>,
     status: Status,
@@ -45,7 +45,7 @@ struct Context<'a> {
 }
 
 pub(super) async fn page(
-    site: &Site,
+    site: &AppState,
     cluster: &str,
     id: &str,
     path: &[&str],
@@ -85,7 +85,7 @@ pub(super) async fn page(
 
 impl Context<'_> {
     /// The heading, facts and tabs.
-    fn frame(&self, all: &Listed, tab: &str) -> Page {
+    fn frame(&self, all: &ApplicationInfo, tab: &str) -> Page {
         let (listed, time_ms) = (&self.listed, self.time_ms());
         let mut facts = vec![
             ("Id", Cell::text(&listed.id)),

@@ -1,6 +1,6 @@
 //! Tables of jobs and stages.
 
-use history::{Application, Counts, Figure, Figures, Job, Stage, units};
+use history::{Application, Counts, Job, Stage, TaskMetric, TaskMetrics, units};
 
 use super::Context;
 use crate::pages::Address;
@@ -81,14 +81,14 @@ pub(super) fn table<'a>(context: &Context, stages: impl Iterator<Item = &'a Stag
     Block::table(&headings, stages.map(row), "No stage has been planned.")
 }
 
-pub(super) fn figure_cells(figures: &Figures) -> [Cell; 6] {
+pub(super) fn figure_cells(figures: &TaskMetrics) -> [Cell; 6] {
     [
-        Cell::duration(figures[Figure::GcTime]),
-        Cell::size(figures[Figure::InputBytes]),
+        Cell::duration(figures[TaskMetric::GcTime]),
+        Cell::size(figures[TaskMetric::InputBytes]),
         Cell::size(figures.shuffle_bytes_read()),
-        Cell::size(figures[Figure::ShuffleBytesWritten]),
-        Cell::size(figures[Figure::OutputBytes]),
-        Cell::size(figures[Figure::DiskSpilled]),
+        Cell::size(figures[TaskMetric::ShuffleBytesWritten]),
+        Cell::size(figures[TaskMetric::OutputBytes]),
+        Cell::size(figures[TaskMetric::DiskSpilled]),
     ]
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use history::{Application, Error, Figure, Stage, Task, TaskStatus, units};
+use history::{Application, Error, Stage, Task, TaskMetric, TaskStatus, units};
 
 use super::stages::{self, FIGURE_HEADINGS, figure_cells};
 use super::{Context, executors};
@@ -19,19 +19,19 @@ type Measure = (&'static str, fn(&Task) -> i64, fn(i64) -> Cell);
 const MEASURES: [Measure; 15] = [
     ("Took", |task| task.duration_ms, Cell::duration),
     ("Records read", |task| task.figures.records_read(), Cell::count),
-    ("CPU time", |task| task.figures[Figure::CpuTime] / 1_000_000, Cell::duration),
-    ("GC", |task| task.figures[Figure::GcTime], Cell::duration),
-    ("Input", |task| task.figures[Figure::InputBytes], Cell::size),
+    ("CPU time", |task| task.figures[TaskMetric::CpuTime] / 1_000_000, Cell::duration),
+    ("GC", |task| task.figures[TaskMetric::GcTime], Cell::duration),
+    ("Input", |task| task.figures[TaskMetric::InputBytes], Cell::size),
     ("Shuffle read", |task| task.figures.shuffle_bytes_read(), Cell::size),
-    ("Shuffle write", |task| task.figures[Figure::ShuffleBytesWritten], Cell::size),
-    ("Output", |task| task.figures[Figure::OutputBytes], Cell::size),
-    ("Spilled", |task| task.figures[Figure::DiskSpilled], Cell::size),
-    ("Run time", |task| task.figures[Figure::RunTime], Cell::duration),
+    ("Shuffle write", |task| task.figures[TaskMetric::ShuffleBytesWritten], Cell::size),
+    ("Output", |task| task.figures[TaskMetric::OutputBytes], Cell::size),
+    ("Spilled", |task| task.figures[TaskMetric::DiskSpilled], Cell::size),
+    ("Run time", |task| task.figures[TaskMetric::RunTime], Cell::duration),
     ("Scheduler delay", |task| task.scheduler_delay_ms(), Cell::duration),
-    ("Start-up", |task| task.figures[Figure::DeserializeTime], Cell::duration),
-    ("Wait for shuffle data", |task| task.figures[Figure::FetchWaitTime], Cell::duration),
+    ("Start-up", |task| task.figures[TaskMetric::DeserializeTime], Cell::duration),
+    ("Wait for shuffle data", |task| task.figures[TaskMetric::FetchWaitTime], Cell::duration),
     ("Fetch of the result", |task| task.fetch_time_ms(), Cell::duration),
-    ("Peak memory", |task| task.figures[Figure::PeakMemory], Cell::size),
+    ("Peak memory", |task| task.figures[TaskMetric::PeakMemory], Cell::size),
 ];
 const COLUMNS: usize = 9;
 
