@@ -1,0 +1,1 @@
+//! Supervises shipping and sampling on a node, and checks their health.

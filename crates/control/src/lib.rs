@@ -1,0 +1,1 @@
+//! What a running server tells the commands on its machine.

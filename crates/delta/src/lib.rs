@@ -1,0 +1,1 @@
+//! Opens, commits to and vacuums a Delta table.
