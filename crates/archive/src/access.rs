@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_credential_types::provider::SharedCredentialsProvider;
+use clock::Clock;
 
 use crate::s3::S3Storage;
 use crate::storage::{HdfsStorage, LocalStorage};
@@ -31,6 +32,8 @@ pub struct Access {
     pub hadoop_config: Option<hadoop::Config>,
     /// The user or principal on HDFS.
     pub hadoop_identity: hadoop::Identity,
+    /// Dates writes to S3, and tells how old an interrupted write is.
+    pub clock: Clock,
 }
 
 /// A kind of server-side encryption in S3.
@@ -67,6 +70,7 @@ impl Default for Access {
             stall_limit: Duration::from_secs(30),
             hadoop_config: None,
             hadoop_identity: hadoop::Identity::default(),
+            clock: Clock::system(),
         }
     }
 }

@@ -5,12 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::note::Note;
-use crate::{Access, Error, ErrorKind, Location, stored_note};
-
-/// The folder below a cluster's.
-pub const FOLDER: &str = "external";
-const KEY: &str = "directories.json";
+use crate::layout::EXTERNAL;
+use crate::layout::external::DIRECTORIES_FILE;
+use crate::state_file::Loaded;
+use crate::{Access, Error, ErrorKind, Location, state_object};
 
 /// What a directory holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +31,7 @@ pub struct Directory {
 
 /// Notes `directory` in the folder of a `cluster`, unless it is noted there already.
 pub async fn register(access: &Access, cluster: &Location, directory: &Directory) -> Result<(), Error> {
-    stored_note::revise(&*access.storage(&cluster.join(FOLDER))?, KEY, |note| {
+    state_object::update(&*access.storage(&cluster.join(EXTERNAL))?, DIRECTORIES_FILE, |note| {
         let mut directories = directories_in(note, cluster)?;
         if !directories.contains(directory) {
             directories.push(directory.clone());
@@ -45,21 +43,21 @@ pub async fn register(access: &Access, cluster: &Location, directory: &Directory
 
 /// The directories with this `content` that are noted in the folder of a `cluster`.
 pub async fn list(access: &Access, cluster: &Location, content: Content) -> Result<Vec<Location>, Error> {
-    let note = stored_note::read(&*access.storage(&cluster.join(FOLDER))?, KEY).await?;
+    let note = state_object::read(&*access.storage(&cluster.join(EXTERNAL))?, DIRECTORIES_FILE).await?;
     // Whoever may write the archive must not be able to point a reader at that reader's own disk.
     let is_wanted =
         |directory: &Directory| directory.content == content && matches!(directory.location, Location::S3 { .. });
     Ok(directories_in(note, cluster)?.into_iter().filter(is_wanted).map(|directory| directory.location).collect())
 }
 
-fn directories_in(note: Note<Vec<Directory>>, cluster: &Location) -> Result<Vec<Directory>, Error> {
+fn directories_in(note: Loaded<Vec<Directory>>, cluster: &Location) -> Result<Vec<Directory>, Error> {
     match note {
-        Note::Sound(directories) => Ok(directories),
-        Note::Missing => Ok(Vec::new()),
-        Note::Damaged => {
+        Loaded::Valid(directories) => Ok(directories),
+        Loaded::Missing => Ok(Vec::new()),
+        Loaded::Damaged => {
             let message = format!(
                 "cannot use {}: it is damaged; delete it, and restart the agent",
-                cluster.join(FOLDER).join(KEY)
+                cluster.join(EXTERNAL).join(DIRECTORIES_FILE)
             );
             Err(Error::new(ErrorKind::Refused, message))
         }

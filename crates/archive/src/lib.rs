@@ -10,14 +10,17 @@ mod error;
 pub mod external;
 #[cfg(feature = "faults")]
 pub mod faults;
+pub mod layout;
 mod location;
 pub mod note;
 mod s3;
+pub mod state_file;
+pub mod state_object;
 mod storage;
 pub mod stored_note;
 
 pub use access::{Access, AwsKeys, Encryption};
 pub use error::{Error, ErrorKind};
 pub use location::{Location, LocationError};
-pub use s3::Patience;
+pub use s3::{StartupRetries, StartupRetries as Patience};
 pub use storage::{Body, Expect, Object, Storage, Unfinished, Version, Write, is_temporary};

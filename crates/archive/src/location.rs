@@ -46,6 +46,17 @@ impl Location {
         }
     }
 
+    /// The directory that contains this one, or `None` for a root.
+    pub fn parent(&self) -> Option<Self> {
+        let above =
+            |path: &str| (!path.is_empty()).then(|| path.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned());
+        Some(match self {
+            Self::Local(path) => Self::Local(path.parent()?.to_owned()),
+            Self::S3 { bucket, prefix } => Self::S3 { bucket: bucket.clone(), prefix: above(prefix)? },
+            Self::Hdfs { authority, path } => Self::Hdfs { authority: authority.clone(), path: above(path)? },
+        })
+    }
+
     /// Whether `other` is this place or lies below it, symbolic links resolved.
     pub fn contains(&self, other: &Self) -> bool {
         match (self, other) {
@@ -195,6 +206,15 @@ mod tests {
         ] {
             let message = typed.parse::<Location>().unwrap_err().to_string();
             assert!(message.contains(expected) && !message.contains("hunter2"), "{typed}: {message}");
+        }
+    }
+
+    #[test]
+    fn every_place_but_a_root_has_a_parent() {
+        for root in ["s3://b", "hdfs://nn/", "/"].map(parse) {
+            assert_eq!(root.join("a/b").parent(), Some(root.join("a")));
+            assert_eq!(root.parent(), None);
+            assert_eq!(root.join("a").parent(), Some(root));
         }
     }
 

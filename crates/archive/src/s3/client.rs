@@ -17,8 +17,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::explain::Failure;
-use super::patience;
 use super::progress::Progress;
+use super::startup;
 use crate::Access;
 use crate::backoff::Backoff;
 
@@ -89,7 +89,7 @@ impl Client {
                 () = progress.stalled(stall_limit) => Failure::stalled(stall_limit),
             };
             let attempts = if failure.is_throttling() { THROTTLED_ATTEMPTS } else { ATTEMPTS };
-            if attempt >= attempts && !failure.outage().is_some_and(|cause| patience::waits_for(&cause)) {
+            if attempt >= attempts && !failure.outage().is_some_and(|cause| startup::waits_for(&cause)) {
                 return Err(failure);
             }
             if failure.is_passing() {

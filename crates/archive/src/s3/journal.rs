@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, blocking};
-use crate::note::{self, Note};
+use crate::state_file::{self, Loaded};
 
 const DIR: &str = "uploads";
 
@@ -98,7 +98,7 @@ impl Entry {
 
     fn take_over(path: PathBuf, is_wanted: &impl Fn(&Started) -> bool) -> Option<Self> {
         // A first look without the lock keeps this from hiding another storage's entry from that storage.
-        if !matches!(note::read(&path), Ok(Note::Sound(started)) if is_wanted(&started)) {
+        if !matches!(state_file::read(&path), Ok(Loaded::Valid(started)) if is_wanted(&started)) {
             return None;
         }
         let mut file = File::open(&path).ok()?;
@@ -106,13 +106,13 @@ impl Entry {
         // The writer may have added the id meanwhile, or finished and removed the file.
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
-        let Ok(Note::Sound(started)) = note::decode(&bytes, &path.display()) else { return None };
+        let Ok(Loaded::Valid(started)) = state_file::decode(&bytes, &path.display()) else { return None };
         path.exists().then_some(Self { started, path, file })
     }
 
     /// Writes in place, because the lock belongs to this file and would be lost in a rename.
     fn save(&self) -> io::Result<()> {
-        let bytes = note::encode(&self.started)?;
+        let bytes = state_file::encode(&self.started)?;
         self.file.write_all_at(&bytes, 0)?;
         self.file.set_len(bytes.len() as u64)
     }

@@ -6,8 +6,8 @@ mod conditions;
 mod explain;
 mod journal;
 mod parts;
-mod patience;
 mod progress;
+mod startup;
 mod upload;
 mod versioning;
 
@@ -28,7 +28,7 @@ use crate::{
 use client::Client;
 use explain::Failure;
 use journal::Journal;
-pub use patience::Patience;
+pub use startup::StartupRetries;
 use versioning::Versioning;
 
 pub(crate) struct S3Storage {

@@ -15,14 +15,14 @@ static CURRENT: Mutex<Option<Wait>> = Mutex::new(None);
 /// While this guard is held, and for five minutes at most, every S3 request of the process is sent again for as long as
 /// S3 throttles it, fails on it or drops its connection. A wrong setting still fails at once. Hold one guard at a time.
 #[must_use = "requests wait only while the guard is held"]
-pub struct Patience(());
+pub struct StartupRetries(());
 
 struct Wait {
     deadline: Instant,
     has_warned: bool,
 }
 
-impl Patience {
+impl StartupRetries {
     /// Starts the five minutes.
     pub fn begin() -> Self {
         *current() = Some(Wait { deadline: Instant::now() + LIMIT, has_warned: false });
@@ -30,7 +30,7 @@ impl Patience {
     }
 }
 
-impl Drop for Patience {
+impl Drop for StartupRetries {
     fn drop(&mut self) {
         *current() = None;
     }
@@ -69,7 +69,7 @@ mod tests {
         assert!(wait.goes_on(start + Duration::from_mins(4), "busy"));
         assert!(!wait.goes_on(start + Duration::from_mins(5), "busy"));
 
-        let guard = Patience::begin();
+        let guard = StartupRetries::begin();
         assert!(waits_for("busy"));
         drop(guard);
         assert!(!waits_for("busy"));
