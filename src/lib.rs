@@ -7,6 +7,7 @@ mod checklist;
 mod commands;
 mod control;
 mod daemons;
+mod exit;
 mod former;
 mod lag;
 mod lease;
@@ -25,16 +26,15 @@ mod terminal;
 mod viewing;
 
 use std::convert::Infallible;
+use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use commands::server::Server;
 use settings::{Blame, Cli, Command};
 
-/// Nagios reads 1 and 2 as verdicts, so `status` says "unknown" when it cannot give one.
-const UNKNOWN: u8 = 3;
-
 /// The program with all its commands.
-pub fn full() -> ExitCode {
+pub fn full() -> ! {
     main(async |cli| match &cli.command {
         Command::Up { .. } | Command::Serve { .. } => Box::pin(commands::daemon::run::<Server>(cli)).await,
         Command::Logs(logs) => Box::pin(commands::logs::run(&cli.common, logs)).await,
@@ -50,7 +50,7 @@ pub fn full() -> ExitCode {
 }
 
 /// The commands that need no tables. The linker leaves out what they never call, which is most of the code.
-pub fn slim() -> ExitCode {
+pub fn slim() -> ! {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     memory::share_one_heap();
     main(run_on_a_node)
@@ -69,24 +69,28 @@ async fn run_on_a_node(cli: &Cli) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn main(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> ExitCode {
-    run(command).unwrap_or_else(|error| {
-        terminal::complain(&error.to_string());
-        if Cli::is_status() { UNKNOWN.into() } else { ExitCode::FAILURE }
-    })
+fn main(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> ! {
+    let code = match catch_unwind(AssertUnwindSafe(|| run(command))) {
+        Ok(Ok(code)) => code,
+        Ok(Err(error)) => {
+            terminal::complain(&error.to_string());
+            if Cli::is_status() { exit::NAGIOS_UNKNOWN.into() } else { ExitCode::FAILURE }
+        }
+        // The panic hook has printed the message.
+        Err(_) => exit::PANIC.into(),
+    };
+    exit::immediately(code)
 }
 
 fn run(command: impl AsyncFnOnce(&Cli) -> anyhow::Result<ExitCode>) -> anyhow::Result<ExitCode> {
     let cli = Cli::load()?;
     logging::start(&cli.common).blame("log-file").map_err(|error| cli.locate(error))?;
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        memory::return_large_buffers();
-        memory::release_idle_code();
-    }
-    let runtime = tokio::runtime::Runtime::new()?;
+    memory::return_large_buffers();
+    // Dropping a runtime waits for its threads. A read that hangs in the kernel must not keep the process alive,
+    // even after a panic.
+    let runtime = ManuallyDrop::new(tokio::runtime::Runtime::new()?);
     let outcome = runtime.block_on(command(&cli));
-    // A read that hangs in the kernel must not keep the process from ending.
-    runtime.shutdown_background();
+    ManuallyDrop::into_inner(runtime).shutdown_background();
     outcome.map_err(|error| cli.locate(error))
 }

@@ -1,5 +1,5 @@
 //! howdah with all its commands.
 
-fn main() -> std::process::ExitCode {
-    howdah::full()
+fn main() {
+    howdah::full();
 }

@@ -53,8 +53,6 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
 
     let looking_interval = cli.command.agent().map_or(Duration::from_hours(24), Agent::looking_interval);
     loop {
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        crate::memory::release_idle_code();
         let change =
             async { if let Some(shipping) = &mut shipping { shipping.next_change().await } else { pending().await } };
         let event = tokio::select! {

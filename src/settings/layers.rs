@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{anyhow, bail};
 use clap::error::{ContextKind, ErrorKind};
@@ -11,8 +12,11 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
 use super::Cli;
 use crate::commands::server::TOKEN_VARIABLE;
+use crate::exit;
 
 const PREFIX: &str = "HOWDAH_";
+/// The exit code for a misuse of flags.
+const USAGE_ERROR: u8 = 2;
 
 /// The values in a settings file, by flag name.
 type FileValues = BTreeMap<String, Vec<String>>;
@@ -163,9 +167,10 @@ fn one_line(error: &clap::Error) -> anyhow::Error {
         // The message may repeat a stray argument, and that may hold a secret.
         if error.use_stderr() {
             history::mask(&error.render().to_string()).lines().for_each(crate::terminal::remark);
-            std::process::exit(if Cli::is_status() { crate::UNKNOWN.into() } else { error.exit_code() });
+            exit::immediately(if Cli::is_status() { exit::NAGIOS_UNKNOWN } else { USAGE_ERROR }.into());
         }
-        error.exit();
+        error.print().ok();
+        exit::immediately(ExitCode::SUCCESS);
     }
     let option = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
     anyhow!(

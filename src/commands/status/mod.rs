@@ -271,7 +271,7 @@ impl Level {
             Self::Ok => 0,
             Self::Warning => 1,
             Self::Critical => 2,
-            Self::Unknown => crate::UNKNOWN,
+            Self::Unknown => crate::exit::NAGIOS_UNKNOWN,
         })
     }
 }
