@@ -11,10 +11,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::log_shipping::{Change, LogShipping};
 use super::sampling::{Sampling, Target};
 use super::{AGENT_LOCK, exit_code};
-use crate::service;
 use crate::settings::{self, Agent, Blame, Cli, Command, Common};
 use crate::signals::{DRAIN_TIME, Request, Signals};
 use crate::state::{AgentState, StateFile};
+use crate::systemd;
 
 /// The server's part. An agent has [`Infallible`] for it, and so links none of the server's code.
 pub trait Serving: Sized {
@@ -49,7 +49,7 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
         parts = start::<S>(cli) => parts?,
         () = signals.stop() => anyhow::bail!("stopped before the start was complete"),
     };
-    service::announce_ready();
+    systemd::announce_ready();
 
     let looking_interval = cli.command.agent().map_or(Duration::from_hours(24), Agent::looking_interval);
     loop {
@@ -69,7 +69,7 @@ pub async fn run<S: Serving>(cli: &Cli) -> anyhow::Result<ExitCode> {
         }
     }
 
-    service::announce_stopping();
+    systemd::announce_stopping();
     tracing::info!("stopping once all is in the archive");
     let deadline = Instant::now() + DRAIN_TIME;
     let (tell_drained, drained) = tokio::sync::oneshot::channel();
