@@ -3,6 +3,7 @@
 //! A point is acknowledged once the WAL is synced. About every minute the head is sealed, written as
 //! Parquet to a local outbox, uploaded and committed. Only then is the WAL trimmed.
 
+mod api;
 mod budget;
 mod catalog;
 mod containers;
@@ -35,6 +36,7 @@ mod wal;
 #[cfg(test)]
 mod tests;
 
+pub use api::{Appender, Collectors, Compactor, OpenOptions, Querier};
 pub use budget::MemoryLimits;
 pub use catalog::CardinalityGuard;
 pub use error::Error;
@@ -42,6 +44,6 @@ pub use files::QueryStats;
 pub use layout::Level;
 pub use peers::{Heartbeat, Link, Member, heartbeats};
 pub use reading::{Scan, ScanRequest};
-pub use store::{Backlog, Cluster, DataDir, Store};
+pub use store::{Backlog, Cluster, Cluster as ClusterStorage, DataDir, Store};
 pub use upkeep::{CompactOptions, CompactionStats};
 pub use wal::Disk;
