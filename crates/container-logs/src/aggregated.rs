@@ -15,10 +15,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::node_file::MAX_LOGS;
 use crate::source::{Stored, look_up};
-use crate::{ApplicationId, ContainerId, Error, Fault, Log, NodeFile, PARALLEL_REQUESTS};
+use crate::{ApplicationId, ContainerId, ContainerLog, Error, Fault, NodeFile, PARALLEL_REQUESTS};
 
 /// The aggregated logs of one cluster.
-pub struct Aggregated {
+pub struct AggregatedLogs {
     access: Access,
     /// The cluster's folder in the archive.
     cluster: Location,
@@ -26,7 +26,7 @@ pub struct Aggregated {
 
 /// An application's files, and the directories that may hold more but cannot be searched.
 #[derive(Default)]
-pub struct Found {
+pub struct FoundFiles {
     /// By host, and each host's in the order in which they were written.
     pub files: Vec<NodeFile>,
     /// At most one for each directory.
@@ -37,12 +37,12 @@ pub struct Found {
 #[derive(Default)]
 pub struct Listing {
     /// By container and name. Those of several rolling cycles are in the order in which they were written.
-    pub logs: Vec<Log>,
+    pub logs: Vec<ContainerLog>,
     /// At most one for each file.
     pub problems: Vec<Error>,
 }
 
-impl Aggregated {
+impl AggregatedLogs {
     /// The folder of aggregated logs, below a cluster's folder.
     pub const FOLDER: &str = "yarnlogs";
 
@@ -53,8 +53,8 @@ impl Aggregated {
 
     /// The application's files. This costs a few requests for each user, however many applications there are.
     /// `likely_user` is tried first, and need not be right.
-    pub async fn files_of(&self, application: ApplicationId, likely_user: Option<&str>) -> Found {
-        let mut found = Found::default();
+    pub async fn files_of(&self, application: ApplicationId, likely_user: Option<&str>) -> FoundFiles {
+        let mut found = FoundFiles::default();
         let mut roots = vec![self.cluster.join(Self::FOLDER)];
         match self.external_roots().await {
             Ok(external) => roots.extend(external),
@@ -76,7 +76,7 @@ impl Aggregated {
         found
     }
 
-    /// The file with a [`Log::key`], if there is one. Any text may be given.
+    /// The file with a [`ContainerLog::key`], if there is one. Any text may be given.
     pub async fn file(&self, key: &str) -> Result<Option<NodeFile>, archive::Error> {
         if let Some(stored) = look_up(&self.access.storage(&self.cluster.join(Self::FOLDER))?, key).await? {
             return Ok(Some(node_file(stored)));

@@ -1,8 +1,8 @@
 //! Finds and reads the logs of YARN's containers in the archive, for the page and for `howdah logs`.
 //!
 //! A log gets into the archive in two ways. An agent may ship it from the node's disk while it is written, and
-//! [`Shipped`] finds those copies. Or the NodeManager aggregates all of an application's logs into one file in HDFS,
-//! which an agent then ships, and [`Aggregated`] finds and opens those files. Both give a [`Log`].
+//! [`ShippedLogs`] finds those copies. Or the NodeManager aggregates all of an application's logs into one file in HDFS,
+//! which an agent then ships, and [`AggregatedLogs`] finds and opens those files. Both give a [`ContainerLog`].
 //!
 //! An aggregated file can hold gigabytes, and any user of the cluster can write one. So it is read in small ranges,
 //! and memory grows only with bytes that were really read, up to fixed limits.
@@ -24,12 +24,15 @@ mod tfile;
 #[cfg(test)]
 mod tests;
 
-pub use aggregated::{Aggregated, Found, Listing};
+pub use aggregated::{AggregatedLogs, FoundFiles, Listing};
 pub use error::{Error, Fault};
 pub use ids::{ApplicationId, ContainerId, IdError};
-pub use log::Log;
+pub use log::ContainerLog;
 pub use node_file::NodeFile;
-pub use shipped::{Shipped, mentions};
+pub use shipped::{ShippedLogs, mentions_application};
 
 /// How many requests to the archive run at once.
 const PARALLEL_REQUESTS: usize = 8;
+
+#[doc(hidden)]
+pub use {AggregatedLogs as Aggregated, ContainerLog as Log, ShippedLogs as Shipped, mentions_application as mentions};

@@ -12,7 +12,7 @@ use crate::{ContainerId, Error, Fault};
 
 /// A log file of a container, such as its `stderr`.
 #[derive(Clone)]
-pub struct Log {
+pub struct ContainerLog {
     /// The container that wrote it.
     pub container: ContainerId,
     /// The file's name in the container's log directory. The user's program chose it.
@@ -39,7 +39,7 @@ pub(crate) struct Part {
     pub damage: Option<Fault>,
 }
 
-impl Log {
+impl ContainerLog {
     /// The length of its text in bytes.
     pub fn size(&self) -> u64 {
         self.parts.iter().fold(0, |size, part| size.saturating_add(part.len))

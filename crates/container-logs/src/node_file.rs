@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::log::Part;
 use crate::reader::Reader;
 use crate::source::Source;
-use crate::{ContainerId, Fault, Listing, Log, ifile, tfile};
+use crate::{ContainerId, ContainerLog, Fault, Listing, ifile, tfile};
 
 /// A log takes about 400 bytes in a listing, so a full listing takes about 40 MB.
 pub(crate) const MAX_LOGS: usize = 100_000;
@@ -66,7 +66,7 @@ impl NodeFile {
         for entry in contents.entries {
             logs.entry((entry.container, entry.name)).or_insert_with(|| Vec::with_capacity(1)).push(entry.part);
         }
-        let logs = logs.into_iter().map(|((container, name), parts)| Log {
+        let logs = logs.into_iter().map(|((container, name), parts)| ContainerLog {
             container,
             name,
             host: self.host().to_owned(),

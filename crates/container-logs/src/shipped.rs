@@ -10,16 +10,16 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use crate::log::{Part, read_parts};
 use crate::reader::Block;
 use crate::source::{Stored, look_up};
-use crate::{ApplicationId, ContainerId, Error, Log, PARALLEL_REQUESTS};
+use crate::{ApplicationId, ContainerId, ContainerLog, Error, PARALLEL_REQUESTS};
 
 const KEY_TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
 /// The daemon and container logs of one cluster.
-pub struct Shipped {
+pub struct ShippedLogs {
     storage: Arc<dyn Storage>,
 }
 
-impl Shipped {
+impl ShippedLogs {
     /// The folder of shipped logs, below a cluster's folder.
     pub const FOLDER: &str = "logs";
 
@@ -50,7 +50,7 @@ impl Shipped {
     }
 
     /// The logs of the application's containers. A log that was rotated comes once for each rotation, in order.
-    pub async fn logs_of(&self, application: ApplicationId) -> Result<Vec<Log>, archive::Error> {
+    pub async fn logs_of(&self, application: ApplicationId) -> Result<Vec<ContainerLog>, archive::Error> {
         let is_wanted =
             |file: &Object| container_and_name(&file.key).is_some_and(|(id, _)| id.application() == application);
         let files = self.files(self.hosts().await?, &is_wanted).await?;
@@ -68,9 +68,9 @@ impl Shipped {
         }))
     }
 
-    fn log(&self, object: Object) -> Option<Log> {
+    fn log(&self, object: Object) -> Option<ContainerLog> {
         let (container, name) = container_and_name(&object.key)?;
-        Some(Log {
+        Some(ContainerLog {
             container,
             name: name.to_owned(),
             host: object.key.split('/').next()?.to_owned(),
@@ -82,7 +82,7 @@ impl Shipped {
 }
 
 /// Whether `key` has the id of this application in it, and not merely a longer id that begins alike.
-pub fn mentions(key: &str, application: &str) -> bool {
+pub fn mentions_application(key: &str, application: &str) -> bool {
     key.match_indices(application).any(|(start, id)| !key[start + id.len()..].starts_with(|c: char| c.is_ascii_digit()))
 }
 

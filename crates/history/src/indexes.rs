@@ -47,7 +47,7 @@ struct Held {
 
 /// An application as its log was a moment ago.
 #[derive(Clone)]
-pub struct Opened {
+pub struct LoadedApplication {
     index: Arc<Index>,
     pub(crate) log: Log,
 }
@@ -57,7 +57,7 @@ impl Indexes {
         Self { dir, memory, slots: Mutex::default(), passes: Semaphore::new(PARALLEL_PASSES) }
     }
 
-    pub async fn open(&self, storage: &Arc<dyn Storage>, known: &Log) -> Result<Opened, Error> {
+    pub async fn open(&self, storage: &Arc<dyn Storage>, known: &Log) -> Result<LoadedApplication, Error> {
         let slot = self.slot(cache_name(&storage.location().join(&known.name)));
         let mut held = slot.held.lock().await;
         let opened = match self.catch_up(&slot, &mut held, storage, known).await {
@@ -77,10 +77,10 @@ impl Indexes {
         held: &mut Held,
         storage: &Arc<dyn Storage>,
         known: &Log,
-    ) -> Result<Opened, Error> {
+    ) -> Result<LoadedApplication, Error> {
         let log = known.look_again(&**storage).await?;
         if let Some(index) = held.index.clone().filter(|index| index.is_current(&log)) {
-            return Ok(Opened { index, log });
+            return Ok(LoadedApplication { index, log });
         }
         let _turn = self.passes.acquire().await;
         let file = self.dir.as_ref().map(|dir| dir.join(&slot.name).with_extension(EXTENSION));
@@ -106,7 +106,7 @@ impl Indexes {
                 save(&index, &file).unwrap_or_else(|cause| tracing::debug!("cannot keep {}: {cause}", file.display()));
             });
         }
-        Ok(Opened { index, log })
+        Ok(LoadedApplication { index, log })
     }
 
     fn slot(&self, name: String) -> Arc<Slot> {
@@ -130,16 +130,16 @@ impl Indexes {
     }
 }
 
-impl Opened {
+impl LoadedApplication {
     /// What could not be read of the log, in sentences. The torn end of an open log is none of it.
-    pub fn flaws(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<String> {
         let gap = self.log.gap.map(|part| format!("Part {part} of the log is missing."));
         let torn = (self.is_torn && !self.log.is_open).then(|| "The log ends in the middle of an event.".to_owned());
-        gap.into_iter().chain(self.index.application.flaws()).chain(torn).collect()
+        gap.into_iter().chain(self.index.application.warnings()).chain(torn).collect()
     }
 }
 
-impl Deref for Opened {
+impl Deref for LoadedApplication {
     type Target = Application;
 
     fn deref(&self) -> &Application {

@@ -1,7 +1,6 @@
 //! Applications: Spark's event logs, Tez's timeline files and YARN's records, as one list. An event
 //! log is replayed into an [`Application`], which the history API, the page and SQL all read.
 
-pub mod api;
 mod catalog;
 mod events;
 mod figures;
@@ -13,26 +12,30 @@ mod index;
 mod indexes;
 mod log;
 mod model;
+mod old_names;
 mod plans;
 mod secrets;
+pub mod spark_api;
 mod tez;
 pub mod units;
+pub mod yarn;
 
 #[cfg(test)]
 mod tests;
 
 pub use catalog::{
-    ApplicationInfo, Attempt, History, Listing, Problem, Settings, Status, delete_old_catalogs, masked_summary,
+    ApplicationInfo, ApplicationStatus, Attempt, History, HistorySettings, Listing, Problem, delete_old_catalogs,
 };
 pub use figures::{TaskMetric, TaskMetrics};
 pub use hosts::{HostMatch, match_host};
-pub use indexes::Opened;
+pub use indexes::LoadedApplication;
 pub use model::{
-    Application, Counts, Execution, Executor, ExecutorStageSummary, Job, JobStatus, Stage, StageStatus, Summary, Task,
-    TaskStatus,
+    Application, AttemptSummary, Executor, ExecutorStageSummary, Job, JobStatus, SqlExecution, Stage, StageStatus,
+    Task, TaskCounts, TaskStatus,
 };
-pub use plans::{Graph, Node};
-pub use secrets::{Text, mask, mask_json};
+pub use old_names::*;
+pub use plans::{PlanGraph, PlanNode};
+pub use secrets::{Redacted, mask, mask_json};
 pub use tez::Dag;
 
 /// Why there is no answer. Each message is one line.

@@ -12,7 +12,7 @@ use xtask::EventLog;
 
 use crate::index::Index;
 use crate::log::Log;
-use crate::{Application, Error, Summary};
+use crate::{Application, AttemptSummary, Error};
 
 const CODECS: [&str; 5] = ["plain", "zstd", "lz4", "snappy", "lzf"];
 const START_MS: i64 = 1_700_000_000_000;
@@ -113,7 +113,7 @@ proptest! {
         let mut fresh = Index::default();
         catch_up(&mut fresh, dir.path(), &[])?;
         prop_assert_eq!(postcard::to_stdvec(&index.application)?, postcard::to_stdvec(&fresh.application)?);
-        prop_assert!(ended_tasks(&fresh.application) == 25 && fresh.application.flaws().count() == 0 && !fresh.application.is_torn);
+        prop_assert!(ended_tasks(&fresh.application) == 25 && fresh.application.warnings().count() == 0 && !fresh.application.is_torn);
     }
 
     #[test]
@@ -125,13 +125,13 @@ proptest! {
         catch_up(&mut index, dir.path(), &[("app-1", &file)])?;
         let application = &index.application;
         prop_assert!(ended_tasks(application) >= 36 && application.summary.end_ms.is_some(), "{}", ended_tasks(application));
-        prop_assert!(ended_tasks(application) == 40 || application.flaws().count() > 0);
+        prop_assert!(ended_tasks(application) == 40 || application.warnings().count() > 0);
     }
 
     #[test]
     fn any_bytes_are_read_or_refused(codec in prop::sample::select(&CODECS[..]), noise: Vec<u8>, kept in 0..40_usize) {
         let (dir, file) = (tempfile::tempdir()?, [&encode(codec, &text(1), 500).0[..kept], &noise].concat());
-        let outcome = with_log(dir.path(), &[("x", &file)], Summary::read);
+        let outcome = with_log(dir.path(), &[("x", &file)], AttemptSummary::read);
         prop_assert!(matches!(outcome, Err(Error::Unreadable(_))));
     }
 }
@@ -145,7 +145,7 @@ fn the_two_ends_of_a_large_log_give_its_summary() {
         let (dir, (file, _), mut index) = (tempfile::tempdir().unwrap(), encode(codec, &text, 8000), Index::default());
         assert!(file.len() > 300_000, "{codec}");
         catch_up(&mut index, dir.path(), &[(name, &file[..file.len() * kept / 100])]).unwrap();
-        assert_eq!(with_log(dir.path(), &[], Summary::read).unwrap(), index.application.summary, "{codec}");
+        assert_eq!(with_log(dir.path(), &[], AttemptSummary::read).unwrap(), index.application.summary, "{codec}");
     }
 }
 
@@ -181,7 +181,7 @@ fn missing_events_give_no_negative_count_and_lose_no_task_that_ended() {
         catch_up(&mut index, dir.path(), &[("a", kept.collect::<String>().as_bytes())]).unwrap();
         let application = &index.application;
         let (stage, counts) =
-            (&application.stages[&(0, 0)], |counts: &crate::Counts| (counts.active, counts.succeeded));
+            (&application.stages[&(0, 0)], |counts: &crate::TaskCounts| (counts.active, counts.succeeded));
         assert_eq!(
             (counts(&stage.counts), stage.status.name(), ended_tasks(application)),
             ((0, 5), "COMPLETE", 5),

@@ -10,17 +10,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::log::{Log, Source};
-use crate::{Error, Text};
+use crate::{Error, Redacted};
 
 /// One DAG of a Tez application. Times are Unix milliseconds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Dag {
     pub id: String,
-    pub name: Text,
+    pub name: Redacted,
     /// Tez's word, such as `SUCCEEDED`.
     pub status: String,
-    pub diagnostics: Text,
+    pub diagnostics: Redacted,
     pub submitted_ms: Option<i64>,
     pub start_ms: Option<i64>,
     pub end_ms: Option<i64>,
@@ -61,7 +61,7 @@ struct Moment {
 #[serde(rename_all = "camelCase")]
 struct Filters {
     #[serde(default)]
-    dag_name: Vec<Text>,
+    dag_name: Vec<Redacted>,
 }
 
 /// Other frameworks use the same keys for other types.
@@ -142,7 +142,7 @@ impl Timeline {
             dag.name = name;
         }
         if let Value::String(diagnostics) = facts.diagnostics {
-            dag.diagnostics = Text::new(diagnostics);
+            dag.diagnostics = Redacted::new(diagnostics);
         }
         dag.submitted_ms = dag.submitted_ms.or(entity.starttime);
         (dag.start_ms, dag.end_ms) = (time(&facts.start_time).or(dag.start_ms), time(&facts.end_time).or(dag.end_ms));

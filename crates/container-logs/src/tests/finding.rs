@@ -6,7 +6,7 @@ use archive::{Access, Location};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Aggregated, Fault, Shipped, mentions};
+use crate::{AggregatedLogs, Fault, ShippedLogs, mentions_application};
 
 /// A cluster's folder with an empty file at each key.
 fn folder_with(keys: &[&str]) -> (TempDir, Location) {
@@ -22,7 +22,7 @@ fn folder_with(keys: &[&str]) -> (TempDir, Location) {
 
 #[tokio::test]
 async fn what_hadoop_wrote_is_found_and_read() {
-    let aggregated = Aggregated::new(&Access::default(), &Location::Local(testdata().to_owned()));
+    let aggregated = AggregatedLogs::new(&Access::default(), &Location::Local(testdata().to_owned()));
     for (number, cycles) in [(1, 1), (2, 1), (3, 1), (4, 2), (5, 2), (6, 2), (8, 1), (10007, 1)] {
         let found = aggregated.files_of(application(number), None).await;
         let listing = Listing::of(&found.files, None).await;
@@ -68,7 +68,7 @@ async fn every_layout_is_searched_and_only_files_of_logs_are_taken() {
         "yarnlogs/alice/logs/application_1700000000000_0013/other_8041",
         "yarnlogs/.howdah/replaced/APP/other_8041",
     ]);
-    let aggregated = Aggregated::new(&Access::default(), &cluster);
+    let aggregated = AggregatedLogs::new(&Access::default(), &cluster);
     for likely_user in [None, Some("etl"), Some("alice"), Some("../..")] {
         let found = aggregated.files_of(application(12), likely_user).await;
         let hosts: Vec<&str> = found.files.iter().map(NodeFile::host).collect();
@@ -85,7 +85,7 @@ async fn every_layout_is_searched_and_only_files_of_logs_are_taken() {
 async fn logs_that_exist_only_in_a_hadoop_archive_are_named() {
     let (_dir, cluster) =
         folder_with(&["yarnlogs/etl/logs/APP/APP.har/part-0", "yarnlogs/etl/logs/APP/APP.har/_index"]);
-    let found = Aggregated::new(&Access::default(), &cluster).files_of(application(12), None).await;
+    let found = AggregatedLogs::new(&Access::default(), &cluster).files_of(application(12), None).await;
     let listing = Listing::of(&found.files, None).await;
     assert!(matches!(listing.problems[..], [Error { fault: Fault::HadoopArchive, .. }]));
 }
@@ -99,11 +99,11 @@ async fn a_shipped_log_has_its_container_and_its_name_on_the_node() {
         "logs/h1/hadoop-yarn/nodemanager.log.20260101T000000Z",
         "logs/h2/container_logs/container_1700000000000_0012_01_000002/gc.log.1.20260101T000000Z",
     ]);
-    let logs = Shipped::new(&Access::default(), &cluster).unwrap().logs_of(application(12)).await.unwrap();
+    let logs = ShippedLogs::new(&Access::default(), &cluster).unwrap().logs_of(application(12)).await.unwrap();
     let found: Vec<_> = logs.iter().map(|log| (log.host.as_str(), log.container, log.name.as_str())).collect();
     let stderr = ("h1", container(12, 1), "stderr");
     assert_eq!(found, [stderr, stderr, ("h2", container(12, 2), "gc.log.1")]);
 
-    assert!(mentions("h/application_1_1000/stderr", "application_1_1000"));
-    assert!(!mentions("h/application_1_10000/stderr", "application_1_1000"));
+    assert!(mentions_application("h/application_1_1000/stderr", "application_1_1000"));
+    assert!(!mentions_application("h/application_1_10000/stderr", "application_1_1000"));
 }

@@ -35,7 +35,7 @@ fn texts_of(records: &[Record]) -> Texts {
 
 /// The logs that can be read to their end with no error.
 fn whole_texts(listing: &Listing) -> Texts {
-    let whole = |log: &Log| match block_on(read(log)) {
+    let whole = |log: &ContainerLog| match block_on(read(log)) {
         (text, None) => Some((log.container, log.name.clone(), text)),
         (_, Some(_)) => None,
     };

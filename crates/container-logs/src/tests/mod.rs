@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::executor::block_on;
 
-use crate::{ApplicationId, ContainerId, Error, Listing, Log, NodeFile};
+use crate::{ApplicationId, ContainerId, ContainerLog, Error, Listing, NodeFile};
 
 fn application(number: u32) -> ApplicationId {
     format!("application_1700000000000_{number}").parse().unwrap()
@@ -29,7 +29,7 @@ fn list(file: &[u8], container: Option<ContainerId>) -> Listing {
 }
 
 /// The text up to the first error, and that error.
-async fn read(log: &Log) -> (Vec<u8>, Option<Error>) {
+async fn read(log: &ContainerLog) -> (Vec<u8>, Option<Error>) {
     let mut text = Vec::new();
     let mut pieces = Box::pin(log.read());
     while let Some(piece) = pieces.next().await {

@@ -7,10 +7,14 @@ use archive::external::{self, Content};
 use futures::StreamExt;
 
 use super::shelf::{Kind, Origin, Shelf};
-use super::{PARALLEL_LISTINGS, Settings};
+use super::{HistorySettings, PARALLEL_LISTINGS};
 
 /// Adds a shelf for each directory that one of `clusters` has noted. A directory that many have noted is one shelf.
-pub(super) async fn add_shelves(settings: &Settings, clusters: &[String], shelves: &mut BTreeMap<String, Shelf>) {
+pub(super) async fn add_shelves(
+    settings: &HistorySettings,
+    clusters: &[String],
+    shelves: &mut BTreeMap<String, Shelf>,
+) {
     let mut reads = Vec::new();
     for cluster in clusters {
         let folder = settings.archive.join(cluster);

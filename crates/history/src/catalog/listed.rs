@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use archive::Storage;
-use monitor::yarn;
+
+use crate::findings::{self, Finding, HostSeries};
+use crate::yarn::YarnSummary;
 
 use crate::log::Log;
 use crate::tez::Timeline;
-use crate::{Dag, Error, Opened, Summary};
+use crate::{AttemptSummary, Dag, Error, LoadedApplication};
 
 /// YARN's record of a running application is rewritten every 5 minutes.
 const SILENT_FOR_GOOD_MS: i64 = 15 * 60_000;
@@ -26,7 +28,7 @@ pub struct ApplicationInfo {
     /// Its Spark event logs, the newest first.
     pub attempts: Vec<Attempt>,
     /// The ResourceManager's last report.
-    pub yarn: Option<Arc<yarn::Summary>>,
+    pub yarn: Option<Arc<YarnSummary>>,
     pub(super) timeline: Option<Arc<Timeline>>,
     /// When a record that says "running" was last written.
     pub(super) last_sign_ms: i64,
@@ -36,14 +38,14 @@ pub struct ApplicationInfo {
 #[derive(Clone)]
 pub struct Attempt {
     /// As of the listing.
-    pub summary: Arc<Summary>,
+    pub summary: Arc<AttemptSummary>,
     pub(crate) storage: Arc<dyn Storage>,
     pub(super) log: Arc<Log>,
 }
 
 /// How an application stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Status {
+pub enum ApplicationStatus {
     /// YARN has not launched it.
     Waiting,
     /// It has shown signs of life lately.
@@ -73,7 +75,7 @@ impl ApplicationInfo {
 
     /// With just the attempt that was `opened`, as it is now. YARN's verdict is on the last attempt only.
     #[must_use]
-    pub fn as_opened(&self, opened: &Opened) -> Self {
+    pub fn with_loaded(&self, opened: &LoadedApplication) -> Self {
         let at =
             self.attempts.iter().position(|attempt| attempt.summary.attempt == opened.summary.attempt).unwrap_or(0);
         let now = |old: &Attempt| Attempt {
@@ -88,6 +90,11 @@ impl ApplicationInfo {
             last_sign_ms: if at == 0 { self.last_sign_ms } else { 0 },
             ..self.clone()
         }
+    }
+
+    /// Returns the likely causes of slowness, the costliest first.
+    pub fn findings(&self, loaded: Option<&LoadedApplication>, hosts: &[HostSeries], now_ms: i64) -> Vec<Finding> {
+        findings::find(self, loaded.map(|loaded| &**loaded), hosts, now_ms)
     }
 
     /// In the order of their submission.
@@ -153,10 +160,10 @@ impl ApplicationInfo {
         let of_yarn =
             || self.yarn.as_ref().map(|yarn| if yarn.has_ended() { yarn.finished_time } else { self.last_sign_ms });
         match self.status(now_ms) {
-            Status::Running => Some(now_ms),
+            ApplicationStatus::Running => Some(now_ms),
             _ => self
                 .spark()
-                .map(Summary::until_ms)
+                .map(AttemptSummary::until_ms)
                 .or_else(of_yarn)
                 .or(self.timeline.as_ref().map(|timeline| timeline.last_event_ms)),
         }
@@ -165,29 +172,33 @@ impl ApplicationInfo {
     }
 
     /// YARN calls it a success when a driver outside the cluster dies, so only its bad verdicts are final.
-    pub fn status(&self, now_ms: i64) -> Status {
+    pub fn status(&self, now_ms: i64) -> ApplicationStatus {
         let ended = self.yarn.as_ref().filter(|yarn| yarn.has_ended());
         let is_alive = |last_event_ms: i64| match ended {
             Some(yarn) => now_ms - yarn.finished_time < SHIPPING_MS,
             None => now_ms.saturating_sub(last_event_ms.max(self.last_sign_ms)) < SILENT_FOR_GOOD_MS,
         };
-        let open = |is_alive| if is_alive { Status::Running } else { Status::Abandoned };
+        let open = |is_alive| if is_alive { ApplicationStatus::Running } else { ApplicationStatus::Abandoned };
         match (ended.map(|yarn| yarn.status()), self.attempts.first(), self.dags().last()) {
-            (Some("FAILED"), ..) => Status::Failed,
-            (Some("KILLED"), ..) => Status::Killed,
+            (Some("FAILED"), ..) => ApplicationStatus::Failed,
+            (Some("KILLED"), ..) => ApplicationStatus::Killed,
             (_, Some(Attempt { summary, log, .. }), _) => match (summary.end_ms, summary.exit_code) {
                 (None, _) => open(log.is_open && is_alive(summary.last_event_ms)),
-                (_, None | Some(0)) => Status::Finished,
-                _ => Status::Failed,
+                (_, None | Some(0)) => ApplicationStatus::Finished,
+                _ => ApplicationStatus::Failed,
             },
-            (Some(_), ..) => Status::Finished,
+            (Some(_), ..) => ApplicationStatus::Finished,
             (None, None, _) if self.yarn.as_ref().is_some_and(|yarn| yarn.state != "RUNNING") => {
-                if now_ms - self.last_sign_ms < LONGEST_WAIT_MS { Status::Waiting } else { Status::Abandoned }
+                if now_ms - self.last_sign_ms < LONGEST_WAIT_MS {
+                    ApplicationStatus::Waiting
+                } else {
+                    ApplicationStatus::Abandoned
+                }
             }
             (None, None, Some(dag)) if self.yarn.is_none() && dag.end_ms.is_some() => match &*dag.status {
-                "SUCCEEDED" => Status::Finished,
-                "KILLED" => Status::Killed,
-                _ => Status::Failed,
+                "SUCCEEDED" => ApplicationStatus::Finished,
+                "KILLED" => ApplicationStatus::Killed,
+                _ => ApplicationStatus::Failed,
             },
             _ => open(is_alive(0)),
         }
@@ -195,20 +206,23 @@ impl ApplicationInfo {
 
     /// Whether nothing more is likely to be heard of it after a listing at `time_ms`.
     pub(super) fn is_settled(&self, time_ms: i64) -> bool {
-        let has_ended = matches!(self.status(time_ms), Status::Finished | Status::Failed | Status::Killed);
+        let has_ended = matches!(
+            self.status(time_ms),
+            ApplicationStatus::Finished | ApplicationStatus::Failed | ApplicationStatus::Killed
+        );
         has_ended
             && self.until_ms(time_ms) < time_ms - SILENT_FOR_GOOD_MS
             && self.yarn.as_ref().is_none_or(|yarn| yarn.has_ended())
     }
 
-    fn spark(&self) -> Option<&Summary> {
+    fn spark(&self) -> Option<&AttemptSummary> {
         self.attempts.first().map(|attempt| &*attempt.summary)
     }
 }
 
 impl Attempt {
     /// The URL of its event log.
-    pub fn place(&self) -> String {
+    pub fn log_url(&self) -> String {
         self.log.place(self.storage.location())
     }
 
@@ -217,7 +231,7 @@ impl Attempt {
     }
 }
 
-impl Status {
+impl ApplicationStatus {
     /// In the order of a menu.
     pub const ALL: [Self; 6] =
         [Self::Running, Self::Waiting, Self::Finished, Self::Failed, Self::Killed, Self::Abandoned];

@@ -31,6 +31,8 @@ pub struct Problem {
     /// Whose it is.
     pub cluster: String,
     /// Its URL.
+    pub url: String,
+    #[doc(hidden)]
     pub place: String,
     /// Why.
     pub cause: String,
@@ -43,13 +45,14 @@ impl Listing {
         unchanged: Option<&Self>,
         pending: usize,
         failure: Option<&archive::Error>,
+        time_ms: i64,
     ) -> Self {
         let mut listing = Self {
             applications: unchanged
                 .map_or_else(|| Arc::new(join(shelves.clone())), |before| before.applications.clone()),
             pending: Some(pending),
             failure: failure.cloned(),
-            time_ms: chrono::Utc::now().timestamp_millis(),
+            time_ms,
             ..Self::default()
         };
         for shelf in shelves {
@@ -58,6 +61,7 @@ impl Listing {
                 listing.problems.push(Problem {
                     cluster: shelf.cluster.clone(),
                     place: shelf.location.to_string(),
+                    url: shelf.location.to_string(),
                     cause: error.to_string(),
                 });
                 listing.failure = listing.failure.or_else(|| (error.kind != ErrorKind::Denied).then(|| error.clone()));
@@ -67,6 +71,7 @@ impl Listing {
                     listing.problems.push(Problem {
                         cluster: shelf.cluster.clone(),
                         place: log.place(&shelf.location),
+                        url: log.place(&shelf.location),
                         cause: cause.clone(),
                     });
                 }

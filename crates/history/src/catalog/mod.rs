@@ -14,18 +14,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use archive::{Access, ErrorKind, Location};
+use clock::Clock;
 use futures::StreamExt;
 use futures::stream::iter;
-pub use listed::{ApplicationInfo, Attempt, Status};
+pub use listed::{ApplicationInfo, ApplicationStatus, Attempt};
 pub use listing::{Listing, Problem};
-pub use shelf::masked_summary;
 use shelf::{Kind, Origin, Shelf};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 pub use versions::delete_old_catalogs;
 
 use crate::indexes::Indexes;
-use crate::{Error, Opened};
+use crate::{Error, LoadedApplication};
 
 const PARALLEL_LISTINGS: usize = 16;
 const PARALLEL_READS: usize = 32;
@@ -39,7 +39,7 @@ const ROUND_INTERVAL: Duration = Duration::from_mins(10);
 const PAUSE_PER_REQUEST: Duration = Duration::from_mins(3);
 
 /// Where applications are looked for.
-pub struct Settings {
+pub struct HistorySettings {
     /// All its clusters are covered.
     pub archive: Location,
     /// How to reach it.
@@ -53,12 +53,14 @@ pub struct Settings {
     /// For local copies of catalogs and indexes.
     pub cache_dir: Option<PathBuf>,
     /// For applications that are not in use, in bytes.
-    pub memory: usize,
+    pub memory_bytes: usize,
+    /// Tells the time of each listing.
+    pub clock: Clock,
 }
 
 /// The applications of an archive.
 pub struct History {
-    settings: Settings,
+    settings: HistorySettings,
     shelves: tokio::sync::Mutex<BTreeMap<String, Shelf>>,
     listing: watch::Sender<Arc<Listing>>,
     /// When the last whole look began, and for how long it serves.
@@ -68,12 +70,13 @@ pub struct History {
 
 impl History {
     /// Deletes the local catalogs and indexes of older versions, and reads nothing yet.
-    pub fn new(mut settings: Settings) -> Arc<Self> {
+    pub fn new(settings: impl Into<HistorySettings>) -> Arc<Self> {
+        let mut settings = settings.into();
         if let Some(dir) = &mut settings.cache_dir {
             versions::delete_old_caches(dir);
             dir.push(versions::FORMAT.to_string());
         }
-        let indexes = Indexes::new(settings.cache_dir.clone(), settings.memory);
+        let indexes = Indexes::new(settings.cache_dir.clone(), settings.memory_bytes);
         Arc::new(Self {
             settings,
             shelves: tokio::sync::Mutex::default(),
@@ -84,12 +87,12 @@ impl History {
     }
 
     /// Where it looks.
-    pub fn settings(&self) -> &Settings {
+    pub fn settings(&self) -> &HistorySettings {
         &self.settings
     }
 
     /// As far as it has got, with no request.
-    pub fn known(&self) -> Arc<Listing> {
+    pub fn last_listing(&self) -> Arc<Listing> {
         self.listing.borrow().clone()
     }
 
@@ -99,7 +102,7 @@ impl History {
         if last_look.is_none_or(|(began, lifetime)| began.elapsed() >= lifetime) {
             self.look().await.ok();
         }
-        self.known()
+        self.last_listing()
     }
 
     /// Looks again unless it has long ended. With no `cluster`, the server's own comes first.
@@ -109,10 +112,10 @@ impl History {
         id: &str,
         attempt: Option<&str>,
     ) -> Result<Arc<ApplicationInfo>, Error> {
-        let find = || self.known().find(cluster, self.settings.cluster.as_deref(), id);
+        let find = || self.last_listing().find(cluster, self.settings.cluster.as_deref(), id);
         let has_attempt = |listed: &Arc<ApplicationInfo>| attempt.is_none() || listed.attempt(attempt).is_ok();
         match find().ok().filter(has_attempt) {
-            Some(listed) if listed.is_settled(self.known().time_ms) => return Ok(listed),
+            Some(listed) if listed.is_settled(self.last_listing().time_ms) => return Ok(listed),
             Some(_) => _ = self.list().await,
             None => {
                 // A first look at a large archive takes long, and shows the newest applications first.
@@ -125,23 +128,27 @@ impl History {
                 }
             }
         }
-        find().map_err(|error| self.known().failure.clone().map_or(error, Error::Storage))
+        find().map_err(|error| self.last_listing().failure.clone().map_or(error, Error::Storage))
     }
 
     /// Reads what is new in the attempt's log. That goes on if the caller gives up.
-    pub async fn open(self: &Arc<Self>, listed: &ApplicationInfo, attempt: &Attempt) -> Result<Opened, Error> {
+    pub async fn open(
+        self: &Arc<Self>,
+        listed: &ApplicationInfo,
+        attempt: &Attempt,
+    ) -> Result<LoadedApplication, Error> {
         match self.open_copy(attempt).await {
             // Spark's cleaner may have taken this copy and left another.
             Err(Error::Unknown(_)) => {
                 self.look().await?;
-                let again = self.known().find(Some(&listed.cluster), None, &listed.id)?;
+                let again = self.last_listing().find(Some(&listed.cluster), None, &listed.id)?;
                 self.open_copy(again.attempt(attempt.summary.attempt.as_deref())?).await
             }
             opened => opened,
         }
     }
 
-    async fn open_copy(self: &Arc<Self>, attempt: &Attempt) -> Result<Opened, Error> {
+    async fn open_copy(self: &Arc<Self>, attempt: &Attempt) -> Result<LoadedApplication, Error> {
         let (history, attempt) = (self.clone(), attempt.clone());
         tokio::spawn(async move { history.indexes.open(&attempt.storage, attempt.log()).await }).await?
     }
@@ -168,7 +175,7 @@ impl History {
 
     /// Deletes the own cluster's catalogs of older versions, and returns their number. It waits out a passing failure.
     async fn delete_old_catalogs(&self) -> usize {
-        let Settings { archive, access, cluster: Some(cluster), .. } = &self.settings else { return 0 };
+        let HistorySettings { archive, access, cluster: Some(cluster), .. } = &self.settings else { return 0 };
         loop {
             let error = match delete_old_catalogs(access, &archive.join(cluster)).await {
                 Ok(deleted) => return deleted,
@@ -191,7 +198,7 @@ impl History {
             if last_look().is_some_and(|(began, _)| began > asked) {
                 return;
             }
-            let (began, Settings { archive, access, cluster, .. }) = (Instant::now(), &history.settings);
+            let (began, HistorySettings { archive, access, cluster, .. }) = (Instant::now(), &history.settings);
             let folders = async { access.storage(archive)?.folders().await }.await;
             let mut clusters = folders.clone().unwrap_or_default();
             clusters.retain(|folder| !folder.starts_with('.') && Some(folder) != cluster.as_ref());
@@ -209,7 +216,7 @@ impl History {
 
     /// Adds the shelves that `clusters` lack: those of their folders in the archive, and those of `--history`.
     fn add_shelves(&self, shelves: &mut BTreeMap<String, Shelf>, clusters: &[String]) {
-        let Settings { archive, cluster: own, directories, .. } = &self.settings;
+        let HistorySettings { archive, cluster: own, directories, .. } = &self.settings;
         let mut add = |cluster: &str, kind, location: Location, origin| {
             let shelf = shelves.entry(location.to_string());
             shelf.or_insert_with(|| Shelf::new(&self.settings, cluster, kind, location, origin));
@@ -265,9 +272,10 @@ impl History {
 
     fn show(&self, shelves: &mut BTreeMap<String, Shelf>, pending: usize, failure: Option<&archive::Error>) {
         let has_changed = shelves.values_mut().map(Shelf::take_news).filter(|is_news| *is_news).count() > 0;
-        let before = Some(self.known()).filter(|_| !has_changed);
-        let listing =
-            tokio::task::block_in_place(|| Listing::new(shelves.values(), before.as_deref(), pending, failure));
+        let before = Some(self.last_listing()).filter(|_| !has_changed);
+        let listing = tokio::task::block_in_place(|| {
+            Listing::new(shelves.values(), before.as_deref(), pending, failure, self.settings.clock.now_ms())
+        });
         self.listing.send_replace(Arc::new(listing));
     }
 }

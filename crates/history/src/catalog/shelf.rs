@@ -8,16 +8,16 @@ use std::sync::Arc;
 
 use archive::disk::{self, Existing, blocking};
 use archive::{ErrorKind, Expect, Location, Storage};
-use monitor::yarn;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use super::Settings;
+use super::HistorySettings;
 use super::versions::{FOLDER, FORMAT};
 use crate::indexes::{cache_name, packer};
 use crate::log::Log;
 use crate::tez::{self, Timeline};
-use crate::{Error, Summary, mask};
+use crate::yarn::{self, YarnRecord, YarnSummary};
+use crate::{AttemptSummary, Error, mask};
 
 /// As on S3.
 const LISTING_PAGE_LEN: usize = 1000;
@@ -78,9 +78,9 @@ pub(crate) struct Entry {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Digest {
-    Spark(Arc<Summary>),
+    Spark(Arc<AttemptSummary>),
     Timeline(Arc<Timeline>),
-    Yarn(Vec<Arc<yarn::Summary>>),
+    Yarn(Vec<Arc<YarnSummary>>),
     /// Until the log changes.
     Unreadable(String),
     /// It is tried again at each look.
@@ -113,13 +113,13 @@ impl Kind {
         match self {
             Self::Spark => "sparklogs",
             Self::Timeline => "ytslogs",
-            Self::Yarn => yarn::FOLDER,
+            Self::Yarn => "yarn",
         }
     }
 }
 
 impl Shelf {
-    pub fn new(settings: &Settings, cluster: &str, kind: Kind, location: Location, origin: Origin) -> Self {
+    pub fn new(settings: &HistorySettings, cluster: &str, kind: Kind, location: Location, origin: Origin) -> Self {
         let is_in_archive = origin == Origin::Archive;
         let shared = is_in_archive.then(|| settings.access.storage(&settings.archive.join(cluster).join(FOLDER)).ok());
         Self {
@@ -267,7 +267,9 @@ impl Unread {
     pub async fn read(self) -> (String, Entry) {
         let (storage, log) = (self.storage.clone(), self.log.clone());
         let digest = match self.kind {
-            Kind::Spark => spawn_blocking(move || Summary::read(&storage, &log).map(Arc::new).map(Digest::Spark)).await,
+            Kind::Spark => {
+                spawn_blocking(move || AttemptSummary::read(&storage, &log).map(Arc::new).map(Digest::Spark)).await
+            }
             Kind::Timeline => {
                 spawn_blocking(move || Timeline::read(&storage, &log).map(Arc::new).map(Digest::Timeline)).await
             }
@@ -283,18 +285,11 @@ impl Unread {
 }
 
 async fn read_records(storage: &dyn Storage, log: &Log) -> Result<Digest, Error> {
-    let masked = |application: yarn::Application| Arc::new(masked_summary(application.summary));
+    let masked = |application: YarnRecord| Arc::new(application.summary.masked());
     match yarn::read(storage, &log.name).await {
         Err(error) if error.kind == ErrorKind::Refused => Err(Error::Unreadable(error.to_string())),
         read => Ok(Digest::Yarn(read?.into_iter().map(masked).collect())),
     }
-}
-
-/// Masks the fields of YARN's record that hold a user's own text.
-pub fn masked_summary(summary: yarn::Summary) -> yarn::Summary {
-    let name = mask(&summary.name).into_owned();
-    let diagnostics = mask(&summary.diagnostics).into_owned();
-    yarn::Summary { name, diagnostics, ..summary }
 }
 
 fn decode(bytes: &[u8]) -> io::Result<BTreeMap<String, Arc<Entry>>> {

@@ -45,7 +45,7 @@ mod tests {
     use super::*;
 
     /// The version, and a checksum of the rules by which its files are masked.
-    const RULES_OF_FORMAT: (u32, u64) = (2, 0x0d29_d0f9_cbc7_ead1);
+    const RULES_OF_FORMAT: (u32, u64) = (2, 0x6e9b_e14e_b8d2_fa5f);
 
     /// Comments and layout do not count. Tests are in a directory of their own, so they do not count either.
     fn checksum_of_rules() -> u64 {

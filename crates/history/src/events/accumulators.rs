@@ -6,7 +6,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use crate::Text;
+use crate::Redacted;
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub(crate) struct Accumulators {
@@ -20,9 +20,9 @@ pub(crate) struct Accumulators {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Accumulator {
     pub id: u64,
-    pub name: Option<Text>,
-    pub update: Option<Text>,
-    pub value: Option<Text>,
+    pub name: Option<Redacted>,
+    pub update: Option<Redacted>,
+    pub value: Option<Redacted>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +58,7 @@ impl<'de> Visitor<'de> for Sorter {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Accumulators, A::Error> {
-        let text = |raw: &RawValue| serde_json::from_str(raw.get()).unwrap_or_else(|_| Text::new(raw.to_string()));
+        let text = |raw: &RawValue| serde_json::from_str(raw.get()).unwrap_or_else(|_| Redacted::new(raw.to_string()));
         let mut kept = Accumulators::default();
         while let Some(Logged { id, name, update, value, internal, metadata }) = list.next_element()? {
             if metadata.is_some_and(|metadata| metadata.get() == r#""sql""#) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Text;
+use crate::Redacted;
 use crate::figures::Peaks;
 use crate::secrets::Properties;
 
@@ -15,15 +15,15 @@ pub(crate) struct ApplicationStart {
     #[serde(rename = "App Attempt ID")]
     pub attempt: Option<String>,
     #[serde(rename = "App Name")]
-    pub name: Text,
+    pub name: Redacted,
     #[serde(rename = "User")]
     pub user: String,
     #[serde(rename = "Timestamp")]
     pub time_ms: i64,
     #[serde(rename = "Driver Logs")]
-    pub driver_logs: Option<BTreeMap<String, Text>>,
+    pub driver_logs: Option<BTreeMap<String, Redacted>>,
     #[serde(rename = "Driver Attributes", default)]
-    pub driver_attributes: BTreeMap<String, Text>,
+    pub driver_attributes: BTreeMap<String, Redacted>,
 }
 
 #[derive(Deserialize)]
@@ -38,7 +38,7 @@ pub(crate) struct ApplicationEnd {
 #[serde(default)]
 pub(crate) struct Environment {
     #[serde(rename = "JVM Information")]
-    pub jvm: BTreeMap<Text, Text>,
+    pub jvm: BTreeMap<Redacted, Redacted>,
     #[serde(rename = "Spark Properties")]
     pub spark: Properties,
     #[serde(rename = "Hadoop Properties")]
@@ -48,7 +48,7 @@ pub(crate) struct Environment {
     #[serde(rename = "Metrics Properties")]
     pub metrics: Properties,
     #[serde(rename = "Classpath Entries")]
-    pub class_path: BTreeMap<Text, Text>,
+    pub class_path: BTreeMap<Redacted, Redacted>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,7 +66,7 @@ pub(crate) struct Request {
     #[serde(rename = "Amount")]
     pub amount: f64,
     #[serde(rename = "Discovery Script", default)]
-    pub discovery_script: Text,
+    pub discovery_script: Redacted,
     #[serde(rename = "Vendor", default)]
     pub vendor: String,
 }
@@ -88,8 +88,8 @@ pub(crate) struct ExecutorInfo {
     #[serde(rename = "Total Cores")]
     pub cores: u32,
     #[serde(rename = "Log Urls")]
-    pub logs: BTreeMap<String, Text>,
-    pub attributes: BTreeMap<String, Text>,
+    pub logs: BTreeMap<String, Redacted>,
+    pub attributes: BTreeMap<String, Redacted>,
     pub resources: BTreeMap<String, Resource>,
     #[serde(rename = "Resource Profile Id")]
     pub profile: u32,
@@ -108,7 +108,7 @@ pub(crate) struct ExecutorRemoved {
     #[serde(rename = "Executor ID")]
     pub id: String,
     #[serde(rename = "Removed Reason")]
-    pub reason: Option<Text>,
+    pub reason: Option<Redacted>,
 }
 
 #[derive(Deserialize)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Accumulators;
 use super::cluster::BlockManager;
 use crate::figures::Peaks;
-use crate::{TaskMetrics, Text};
+use crate::{Redacted, TaskMetrics};
 
 #[derive(Deserialize)]
 pub(crate) struct JobStart {
@@ -23,15 +23,15 @@ pub(crate) struct JobStart {
 #[derive(Default, Deserialize)]
 pub(crate) struct JobProperties {
     #[serde(rename = "spark.job.description")]
-    pub description: Option<Text>,
+    pub description: Option<Redacted>,
     #[serde(rename = "spark.jobGroup.id")]
-    pub group: Option<Text>,
+    pub group: Option<Redacted>,
     #[serde(rename = "spark.job.tags")]
-    pub tags: Option<Text>,
+    pub tags: Option<Redacted>,
     #[serde(rename = "spark.sql.execution.id")]
     pub execution: Option<String>,
     #[serde(rename = "spark.scheduler.pool")]
-    pub pool: Option<Text>,
+    pub pool: Option<Redacted>,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +54,7 @@ pub(crate) struct JobOutcome {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Exception {
-    pub message: Option<Text>,
+    pub message: Option<Redacted>,
 }
 
 #[derive(Deserialize)]
@@ -72,19 +72,19 @@ pub(crate) struct StageInfo {
     #[serde(rename = "Stage Attempt ID")]
     pub attempt: i32,
     #[serde(rename = "Stage Name")]
-    pub name: Text,
+    pub name: Redacted,
     #[serde(rename = "Number of Tasks")]
     pub tasks: u32,
     #[serde(rename = "RDD Info", default)]
     pub rdds: Vec<Rdd>,
     #[serde(rename = "Details", default)]
-    pub details: Text,
+    pub details: Redacted,
     #[serde(rename = "Submission Time")]
     pub start_ms: Option<i64>,
     #[serde(rename = "Completion Time")]
     pub end_ms: Option<i64>,
     #[serde(rename = "Failure Reason")]
-    pub failure: Option<Text>,
+    pub failure: Option<Redacted>,
     #[serde(rename = "Accumulables", default)]
     pub accumulators: Accumulators,
     #[serde(rename = "Resource Profile Id", default)]
@@ -195,10 +195,10 @@ pub(crate) struct Reason {
 #[derive(PartialEq, Eq)]
 pub(crate) enum Ending {
     Succeeded,
-    Failed(Text),
+    Failed(Redacted),
     /// With its executor.
-    Lost(Text),
-    Killed(Text),
+    Lost(Redacted),
+    Killed(Redacted),
     /// It had succeeded, and its output is gone.
     Resubmitted,
 }
@@ -212,19 +212,19 @@ impl Reason {
     pub fn ending(&self) -> Ending {
         let Self { owner, writer, partition, .. } = self;
         let (text, subject) = (self.text.as_deref(), self.subject.as_deref().unwrap_or("Unknown"));
-        Ending::Failed(Text::new(match &*self.kind {
+        Ending::Failed(Redacted::new(match &*self.kind {
             "Success" => return Ending::Succeeded,
             "Resubmitted" => return Ending::Resubmitted,
-            "TaskKilled" => return Ending::Killed(Text::new(text.unwrap_or("unknown reason").to_owned())),
+            "TaskKilled" => return Ending::Killed(Redacted::new(text.unwrap_or("unknown reason").to_owned())),
             "TaskCommitDenied" => {
-                return Ending::Killed(Text::new(format!(
+                return Ending::Killed(Redacted::new(format!(
                     "TaskCommitDenied (Driver denied task commit) for job: {owner}, partition: {partition}, attemptNumber: {writer}"
                 )));
             }
             "ExecutorLostFailure" => {
                 let blame = if self.is_caused_by_app == Some(false) { "unrelated to" } else { "caused by one of" };
                 let reason = text.map(|text| format!(" Reason: {text}")).unwrap_or_default();
-                return Ending::Lost(Text::new(format!(
+                return Ending::Lost(Redacted::new(format!(
                     "ExecutorLostFailure (executor {subject} exited {blame} the running tasks){reason}"
                 )));
             }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::Text;
+use crate::Redacted;
 use crate::secrets::Properties;
 
 /// An execution's start, which has a `time`, or a change of its plan.
@@ -14,11 +14,11 @@ pub(crate) struct SqlPlan {
     pub root_execution_id: Option<u64>,
     pub query_id: Option<String>,
     pub time: Option<i64>,
-    pub description: Option<Text>,
-    pub physical_plan_description: Text,
+    pub description: Option<Redacted>,
+    pub physical_plan_description: Redacted,
     /// Left as JSON: most plans are replaced before anyone asks for them, and their depth has no limit.
     #[serde(deserialize_with = "masked_json")]
-    pub spark_plan_info: Text,
+    pub spark_plan_info: Redacted,
     #[serde(default)]
     pub modified_configs: Properties,
 }
@@ -28,7 +28,7 @@ pub(crate) struct SqlPlan {
 pub(crate) struct SqlEnd {
     pub execution_id: u64,
     pub time: i64,
-    pub error_message: Option<Text>,
+    pub error_message: Option<Redacted>,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +38,6 @@ pub(crate) struct DriverUpdates {
     pub accum_updates: Vec<(u64, i64)>,
 }
 
-fn masked_json<'de, D: Deserializer<'de>>(from: D) -> Result<Text, D::Error> {
-    <&RawValue>::deserialize(from).map(|raw| Text::of_json(raw.get()))
+fn masked_json<'de, D: Deserializer<'de>>(from: D) -> Result<Redacted, D::Error> {
+    <&RawValue>::deserialize(from).map(|raw| Redacted::of_json(raw.get()))
 }

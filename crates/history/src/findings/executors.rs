@@ -11,7 +11,7 @@ const MUCH_IDLE_MS: i64 = 120_000;
 const ROUTINE_REMOVALS: [&str; 5] = ["killed by driver", "idle", "decommission", "shutdown", "finished"];
 
 /// In YARN's queue, or else for the first executor.
-pub(super) fn queue_wait(listed: &ApplicationInfo, application: Option<&Application>) -> Option<Finding> {
+pub(super) fn queue_wait(listed: &ApplicationInfo, application: Option<&Application>, now_ms: i64) -> Option<Finding> {
     let in_queue = listed.yarn.as_ref().filter(|yarn| yarn.launch_time > 0).map(|yarn| {
         let time_ms = yarn.started_time..yarn.launch_time;
         (
@@ -27,7 +27,7 @@ pub(super) fn queue_wait(listed: &ApplicationInfo, application: Option<&Applicat
         Some((format!("Its first job waited {} for an executor.", duration(len_ms(&time_ms))), time_ms))
     });
     let (evidence, time_ms) = in_queue.into_iter().chain(for_executor).max_by_key(|(_, time_ms)| len_ms(time_ms))?;
-    let whole_ms = listed.until_ms(chrono::Utc::now().timestamp_millis()).saturating_sub(listed.start_ms());
+    let whole_ms = listed.until_ms(now_ms).saturating_sub(listed.start_ms());
     (len_ms(&time_ms) >= LONG_WAIT_MS.max(whole_ms / 10)).then(|| Finding {
         kind: "Queue wait",
         subject: Subject::Application,

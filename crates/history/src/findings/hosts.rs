@@ -10,7 +10,7 @@ use crate::Application;
 use crate::units::duration;
 
 /// The host metrics that the rules read.
-pub const METRICS: [&str; 7] =
+pub const HOST_METRICS: [&str; 7] =
     ["cpu_idle", "cpu_num", "cpu_wio", "disk_busy_percent", "mem_available", "mem_total", "proc_run"];
 const MIN_TIME_MS: i64 = 5000;
 

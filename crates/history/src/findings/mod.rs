@@ -7,8 +7,10 @@ mod stages;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-pub use hosts::{HostSeries, METRICS};
+pub use hosts::{HOST_METRICS, HostSeries};
 
+#[doc(hidden)]
+pub use crate::old_names::{METRICS, all};
 use crate::{Application, ApplicationInfo};
 
 /// More of one kind would hide the other kinds.
@@ -45,8 +47,13 @@ pub enum Subject {
 }
 
 /// The costliest first.
-pub fn all(listed: &ApplicationInfo, application: Option<&Application>, hosts: &[HostSeries]) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(executors::queue_wait(listed, application));
+pub(crate) fn find(
+    listed: &ApplicationInfo,
+    application: Option<&Application>,
+    hosts: &[HostSeries],
+    now_ms: i64,
+) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(executors::queue_wait(listed, application, now_ms));
     if let Some(application) = application {
         let of_log = application.findings.get_or_init(|| {
             let of_stages = application.stages.values().flat_map(|stage| stages::of(application, stage));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::events::{BlockManagerAdded, BlockUpdated, Exclusion, ExecutorAdded, ExecutorInfo, PeaksUpdate};
 use crate::figures::Peaks;
-use crate::{Application, Counts, TaskMetrics, Text};
+use crate::{Application, Redacted, TaskCounts, TaskMetrics};
 
 /// An executor, or the driver. Times are Unix milliseconds.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -19,9 +19,9 @@ pub struct Executor {
     pub slots: u32,
     pub added_ms: i64,
     pub removed_ms: Option<i64>,
-    pub removal_reason: Option<Text>,
+    pub removal_reason: Option<Redacted>,
     /// Like its other figures, up to its removal.
-    pub counts: Counts,
+    pub counts: TaskCounts,
     pub task_time_ms: i64,
     pub figures: TaskMetrics,
     /// Tasks that failed because it was lost.
@@ -51,6 +51,11 @@ impl Executor {
     /// As the log spells it.
     pub fn host(&self) -> &str {
         &self.info.host
+    }
+
+    /// The sum of the metrics of the tasks that have ended.
+    pub fn metrics(&self) -> &TaskMetrics {
+        &self.figures
     }
 
     /// Of its JVM.

@@ -6,28 +6,28 @@ use serde::{Deserialize, Serialize};
 
 use super::task::Indices;
 use crate::secrets::Properties;
-use crate::{Application, Counts, Text};
+use crate::{Application, Redacted, TaskCounts};
 
 /// One action. Times are Unix milliseconds.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Job {
     pub id: u32,
-    pub name: Text,
-    pub description: Option<Text>,
-    pub group: Option<Text>,
+    pub name: Redacted,
+    pub description: Option<Redacted>,
+    pub group: Option<Redacted>,
     pub(crate) tags: BTreeSet<String>,
     /// The SQL execution that started it.
     pub execution: Option<u64>,
     pub status: JobStatus,
-    pub failure: Option<Text>,
+    pub failure: Option<Redacted>,
     pub start_ms: Option<i64>,
     pub end_ms: Option<i64>,
     pub stages: Vec<i32>,
     /// Those of skipped stages included.
     pub planned_tasks: u32,
     pub skipped_tasks: u32,
-    pub counts: Counts,
+    pub counts: TaskCounts,
     /// By stage.
     pub(crate) succeeded: BTreeMap<i32, Indices>,
     pub(crate) active_stages: u32,
@@ -51,19 +51,19 @@ pub enum JobStatus {
 /// One SQL query or `DataFrame` action. Times are Unix milliseconds.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
-pub struct Execution {
+pub struct SqlExecution {
     pub id: u64,
     pub(crate) root: u64,
     pub(crate) query_id: Option<String>,
-    pub description: Text,
+    pub description: Redacted,
     /// The last plan, as `EXPLAIN` prints it.
-    pub plan_text: Text,
-    pub(crate) plan_json: Text,
+    pub plan_text: Redacted,
+    pub(crate) plan_json: Redacted,
     pub(crate) settings: Properties,
     pub start_ms: i64,
     pub end_ms: Option<i64>,
     /// Empty after a success, and `None` before Spark 3.4.
-    pub error: Option<Text>,
+    pub error: Option<Redacted>,
     pub jobs: Vec<u32>,
     pub(crate) driver_updates: Vec<(u64, i64)>,
 }
@@ -91,7 +91,7 @@ impl JobStatus {
     }
 }
 
-impl Execution {
+impl SqlExecution {
     /// Spark's word for it.
     pub fn status(&self, application: &Application) -> &'static str {
         match (&self.error, self.end_ms) {

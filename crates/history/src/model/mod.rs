@@ -11,14 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 pub use executor::Executor;
-pub use job::{Execution, Job, JobStatus};
+pub use job::{Job, JobStatus, SqlExecution};
 use serde::{Deserialize, Serialize};
 pub use stage::{ExecutorStageSummary, Stage, StageStatus};
 pub(crate) use stage::{MAX_SORTED, SqlUpdates};
-pub use summary::Summary;
-pub use task::{Counts, Task, TaskStatus};
+pub use summary::AttemptSummary;
+pub use task::{Task, TaskCounts, TaskStatus};
 
-use crate::Text;
+use crate::Redacted;
 use crate::events::{Environment, Profile};
 use crate::findings::Finding;
 use crate::units::count;
@@ -29,7 +29,7 @@ const MAX_FLAWS: usize = 10;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Application {
     /// What a list shows of it.
-    pub summary: Summary,
+    pub summary: AttemptSummary,
     /// By id.
     pub jobs: BTreeMap<u32, Job>,
     /// By id and attempt.
@@ -37,7 +37,7 @@ pub struct Application {
     /// By id. The driver is one of them.
     pub executors: BTreeMap<String, Executor>,
     /// SQL executions, by id.
-    pub executions: BTreeMap<u64, Execution>,
+    pub executions: BTreeMap<u64, SqlExecution>,
     pub(crate) environment: Environment,
     pub(crate) profiles: BTreeMap<u32, Profile>,
     running_jobs: BTreeSet<u32>,
@@ -51,7 +51,7 @@ pub struct Application {
 
 impl Application {
     /// What could not be read of the log, in sentences.
-    pub fn flaws(&self) -> impl Iterator<Item = String> {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
         let lines = self
             .bad_lines
             .iter()
@@ -60,7 +60,7 @@ impl Application {
     }
 
     /// The settings, by the headings of Spark's page.
-    pub fn environment(&self) -> [(&'static str, &BTreeMap<Text, Text>); 6] {
+    pub fn environment(&self) -> [(&'static str, &BTreeMap<Redacted, Redacted>); 6] {
         let Environment { jvm, spark, hadoop, system, metrics, class_path } = &self.environment;
         [
             ("Runtime", jvm),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::SqlUpdates;
 use crate::events::{Ending, Event, JobEnd, JobStart, SqlPlan, StageEvent, StageInfo, TaskEnd, TaskStart};
 use crate::figures::Peaks;
-use crate::{Application, Execution, Executor, Job, JobStatus, Stage, StageStatus, Task};
+use crate::{Application, Executor, Job, JobStatus, SqlExecution, Stage, StageStatus, Task};
 
 impl Application {
     pub(crate) fn apply(&mut self, event: Event) {
@@ -228,14 +228,14 @@ impl Application {
     fn plan_execution(&mut self, plan: SqlPlan) {
         let id = plan.execution_id;
         if let Some(start_ms) = plan.time {
-            let execution = Execution {
+            let execution = SqlExecution {
                 id,
                 root: plan.root_execution_id.unwrap_or(id),
                 query_id: plan.query_id,
                 description: plan.description.unwrap_or_default(),
                 settings: plan.modified_configs,
                 start_ms,
-                ..Execution::default()
+                ..SqlExecution::default()
             };
             self.executions.insert(id, execution);
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::task::Indices;
 use crate::events::{StageInfo, TaskInfo};
 use crate::figures::Peaks;
-use crate::{Counts, Task, TaskMetrics, Text};
+use crate::{Redacted, Task, TaskCounts, TaskMetrics};
 
 /// The most numbers that are sorted at once for quantiles.
 pub(crate) const MAX_SORTED: usize = 4_000_000;
@@ -19,13 +19,13 @@ pub(crate) const MAX_SORTED: usize = 4_000_000;
 pub struct Stage {
     pub(crate) info: StageInfo,
     pub status: StageStatus,
-    pub description: Option<Text>,
-    pub(crate) pool: Option<Text>,
+    pub description: Option<Redacted>,
+    pub(crate) pool: Option<Redacted>,
     pub jobs: Vec<u32>,
     /// The SQL execution that it belongs to.
     pub execution: Option<u64>,
-    pub counts: Counts,
-    pub(crate) speculative: Counts,
+    pub counts: TaskCounts,
+    pub(crate) speculative: TaskCounts,
     pub(crate) succeeded: Indices,
     pub first_launch_ms: Option<i64>,
     pub figures: TaskMetrics,
@@ -53,7 +53,7 @@ pub enum StageStatus {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
 pub struct ExecutorStageSummary {
-    pub counts: Counts,
+    pub counts: TaskCounts,
     pub task_time_ms: i64,
     pub figures: TaskMetrics,
     pub(crate) peaks: Option<Peaks>,
@@ -102,6 +102,16 @@ impl Stage {
         self.info.tasks
     }
 
+    /// The sum of the metrics of the tasks that have ended.
+    pub fn metrics(&self) -> &TaskMetrics {
+        &self.figures
+    }
+
+    /// What each executor did for the stage, by the executor's id.
+    pub fn executor_summaries(&self) -> &BTreeMap<String, ExecutorStageSummary> {
+        &self.shares
+    }
+
     /// Why it failed.
     pub fn failure(&self) -> Option<&str> {
         self.info.failure.as_deref()
@@ -123,7 +133,7 @@ impl Stage {
 
     /// One page of the tasks that have a `rank`, lowest first and then by id, and how many have one.
     /// Tasks are unpacked as the page is read, so it may be of any length.
-    pub fn ranked<'a>(
+    pub fn task_page<'a>(
         &'a self,
         now_ms: i64,
         rank: &dyn Fn(&Task) -> Option<i64>,
@@ -143,7 +153,7 @@ impl Stage {
     }
 
     /// Hands `visit` the sorted values of each of `measures`, with its index. Memory does not grow with their number.
-    pub fn sorted<M: Fn(&Task) -> Option<i64>>(
+    pub fn visit_sorted<M: Fn(&Task) -> Option<i64>>(
         &self,
         now_ms: i64,
         measures: &[M],
@@ -169,6 +179,13 @@ impl Stage {
     /// Spark counts nothing more for a stage that has ended and has no task running.
     pub(super) fn is_live(&self) -> bool {
         matches!(self.status, StageStatus::Pending | StageStatus::Active) || self.counts.active > 0
+    }
+}
+
+impl ExecutorStageSummary {
+    /// The sum of the metrics of the tasks that have ended.
+    pub fn metrics(&self) -> &TaskMetrics {
+        &self.figures
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::events::{Event, Parsed};
 use crate::log::{File, Lines, Log, Place};
-use crate::{Error, Text};
+use crate::{Error, Redacted};
 
 const TAIL_LEN: u64 = 256 * 1024;
 /// Spark logs its start within the first few events, and after the executors that came before it.
@@ -16,10 +16,10 @@ const MAX_HEAD_LINES: usize = 20_000;
 /// Times are Unix milliseconds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
-pub struct Summary {
+pub struct AttemptSummary {
     pub id: String,
     pub attempt: Option<String>,
-    pub name: Text,
+    pub name: Redacted,
     pub user: String,
     pub spark_version: String,
     pub start_ms: i64,
@@ -30,7 +30,7 @@ pub struct Summary {
     pub last_event_ms: i64,
 }
 
-impl Summary {
+impl AttemptSummary {
     /// The end, or else the last event.
     pub fn until_ms(&self) -> i64 {
         self.end_ms.unwrap_or(self.last_event_ms)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::events::{Accumulator, Ending, Locality, TaskInfo};
-use crate::{TaskMetric, TaskMetrics, Text};
+use crate::{Redacted, TaskMetric, TaskMetrics};
 
 /// Beyond this, a damaged index would cost more memory than it is worth.
 const MAX_INDEX: u32 = 1 << 26;
@@ -48,13 +48,13 @@ pub enum TaskStatus {
 /// The tasks of a job, a stage or an executor. None can fall below zero, whatever events are missing.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
-pub struct Counts {
+pub struct TaskCounts {
     pub started: u32,
     pub active: u32,
     pub succeeded: u32,
     pub failed: u32,
     pub killed: u32,
-    pub(crate) kill_reasons: BTreeMap<Text, u32>,
+    pub(crate) kill_reasons: BTreeMap<Redacted, u32>,
 }
 
 /// Which tasks of a stage have succeeded at least once.
@@ -89,6 +89,11 @@ impl<'a> Task<'a> {
             _ => TaskStatus::Succeeded,
         };
         Self { status, error: ending.error(), figures: *figures, ..Self::running(info, info.finish_ms) }
+    }
+
+    /// The sum of the metrics of the tasks that have ended.
+    pub fn metrics(&self) -> &TaskMetrics {
+        &self.figures
     }
 
     /// Whether the log has its end.
@@ -127,7 +132,7 @@ impl TaskStatus {
     }
 }
 
-impl Counts {
+impl TaskCounts {
     pub(crate) fn start(&mut self) {
         (self.started, self.active) = (self.started + 1, self.active + 1);
     }

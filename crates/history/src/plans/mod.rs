@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{Application, Execution};
+use crate::{Application, SqlExecution};
 
 const CODEGEN: &str = "WholeStageCodegen";
 /// Each level is scanned once for each above it.
@@ -16,16 +16,16 @@ const MAX_SCANNED_LEN: usize = 4_000_000_000;
 
 /// Nodes are numbered from the root down.
 #[derive(Default)]
-pub struct Graph {
+pub struct PlanGraph {
     /// By number.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<PlanNode>,
     /// From a child to its parent.
     pub edges: Vec<(usize, usize)>,
 }
 
 /// An operator, or a group of them that was compiled together.
 #[derive(Default)]
-pub struct Node {
+pub struct PlanNode {
     /// Such as `HashAggregate`.
     pub name: String,
     /// With its arguments.
@@ -65,14 +65,14 @@ struct Tree<'a> {
     hashes: Vec<u64>,
 }
 
-impl Graph {
+impl PlanGraph {
     /// Of the execution's last plan. One that cannot be read has a single node, which says so.
-    pub fn of(application: &Application, execution: &Execution) -> Self {
+    pub fn of(application: &Application, execution: &SqlExecution) -> Self {
         let tree = match Tree::parse(&execution.plan_json) {
             Ok(tree) => tree,
             Err(cause) => {
                 return Self {
-                    nodes: vec![Node { name: format!("This plan {cause}"), ..Node::default() }],
+                    nodes: vec![PlanNode { name: format!("This plan {cause}"), ..PlanNode::default() }],
                     edges: Vec::new(),
                 };
             }
@@ -115,8 +115,8 @@ impl<'a> Tree<'a> {
     }
 
     /// With the operator of each node. Wrappers get no node, and an exchange that is reused gets one only.
-    fn graph(&self) -> (Graph, Vec<usize>) {
-        let (mut graph, mut sources) = (Graph::default(), Vec::new());
+    fn graph(&self) -> (PlanGraph, Vec<usize>) {
+        let (mut graph, mut sources) = (PlanGraph::default(), Vec::new());
         let (mut exchanges, mut edges) = (HashMap::new(), HashSet::new());
         // An operator, the node above it, and the group that it is in.
         let mut stack: Vec<(usize, Option<usize>, Option<u64>)> = vec![(0, None, None)];
@@ -146,7 +146,7 @@ impl<'a> Tree<'a> {
                         codegen.filter(|_| !is_group && name != "Subquery"),
                         parent.map_or(0, |parent| graph.nodes[parent].depth + 1),
                     );
-                    graph.nodes.push(Node {
+                    graph.nodes.push(PlanNode {
                         name: name.trim().to_owned(),
                         description: operator.simple_string.clone(),
                         depth,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::model::MAX_SORTED;
 use crate::units::number;
-use crate::{Application, Execution, Stage};
+use crate::{Application, SqlExecution, Stage};
 
 const SPREAD: &str = "(min, med, max (stageId: taskId))";
 
@@ -19,7 +19,11 @@ struct Values {
 }
 
 /// `kinds` has each metric's type, by its id.
-pub(super) fn of(application: &Application, execution: &Execution, kinds: BTreeMap<u64, &str>) -> HashMap<u64, String> {
+pub(super) fn of(
+    application: &Application,
+    execution: &SqlExecution,
+    kinds: BTreeMap<u64, &str>,
+) -> HashMap<u64, String> {
     let jobs = execution.jobs.iter().filter_map(|id| application.jobs.get(id));
     let ids: BTreeSet<i32> = jobs.flat_map(|job| job.stages.iter().copied()).collect();
     let attempts = |id| Some((application.attempts(id).next()?.planned_tasks(), application.attempts(id).next_back()?));

@@ -27,7 +27,7 @@ use std::ops::Range;
 
 use escapes::Unescaped;
 pub use json::mask_json;
-pub use text::{Properties, Text};
+pub use text::{Properties, Redacted};
 
 /// What takes the place of a secret. Spark writes the same.
 const MASK: &str = "*********(redacted)";

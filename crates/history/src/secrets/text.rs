@@ -12,13 +12,13 @@ use super::{MASK, mask, mask_json};
 
 /// Free text from a log, with its secrets masked.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Text(String);
+pub struct Redacted(String);
 
 /// Settings from a log, with the secret ones masked whole.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Properties(pub BTreeMap<Text, Text>);
+pub struct Properties(pub BTreeMap<Redacted, Redacted>);
 
-impl Text {
+impl Redacted {
     /// Masks `text`.
     pub fn new(text: String) -> Self {
         match mask(&text) {
@@ -33,7 +33,7 @@ impl Text {
     }
 }
 
-impl<'de> Deserialize<'de> for Text {
+impl<'de> Deserialize<'de> for Redacted {
     /// An index is binary, and what it holds is masked already.
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let wrap = if from.is_human_readable() { Self::new } else { Self };
@@ -46,23 +46,23 @@ impl<'de> Deserialize<'de> for Properties {
         if !from.is_human_readable() {
             return BTreeMap::deserialize(from).map(Self);
         }
-        let mask_setting = |(name, value): (Text, Option<String>)| {
+        let mask_setting = |(name, value): (Redacted, Option<String>)| {
             let value = value.unwrap_or_default();
-            let shown = if is_secret_setting(&name, &value) { Text(MASK.to_owned()) } else { Text::new(value) };
+            let shown = if is_secret_setting(&name, &value) { Redacted(MASK.to_owned()) } else { Redacted::new(value) };
             (name, shown)
         };
-        let settings = Option::<BTreeMap<Text, Option<String>>>::deserialize(from)?;
+        let settings = Option::<BTreeMap<Redacted, Option<String>>>::deserialize(from)?;
         Ok(Self(settings.into_iter().flatten().map(mask_setting).collect()))
     }
 }
 
-impl Borrow<str> for Text {
+impl Borrow<str> for Redacted {
     fn borrow(&self) -> &str {
         &self.0
     }
 }
 
-impl Deref for Text {
+impl Deref for Redacted {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -70,7 +70,7 @@ impl Deref for Text {
     }
 }
 
-impl fmt::Display for Text {
+impl fmt::Display for Redacted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

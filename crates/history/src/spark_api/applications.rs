@@ -9,14 +9,13 @@ use super::{Query, Reply, bad_value, date, list, object};
 use crate::{ApplicationInfo, Attempt, Error, Listing};
 
 /// Those with event logs. The filters apply before the limit.
-pub fn applications<'a>(listing: &'a Listing, query: &Query) -> Result<Reply<'a>, Error> {
+pub fn applications<'a>(listing: &'a Listing, query: &Query, now_ms: i64) -> Result<Reply<'a>, Error> {
     listing.failure.clone().map_or(Ok(()), Err)?;
     let bound =
         |key, default| query.get(key).map_or(Ok(default), |text| time_ms(text).ok_or_else(|| bad_value(key, text)));
     let starts = bound("minDate", i64::MIN)?..=bound("maxDate", i64::MAX)?;
     let ends = bound("minEndDate", i64::MIN)?..=bound("maxEndDate", i64::MAX)?;
-    let (statuses, now_ms) =
-        (query.choices("status", &["COMPLETED", "RUNNING"])?, chrono::Utc::now().timestamp_millis());
+    let statuses = query.choices("status", &["COMPLETED", "RUNNING"])?;
     let is_wanted = |listed: &&ApplicationInfo| {
         let Some(is_running) = listed.attempts.first().map(|newest| newest.summary.end_ms.is_none()) else {
             return false;

@@ -50,7 +50,7 @@ pub(super) fn page<'a>(application: &'a Application, stage: &'a Stage, query: &Q
     };
     let rank = |task: &Task| wanted.allow(task.status.name()).then(|| rank(task));
     let page = offset..offset.saturating_add(len);
-    let (tasks, _) = stage.ranked(application.summary.last_event_ms, &rank, is_descending == Some(true), page);
+    let (tasks, _) = stage.task_page(application.summary.last_event_ms, &rank, is_descending == Some(true), page);
     Ok(list(tasks.map(|each| task(application, &each))))
 }
 
@@ -116,7 +116,7 @@ pub(super) fn summary(application: &Application, stage: &Stage, quantiles: &Quan
     measures.push(Box::new(|task| task.has_ended().then(|| task.fetch_time_ms())));
 
     let (mut json, mut succeeded) = (json!({ "quantiles": quantiles.0 }), None);
-    stage.sorted(application.summary.last_event_ms, &measures, |index, values| {
+    stage.visit_sorted(application.summary.last_event_ms, &measures, |index, values| {
         nest(&mut json, &paths[index], quantiles.of(values, *succeeded.get_or_insert(values.len())));
     });
     (succeeded > Some(0)).then_some(json)

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{date, object, peaks};
 use crate::events::Profile;
-use crate::{Application, Executor, TaskMetric, Text};
+use crate::{Application, Executor, Redacted, TaskMetric};
 
 /// Spark lists the storage that decommissioned executors move their blocks to as an executor.
 const FALLBACK: &str = "fallback";
@@ -72,8 +72,9 @@ fn executor(application: &Application, executor: &Executor) -> Value {
 }
 
 pub(super) fn environment(application: &Application) -> Value {
-    let (all, pairs) =
-        (&application.environment, |settings: &BTreeMap<Text, Text>| json!(settings.iter().collect::<Vec<_>>()));
+    let (all, pairs) = (&application.environment, |settings: &BTreeMap<Redacted, Redacted>| {
+        json!(settings.iter().collect::<Vec<_>>())
+    });
     let [version, home, scala] = ["Java Version", "Java Home", "Scala Version"].map(|key| all.jvm.get(key));
     json!({
         "runtime": object(json!({ "javaVersion": version, "javaHome": home, "scalaVersion": scala })),

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Query, Reply, date, list, object, one, unknown};
-use crate::{Application, Error, Execution, Graph, JobStatus, Node};
+use crate::{Application, Error, JobStatus, PlanGraph, PlanNode, SqlExecution};
 
 struct View<'a> {
     application: &'a Application,
-    execution: &'a Execution,
+    execution: &'a SqlExecution,
     has_graph: bool,
     has_plan: bool,
 }
@@ -31,7 +31,7 @@ pub(super) fn answer<'a>(application: &'a Application, path: &[&str], query: &Qu
 impl View<'_> {
     fn json(&self) -> Value {
         let Self { application, execution, .. } = *self;
-        let graph = if self.has_graph { Graph::of(application, execution) } else { Graph::default() };
+        let graph = if self.has_graph { PlanGraph::of(application, execution) } else { PlanGraph::default() };
         let jobs = |status| execution.jobs_with(application, status).collect::<Vec<_>>();
         object(json!({
             "id": execution.id,
@@ -53,7 +53,7 @@ impl View<'_> {
     }
 }
 
-fn node((id, node): (usize, &Node)) -> Value {
+fn node((id, node): (usize, &PlanNode)) -> Value {
     let metrics: Vec<_> = node.metrics.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect();
     object(
         json!({ "nodeId": id, "nodeName": node.name, "wholeStageCodegenId": node.codegen, "metrics": metrics, "desc": node.description }),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::tasks::{self, Quantiles, STATUSES};
 use super::{Choices, Query, Reply, date, list, nest, object, one, peaks, unknown};
 use crate::figures::PEAK_NAMES;
-use crate::{Application, Counts, Error, ExecutorStageSummary, Stage, TaskMetric};
+use crate::{Application, Error, ExecutorStageSummary, Stage, TaskCounts, TaskMetric};
 
 #[derive(Clone)]
 struct Options {
@@ -60,7 +60,7 @@ pub(super) fn answer<'a>(application: &'a Application, path: &[&str], query: &Qu
 impl View<'_> {
     fn has_wanted_tasks(&self) -> bool {
         let Self(_, stage, options) = self;
-        let Counts { active, succeeded, failed, killed, .. } = stage.counts;
+        let TaskCounts { active, succeeded, failed, killed, .. } = stage.counts;
         let unknown = [active, succeeded, failed, killed].into_iter().fold(stage.planned_tasks(), u32::saturating_sub);
         let mut amounts = STATUSES.iter().zip([active, succeeded, failed, killed, unknown]);
         !options.has_details
@@ -102,7 +102,7 @@ impl View<'_> {
         if options.has_details {
             json["executorSummary"] =
                 json!(stage.shares.iter().map(|(id, each)| (id, share(each))).collect::<BTreeMap<_, _>>());
-            if let Counts { started: started @ 1.., active, succeeded, failed, killed, .. } = stage.speculative {
+            if let TaskCounts { started: started @ 1.., active, succeeded, failed, killed, .. } = stage.speculative {
                 json["speculationSummary"] = json!({
                     "numTasks": started, "numActiveTasks": active, "numCompletedTasks": succeeded, "numFailedTasks": failed, "numKilledTasks": killed,
                 });
