@@ -1,19 +1,21 @@
-//! Rates and differences.
+//! The rates and differences of counters.
 
-use crate::Point;
+use crate::point::Point;
 
-/// How a value has changed since the one before.
+/// A way to measure how much a value has grown since the previous point.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
-    /// For each second.
+    /// The growth per second.
     Rate,
-    /// In all.
+    /// The growth itself.
     Diff,
 }
 
 impl Change {
-    /// The changes of points in time order, each at the later time. `previous` is the point before
-    /// them, and becomes their last. A decrease is taken for a counter's reset, and yields nothing.
+    /// Returns the change from each point to the next, at the time of the later one. `points` must be in time order.
+    ///
+    /// `previous` is the point before `points`, and is left at their last, so a series can be passed in pieces.
+    /// A decrease is taken for the reset of a counter, and yields no point.
     pub fn apply(self, previous: &mut Option<Point>, points: &[Point]) -> Vec<Point> {
         let change = |point: &Point| {
             let before = previous.replace(*point)?;
@@ -24,5 +26,19 @@ impl Change {
             (point.value >= before.value).then(|| Point { value: (point.value - before.value) / seconds, ..*point })
         };
         points.iter().filter_map(change).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_continues_across_pieces_and_skips_a_reset() {
+        let point = |second: i64, value| Point { time_ms: second * 1000, value };
+        let mut previous = None;
+        assert_eq!(Change::Rate.apply(&mut previous, &[point(0, 10.0)]), []);
+        let rates = Change::Rate.apply(&mut previous, &[point(10, 30.0), point(20, 5.0), point(30, 15.0)]);
+        assert_eq!(rates, [point(10, 2.0), point(30, 1.0)]);
     }
 }

@@ -1,6 +1,8 @@
+//! The metrics of a YARN container, which AMS keeps as one record and not as a series.
+
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
+use crate::metric::Name;
 
 /// What a NodeManager reports about a YARN container that has ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -9,16 +11,15 @@ pub struct Container {
     pub id: Name,
     /// YARN's application id.
     pub application: Name,
-    /// Where it ran.
     pub host: Option<Name>,
-    /// When the report came, in Unix milliseconds. Of two reports the later counts.
+    /// When the report arrived, in Unix milliseconds. A later report of the same container replaces this one.
     pub received_ms: i64,
-    /// In the order of [`Self::FIGURES`].
+    /// The numbers that [`Self::FIGURES`] names, in that order.
     pub figures: [Option<i64>; 15],
 }
 
 impl Container {
-    /// Each figure's field in AMS's JSON, and its column.
+    /// For each of the `figures`, the name of its field in AMS's JSON and the name of its column in the table.
     pub const FIGURES: [(&str, &str); 15] = [
         ("startTime", "start_ms"),
         ("finishTime", "finish_ms"),
@@ -37,9 +38,9 @@ impl Container {
         ("pmem99Pct", "memory_p99_mb"),
     ];
 
-    /// Leaves the last report of each container, in the order of their ids.
+    /// Keeps only the latest report of each container, and sorts the reports by container id.
     pub fn keep_last(reports: &mut Vec<Self>) {
-        reports.sort_by(|a, b| (&a.id, b.received_ms).cmp(&(&b.id, a.received_ms)));
+        reports.sort_by(|a, b| a.id.cmp(&b.id).then(b.received_ms.cmp(&a.received_ms)));
         reports.dedup_by(|a, b| a.id == b.id);
     }
 }

@@ -1,27 +1,30 @@
+//! A single measurement, and which one wins when two have the same time.
+
 use serde::{Deserialize, Serialize};
 
-/// The last millisecond of the year 9999, beyond which table readers have no timestamps.
+/// The last millisecond of the year 9999. The programs that read the tables cannot represent a later time.
 pub const LAST_TIME_MS: i64 = 253_402_300_799_999;
 
 /// One measurement.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Point {
-    /// Unix milliseconds, from 0 to [`LAST_TIME_MS`].
+    /// The time in Unix milliseconds, between 0 and [`LAST_TIME_MS`].
     pub time_ms: i64,
-    /// Always finite.
+    /// The value, which is always finite.
     pub value: f64,
 }
 
 impl Point {
-    /// The later of the two, or at one time the larger.
+    /// Returns the later of the two points, or the larger if they have the same time.
     #[must_use]
     pub fn newer(self, other: Self) -> Self {
         if other.time_ms.cmp(&self.time_ms).then(other.value.total_cmp(&self.value)).is_gt() { other } else { self }
     }
 }
 
-/// Puts points in time order with each time once. Of two values the larger wins, so the order in
-/// which they arrived never matters.
+/// Sorts points by time, and keeps one point for each time.
+///
+/// The largest value wins, so the result does not depend on the order in which the points arrived.
 pub fn merge_repeats(points: &mut Vec<Point>) {
     points.sort_unstable_by(|a, b| a.time_ms.cmp(&b.time_ms).then_with(|| b.value.total_cmp(&a.value)));
     points.dedup_by_key(|point| point.time_ms);

@@ -1,10 +1,12 @@
-//! How long things are kept.
+//! How long each kind of data is kept.
 
 use serde::{Deserialize, Serialize};
 
-use crate::Step;
+use crate::step::Step;
 
-/// Days for each kind of data. Data goes by whole UTC days, so up to a day more is kept.
+/// The number of days for which each kind of data is kept.
+///
+/// Data expires in whole UTC days, so it is kept for up to a day longer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retention {
     /// Raw points and 30 s slices, except for the raw points of `HOST`.
@@ -15,22 +17,22 @@ pub struct Retention {
     pub hours: u16,
     /// Daily roll-ups.
     pub days: u16,
-    /// Container metrics.
+    /// The metrics of YARN's containers.
     pub containers: u16,
-    /// Raw points of `HOST`. The archive stores this and `logs` apart from the others.
+    /// The raw points of `HOST`. The archive stores this field and `logs` apart from the others, so serde skips them.
     #[serde(skip, default = "forever")]
     pub host: u16,
-    /// Logs of all kinds, counted from when they were last written.
+    /// Logs of all kinds. A log's days count from when it was last written.
     #[serde(skip, default = "forever")]
     pub logs: u16,
 }
 
-/// A wish about [`Retention`], in the order of [`Retention::KINDS`].
+/// Changes that the settings make to an archive's [`Retention`]. Both arrays are in the order of [`Retention::KINDS`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct RetentionOverride {
-    /// May shorten.
+    /// The days that the user has asked for. These may shorten the retention.
     pub exactly: [Option<u16>; 7],
-    /// Only lengthens. It covers the first five kinds, which are those that AMS has.
+    /// The days in AMS's settings, which can only lengthen the retention. AMS has just the first five kinds.
     pub at_least: [u16; 5],
 }
 
@@ -41,25 +43,27 @@ impl Default for Retention {
 }
 
 impl Retention {
-    /// The names of its fields.
+    /// The names of the fields, as the user writes them.
     pub const KINDS: [&str; 7] = ["raw", "minutes", "hours", "days", "containers", "host", "logs"];
     /// The number of days that stands for no limit. It is 179 years.
     pub const FOREVER: u16 = u16::MAX;
 
-    /// As `wish` would have it. Neither a roll-up nor `HOST` is kept for less time than other raw points are, and a
-    /// coarser roll-up lasts at least as long as a finer one.
+    /// Returns this retention with `changes` applied.
+    ///
+    /// The result is then lengthened where it must be: roll-ups and the raw points of `HOST` last at least as long as
+    /// other raw points, and a coarser roll-up lasts at least as long as a finer one.
     #[must_use]
-    pub fn with(self, wish: RetentionOverride) -> Self {
+    pub fn with(self, changes: RetentionOverride) -> Self {
         let current = [self.raw, self.minutes, self.hours, self.days, self.containers, self.host, self.logs];
-        let at_least = |kind: usize| wish.at_least.get(kind).copied().unwrap_or(0);
+        let at_least = |kind: usize| changes.at_least.get(kind).copied().unwrap_or(0);
         let [raw, minutes, hours, days, containers, host, logs] =
-            std::array::from_fn(|kind| wish.exactly[kind].unwrap_or(current[kind].max(at_least(kind))));
+            std::array::from_fn(|kind| changes.exactly[kind].unwrap_or(current[kind].max(at_least(kind))));
         let minutes = minutes.max(raw);
         let hours = hours.max(minutes);
         Self { raw, minutes, hours, days: days.max(hours), containers, host: host.max(raw), logs }
     }
 
-    /// The oldest time that is kept at `step`.
+    /// Returns the oldest time that is kept at `step`.
     pub fn horizon_ms(self, step: Step, now_ms: i64) -> i64 {
         let days = match step {
             Step::Raw | Step::Slice | Step::Minute => self.raw,
@@ -70,17 +74,17 @@ impl Retention {
         days_before(days, now_ms)
     }
 
-    /// The oldest time from which container metrics are kept.
+    /// Returns the oldest time from which container metrics are kept.
     pub fn container_horizon_ms(self, now_ms: i64) -> i64 {
         days_before(self.containers, now_ms)
     }
 
-    /// The oldest time from which raw points of `HOST` are kept.
+    /// Returns the oldest time from which raw points of `HOST` are kept.
     pub fn host_horizon_ms(self, now_ms: i64) -> i64 {
         if self.host == Self::FOREVER { 0 } else { days_before(self.host.max(self.raw), now_ms) }
     }
 
-    /// A log that was last written before this time expires. `None` if logs are kept for ever.
+    /// Returns the time before which a log's last write must lie for it to expire, or `None` if logs never expire.
     pub fn log_horizon_ms(self, now_ms: i64) -> Option<i64> {
         (self.logs != Self::FOREVER).then(|| days_before(self.logs, now_ms))
     }
@@ -92,4 +96,36 @@ fn forever() -> u16 {
 
 fn days_before(days: u16, now_ms: i64) -> i64 {
     Step::Day.floor(now_ms) - i64::from(days) * Step::Day.ms()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY_MS: i64 = Step::Day.ms();
+
+    #[test]
+    fn an_exact_value_may_shorten_and_a_minimum_only_lengthens() {
+        let mut changes = RetentionOverride { at_least: [30, 1, 400, 0, 0], ..RetentionOverride::default() };
+        changes.exactly[0] = Some(2);
+        assert_eq!(Retention::default().with(changes), Retention { raw: 2, hours: 400, ..Retention::default() });
+    }
+
+    #[test]
+    fn nothing_expires_before_the_raw_points_that_it_is_made_of() {
+        let exactly = [Some(500), Some(1), Some(1), Some(1), Some(1), Some(1), Some(1)];
+        let retention = Retention::default().with(RetentionOverride { exactly, ..RetentionOverride::default() });
+        let expected = Retention { raw: 500, minutes: 500, hours: 500, days: 500, containers: 1, host: 500, logs: 1 };
+        assert_eq!(retention, expected);
+    }
+
+    #[test]
+    fn a_horizon_moves_only_at_midnight() {
+        let retention = Retention::default();
+        assert_eq!(retention.horizon_ms(Step::Raw, 100 * DAY_MS), 86 * DAY_MS);
+        assert_eq!(retention.horizon_ms(Step::Raw, 101 * DAY_MS - 1), 86 * DAY_MS);
+        assert_eq!(retention.horizon_ms(Step::Raw, 101 * DAY_MS), 87 * DAY_MS);
+        assert_eq!(retention.host_horizon_ms(101 * DAY_MS), 0);
+        assert_eq!(retention.log_horizon_ms(101 * DAY_MS), None);
+    }
 }

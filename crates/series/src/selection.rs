@@ -1,42 +1,49 @@
-//! A question about series.
+//! A query for series, as the store answers it.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::{Change, Metric, Name, Statistic, Step};
+use crate::bucket::Statistic;
+use crate::change::Change;
+use crate::metric::{Metric, Name};
+use crate::step::Step;
 
-/// One series for each metric and each member of the scope. Buckets come back at their starts.
+/// The most points in the result of one query. That many take about 50 MB as JSON.
+pub const MAX_POINTS: usize = 2_000_000;
+
+/// A query that yields one series for each metric and each member of the scope.
+///
+/// Each bucket of the result is returned as a point at the bucket's start.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Selection {
-    /// Exact names.
+    /// The metrics by their exact names. The caller has already resolved any patterns.
     pub metrics: BTreeSet<Metric>,
-    /// Whose values.
     pub scope: Scope,
-    /// Unix milliseconds: the start counts and the end does not. Up to [`Step::Minute`] each point
-    /// of a host is tested, and otherwise each bucket's start. A change is taken of whole minutes
-    /// only. `None` asks for the latest value.
+    /// The range in Unix milliseconds, or `None` to ask for the latest value.
+    ///
+    /// At steps up to [`Step::Minute`], a host's point counts if it is in the range. Otherwise a bucket counts if its
+    /// start is. At the step of a minute, a change is computed from whole minutes only.
     pub time_ms: Option<Range<i64>>,
-    /// [`Step::Slice`] is for clusters, and the two other fine steps are for hosts.
+    /// [`Step::Slice`] is only for clusters. [`Step::Raw`] and [`Step::Minute`] are only for hosts.
     pub step: Step,
-    /// Which figure of each bucket.
     pub statistic: Statistic,
-    /// For a cluster it is taken of each host's mean, before the hosts are combined.
+    /// For a cluster, the change is computed from each host's mean before the hosts are combined.
     pub change: Option<Change>,
-    /// A larger answer is an error, and is never cut short.
+    /// A larger result is an error. It is never cut short.
     pub max_points: usize,
 }
 
-/// Whose values a [`Selection`] asks for.
+/// The hosts that a [`Selection`] covers.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
-    /// Each of these hosts by itself.
+    /// Each of these hosts gets a series of its own.
     Hosts(BTreeSet<Name>),
-    /// The hosts that ran this app, combined. If it is empty, all hosts.
+    /// The hosts that ran this app are combined into one series. An empty name combines all hosts.
     Cluster(Name),
 }
 
 impl Selection {
-    /// Points as they were sent.
+    /// Selects points as they were sent.
     pub fn raw(metrics: BTreeSet<Metric>, hosts: BTreeSet<Name>, time_ms: Range<i64>) -> Self {
         Self {
             metrics,
@@ -45,7 +52,7 @@ impl Selection {
             step: Step::Raw,
             statistic: Statistic::Mean,
             change: None,
-            max_points: crate::MAX_POINTS,
+            max_points: MAX_POINTS,
         }
     }
 }

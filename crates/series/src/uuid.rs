@@ -1,6 +1,6 @@
-//! AMS's ids, which are MurmurHash3 sums of names.
+//! The ids that AMS gives to metrics and hosts. AMS calls them UUIDs, but they are MurmurHash3 hashes of the names.
 
-use crate::{Metric, Name};
+use crate::metric::{Metric, Name};
 
 /// The 16-byte id of a metric.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -10,13 +10,14 @@ pub struct MetricUuid(pub [u8; 16]);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct HostUuid(pub [u8; 4]);
 
-/// A name that AMS gives an id.
+/// A name to which AMS gives an id.
 pub trait HasUuid {
-    /// The kind of id.
     type Uuid: Copy + Eq + std::hash::Hash;
 
-    /// The ids that this name may have, best first. The first is AMS's own. Where another name has
-    /// that, AMS drops the newcomer's data, while howdah goes on to the next.
+    /// Iterates over the ids that this name may get, in order of preference.
+    ///
+    /// The first is the id that AMS computes. If another name already has that id, AMS drops the new name's data.
+    /// howdah takes the next choice instead.
     fn uuid_choices(&self) -> impl Iterator<Item = Self::Uuid>;
 }
 
@@ -25,19 +26,19 @@ impl HasUuid for Metric {
 
     fn uuid_choices(&self) -> impl Iterator<Item = MetricUuid> {
         let text = [&*self.name, &self.app, &self.instance].concat();
-        let sums = (0..=u32::MAX).filter_map(move |seed| murmur3::murmur3_x64_128(&mut text.as_bytes(), seed).ok());
-        // All zeros means "none" in AMS's tables.
-        sums.filter(|sum| *sum != 0).map(|sum| MetricUuid(sum.to_le_bytes()))
+        let hashes = (0..=u32::MAX).filter_map(move |seed| murmur3::murmur3_x64_128(&mut text.as_bytes(), seed).ok());
+        // In AMS's tables, an id of all zeros means "none".
+        hashes.filter(|hash| *hash != 0).map(|hash| MetricUuid(hash.to_le_bytes()))
     }
 }
 
-/// A bare name is a host's.
+/// A name by itself is taken for the name of a host.
 impl HasUuid for Name {
     type Uuid = HostUuid;
 
     fn uuid_choices(&self) -> impl Iterator<Item = HostUuid> {
-        let sums = (0..=u32::MAX).filter_map(|seed| murmur3::murmur3_32(&mut self.as_bytes(), seed).ok());
-        sums.filter(|sum| *sum != 0).map(|sum| HostUuid(sum.to_le_bytes()))
+        let hashes = (0..=u32::MAX).filter_map(|seed| murmur3::murmur3_32(&mut self.as_bytes(), seed).ok());
+        hashes.filter(|hash| *hash != 0).map(|hash| HostUuid(hash.to_le_bytes()))
     }
 }
 
