@@ -1,8 +1,11 @@
+//! Why a call to HDFS or a Kerberos login failed.
+
 use hadoop_native::HadoopError;
+
+use crate::config::ConfigError;
 
 /// Why an HDFS call failed. The variant tells the caller whether to retry, skip or stop.
 #[derive(Debug, thiserror::Error)]
-#[expect(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
     #[error("no such file or directory")]
     NotFound,
@@ -22,12 +25,14 @@ pub enum Error {
     #[error("{0}")]
     Unsupported(String),
     #[error(transparent)]
-    Config(#[from] crate::ConfigError),
+    Config(#[from] ConfigError),
+    /// The server threw a Java exception that no other variant stands for.
     #[error("{class}: {message}")]
     Remote { class: String, message: String },
 }
 
 impl Error {
+    /// Classifies the failure of a call to `server`. Hadoop reports most failures as the class of a Java exception.
     pub(crate) fn from_rpc(server: &str, error: HadoopError) -> Self {
         match error {
             HadoopError::RPCError(class, trace) | HadoopError::FatalRPCError(class, trace) => {

@@ -1,4 +1,4 @@
-//! Kerberos over HTTP, from the system's GSSAPI library.
+//! The server's side of SPNEGO: checks a client's Kerberos ticket with the system's GSSAPI library.
 //!
 //! The library is loaded at run time, so that howdah builds and runs on machines without it. The
 //! crates that wrap the accepting side all link it at build time.
@@ -10,17 +10,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-use hadoop_native::security::gssapi::SpnegoSession;
 use libloading::Library;
 
-use crate::{Error, Identity};
+use crate::error::Error;
 
 const LIBRARY: &str = if cfg!(target_os = "macos") { "libgssapi_krb5.dylib" } else { "libgssapi_krb5.so.2" };
+// RFC 2744 calls these `GSS_S_COMPLETE`, `GSS_C_GSS_CODE` and `GSS_C_MECH_CODE`.
 const COMPLETE: u32 = 0;
 const GENERAL_STATUS: c_int = 1;
 const MECHANISM_STATUS: c_int = 2;
 
 type Handle = *mut c_void;
+/// RFC 2744's `gss_accept_sec_context`.
 type Accept = unsafe extern "C" fn(
     minor: *mut u32,
     context: *mut Handle,
@@ -42,18 +43,23 @@ struct Buffer {
     bytes: *mut u8,
 }
 
-/// Checks the tokens of clients.
+/// Why a client's token was refused, in the words of the GSSAPI library.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct TokenError(String);
+
+/// Checks the SPNEGO tokens of clients.
 pub struct Acceptor {
     accept: Accept,
     delete_context: unsafe extern "C" fn(*mut u32, *mut Handle, *mut Buffer) -> u32,
     display_status: unsafe extern "C" fn(*mut u32, u32, c_int, Handle, *mut u32, *mut Buffer) -> u32,
     release_buffer: unsafe extern "C" fn(*mut u32, *mut Buffer) -> u32,
-    /// Keeps those functions loaded.
+    /// The functions above stay valid for as long as this is loaded.
     _library: Library,
 }
 
 impl Acceptor {
-    /// Accepts tickets for any service in `keytab`. A process has one such keytab.
+    /// Returns an acceptor of tickets for any service in `keytab`. The library has one keytab for the whole process.
     pub fn new(keytab: &Path) -> Result<Self, Error> {
         let unusable = |cause: &dyn std::fmt::Display| {
             Error::Unsupported(format!("cannot use {LIBRARY}: {cause}; install MIT Kerberos's libraries"))
@@ -62,9 +68,9 @@ impl Acceptor {
         // SAFETY: the types are those of RFC 2744 and of MIT's gssapi_krb5.h, and the path is copied.
         let load = || unsafe {
             let library = Library::new(LIBRARY)?;
-            library.get::<unsafe extern "C" fn(*const c_char) -> u32>("krb5_gss_register_acceptor_identity")?(
-                keytab.as_ptr(),
-            );
+            let register_keytab: unsafe extern "C" fn(*const c_char) -> u32 =
+                *library.get("krb5_gss_register_acceptor_identity")?;
+            register_keytab(keytab.as_ptr());
             Ok(Self {
                 accept: *library.get("gss_accept_sec_context")?,
                 delete_context: *library.get("gss_delete_sec_context")?,
@@ -76,11 +82,19 @@ impl Acceptor {
         load().map_err(|cause: libloading::Error| unusable(&cause))
     }
 
-    /// The token for the reply, or why the client's is refused. Kerberos needs one round, so a
-    /// mechanism that needs more is refused. Blocks.
+    #[doc(hidden)]
     pub fn accept(&self, token: &[u8]) -> Result<Vec<u8>, String> {
+        self.accept_token(token).map_err(|error| error.0)
+    }
+
+    /// Checks a client's token, and returns the token with which the server proves its own identity. This blocks.
+    ///
+    /// Kerberos needs only one round trip, so a mechanism that needs more is refused.
+    pub fn accept_token(&self, token: &[u8]) -> Result<Vec<u8>, TokenError> {
         let input = Buffer { len: token.len(), bytes: token.as_ptr().cast_mut() };
-        let (mut minor, mut context, mut output) = (0, null_mut(), Buffer::EMPTY);
+        let mut minor = 0;
+        let mut context = null_mut();
+        let mut output = Buffer::EMPTY;
         // SAFETY: the input is only read. Every null is optional, and what the call makes is freed here.
         unsafe {
             let major = (self.accept)(
@@ -109,23 +123,27 @@ impl Acceptor {
         }
     }
 
-    fn describe(&self, status: u32, kind: c_int) -> String {
-        let (mut minor, mut position, mut text) = (0, 0, Buffer::EMPTY);
+    /// Asks the library for the message of a status code.
+    fn describe(&self, status: u32, kind: c_int) -> TokenError {
+        let mut minor = 0;
+        let mut position = 0;
+        let mut text = Buffer::EMPTY;
         // SAFETY: all pointers are to live values, and the library fills `text` or leaves it empty.
         unsafe {
             (self.display_status)(&raw mut minor, status, kind, null_mut(), &raw mut position, &raw mut text);
-            String::from_utf8_lossy(&self.take(text)).into_owned()
+            TokenError(String::from_utf8_lossy(&self.take(text)).into_owned())
         }
     }
 
-    /// `buffer` must be empty, or filled by the library.
+    /// Copies the bytes out of `buffer`, and releases it. It must be empty, or have been filled by the library.
     unsafe fn take(&self, mut buffer: Buffer) -> Vec<u8> {
         if buffer.bytes.is_null() {
             return Vec::new();
         }
         // SAFETY: the library's buffer holds `len` bytes until it is released.
         unsafe {
-            let (bytes, mut minor) = (std::slice::from_raw_parts(buffer.bytes, buffer.len).to_vec(), 0);
+            let bytes = std::slice::from_raw_parts(buffer.bytes, buffer.len).to_vec();
+            let mut minor = 0;
             (self.release_buffer)(&raw mut minor, &raw mut buffer);
             bytes
         }
@@ -134,12 +152,4 @@ impl Acceptor {
 
 impl Buffer {
     const EMPTY: Self = Self { len: 0, bytes: null_mut() };
-}
-
-impl Identity {
-    /// The token for a request to `HTTP/<host>`. Blocks.
-    pub fn spnego_token(&self, host: &str) -> Result<Vec<u8>, Error> {
-        let token = self.kerberos().and_then(|login| SpnegoSession::with_auth("HTTP", host, login)?.step(None));
-        token.map_err(|error| Error::from_rpc(host, error))
-    }
 }

@@ -1,23 +1,32 @@
 //! Samples a host and its daemons, and sends their metrics to a collector.
+//!
+//! [`sample_every`] measures the host (`host/`), and [`jmx::scrape_every`] reads a daemon's `/jmx` page (`jmx/`). Both
+//! add their values to the [`Outbox`], which sends them to a [`Collector`] (`collector/`). While no collector answers,
+//! the outbox keeps them on disk (`spool.rs`).
+//!
+//! Start reading in `outbox.rs`. The `agent` crate decides what is sampled, and starts these tasks.
 
 mod collector;
+mod error;
 #[cfg(target_os = "linux")]
 mod host;
-mod http;
-mod inspector;
 pub mod jmx;
-mod membership;
 mod outbox;
-mod rhythm;
 mod sampler;
 mod spool;
-mod tls;
+mod ticker;
 pub mod yarn;
 
-pub use collector::{Collector, HttpCollector, SendError};
-pub use http::{Http, HttpError};
-pub use inspector::{Hosts, Inspector};
-pub use membership::known_collectors;
+pub use collector::{Collector, Hosts, HttpCollector, Inspector, known_collectors};
+pub use error::SendError;
+pub use hadoop::{Http, HttpError, tls_config};
 pub use outbox::Outbox;
-pub use sampler::{Sampler, host_sampler, sample_host};
-pub use tls::tls_config;
+pub use sampler::{Sampler, sample_every, sample_host};
+
+/// Returns the sampler of this machine, or `None` on a system other than Linux.
+pub fn host_sampler() -> Option<Box<dyn Sampler>> {
+    #[cfg(target_os = "linux")]
+    return Some(Box::new(host::HostSampler::new("/".into())));
+    #[cfg(not(target_os = "linux"))]
+    None
+}

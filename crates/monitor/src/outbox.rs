@@ -1,107 +1,120 @@
-//! Delivery: samples gather in memory until the next send, and go to the spool if that fails.
+//! Delivers samples. They gather in memory until the next send, and go to the spool on disk if that fails.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use archive::disk::blocking;
+use parking_lot::Mutex;
 use series::{Metric, Name, Point, Series};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use crate::collector::Collector;
+use crate::error::SendError;
 use crate::spool::{Spool, oldest_ms};
-use crate::{Collector, SendError};
 
 const MAX_SPOOL_LEN: u64 = 256 * 1024 * 1024;
-/// Where the spool cannot be written either.
+/// New samples are dropped beyond this many points. That happens if the spool cannot be written during an outage.
 const MAX_POINTS_IN_MEMORY: usize = 200_000;
 
 /// One host's samples on their way to a collector.
 pub struct Outbox {
     host: Name,
     collector: Box<dyn Collector>,
-    fresh: Mutex<Fresh>,
-    has_fresh: Notify,
+    buffer: Mutex<Buffer>,
+    has_new_samples: Notify,
     spool: Arc<Mutex<Spool>>,
 }
 
+/// The samples that are neither delivered nor spooled.
 #[derive(Default)]
-struct Fresh {
-    by_metric: BTreeMap<Metric, Vec<Point>>,
-    /// Taken for a request that has not ended. A stop may cut that short.
-    under_way: Arc<[Series]>,
+struct Buffer {
+    /// The samples that wait for the next send.
+    waiting: BTreeMap<Metric, Vec<Point>>,
+    /// The samples that are being sent or spooled. They stay here until that succeeds, since a stop may cancel it.
+    in_flight: Arc<[Series]>,
+    /// The number of points in both.
     points: usize,
 }
 
 impl Outbox {
-    /// `host` is the name that its series are kept under.
+    /// Opens the outbox for the series of `host`, with the samples that an earlier process has left in `spool_dir`.
     pub fn open(host: Name, collector: Box<dyn Collector>, spool_dir: &Path) -> Result<Self, archive::Error> {
-        let spool = Spool::open(spool_dir, MAX_SPOOL_LEN);
-        let spool = spool.map_err(|cause| archive::Error::io(format_args!("use {}", spool_dir.display()), &cause))?;
-        Ok(Self { host, collector, fresh: Mutex::default(), has_fresh: Notify::new(), spool: Arc::new(spool.into()) })
+        let spool = Spool::open(spool_dir, MAX_SPOOL_LEN)
+            .map_err(|cause| archive::Error::io(format_args!("use {}", spool_dir.display()), &cause))?;
+        let spool = Arc::new(Mutex::new(spool));
+        Ok(Self { host, collector, buffer: Mutex::default(), has_new_samples: Notify::new(), spool })
     }
 
-    /// Takes the figures of one app at one time.
-    pub fn add(&self, app: &Name, time_ms: i64, figures: Vec<(Name, f64)>) {
-        let mut fresh = lock(&self.fresh);
-        if fresh.points < MAX_POINTS_IN_MEMORY {
-            fresh.points += figures.len();
-            for (name, value) in figures {
+    /// Adds the values that the metrics of `app` had at `time_ms`.
+    pub fn add(&self, app: &Name, time_ms: i64, values: Vec<(Name, f64)>) {
+        let mut buffer = self.buffer.lock();
+        if buffer.points < MAX_POINTS_IN_MEMORY {
+            buffer.points += values.len();
+            for (name, value) in values {
                 let metric = Metric { app: app.clone(), name, instance: Name::default() };
-                fresh.by_metric.entry(metric).or_default().push(Point { time_ms, value });
+                buffer.waiting.entry(metric).or_default().push(Point { time_ms, value });
             }
         }
-        self.has_fresh.notify_one();
+        self.has_new_samples.notify_one();
     }
 
-    /// Sends at most every `interval`, for ever. `on_change` hears the time of the oldest sample that is not delivered.
+    /// Sends samples as they are added, but at most once every `interval`. This never returns.
+    ///
+    /// Before and after each send, `on_change` is called with [`Self::oldest_unsent_ms`].
     pub async fn run(&self, interval: Duration, on_change: impl Fn(Option<i64>)) -> Infallible {
-        let (mut next, mut is_failing) = (Instant::now(), false);
+        let mut next_send = Instant::now();
+        let mut was_failing = false;
         loop {
-            self.has_fresh.notified().await;
+            self.has_new_samples.notified().await;
             on_change(self.oldest_unsent_ms());
-            sleep_until(next).await;
-            next = Instant::now() + interval;
-            let outcome = self.deliver(next).await;
+            sleep_until(next_send).await;
+            next_send = Instant::now() + interval;
+            let outcome = self.deliver(next_send).await;
             match &outcome {
-                Err(error) if !is_failing => tracing::warn!("{error}; samples wait in the data directory"),
-                Ok(()) if is_failing => tracing::info!("samples are delivered again"),
+                Err(error) if !was_failing => tracing::warn!("{error}; samples wait in the data directory"),
+                Ok(()) if was_failing => tracing::info!("samples are delivered again"),
                 _ => {}
             }
-            is_failing = outcome.is_err();
+            was_failing = outcome.is_err();
             on_change(self.oldest_unsent_ms());
         }
     }
 
-    /// Delivers what it can by `deadline`, and spools the rest for the next start.
+    /// Delivers what it can by `deadline`, and spools the rest for the next start. Fails if any sample is left.
     pub async fn close(&self, deadline: Instant) -> Result<(), SendError> {
-        let delivered = tokio::time::timeout_at(deadline, self.deliver(deadline)).await;
-        self.spool_under_way().await?;
-        delivered.unwrap_or(Ok(()))?;
-        if self.oldest_unsent_ms().is_some() { Err(SendError("the collector is too slow".into())) } else { Ok(()) }
+        let delivery = tokio::time::timeout_at(deadline, self.deliver(deadline)).await;
+        self.spool_buffer().await?;
+        if let Ok(Err(error)) = delivery {
+            return Err(error);
+        }
+        if self.oldest_unsent_ms().is_some() { Err(SendError::TooSlow) } else { Ok(()) }
     }
 
-    /// The time of the oldest sample that is not delivered, in Unix milliseconds.
+    /// Returns the time of the oldest sample that is not delivered, in Unix milliseconds.
     pub fn oldest_unsent_ms(&self) -> Option<i64> {
-        let fresh = lock(&self.fresh);
-        let gathered = fresh.by_metric.values().filter_map(|points| Some(points.first()?.time_ms));
-        gathered.chain(oldest_ms(&fresh.under_way)).chain(lock(&self.spool).oldest_ms()).min()
+        let buffer = self.buffer.lock();
+        let waiting = buffer.waiting.values().filter_map(|points| Some(points.first()?.time_ms));
+        waiting.chain(oldest_ms(&buffer.in_flight)).chain(self.spool.lock().oldest_ms()).min()
     }
 
-    /// Fresh samples go first, and then the spool until `pause_at`, so that a backlog delays no chart.
-    /// A sample that is sent twice still counts once.
+    /// Sends the buffer, and then the spool until `pause_at`. In this order, a backlog does not delay live charts.
+    ///
+    /// Samples are only removed after the collector has taken them. They may thus be sent twice, but count once.
     async fn deliver(&self, pause_at: Instant) -> Result<(), SendError> {
-        let series = self.take_fresh();
+        let series = self.move_to_in_flight();
         if !series.is_empty() {
             if let Err(error) = self.collector.send(&series).await {
-                return self.spool_under_way().await.and(Err(error));
+                self.spool_buffer().await?;
+                return Err(error);
             }
-            self.forget_under_way();
+            self.clear_in_flight();
         }
-        while let Some(series) = self.with_spool(Spool::first).await? {
+        while let Some(series) = self.with_spool(Spool::peek).await? {
             if Instant::now() >= pause_at {
                 break;
             }
@@ -111,92 +124,158 @@ impl Outbox {
         Ok(())
     }
 
-    fn take_fresh(&self) -> Arc<[Series]> {
-        let mut fresh = lock(&self.fresh);
-        let mut by_metric = std::mem::take(&mut fresh.by_metric);
-        for Series { metric, points, .. } in &*fresh.under_way {
+    /// Adds the waiting samples to those that are in flight, and returns them all.
+    fn move_to_in_flight(&self) -> Arc<[Series]> {
+        let mut buffer = self.buffer.lock();
+        let mut by_metric = std::mem::take(&mut buffer.waiting);
+        for Series { metric, points, .. } in &*buffer.in_flight {
             by_metric.entry(metric.clone()).or_default().extend(points);
         }
-        fresh.under_way =
+        buffer.in_flight =
             by_metric.into_iter().map(|(metric, points)| Series { metric, host: self.host.clone(), points }).collect();
-        fresh.under_way.clone()
+        buffer.in_flight.clone()
     }
 
-    fn forget_under_way(&self) {
-        let mut fresh = lock(&self.fresh);
-        fresh.points -= std::mem::take(&mut fresh.under_way).iter().map(|series| series.points.len()).sum::<usize>();
+    fn clear_in_flight(&self) {
+        let mut buffer = self.buffer.lock();
+        let cleared = std::mem::take(&mut buffer.in_flight);
+        buffer.points -= cleared.iter().map(|series| series.points.len()).sum::<usize>();
     }
 
-    async fn spool_under_way(&self) -> Result<(), SendError> {
-        let series = self.take_fresh();
+    /// Moves all samples from memory to the spool.
+    async fn spool_buffer(&self) -> Result<(), SendError> {
+        let series = self.move_to_in_flight();
         if !series.is_empty() {
             self.with_spool(move |spool| spool.push(&series)).await?;
-            self.forget_under_way();
+            self.clear_in_flight();
         }
         Ok(())
     }
 
+    /// Runs `work` on a blocking thread.
     async fn with_spool<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Spool) -> io::Result<T> + Send + 'static,
     ) -> Result<T, SendError> {
         let spool = self.spool.clone();
-        blocking(move || work(&mut lock(&spool)))
-            .await
-            .map_err(|cause| SendError(format!("cannot use the spool: {cause}")))
+        blocking(move || work(&mut spool.lock())).await.map_err(SendError::Spool)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]
 mod tests {
     use async_trait::async_trait;
+    use tokio::time::sleep;
 
     use super::*;
 
-    struct AwayUntil(Instant, Arc<Mutex<Vec<i64>>>);
+    const INTERVAL: Duration = Duration::from_secs(10);
+
+    /// The times of the points in each request that a collector has taken.
+    type Requests = Arc<Mutex<Vec<Vec<i64>>>>;
+
+    /// A collector that takes 25 s to fail until `up_at`, and then takes `latency` to succeed.
+    struct FakeCollector {
+        up_at: Instant,
+        latency: Duration,
+        requests: Requests,
+    }
 
     #[async_trait]
-    impl Collector for AwayUntil {
+    impl Collector for FakeCollector {
         async fn send(&self, series: &[Series]) -> Result<(), SendError> {
-            if Instant::now() < self.0 {
-                tokio::time::sleep(Duration::from_secs(25)).await;
-                return Err(SendError("away".into()));
+            if Instant::now() < self.up_at {
+                sleep(Duration::from_secs(25)).await;
+                return Err(SendError::InProcess("away".into()));
             }
-            lock(&self.1).extend(series[0].points.iter().map(|point| point.time_ms));
+            sleep(self.latency).await;
+            self.requests.lock().push(series[0].points.iter().map(|point| point.time_ms).collect());
             Ok(())
+        }
+    }
+
+    fn open(dir: &Path, up_at: Instant, latency_s: u64, requests: &Requests) -> Outbox {
+        let collector = FakeCollector { up_at, latency: Duration::from_secs(latency_s), requests: requests.clone() };
+        Outbox::open("h".into(), Box::new(collector), dir).unwrap()
+    }
+
+    fn add(outbox: &Outbox, time_ms: i64) {
+        outbox.add(&"a".into(), time_ms, vec![("m".into(), 1.0)]);
+    }
+
+    /// Runs the outbox until `sampling` ends.
+    async fn run_during(outbox: &Outbox, sampling: impl Future<Output = ()>) {
+        tokio::select! {
+            () = sampling => {}
+            never = outbox.run(INTERVAL, |_| {}) => match never {},
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_outage_across_a_restart_is_filled_in_with_no_loss_or_doubling() {
-        let (dir, received, back_at) =
-            (tempfile::tempdir().unwrap(), Arc::default(), Instant::now() + Duration::from_hours(1));
-        for samples in [0..200, 200..400] {
-            let outbox =
-                Outbox::open("h".into(), Box::new(AwayUntil(back_at, Arc::clone(&received))), dir.path()).unwrap();
-            let sampling = async {
-                for number in samples.clone() {
-                    outbox.add(&"a".into(), number, vec![("m".into(), 1.0)]);
-                    tokio::time::sleep(Duration::from_secs(10)).await;
-                    assert!(lock(&outbox.fresh).points < 10);
+        let dir = tempfile::tempdir().unwrap();
+        let requests = Requests::default();
+        let up_at = Instant::now() + Duration::from_hours(1);
+        for (times, expected) in [(0..200, (false, Some(0))), (200..400, (true, None))] {
+            let outbox = open(dir.path(), up_at, 0, &requests);
+            run_during(&outbox, async {
+                for time_ms in times {
+                    add(&outbox, time_ms);
+                    sleep(INTERVAL).await;
+                    assert!(outbox.buffer.lock().points < 10);
                 }
-            };
-            tokio::select! {
-                () = sampling => {}
-                never = outbox.run(Duration::from_secs(10), |_| {}) => match never {},
-            }
+            })
+            .await;
             let is_delivered = outbox.close(Instant::now() + Duration::from_secs(15)).await.is_ok();
-            assert_eq!(
-                (is_delivered, outbox.oldest_unsent_ms()),
-                if samples.start == 0 { (false, Some(0)) } else { (true, None) }
-            );
+            assert_eq!((is_delivered, outbox.oldest_unsent_ms()), expected);
         }
-        let mut received = lock(&received).clone();
+        let mut received = requests.lock().concat();
         received.sort_unstable();
         assert_eq!(received, (0..400).collect::<Vec<_>>());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_first_sample_is_sent_at_once_and_later_ones_share_a_request() {
+        let dir = tempfile::tempdir().unwrap();
+        let requests = Requests::default();
+        let outbox = open(dir.path(), Instant::now(), 0, &requests);
+        run_during(&outbox, async {
+            for second in (0..21).step_by(3) {
+                add(&outbox, second);
+                sleep(Duration::from_secs(3)).await;
+            }
+        })
+        .await;
+        assert_eq!(*requests.lock(), [vec![0], vec![3, 6, 9], vec![12, 15, 18]]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_backlog_is_sent_oldest_first_and_gives_way_to_new_samples() {
+        let dir = tempfile::tempdir().unwrap();
+        let requests = Requests::default();
+        let outbox = open(dir.path(), Instant::now(), 4, &requests);
+        for time_ms in 0..4 {
+            add(&outbox, time_ms);
+            outbox.spool_buffer().await.unwrap();
+        }
+        add(&outbox, 100);
+        run_during(&outbox, async {
+            sleep(INTERVAL).await;
+            add(&outbox, 101);
+            sleep(2 * INTERVAL).await;
+        })
+        .await;
+        // A request takes 4 s, so three of them start in each interval of 10 s.
+        assert_eq!(requests.lock().concat(), [100, 0, 1, 101, 2, 3]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_send_that_the_deadline_cuts_short_is_spooled_for_the_next_start() {
+        let dir = tempfile::tempdir().unwrap();
+        let requests = Requests::default();
+        let outbox = open(dir.path(), Instant::now(), 60, &requests);
+        add(&outbox, 7);
+        assert!(matches!(outbox.close(Instant::now() + INTERVAL).await, Err(SendError::TooSlow)));
+        assert_eq!(open(dir.path(), Instant::now(), 0, &requests).oldest_unsent_ms(), Some(7));
     }
 }

@@ -1,36 +1,38 @@
-//! Sampling a host, again and again.
+//! Runs a sampler at a fixed interval, and adds its values to the outbox.
 
 use std::time::Duration;
 
+use clock::Clock;
 use series::{HOST_APP, Name};
 
-use crate::Outbox;
-use crate::rhythm::Rhythm;
+use crate::outbox::Outbox;
+use crate::ticker::Ticker;
 
-/// Long enough for CPU shares to mean something, and short enough for a first look at the page.
+/// The wait before the first sample. It is long enough to measure CPU shares, and short enough that the web page has
+/// something to show when the user first opens it.
 pub(crate) const FIRST_SAMPLE_AFTER: Duration = Duration::from_millis(500);
 
-/// Measures a machine.
+/// A source of metrics about this host.
 pub trait Sampler: Send {
-    /// Metric names and their values now. It may block.
+    /// Returns the name and the current value of each metric. This may block.
     fn sample(&mut self) -> Vec<(Name, f64)>;
 }
 
-/// The sampler of this machine, on systems that howdah can sample.
-pub fn host_sampler() -> Option<Box<dyn Sampler>> {
-    #[cfg(target_os = "linux")]
-    return Some(Box::new(crate::host::HostSampler::new("/".into())));
-    #[cfg(not(target_os = "linux"))]
-    None
+/// Adds the values of `sampler` to `outbox` every `interval`, under the app `HOST`, for as long as the runtime lives.
+///
+/// Each sample is taken on a blocking thread, so a failing disk that stalls it holds up nothing else.
+pub async fn sample_every(mut sampler: Box<dyn Sampler>, interval: Duration, outbox: &Outbox, clock: &Clock) {
+    let app = Name::from(HOST_APP);
+    let mut ticker = Ticker::new(FIRST_SAMPLE_AFTER, interval, clock.clone());
+    loop {
+        let time_ms = ticker.tick().await.timestamp_ms(clock.now_ms());
+        let Ok((values, returned)) = tokio::task::spawn_blocking(|| (sampler.sample(), sampler)).await else { return };
+        outbox.add(&app, time_ms, values);
+        sampler = returned;
+    }
 }
 
-/// Samples every `interval`, for as long as the runtime lives. A failing disk may block a sample, and nothing else.
-pub async fn sample_host(mut sampler: Box<dyn Sampler>, interval: Duration, outbox: &Outbox) {
-    let (app, mut rhythm) = (Name::from(HOST_APP), Rhythm::new(FIRST_SAMPLE_AFTER, interval));
-    loop {
-        let time_ms = rhythm.next().await.time_ms();
-        let Ok((figures, idle)) = tokio::task::spawn_blocking(|| (sampler.sample(), sampler)).await else { return };
-        outbox.add(&app, time_ms, figures);
-        sampler = idle;
-    }
+#[doc(hidden)]
+pub async fn sample_host(sampler: Box<dyn Sampler>, interval: Duration, outbox: &Outbox) {
+    sample_every(sampler, interval, outbox, &Clock::system()).await;
 }

@@ -1,6 +1,13 @@
-//! Samples that wait on disk for a collector: one compressed file for each request, oldest first.
+//! A queue on disk for the samples that no collector has taken yet.
+//!
+//! Each file holds the series of one request, and the files are numbered from the oldest to the newest:
+//!
+//! ```text
+//! "HOWDAHSP" | u32 format version | a zstd frame with a checksum, of postcard's (format version, series)
+//! ```
 
-use std::io;
+use std::io::{self, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use archive::disk::{self, Existing};
@@ -10,75 +17,69 @@ use series::Series;
 const MAGIC: &[u8; 8] = b"HOWDAHSP";
 const FORMAT_VERSION: u32 = 1;
 const EXTENSION: &str = "spool";
+/// The size of a file is rounded up to this, since a file system allocates whole blocks.
 const BLOCK_LEN: u64 = 4096;
 
-/// All of it blocks. Its memory does not grow with an outage.
+/// The queue. Its methods block. It keeps no list of its files, so its memory does not grow during an outage.
 pub(crate) struct Spool {
     dir: PathBuf,
     max_len: u64,
-    /// Files are numbered without gaps, unless a person removes some.
-    numbers: std::ops::Range<u64>,
+    /// The numbers of the files. There are no gaps, unless a person removes some files.
+    numbers: Range<u64>,
+    /// The number of bytes that the files take on disk.
     len: u64,
-    /// That of the first file, once it is known.
+    /// The time of the oldest sample in the first file, as of the last `peek` or `push`.
     oldest_ms: Option<i64>,
-    has_overflowed: bool,
+    /// Whether the user has been warned that the spool is full, since it was last empty.
+    has_warned: bool,
 }
 
 impl Spool {
-    /// Takes up what an earlier process has left in `dir`.
+    /// Opens the spool in `dir`, with the files that an earlier process has left there.
     pub fn open(dir: &Path, max_len: u64) -> io::Result<Self> {
         disk::create_dir(dir)?;
-        let (mut first, mut end, mut len) = (u64::MAX, 0, 0);
+        let mut first = u64::MAX;
+        let mut end = 0;
+        let mut len = 0;
         for entry in dir.read_dir()? {
             let path = entry?.path();
-            let is_ours = path.extension().is_some_and(|extension| extension == EXTENSION);
-            if let Some(number) =
-                path.file_stem().and_then(|stem| stem.to_str()?.parse::<u64>().ok()).filter(|_| is_ours)
-            {
-                (first, end, len) = (first.min(number), end.max(number + 1), len + len_on_disk(&path));
+            if let Some(number) = file_number(&path) {
+                first = first.min(number);
+                end = end.max(number + 1);
+                len += len_on_disk(&path);
             }
         }
-        let mut spool = Self {
-            dir: dir.to_owned(),
-            max_len,
-            numbers: first.min(end)..end,
-            len,
-            oldest_ms: None,
-            has_overflowed: false,
-        };
-        spool.first()?;
+        let numbers = first.min(end)..end;
+        let mut spool = Self { dir: dir.to_owned(), max_len, numbers, len, oldest_ms: None, has_warned: false };
+        spool.peek()?;
         Ok(spool)
     }
 
-    /// The time of the oldest sample, in Unix milliseconds.
+    /// Returns the time of the oldest sample, in Unix milliseconds.
     pub fn oldest_ms(&self) -> Option<i64> {
         self.oldest_ms
     }
 
-    /// Past its bound it drops the oldest files.
+    /// Appends a request. If the spool then exceeds its limit, this drops the oldest requests.
     pub fn push(&mut self, series: &[Series]) -> io::Result<()> {
-        let mut encoder = zstd::Encoder::new([&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat(), 1)?;
-        let plain = postcard::to_stdvec(&(FORMAT_VERSION, series)).map_err(io::Error::other)?;
-        encoder.include_checksum(true)?;
-        // Knowing the length, it takes less memory.
-        encoder.set_pledged_src_size(Some(plain.len() as u64))?;
-        io::Write::write_all(&mut encoder, &plain)?;
         let path = self.path(self.numbers.end);
-        disk::publish_bytes(&path, &encoder.finish()?, Existing::Replace)?;
-        (self.numbers.end, self.len) = (self.numbers.end + 1, self.len + len_on_disk(&path));
+        disk::publish_bytes(&path, &encode(series)?, Existing::Replace)?;
+        self.numbers.end += 1;
+        self.len += len_on_disk(&path);
         self.oldest_ms = self.oldest_ms.or(oldest_ms(series));
         while self.len > self.max_len && !self.numbers.is_empty() {
-            if !std::mem::replace(&mut self.has_overflowed, true) {
+            if !self.has_warned {
                 tracing::warn!("{} is full; from now on the oldest samples are dropped", self.dir.display());
+                self.has_warned = true;
             }
             self.pop()?;
-            self.first()?;
+            self.peek()?;
         }
         Ok(())
     }
 
-    /// The oldest request. A damaged file is set aside.
-    pub fn first(&mut self) -> io::Result<Option<Vec<Series>>> {
+    /// Reads the oldest request. On the way it skips missing files, and sets damaged ones aside.
+    pub fn peek(&mut self) -> io::Result<Option<Vec<Series>>> {
         while !self.numbers.is_empty() {
             let path = self.path(self.numbers.start);
             match std::fs::read(&path).and_then(|bytes| decode(&bytes, &path)) {
@@ -86,18 +87,15 @@ impl Spool {
                     self.oldest_ms = oldest_ms(&series);
                     return Ok(Some(series));
                 }
-                Ok(None) => {
-                    let written = DateTime::<Utc>::from(path.metadata()?.modified()?).format("%F %T UTC");
-                    self.len = self.len.saturating_sub(len_on_disk(&path));
-                    disk::set_aside(&path, &format!("the samples of one send are lost, from just before {written}"))
-                        .map_err(io::Error::other)?;
-                }
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
-                Err(_) => {}
+                Ok(None) => self.set_aside(&path)?,
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                Err(cause) => return Err(cause),
             }
             self.pop()?;
         }
-        (self.len, self.oldest_ms, self.has_overflowed) = (0, None, false);
+        self.len = 0;
+        self.oldest_ms = None;
+        self.has_warned = false;
         Ok(None)
     }
 
@@ -105,10 +103,22 @@ impl Spool {
     pub fn pop(&mut self) -> io::Result<()> {
         let path = self.path(self.numbers.start);
         let len = len_on_disk(&path);
-        match std::fs::remove_file(path) {
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
-            _ => (self.numbers.start, self.len) = (self.numbers.start + 1, self.len.saturating_sub(len)),
+        if let Err(cause) = std::fs::remove_file(path)
+            && cause.kind() != io::ErrorKind::NotFound
+        {
+            return Err(cause);
         }
+        self.numbers.start += 1;
+        self.len = self.len.saturating_sub(len);
+        Ok(())
+    }
+
+    /// Moves a damaged file out of the queue, and tells the user which samples are lost.
+    fn set_aside(&mut self, path: &Path) -> io::Result<()> {
+        let written = DateTime::<Utc>::from(path.metadata()?.modified()?).format("%F %T UTC");
+        self.len = self.len.saturating_sub(len_on_disk(path));
+        let loss = format!("the samples of one send are lost, from just before {written}");
+        disk::set_aside(path, &loss).map_err(io::Error::other)?;
         Ok(())
     }
 
@@ -117,16 +127,36 @@ impl Spool {
     }
 }
 
+/// Returns the time of the oldest point in `series`.
 pub(crate) fn oldest_ms(series: &[Series]) -> Option<i64> {
     series.iter().flat_map(|series| &series.points).map(|point| point.time_ms).min()
 }
 
-/// `None` if it is damaged.
+/// Returns the number in the name of a spool file, or `None` for any other file.
+fn file_number(path: &Path) -> Option<u64> {
+    if path.extension()? != EXTENSION {
+        return None;
+    }
+    path.file_stem()?.to_str()?.parse().ok()
+}
+
+fn encode(series: &[Series]) -> io::Result<Vec<u8>> {
+    let header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
+    let payload = postcard::to_stdvec(&(FORMAT_VERSION, series)).map_err(io::Error::other)?;
+    let mut encoder = zstd::Encoder::new(header, 1)?;
+    encoder.include_checksum(true)?;
+    // zstd allocates less memory when it knows the length in advance.
+    encoder.set_pledged_src_size(Some(payload.len() as u64))?;
+    encoder.write_all(&payload)?;
+    encoder.finish()
+}
+
+/// Decodes the file at `path`. Returns `None` if it is damaged, and an error if it is in a newer format.
 fn decode(bytes: &[u8], path: &Path) -> io::Result<Option<Vec<Series>>> {
     let Some((version, frame)) = bytes.get(MAGIC.len()..).and_then(<[u8]>::split_first_chunk) else { return Ok(None) };
-    // The version is in the frame too, where a checksum covers it.
-    let sound = zstd::decode_all(frame).ok().and_then(|plain| postcard::from_bytes(&plain).ok());
-    match (sound, u32::from_le_bytes(*version)) {
+    // The version inside the frame decides, because a checksum covers it. The header's may be damaged.
+    let payload = zstd::decode_all(frame).ok().and_then(|payload| postcard::from_bytes(&payload).ok());
+    match (payload, u32::from_le_bytes(*version)) {
         (Some((FORMAT_VERSION, series)), _) => Ok(Some(series)),
         (_, version) if version > FORMAT_VERSION && bytes.starts_with(MAGIC) => Err(io::Error::other(format!(
             "{} has format {version}, from a newer howdah; upgrade, or remove it",
@@ -156,12 +186,12 @@ mod tests {
     }
 
     fn drained(mut spool: Spool) -> Vec<i64> {
-        let next = || oldest_ms(&spool.first().unwrap()?).inspect(|_| spool.pop().unwrap());
+        let next = || oldest_ms(&spool.peek().unwrap()?).inspect(|_| spool.pop().unwrap());
         std::iter::from_fn(next).collect()
     }
 
     #[test]
-    fn it_keeps_the_newest_within_its_bound_across_restarts() {
+    fn the_newest_requests_are_kept_within_the_limit_across_restarts() {
         let dir = tempfile::tempdir().unwrap();
         assert_eq!(filled(dir.path(), 3, 0..5).oldest_ms(), Some(2));
         assert_eq!(drained(filled(dir.path(), 3, 5..6)), [3, 4, 5]);

@@ -1,4 +1,6 @@
-use super::*;
+//! Tests of the configuration, on site files in a temporary directory.
+
+use super::{Config, ConfigError, Service};
 
 fn property(name: &str, value: &str) -> String {
     format!("<property><name>{name}</name><value>{value}</value></property>")
@@ -117,7 +119,7 @@ fn a_service_is_read_from_its_own_directory_or_else_from_hadoops() {
     assert_eq!(port(Service::HBase, &[("HBASE_CONF_DIR", "own")]), None);
 }
 
-/// A configuration whose mount tables are in an included file, as Hadoop's guide advises.
+/// Loads a configuration whose mount tables are in an included file, as Hadoop's guide advises.
 fn with_mounts(default_fs: &str, mounts: &[(&str, &str)]) -> Config {
     let core = site(&(property("fs.defaultFS", default_fs) + r#"<xi:include href="mounts.xml"/>"#));
     let mounts: String =

@@ -1,12 +1,13 @@
-//! `${name}`, `${env.NAME}`, `${env.NAME:-default}` and `${env.NAME-default}` in values.
+//! Expands `${name}`, `${env.NAME}`, `${env.NAME:-default}` and `${env.NAME-default}` in values.
 
 /// Hadoop's own bound on substitutions in one value.
 const MAX_SUBSTITUTIONS: usize = 20;
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// Substitutes from left to right, innermost first. Like Hadoop, it stops at the first variable
-/// that has no value and leaves the rest as written. `None` if the variables never run out.
+/// Substitutes variables from left to right, innermost first. Returns `None` if they refer to each other in a circle.
+///
+/// Like Hadoop, this stops at the first variable that has no value, and leaves the rest as it is written.
 pub(super) fn expand(value: &str, setting: Lookup, environment: Lookup) -> Option<String> {
     let mut value = value.to_owned();
     for _ in 0..MAX_SUBSTITUTIONS {
@@ -22,6 +23,7 @@ pub(super) fn expand(value: &str, setting: Lookup, environment: Lookup) -> Optio
     None
 }
 
+/// Returns the position and the name of the first `${name}` that has no other variable inside it.
 fn first_variable(value: &str) -> Option<(usize, &str)> {
     value.match_indices("${").find_map(|(start, _)| {
         let rest = &value[start + 2..];
@@ -31,16 +33,17 @@ fn first_variable(value: &str) -> Option<(usize, &str)> {
 }
 
 fn resolve(name: &str, setting: Lookup, environment: Lookup) -> Option<String> {
-    let outside = match name.strip_prefix("env.") {
+    let overriding = match name.strip_prefix("env.") {
         Some(expression) => from_environment(expression, environment),
-        // The two Java system properties that site files commonly use.
+        // These are the two Java system properties that site files commonly use.
         None if name == "user.name" => environment("USER"),
         None if name == "user.home" => environment("HOME"),
         None => None,
     };
-    outside.or_else(|| setting(name))
+    overriding.or_else(|| setting(name))
 }
 
+/// Evaluates `NAME`, `NAME-default` or `NAME:-default`. As in a shell, the last form also replaces an empty value.
 fn from_environment(expression: &str, environment: Lookup) -> Option<String> {
     let Some((name, default)) = expression.split_once('-') else {
         return environment(expression);

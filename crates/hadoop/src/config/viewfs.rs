@@ -1,32 +1,15 @@
-//! `viewfs://` addresses, resolved through the mount table as Hadoop's `InodeTree` resolves them.
+//! Resolves `viewfs://` addresses through the mount table, as Hadoop's `InodeTree` does.
 
 use regex::Regex;
 
-use super::{Config, ConfigError, split_url};
+use super::error::{ConfigError, MountError};
+use super::settings::{Config, split_url};
 
 const SCHEME: &str = "viewfs";
 const TABLES: &str = "fs.viewfs.mounttable";
 const DEFAULT_TABLE: &str = "default";
 /// A link may lead into another mount table. More steps than this are taken for a circle.
 const MAX_STEPS: usize = 8;
-
-/// Why a `viewfs://` address does not lead to one directory.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "the messages describe the variants")]
-pub enum MountError {
-    #[error("no setting begins with {TABLES}.{0}; check the address and HADOOP_CONF_DIR")]
-    NoTable(String),
-    #[error("no link of the mount table {0} covers it, and the table has no linkFallback; check the address")]
-    NotMounted(String),
-    #[error("it lies above the mount point {0}, so it is not one directory; name a path at or below a mount point")]
-    AboveMountPoint(String),
-    #[error("howdah cannot follow links like {0}; give the directory's own hdfs:// address")]
-    UnsupportedLink(String),
-    #[error("the value of {0} is not a full URL; write it like hdfs://NAMESERVICE/PATH")]
-    PartialTarget(String),
-    #[error("the links of its mount tables form a circle; correct them")]
-    Circular,
-}
 
 /// One setting of a mount table.
 struct Link<'a> {
@@ -47,7 +30,7 @@ enum LinkKind<'a> {
 }
 
 impl Config {
-    /// The URL that a `viewfs://` address stands for. Any other URL is returned as it is.
+    /// Returns the URL that a `viewfs://` address stands for. Any other URL is returned as it is.
     pub fn resolve_viewfs(&self, url: &str) -> Result<String, ConfigError> {
         let failed = |cause| ConfigError::Mount { url: url.to_owned(), cause };
         let mut resolved = url.to_owned();
@@ -60,6 +43,7 @@ impl Config {
         Err(failed(MountError::Circular))
     }
 
+    /// Returns the name of the mount table for the authority of a `viewfs://` address.
     fn table_name<'a>(&'a self, authority: &'a str) -> Result<&'a str, ConfigError> {
         let named = if authority.is_empty() { self.default_authority(SCHEME)? } else { Some(authority) };
         let Some(name) = named else {
@@ -72,11 +56,11 @@ impl Config {
         })
     }
 
-    /// The links of one table, in the order of their keys.
+    /// Returns the links of one table, in the order of their keys.
     fn links(&self, table: &str) -> Result<Vec<Link<'_>>, ConfigError> {
         let prefix = format!("{TABLES}.{table}.");
         let mut links = Vec::new();
-        for key in self.values.keys().chain(self.circular.keys()) {
+        for key in self.keys() {
             if let Some(kind) = key.strip_prefix(&prefix).and_then(LinkKind::parse) {
                 links.push(Link { key, target: self.get(key)?.unwrap_or_default(), kind });
             }
@@ -87,7 +71,7 @@ impl Config {
 }
 
 impl<'a> LinkKind<'a> {
-    /// `name` is a key without the table's prefix. Returns `None` for a setting that is no link, such as `homedir`.
+    /// Parses a key without its table's prefix. Returns `None` for a setting that is not a link, such as `homedir`.
     fn parse(name: &'a str) -> Option<Self> {
         let (kind, rest) = name.split_once('.').unwrap_or((name, ""));
         Some(match kind {
@@ -111,12 +95,12 @@ impl Link<'_> {
     }
 }
 
-/// The URL that one table gives to `path`.
+/// Returns the URL that one table gives to `path`.
 fn follow(table: &str, links: &[Link], path: &[&str]) -> Result<String, MountError> {
     if links.is_empty() {
         return Err(MountError::NoTable(table.to_owned()));
     }
-    // Hadoop tries regex links first. A pattern that only Java can read may match too.
+    // Hadoop tries regex links first. A pattern that Rust cannot parse is assumed to match, since Java's may.
     let may_match = |pattern| Regex::new(pattern).map_or(true, |regex| regex.is_match(&absolute(path)));
     if let Some(link) = links.iter().find(|link| matches!(link.kind, LinkKind::Regex(pattern) if may_match(pattern))) {
         return Err(MountError::UnsupportedLink(link.key.to_owned()));
@@ -138,7 +122,7 @@ fn follow(table: &str, links: &[Link], path: &[&str]) -> Result<String, MountErr
     Ok(format!("{}{separator}{}", link.target, path[mount_point.len()..].join("/")))
 }
 
-/// The names in a path, with `.` and `..` resolved as Hadoop's `Path` resolves them.
+/// Splits a path into its names, with `.` and `..` resolved as Hadoop's `Path` resolves them.
 fn components(path: &str) -> Vec<&str> {
     let mut names = Vec::new();
     for name in path.split('/') {

@@ -1,4 +1,4 @@
-//! A data transfer connection, under whatever protection its handshake agreed.
+//! A connection for HDFS's data transfer protocol. It signs or encrypts the bytes as its handshake has agreed.
 
 use std::io;
 use std::time::Duration;
@@ -14,14 +14,14 @@ use tokio::net::TcpStream;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_SIZE: usize = 128 * 1024;
-/// HDFS's own bound on a packet. Nothing else on the wire comes near it.
-pub(super) const MAX_FRAME: usize = 16 * 1024 * 1024;
+/// HDFS's own limit on the length of a packet. No other message comes near it.
+const MAX_FRAME: usize = 16 * 1024 * 1024;
 
 pub(super) type Cipher = Box<dyn StreamCipher + Send>;
 
 pub(super) enum Protection {
     None,
-    /// Signed or encrypted by SASL, in frames that each start with their length.
+    /// SASL signs or encrypts the bytes, in frames that each start with their length.
     Frames(Box<DigestSaslSession>),
     Aes {
         sending: Cipher,
@@ -32,8 +32,9 @@ pub(super) enum Protection {
 pub(super) struct Channel {
     socket: TcpStream,
     protection: Protection,
-    /// As they came off the wire.
-    sealed: BytesMut,
+    /// Bytes as they came from the socket.
+    raw: BytesMut,
+    /// Bytes that have been verified and decrypted, and wait to be received.
     plain: BytesMut,
 }
 
@@ -41,7 +42,7 @@ impl Channel {
     pub async fn connect(address: &str) -> io::Result<Self> {
         let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
         socket.set_nodelay(true)?;
-        Ok(Self { socket, protection: Protection::None, sealed: BytesMut::new(), plain: BytesMut::new() })
+        Ok(Self { socket, protection: Protection::None, raw: BytesMut::new(), plain: BytesMut::new() })
     }
 
     pub fn protect(&mut self, protection: Protection) {
@@ -61,22 +62,22 @@ impl Channel {
         tokio::time::timeout(STALL_TIMEOUT, self.socket.write_all(&bytes)).await?
     }
 
-    /// Exactly `len` bytes.
+    /// Receives exactly `len` bytes.
     pub async fn receive(&mut self, len: usize) -> io::Result<Bytes> {
         if len > MAX_FRAME {
             return Err(io::Error::other(format!("a message claims {len} bytes")));
         }
         while self.plain.len() < len {
-            self.sealed.reserve(READ_SIZE);
-            if tokio::time::timeout(STALL_TIMEOUT, self.socket.read_buf(&mut self.sealed)).await?? == 0 {
+            self.raw.reserve(READ_SIZE);
+            if tokio::time::timeout(STALL_TIMEOUT, self.socket.read_buf(&mut self.raw)).await?? == 0 {
                 return Err(io::Error::other("the connection was closed"));
             }
-            self.unseal()?;
+            self.decode_received()?;
         }
         Ok(self.plain.split_to(len).freeze())
     }
 
-    /// A message that starts with its length as a varint.
+    /// Receives a message that starts with its length as a varint.
     pub async fn receive_message<M: Message + Default>(&mut self) -> io::Result<M> {
         let mut varint = Vec::new();
         while varint.last().is_none_or(|byte| byte & 0x80 != 0) && varint.len() < 10 {
@@ -86,24 +87,25 @@ impl Channel {
         Ok(M::decode(self.receive(len).await?)?)
     }
 
-    fn unseal(&mut self) -> io::Result<()> {
+    /// Verifies and decrypts as much of `raw` as is complete, and moves it to `plain`.
+    fn decode_received(&mut self) -> io::Result<()> {
         match &mut self.protection {
             Protection::None => {}
-            Protection::Aes { receiving, .. } => receiving.apply_keystream(&mut self.sealed),
+            Protection::Aes { receiving, .. } => receiving.apply_keystream(&mut self.raw),
             Protection::Frames(session) => {
-                while let Some((len, rest)) = self.sealed.split_first_chunk() {
+                while let Some((len, rest)) = self.raw.split_first_chunk() {
                     let len = u32::from_be_bytes(*len) as usize;
                     if len > MAX_FRAME {
                         return Err(io::Error::other(format!("a frame claims {len} bytes")));
                     }
                     let Some(frame) = rest.get(..len) else { break };
                     self.plain.extend_from_slice(&session.decode(frame).map_err(io::Error::other)?);
-                    self.sealed.advance(4 + len);
+                    self.raw.advance(4 + len);
                 }
                 return Ok(());
             }
         }
-        self.plain.unsplit(self.sealed.split());
+        self.plain.unsplit(self.raw.split());
         Ok(())
     }
 }

@@ -1,19 +1,21 @@
-//! What a DataNode is asked: how long an unfinished block is, and for its bytes.
+//! Asks DataNodes for the length of an unfinished block, and for the bytes of a block.
 
 use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use hadoop_native::security::user::Token;
+use parking_lot::Mutex;
 use prost::Message;
 
 use super::channel::Channel;
 use super::handshake::{self, Secret};
 use super::packet::{self, Packet};
 use super::proto::{self, DataNode, LocatedBlock, TransferKey};
-use super::rpc::{Connection, Dialer, Server};
-use crate::{Config, Error};
+use super::rpc::{Connection, Connector, Server};
+use crate::config::Config;
+use crate::error::Error;
 
 const RPC_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
 /// Data transfer version 28, then the operation "read block".
@@ -22,25 +24,28 @@ const STATUS_SUCCESS: i32 = 0;
 const STATUS_CHECKSUM_OK: i32 = 6;
 const FIRST_UNPRIVILEGED_PORT: u32 = 1024;
 
+/// A client of any DataNode of one cluster.
 pub(super) struct DataNodes {
-    dialer: Arc<Dialer>,
+    connector: Arc<Connector>,
     use_host_names: bool,
+    /// Whether a transfer starts with a SASL handshake, as under `dfs.data.transfer.protection`.
     protects_transfers: bool,
+    /// RPC connections by address. Only those that need no block token can be shared.
     shared_connections: Mutex<HashMap<String, Arc<Connection>>>,
 }
 
 impl DataNodes {
-    pub fn new(config: &Config, dialer: Arc<Dialer>) -> Result<Self, Error> {
+    pub fn new(config: &Config, connector: Arc<Connector>) -> Result<Self, Error> {
         let use_host_names = config.get("dfs.client.use.datanode.hostname")?;
         Ok(Self {
             use_host_names: use_host_names.is_some_and(|value| value.eq_ignore_ascii_case("true")),
-            protects_transfers: dialer.is_secure() && config.get("dfs.data.transfer.protection")?.is_some(),
-            dialer,
+            protects_transfers: connector.is_secure() && config.get("dfs.data.transfer.protection")?.is_some(),
+            connector,
             shared_connections: Mutex::default(),
         })
     }
 
-    /// How many bytes of an unfinished block a reader may have.
+    /// Returns how many bytes of an unfinished block can be read, according to the first replica that can tell.
     pub async fn visible_len(&self, located: &LocatedBlock) -> Result<u64, Error> {
         let request = proto::VisibleLengthRequest { block: located.block.clone() };
         let mut causes = Vec::new();
@@ -55,8 +60,8 @@ impl DataNodes {
                 Err(error) => causes.push(format!("{address}: {error}")),
             }
         }
-        // A block is allotted before any DataNode hears of it. Once bytes were flushed to it,
-        // a missing replica is a loss and not an empty block.
+        // The NameNode allocates a block before any DataNode hears of it, so a block with no replica may be empty. But
+        // if the NameNode knows of bytes in it, the replicas are lost.
         if causes.is_empty() && located.block.len == 0 {
             return Ok(0);
         }
@@ -88,7 +93,7 @@ impl DataNodes {
         };
         channel.send([&READ_BLOCK[..], &request.encode_length_delimited_to_vec()].concat()).await?;
         let reply: proto::ReadReply = channel.receive_message().await.map_err(|error| {
-            if is_plain && self.dialer.is_secure() {
+            if is_plain && self.connector.is_secure() {
                 io::Error::other(format!("{error}; is dfs.data.transfer.protection set here as on the DataNode?"))
             } else {
                 error
@@ -102,7 +107,7 @@ impl DataNodes {
             let (header_len, body_len) = packet::lengths(&channel.receive(packet::PREFIX_LEN).await?)?;
             let bytes = channel.receive(header_len + body_len).await?;
             let packet = Packet::verify(&bytes, header_len, &checksums.scheme)?;
-            let wanted = packet.part_of(&range)?;
+            let wanted = packet.bytes_in(&range)?;
             out.extend_from_slice(wanted);
             range.start += wanted.len() as u64;
             if packet.is_last {
@@ -112,7 +117,7 @@ impl DataNodes {
         if !range.is_empty() {
             return Err(io::Error::other("the block ended early"));
         }
-        // Only a courtesy: without it the DataNode logs a broken connection.
+        // The DataNode logs a broken connection if it gets no status. The read has succeeded either way.
         let status = proto::ReadStatus { status: STATUS_CHECKSUM_OK };
         channel.send(status.encode_length_delimited_to_vec()).await.ok();
         Ok(())
@@ -123,7 +128,8 @@ impl DataNodes {
         format!("{host}:{port}")
     }
 
-    /// A privileged port proves the DataNode's identity by itself, and takes no handshake.
+    /// Returns the secret for the handshake, or `None` if there is no handshake. Without encryption, a DataNode on a
+    /// privileged port expects none, because the port proves its identity.
     fn secret<'a>(
         &self,
         node: &DataNode,
@@ -137,13 +143,13 @@ impl DataNodes {
     fn rpc_connection(&self, address: &str, token: &proto::BlockToken) -> Arc<Connection> {
         let connect = |token| {
             let server = Server { address: address.to_owned(), protocol: RPC_PROTOCOL, principal: None, token };
-            Arc::new(Connection::new(self.dialer.clone(), server))
+            Arc::new(Connection::new(self.connector.clone(), server))
         };
-        // A block token admits its connection to that block alone.
+        // A connection that is opened with a block token is only good for that block, so it is not kept.
         if !token.identifier.is_empty() {
             return connect(Some(Token::new(token.identifier.clone(), token.password.clone(), &token.kind, address)));
         }
-        let mut connections = self.shared_connections.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connections = self.shared_connections.lock();
         connections.entry(address.to_owned()).or_insert_with(|| connect(None)).clone()
     }
 }

@@ -1,9 +1,11 @@
-//! Ways in for a fuzzer.
+//! Entry points for the fuzzer.
 
 use super::packet::{self, PREFIX_LEN, Packet};
 use super::proto::ChecksumScheme;
 
-/// A byte each for the kind of checksum, the chunks' length, and the start and the length of what is wanted. Then a packet.
+/// Parses `bytes` as a packet, and checks that it yields no more than was asked for.
+///
+/// The first four bytes give the type of checksum, the length of a chunk, and the start and length of the wanted range.
 pub fn packets(bytes: &[u8]) {
     let Some(([algorithm, chunk_len, start, len], rest)) = bytes.split_first_chunk() else { return };
     let scheme = ChecksumScheme { algorithm: (*algorithm).into(), chunk_len: (*chunk_len).into() };
@@ -11,5 +13,5 @@ pub fn packets(bytes: &[u8]) {
     let Ok((header_len, body_len)) = packet::lengths(prefix) else { return };
     let wanted = u64::from(*start)..u64::from(*start) + u64::from(*len);
     let packet = Packet::verify(&rest[..rest.len().min(header_len + body_len)], header_len, &scheme);
-    assert!(packet.and_then(|packet| packet.part_of(&wanted)).unwrap_or_default().len() <= usize::from(*len));
+    assert!(packet.and_then(|packet| packet.bytes_in(&wanted)).unwrap_or_default().len() <= usize::from(*len));
 }

@@ -15,14 +15,15 @@ use super::proto::{BlockToken, CipherOption, HandshakeMessage, TransferKey};
 const MAGIC: [u8; 4] = [0xDE, 0xAD, 0xBE, 0xEF];
 const SUITE_AES_CTR: i32 = 2;
 
-/// What both sides know.
+/// The secret with which the client and the DataNode prove their identity to each other.
 pub(super) enum Secret<'a> {
-    /// Under `dfs.data.transfer.protection`.
+    /// The block's token is used under `dfs.data.transfer.protection`.
     Token(&'a BlockToken),
-    /// Under `dfs.encrypt.data.transfer`.
+    /// A key from the NameNode is used under `dfs.encrypt.data.transfer`.
     Key(&'a TransferKey),
 }
 
+/// Authenticates on a new `channel`, and turns on the protection that both sides agree on.
 pub(super) async fn perform(channel: &mut Channel, secret: Secret<'_>) -> io::Result<()> {
     let base64 = |bytes: &[u8]| BASE64_STANDARD.encode(bytes);
     let (user, password) = match secret {
@@ -34,15 +35,15 @@ pub(super) async fn perform(channel: &mut Channel, secret: Secret<'_>) -> io::Re
     channel.send(MAGIC.to_vec()).await?;
     let challenge = exchange(channel, Vec::new(), None).await?;
     let (answer, _) = session.step(challenge.payload.as_deref()).map_err(io::Error::other)?;
-    // SASL's own ciphers are slow. A DataNode that is not set up for AES ignores the offer.
+    // AES is offered because SASL's own ciphers are slow. A DataNode that is not set up for it ignores the offer.
     let offer = session.supports_encryption().then(|| CipherOption { suite: SUITE_AES_CTR, ..Default::default() });
-    let verdict = exchange(channel, answer, offer).await?;
-    let (_, proven) = session.step(verdict.payload.as_deref()).map_err(io::Error::other)?;
+    let confirmation = exchange(channel, answer, offer).await?;
+    let (_, proven) = session.step(confirmation.payload.as_deref()).map_err(io::Error::other)?;
     if !proven {
         return Err(io::Error::other("the DataNode did not prove who it is"));
     }
 
-    if let Some(agreed) = verdict.ciphers.first() {
+    if let Some(agreed) = confirmation.ciphers.first() {
         let sending = aes(&session.decode(&agreed.in_key).map_err(io::Error::other)?, &agreed.in_iv)?;
         let receiving = aes(&session.decode(&agreed.out_key).map_err(io::Error::other)?, &agreed.out_iv)?;
         channel.protect(Protection::Aes { sending, receiving });
@@ -52,6 +53,7 @@ pub(super) async fn perform(channel: &mut Channel, secret: Secret<'_>) -> io::Re
     Ok(())
 }
 
+/// Sends one message of the handshake, and returns the DataNode's reply.
 async fn exchange(
     channel: &mut Channel,
     payload: Vec<u8>,

@@ -1,23 +1,30 @@
-//! Calls to whichever NameNode of a name service is active.
+//! Makes calls to whichever NameNode of a name service is active.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hadoop_native::security::KerberosServerPrincipal;
 use prost::Message;
+use tokio::sync::OnceCell;
 
-use super::rpc::{Connection, Dialer, Server};
-use crate::{Config, Error};
+use super::proto::{self, TransferKey};
+use super::rpc::{Connection, Connector, Server};
+use crate::config::Config;
+use crate::error::Error;
 
 const PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
 
+/// The NameNodes of one name service.
 pub(super) struct NameNodes {
     connections: Vec<Connection>,
+    /// The index of the connection that answered last.
     last_active: AtomicUsize,
+    /// The cluster's `dfs.encrypt.data.transfer`, once a NameNode has been asked for it.
+    encrypts_transfers: OnceCell<bool>,
 }
 
 impl NameNodes {
-    pub fn new(authority: &str, config: &Config, dialer: &Arc<Dialer>) -> Result<Self, Error> {
+    pub fn new(authority: &str, config: &Config, connector: &Arc<Connector>) -> Result<Self, Error> {
         let addresses = config.namenodes(authority)?;
         if addresses.is_empty() {
             return Err(Error::Unsupported(
@@ -34,12 +41,17 @@ impl NameNodes {
         };
         let connect = |address| {
             let server = Server { address, protocol: PROTOCOL, principal: principal.clone(), token: None };
-            Connection::new(dialer.clone(), server)
+            Connection::new(connector.clone(), server)
         };
-        Ok(Self { connections: addresses.into_iter().map(connect).collect(), last_active: AtomicUsize::new(0) })
+        Ok(Self {
+            connections: addresses.into_iter().map(connect).collect(),
+            last_active: AtomicUsize::new(0),
+            encrypts_transfers: OnceCell::new(),
+        })
     }
 
-    /// Tries each NameNode once, the last active one first. Waiting is left to the caller.
+    /// Calls `method` on each NameNode in turn until one answers, starting with the one that answered last.
+    /// If none does, the caller decides when to try again.
     pub async fn call<R: Message + Default>(&self, method: &str, request: &impl Message) -> Result<R, Error> {
         let first = self.last_active.load(Ordering::Relaxed);
         let mut causes = Vec::new();
@@ -53,5 +65,18 @@ impl NameNodes {
             }
         }
         Err(Error::Unreachable(causes.join(", ")))
+    }
+
+    /// Fetches the key for connections to DataNodes. Returns `None` unless the cluster encrypts them.
+    pub async fn transfer_key(&self) -> Result<Option<TransferKey>, Error> {
+        let ask_namenode = async || {
+            let reply: proto::ServerDefaultsReply = self.call("getServerDefaults", &proto::Empty {}).await?;
+            Ok::<_, Error>(reply.defaults.encrypt_transfers)
+        };
+        if !*self.encrypts_transfers.get_or_try_init(ask_namenode).await? {
+            return Ok(None);
+        }
+        let reply: proto::TransferKeyReply = self.call("getDataEncryptionKey", &proto::Empty {}).await?;
+        Ok(reply.key)
     }
 }

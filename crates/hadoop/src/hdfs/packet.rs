@@ -1,4 +1,4 @@
-//! The packets in which a DataNode sends a block.
+//! Parses and verifies the packets in which a DataNode sends a block.
 //!
 //! ```text
 //! u32 body length + 4 | u16 header length | header | a u32 checksum per chunk | data
@@ -12,22 +12,24 @@ use prost::Message;
 
 use super::proto::{ChecksumScheme, PacketHeader};
 
+/// The length of the two numbers that start a packet.
 pub(super) const PREFIX_LEN: usize = 6;
 
-/// A packet whose checksums hold.
+/// A packet whose checksums have been verified.
 pub(super) struct Packet<'a> {
     offset_in_block: u64,
     data: &'a [u8],
     pub is_last: bool,
 }
 
-/// The lengths of the header and of the body that follow `prefix`.
+/// Returns the lengths of the header and of the body that follow `prefix`.
 pub(super) fn lengths(mut prefix: &[u8]) -> io::Result<(usize, usize)> {
     let body_len = (prefix.try_get_u32()? as usize).checked_sub(4).ok_or_else(malformed)?;
     Ok((prefix.try_get_u16()?.into(), body_len))
 }
 
 impl<'a> Packet<'a> {
+    /// Parses the header and the body in `bytes`, and checks the data against its checksums.
     pub fn verify(bytes: &'a [u8], header_len: usize, scheme: &ChecksumScheme) -> io::Result<Self> {
         let (header, body) = bytes.split_at_checked(header_len).ok_or_else(malformed)?;
         let header = PacketHeader::decode(header)?;
@@ -36,6 +38,7 @@ impl<'a> Packet<'a> {
         let offset_in_block = u64::try_from(header.offset_in_block).map_err(|_| malformed())?;
         let packet = Self { offset_in_block, data, is_last: header.is_last };
 
+        // HDFS numbers its checksum types NULL, CRC32 and CRC32C.
         let checksum: fn(&[u8]) -> u32 = match scheme.algorithm {
             0 => return Ok(packet),
             1 => crc_fast::crc32_iso_hdlc,
@@ -53,9 +56,10 @@ impl<'a> Packet<'a> {
         Ok(packet)
     }
 
-    /// The start of `wanted` that this packet holds. DataNodes send whole chunks, so a packet may
-    /// begin before the range and end after it.
-    pub fn part_of(&self, wanted: &Range<u64>) -> io::Result<&'a [u8]> {
+    /// Returns the bytes at the start of the range `wanted` of the block, as far as this packet has them.
+    ///
+    /// DataNodes send whole chunks, so a packet may begin before the range and end after it.
+    pub fn bytes_in(&self, wanted: &Range<u64>) -> io::Result<&'a [u8]> {
         if wanted.is_empty() || self.data.is_empty() {
             return Ok(&[]);
         }
@@ -89,7 +93,7 @@ mod tests {
         fn yields_exactly_the_wanted_bytes(data: Vec<u8>, skip in 0..120usize, len in 0..120usize) {
             let (bytes, header_len) = encode(1000, &data);
             let start = 1000 + skip as u64;
-            let part = Packet::verify(&bytes, header_len, &SCHEME)?.part_of(&(start..start + len as u64))?;
+            let part = Packet::verify(&bytes, header_len, &SCHEME)?.bytes_in(&(start..start + len as u64))?;
             prop_assert_eq!(part, data.iter().copied().skip(skip).take(len).collect::<Vec<_>>());
         }
 
@@ -111,6 +115,6 @@ mod tests {
     #[test]
     fn a_gap_is_refused() {
         let (bytes, header_len) = encode(512, b"later");
-        assert!(Packet::verify(&bytes, header_len, &SCHEME).unwrap().part_of(&(0..600)).is_err());
+        assert!(Packet::verify(&bytes, header_len, &SCHEME).unwrap().bytes_in(&(0..600)).is_err());
     }
 }

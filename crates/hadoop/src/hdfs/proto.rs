@@ -1,4 +1,4 @@
-//! The few fields of HDFS's protocol buffers that reading needs, under HDFS's field numbers.
+//! HDFS's protocol buffers, reduced to the fields that a reader needs. The tags are HDFS's, but the names are not.
 
 use prost::Message;
 
@@ -74,7 +74,7 @@ pub struct BlocksReply {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct FileBlocks {
-    /// Leaves out an unfinished last block.
+    /// The file's length without an unfinished last block.
     #[prost(uint64, required, tag = 1)]
     pub len: u64,
     #[prost(message, repeated, tag = 2)]
@@ -153,7 +153,7 @@ pub struct VisibleLengthRequest {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct VisibleLengthReply {
-    /// Declared unsigned, but -1 for a replica that waits for recovery.
+    /// HDFS declares this unsigned, but sends -1 for a replica that waits for recovery.
     #[prost(int64, required, tag = 1)]
     pub len: i64,
 }
@@ -178,7 +178,7 @@ pub struct TransferKeyReply {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct TransferKey {
-    /// Declared unsigned, but Java prints it signed in the handshake.
+    /// HDFS declares this unsigned, but Java prints it signed in the handshake.
     #[prost(int32, required, tag = 1)]
     pub id: i32,
     #[prost(string, required, tag = 2)]
@@ -201,7 +201,7 @@ pub struct HandshakeMessage {
     pub ciphers: Vec<CipherOption>,
 }
 
-/// "In" and "out" are as the DataNode sees them.
+/// A cipher that is offered or agreed. The DataNode receives with the `in` key, and sends with the `out` key.
 #[derive(Clone, PartialEq, Message)]
 pub struct CipherOption {
     #[prost(int32, required, tag = 1)]

@@ -1,4 +1,4 @@
-//! Hadoop RPC connections, opened under howdah's identity.
+//! Connections for Hadoop's RPC, which are opened on demand and again after a loss.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,17 +7,19 @@ use hadoop_native::HadoopError;
 use hadoop_native::config::Configuration;
 use hadoop_native::rpc::{RpcConnection, RpcConnectionSettings};
 use hadoop_native::security::user::Token;
-use hadoop_native::security::{ClientAuth, KerberosCredentials, KerberosServerPrincipal};
+use hadoop_native::security::{ClientAuth, KerberosServerPrincipal};
 use prost::Message;
 use tokio::sync::Mutex;
 
-use super::Identity;
-use crate::{Config, Error};
+use crate::config::Config;
+use crate::error::Error;
+use crate::identity::Identity;
 
-/// Hadoop's defaults, 20 s and 2 minutes, would hide a dead server for many shipping cycles.
+/// Timeouts in milliseconds. Hadoop's defaults of 20 s and 2 minutes would hide a dead server for many shipping cycles.
 const TIMEOUTS: [(&str, &str); 2] = [("ipc.client.connect.timeout", "5000"), ("ipc.client.rpc-timeout.ms", "30000")];
 
-pub(super) struct Dialer {
+/// Opens connections with the cluster's settings and howdah's identity.
+pub(super) struct Connector {
     config: Configuration,
     user: Option<String>,
     kerberos: Option<Arc<ClientAuth>>,
@@ -33,34 +35,19 @@ pub(super) struct Server {
 
 /// A connection to one server that is opened at the first call, and again after a loss.
 pub(super) struct Connection {
-    dialer: Arc<Dialer>,
+    connector: Arc<Connector>,
     server: Server,
     open: Mutex<Option<Arc<RpcConnection<()>>>>,
 }
 
-/// The cluster's settings, under howdah's timeouts.
+/// Returns the cluster's settings, with howdah's timeouts in place of its own.
 pub(super) fn client_settings(config: &Config) -> HashMap<String, String> {
     let mut settings = config.to_map();
     settings.extend(TIMEOUTS.map(|(key, value)| (key.to_owned(), value.to_owned())));
     settings
 }
 
-impl Identity {
-    /// Under Kerberos the principal is the user. Naming another would ask for the right to stand in for them.
-    pub fn for_cluster(&self, config: &Config) -> Result<Self, Error> {
-        let kind = config.get("hadoop.security.authentication")?;
-        let is_secured = kind.is_some_and(|kind| kind.eq_ignore_ascii_case("kerberos"));
-        Ok(Self { user: self.user.clone().filter(|_| !is_secured), ..self.clone() })
-    }
-
-    /// `None` for the ticket cache.
-    pub(crate) fn kerberos(&self) -> Result<Option<Arc<ClientAuth>>, HadoopError> {
-        let keytab = self.keytab.as_ref().map(|path| path.display().to_string());
-        Ok(KerberosCredentials::new(self.principal.clone(), keytab, None)?.map(ClientAuth::new))
-    }
-}
-
-impl Dialer {
+impl Connector {
     pub fn new(config: &Config, identity: &Identity) -> Result<Self, Error> {
         let unusable = |error: HadoopError| Error::Unsupported(error.to_string());
         let settings = client_settings(config);
@@ -77,7 +64,7 @@ impl Dialer {
         self.config.security_enabled()
     }
 
-    async fn dial(&self, server: &Server) -> Result<RpcConnection<()>, HadoopError> {
+    async fn connect(&self, server: &Server) -> Result<RpcConnection<()>, HadoopError> {
         let settings = RpcConnectionSettings {
             protocol: server.protocol,
             token_kind: "HDFS_DELEGATION_TOKEN",
@@ -94,13 +81,14 @@ impl Dialer {
 }
 
 impl Connection {
-    pub fn new(dialer: Arc<Dialer>, server: Server) -> Self {
-        Self { dialer, server, open: Mutex::default() }
+    pub fn new(connector: Arc<Connector>, server: Server) -> Self {
+        Self { connector, server, open: Mutex::default() }
     }
 
-    /// Makes a call that is safe to repeat.
+    /// Calls `method`. The call may be made twice, so it must be idempotent.
     pub async fn call<R: Message + Default>(&self, method: &str, request: &impl Message) -> Result<R, Error> {
         let request = request.encode_length_delimited_to_vec();
+        // An attempt fails with an error, and with whether a second attempt is worthwhile.
         let attempt = async || {
             let (connection, reused) = self.connection().await.map_err(|error| (error, false))?;
             match connection.call(method, &request).await {
@@ -122,13 +110,13 @@ impl Connection {
         outcome.map_err(|(error, _)| Error::from_rpc(&self.server.address, error))
     }
 
-    /// The connection, and whether it was already open.
+    /// Returns the connection, and whether it was already open.
     async fn connection(&self) -> Result<(Arc<RpcConnection<()>>, bool), HadoopError> {
         if let Some(connection) = self.open.lock().await.as_ref().filter(|connection| connection.is_alive()) {
             return Ok((connection.clone(), true));
         }
-        // Dialled outside the lock, so that callers do not queue up behind a dead server.
-        let connection = Arc::new(self.dialer.dial(&self.server).await?);
+        // The lock is not held while connecting, so that callers do not queue up behind a dead server.
+        let connection = Arc::new(self.connector.connect(&self.server).await?);
         *self.open.lock().await = Some(connection.clone());
         Ok((connection, false))
     }

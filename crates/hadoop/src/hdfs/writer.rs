@@ -1,33 +1,39 @@
-//! Writing to HDFS, for archives. It is a type of its own so that a source cannot be written to.
+//! Writes to an archive on HDFS. This is apart from the reader, so that code which reads logs cannot change them.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use hadoop_native::HadoopError;
 use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use parking_lot::Mutex;
 
-use super::Identity;
-use crate::{Config, Error};
+use super::rpc::client_settings;
+use crate::config::Config;
+use crate::error::Error;
+use crate::identity::Identity;
 
-/// Creates and changes files, all private to their owner.
+/// A client that creates and changes files. Only their owner may read what it creates.
 pub struct HdfsWriter {
     client: Mutex<Arc<Client>>,
-    settings: (String, Config, Identity),
+    // These are kept to make a new client with, in `append`.
+    authority: String,
+    config: Config,
+    identity: Identity,
 }
 
-/// A file that this client holds the lease of.
+/// A file that is open for writing. This client holds its lease.
 pub struct HdfsOutput(Box<FileWriter>);
 
 impl HdfsWriter {
-    /// A writer for the authority of an `hdfs://` URL. It connects at the first call.
+    /// Returns a writer for the authority of an `hdfs://` URL. It connects at the first call.
     pub fn new(authority: &str, config: &Config, identity: &Identity) -> Result<Self, Error> {
         let client = Mutex::new(Self::connect(authority, config, identity)?);
-        Ok(Self { client, settings: (authority.to_owned(), config.clone(), identity.clone()) })
+        Ok(Self { client, authority: authority.to_owned(), config: config.clone(), identity: identity.clone() })
     }
 
     fn client(&self) -> Arc<Client> {
-        self.client.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.client.lock().clone()
     }
 
     fn connect(authority: &str, config: &Config, identity: &Identity) -> Result<Arc<Client>, Error> {
@@ -39,7 +45,7 @@ impl HdfsWriter {
         let mut builder = ClientBuilder::new()
             .with_url(format!("hdfs://{authority}"))
             .with_config_dir(Config::NO_DIRECTORY)
-            .with_config(super::rpc::client_settings(config));
+            .with_config(client_settings(config));
         if let Some(user) = &identity.user {
             builder = builder.with_user(user);
         }
@@ -67,11 +73,11 @@ impl HdfsWriter {
     /// Opens a file at its end. Fails while another client holds it.
     pub async fn append(&self, path: &str) -> Result<HdfsOutput, Error> {
         let appended = self.client().append(path).await;
-        // A write that broke off has left us the lease. HDFS never gives a file to its own holder again, and
-        // each of our other writes renews the lease. Under a new name we get it back within a minute.
+        // After a failed write this client still holds the file's lease. HDFS does not let the holder open the file
+        // again, and every other write renews the lease. A new client has another name, so the old lease expires and
+        // the file can be opened within a minute.
         if appended.as_ref().is_err_and(|error| format!("{error:?}").contains("already the current lease holder")) {
-            let (authority, config, identity) = &self.settings;
-            *self.client.lock().unwrap_or_else(PoisonError::into_inner) = Self::connect(authority, config, identity)?;
+            *self.client.lock() = Self::connect(&self.authority, &self.config, &self.identity)?;
         }
         Ok(appended?.into())
     }
@@ -87,7 +93,8 @@ impl HdfsWriter {
         Ok(())
     }
 
-    /// One level at a time, because HDFS gives implied parents the rights of the level above.
+    /// Creates the directories above `path` one by one. If HDFS created them implicitly, they would get the permissions
+    /// of their parent.
     async fn create_parents(&self, path: &str) -> Result<(), Error> {
         for (end, _) in path.match_indices('/').skip(1) {
             self.client().mkdirs(&path[..end], 0o700, false).await?;

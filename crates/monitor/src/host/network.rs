@@ -1,10 +1,12 @@
-//! Network traffic, for each second. Bonds, bridges and VLANs repeat that of physical interfaces, and are left out.
+//! Samples network traffic, per second. Bonds, bridges and VLANs are left out, since they repeat the traffic of
+//! physical interfaces.
 
-use super::Sample;
+use super::sample::Sample;
 
-/// Each with its place among the numbers of a line of `/proc/net/dev`.
-const SHARED: [(&str, usize); 4] = [("bytes_in", 0), ("pkts_in", 1), ("bytes_out", 8), ("pkts_out", 9)];
-const OWN: [(&str, usize); 4] =
+/// The metrics that AMS's monitor sends too, each with its column in `/proc/net/dev`.
+const AMS_COLUMNS: [(&str, usize); 4] = [("bytes_in", 0), ("pkts_in", 1), ("bytes_out", 8), ("pkts_out", 9)];
+/// The metrics that only howdah sends, each with its column.
+const OWN_COLUMNS: [(&str, usize); 4] =
     [("net_errors_in", 2), ("net_drops_in", 3), ("net_errors_out", 10), ("net_drops_out", 11)];
 
 pub(super) fn traffic(sample: &mut Sample) -> Option<()> {
@@ -20,31 +22,39 @@ pub(super) fn traffic(sample: &mut Sample) -> Option<()> {
         // A cloud's accelerated interface stands behind another physical one, which counts its traffic too.
         interfaces.retain(|(name, _)| has(name, "device") && !has(name, "master/device"));
     } else {
-        // A container has only virtual ones.
+        // A container has only virtual interfaces.
         interfaces.retain(|(name, _)| !has(name, "bridge") && !has(name, "bonding") && !name.contains('.'));
     }
-    interfaces.first()?;
+    if interfaces.is_empty() {
+        return None;
+    }
 
-    let mut rate = |(name, place): (&'static str, usize)| {
-        let growth =
-            sample.total_growth(name, interfaces.iter().map(|(interface, numbers)| (interface, numbers[place])));
-        (name, sample.per_second(growth))
+    let rate = |sample: &mut Sample, name: &str, column: usize| {
+        let counters = interfaces.iter().map(|(interface, numbers)| (interface, numbers[column]));
+        let growth = sample.total_growth(name, counters);
+        sample.per_second(growth)
     };
-    let (shared, own) = (SHARED.map(&mut rate), OWN.map(&mut rate));
-    shared.into_iter().for_each(|(name, rate)| sample.put_shared(name, rate));
-    own.into_iter().for_each(|(name, rate)| sample.put_own(name, rate));
+    for (name, column) in AMS_COLUMNS {
+        let value = rate(sample, name, column);
+        sample.add_ams(name, value);
+    }
+    for (name, column) in OWN_COLUMNS {
+        let value = rate(sample, name, column);
+        sample.add_own(name, value);
+    }
     Some(())
 }
 
-/// `/proc/net/snmp` has a line of names, and then one of values.
+/// Adds the rates of TCP segments. For each protocol, `/proc/net/snmp` has a line of names, and then one of values.
 pub(super) fn tcp(sample: &mut Sample) -> Option<()> {
     let text = sample.read("proc/net/snmp");
     let mut lines = text.lines().filter_map(|line| line.strip_prefix("Tcp:")).map(str::split_whitespace);
-    let (fields, values) = (lines.next()?, lines.next()?);
+    let fields = lines.next()?;
+    let values = lines.next()?;
     for (name, wanted) in [("tcp_retransmits", "RetransSegs"), ("tcp_segments_out", "OutSegs")] {
         let (_, value) = fields.clone().zip(values.clone()).find(|(field, _)| *field == wanted)?;
         let growth = sample.growth(name.into(), value.parse().ok()?);
-        sample.put_own(name, sample.per_second(growth));
+        sample.add_own(name, sample.per_second(growth));
     }
     Some(())
 }

@@ -1,15 +1,17 @@
-//! A machine with a partitioned NVMe disk, LVM over two more disks, and a bond with a VLAN.
+//! Tests of the sampler on the files of an imagined machine. It has a partitioned NVMe disk, LVM over two more disks, and a
+//! bond with a VLAN.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use series::Name;
 use tempfile::TempDir;
 
-use super::*;
+use super::HostSampler;
 
 const MEMINFO: &str = "MemTotal: 1000 kB\nMemFree: 100 kB\nMemAvailable: 400 kB\nBuffers: 50 kB\nCached: 300 kB\n\
     SwapCached: 9 kB\nSwapTotal: 80 kB\nSwapFree: 60 kB\nShmem: 7 kB\n";
-/// Each with how much of a unit of traffic it sees.
+/// The devices, each with the multiple of the basic traffic that it sees.
 const DISKS: [(&str, u64); 8] = [
     ("nvme0n1", 1),
     ("nvme0c0n1", 1),
@@ -33,7 +35,7 @@ struct Machine {
 impl Machine {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let sampler = HostSampler { root: dir.path().to_owned(), last: None, leaves_ams_names: false };
+        let sampler = HostSampler::without_baseline(dir.path().to_owned());
         let machine = Self { dir, sampler, now: Instant::now(), ticks: 0 };
         for device in ["block/nvme0n1", "block/nvme0c0n1", "block/sda", "block/sdb", "class/net/eth0", "class/net/eth1"]
         {
@@ -68,7 +70,8 @@ impl Machine {
 
     /// Lets 10 s pass, with steady traffic on all devices but `without`.
     fn sample(&mut self, without: &[&str]) -> BTreeMap<Name, f64> {
-        (self.now, self.ticks) = (self.now + Duration::from_secs(10), self.ticks + 1);
+        self.now += Duration::from_secs(10);
+        self.ticks += 1;
         let present = |all: &[(&'static str, u64)]| {
             all.iter()
                 .filter(|(name, _)| !without.contains(name))
@@ -122,7 +125,7 @@ impl Machine {
     }
 }
 
-/// `expected` is like `name=1.5 absent=-`.
+/// Compares metrics with `expected`, which reads like `name=1.5 absent=-`.
 #[track_caller]
 fn check(sample: &BTreeMap<Name, f64>, expected: &str) {
     let names = expected.split_whitespace().filter_map(|pair| pair.split('=').next());
@@ -131,7 +134,7 @@ fn check(sample: &BTreeMap<Name, f64>, expected: &str) {
 }
 
 #[test]
-fn figures_follow_the_monitors_formulas_and_nothing_is_counted_twice() {
+fn metrics_follow_the_monitors_formulas_and_nothing_is_counted_twice() {
     let mut machine = Machine::new();
     check(&machine.sample(&[]), "cpu_user=- bytes_in=- read_bps=- tcp_retransmits=- read_count=70 cpu_num=2");
     let sample = machine.sample(&[]);
@@ -154,7 +157,7 @@ fn figures_follow_the_monitors_formulas_and_nothing_is_counted_twice() {
 }
 
 #[test]
-fn what_vanishes_or_appears_costs_only_its_own_figures() {
+fn what_vanishes_or_appears_costs_only_its_own_metrics() {
     let mut machine = Machine::new();
     machine.sample(&[]);
     machine.write("proc/meminfo", "");
@@ -170,7 +173,7 @@ fn what_vanishes_or_appears_costs_only_its_own_figures() {
 }
 
 #[test]
-fn a_running_ams_monitor_keeps_its_names() {
+fn the_metrics_of_a_running_ams_monitor_are_left_to_it() {
     let mut machine = Machine::new();
     let all = [machine.sample(&[]), machine.sample(&[])][1].len();
     machine.write("proc/2/cmdline", "/usr/bin/python3\0/usr/lib/site-packages/resource_monitoring/main.py\0start");

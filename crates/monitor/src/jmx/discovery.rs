@@ -1,26 +1,13 @@
-//! Where the configuration says that a daemon of this host would listen.
+//! Finds in the site files the addresses at which daemons may listen on this host.
+//!
+//! Every host has the configuration of the whole cluster, so a daemon that is found here need not be running.
 
 use hadoop::{Config, Service};
 use reqwest::Url;
-use series::Name;
 
-use super::beans::{MASTER, REGION_SERVER};
+use super::target::{MASTER, REGION_SERVER, Target};
 
-/// A daemon to scrape.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Target {
-    pub(super) app: Name,
-    /// Which of HBase's daemons it is, where the configuration tells.
-    pub(super) process: Option<&'static str>,
-    /// Of its `/jmx`.
-    pub(super) url: Url,
-    /// The user gave it, so it is a fault if nothing listens there.
-    pub(super) is_named: bool,
-    /// Its RPC ports other than the clients', each with its role.
-    pub(super) side_ports: Vec<(String, &'static str)>,
-}
-
-/// A daemon of HDFS, YARN or MapReduce.
+/// The settings that locate a daemon of HDFS, YARN or MapReduce.
 struct Daemon {
     app: &'static str,
     /// The setting that may be `HTTPS_ONLY`.
@@ -33,9 +20,10 @@ struct Daemon {
     is_in_use: fn(&Config) -> bool,
 }
 
+/// The setting that holds a daemon's `host:port` for one scheme.
 struct Address {
     key: &'static str,
-    /// Hadoop 3's, and then Hadoop 2's if that differs. The configuration does not tell the version.
+    /// The default of Hadoop 3, and then that of Hadoop 2 if it differs. The configuration does not tell the version.
     default_ports: &'static [u16],
 }
 
@@ -100,8 +88,8 @@ const DAEMONS: [Daemon; 7] = [
     },
 ];
 
-/// The page of a daemon whose host and port are separate settings.
-struct Page {
+/// The settings that locate a daemon of HBase or Hive, which keep the host and the port apart.
+struct ServiceDaemon {
     service: Service,
     app: &'static str,
     process: Option<&'static str>,
@@ -111,8 +99,8 @@ struct Page {
     https_key: &'static str,
 }
 
-const PAGES: [Page; 3] = [
-    Page {
+const SERVICE_DAEMONS: [ServiceDaemon; 3] = [
+    ServiceDaemon {
         service: Service::HBase,
         app: "hbase",
         process: Some(MASTER),
@@ -121,7 +109,7 @@ const PAGES: [Page; 3] = [
         default_port: "16010",
         https_key: "hbase.ssl.enabled",
     },
-    Page {
+    ServiceDaemon {
         service: Service::HBase,
         app: "hbase",
         process: Some(REGION_SERVER),
@@ -130,7 +118,7 @@ const PAGES: [Page; 3] = [
         default_port: "16030",
         https_key: "hbase.ssl.enabled",
     },
-    Page {
+    ServiceDaemon {
         service: Service::Hive,
         app: "hiveserver2",
         process: None,
@@ -141,54 +129,10 @@ const PAGES: [Page; 3] = [
     },
 ];
 
-/// The app, the key of an address, its default port, and its role. A NameNode's roles are named as in AMS.
-const SIDE_PORTS: [(&str, &str, &str, &str); 7] = [
-    ("namenode", "dfs.namenode.servicerpc-address", "", "datanode"),
-    ("namenode", "dfs.namenode.lifeline.rpc-address", "", "healthcheck"),
-    ("resourcemanager", "yarn.resourcemanager.scheduler.address", "8030", "scheduler"),
-    ("resourcemanager", "yarn.resourcemanager.resource-tracker.address", "8031", "tracker"),
-    ("resourcemanager", "yarn.resourcemanager.admin.address", "8033", "admin"),
-    ("nodemanager", "yarn.nodemanager.localizer.address", "8040", "localizer"),
-    ("jobhistoryserver", "mapreduce.jobhistory.admin.address", "10033", "admin"),
-];
-
-impl Target {
-    /// A daemon that the user names. `url` is that of its page or of its `/jmx`.
-    pub fn named(app: &str, mut url: Url, config: &Config) -> Self {
-        let path = url.path().trim_end_matches('/');
-        url.set_path(&format!("{}/jmx", path.strip_suffix("/jmx").unwrap_or(path)));
-        let own = SIDE_PORTS.iter().filter(|(owner, ..)| *owner == app);
-        let side_ports = own.flat_map(|(_, key, default, role)| {
-            let ports: Vec<&str> =
-                config.variants(key).filter_map(|address| Some(address.rsplit_once(':')?.1)).collect();
-            (if ports.is_empty() { vec![*default] } else { ports }).into_iter().map(|port| (port.to_owned(), *role))
-        });
-        Self { app: app.into(), process: None, url, is_named: true, side_ports: side_ports.collect() }
-    }
-
-    /// Whether the user gave it.
-    pub fn is_named(&self) -> bool {
-        self.is_named
-    }
-
-    /// That of its `/jmx`.
-    pub fn url(&self) -> &Url {
-        &self.url
-    }
-
-    /// The app that its metrics are kept under.
-    pub fn app(&self) -> &str {
-        &self.app
-    }
-
-    /// Its app, and what tells it from another daemon of that app.
-    pub fn title(&self) -> String {
-        self.process.map_or_else(|| self.app.to_string(), |process| format!("{} {}", self.app, process.to_lowercase()))
-    }
-}
-
-/// The daemons of HDFS, YARN and MapReduce that may run on this host, whose name is `own_host`.
-/// One whose default port depends on Hadoop's version is listed with each port.
+/// Returns the daemons of HDFS, YARN and MapReduce that may run on this host.
+///
+/// `own_host` is this host's full name, and `is_here` tells whether a name or an address is one of this host's. A daemon
+/// whose default port depends on Hadoop's version is returned once for each port.
 pub fn discover(config: &Config, own_host: &str, is_here: impl Fn(&str) -> bool) -> Vec<Target> {
     let mut targets = Vec::new();
     for daemon in &DAEMONS {
@@ -204,14 +148,13 @@ pub fn discover(config: &Config, own_host: &str, is_here: impl Fn(&str) -> bool)
         } else {
             Vec::new()
         };
-        targets
-            .extend(urls.into_iter().map(|url| Target { is_named: false, ..Target::named(daemon.app, url, config) }));
+        targets.extend(urls.into_iter().map(|url| Target::discovered(daemon.app, None, url, config)));
     }
     targets
 }
 
 impl Daemon {
-    /// The hosts on which it runs if its page's address is not set.
+    /// Returns the hosts on which the daemon runs if the address of its web page is not set.
     fn hosts<'a>(&self, config: &'a Config) -> Vec<&'a str> {
         // The JobHistory server has no setting for its host alone, so that of its RPC address is taken.
         let without_port = |value: &'a str| match value.rsplit_once(':') {
@@ -223,7 +166,7 @@ impl Daemon {
     }
 }
 
-/// As [`discover`], for the daemons of `service`, whose settings `config` holds.
+/// Does what [`discover`] does, for the daemons of `service`, whose settings `config` holds.
 pub fn discover_service(
     service: Service,
     config: &Config,
@@ -231,18 +174,20 @@ pub fn discover_service(
     is_here: impl Fn(&str) -> bool,
 ) -> Vec<Target> {
     let setting = |key| config.get(key).ok().flatten();
-    let find = |page: &Page| {
-        let host = setting(page.host_key).unwrap_or("0.0.0.0");
-        let host =
-            if host.contains(':') && !host.starts_with(['[', '$']) { format!("[{host}]") } else { host.to_owned() };
-        let address = format!("{host}:{}", setting(page.port_key).unwrap_or(page.default_port));
-        let url = local_url(&address, is_set_to(config, page.https_key, "true"), config, own_host, &is_here)?;
-        Some(Target { is_named: false, process: page.process, ..Target::named(page.app, url, config) })
+    let find = |daemon: &ServiceDaemon| {
+        let host = setting(daemon.host_key).unwrap_or("0.0.0.0");
+        let is_bare_ipv6 = host.contains(':') && !host.starts_with(['[', '$']);
+        let host = if is_bare_ipv6 { format!("[{host}]") } else { host.to_owned() };
+        let address = format!("{host}:{}", setting(daemon.port_key).unwrap_or(daemon.default_port));
+        let url = local_url(&address, is_set_to(config, daemon.https_key, "true"), config, own_host, &is_here)?;
+        Some(Target::discovered(daemon.app, daemon.process, url, config))
     };
-    PAGES.iter().filter(|page| page.service == service).filter_map(find).collect()
+    SERVICE_DAEMONS.iter().filter(|daemon| daemon.service == service).filter_map(find).collect()
 }
 
-/// `None` if `address` is another host's, or has no fixed port: 0 is any, and -1 is none.
+/// Returns the URL at which this host reaches a daemon that listens at `address`.
+///
+/// Returns `None` if the address is another host's, or if its port is 0 (any free port) or -1 (no web page).
 fn local_url(
     address: &str,
     is_https: bool,
@@ -250,10 +195,10 @@ fn local_url(
     own_host: &str,
     is_here: impl Fn(&str) -> bool,
 ) -> Option<Url> {
-    // A certificate and a ticket name the host.
+    // A certificate and a Kerberos ticket are for the host's name, so `localhost` would not do.
     let needs_name = is_https || is_set_to(config, "hadoop.security.authentication", "kerberos");
     let (host, port) = address.rsplit_once(':').filter(|(_, port)| *port != "0")?;
-    // A variable that is left stands for a default, which is any address.
+    // A variable that was not expanded refers to one of Hadoop's default settings, which listen on all addresses.
     let host = match host == "0.0.0.0" || host == "[::]" || host.starts_with("${") {
         true if needs_name => own_host,
         true => "localhost",

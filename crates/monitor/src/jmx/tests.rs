@@ -1,14 +1,17 @@
-//! Layouts and faults that the test cluster's daemons cannot show.
+//! Tests of configurations and replies that the daemons of the end-to-end tests cannot produce.
 
 use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Write};
 
-use hadoop::{Config, Identity, Service};
+use hadoop::{Config, Http, Identity, Service};
+use series::Name;
 
-use super::*;
+use super::scrape::TIMEOUT;
+use super::{Outcome, Target, discover, discover_service, scrape_once};
 
 fn config(settings: &[(&str, &str)]) -> Config {
-    let (dir, mut xml) = (tempfile::tempdir().unwrap(), String::new());
+    let dir = tempfile::tempdir().unwrap();
+    let mut xml = String::new();
     for (key, value) in settings {
         write!(xml, "<property><name>{key}</name><value>{value}</value></property>").unwrap();
     }
@@ -21,7 +24,7 @@ fn found(settings: &[(&str, &str)]) -> Vec<String> {
     targets.iter().map(|target| format!("{} {}", target.app, target.url)).collect()
 }
 
-/// A daemon that gives `body` for a query that holds `bean`, and no beans for any other.
+/// Scrapes a fake daemon, which answers `body` to a request that contains `bean`, and no beans to any other.
 async fn scraped(app: &str, query: &str, bean: &'static str, body: String) -> (Outcome, Vec<String>) {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/{query}", listener.local_addr().unwrap()).parse().unwrap();
@@ -36,8 +39,8 @@ async fn scraped(app: &str, query: &str, bean: &'static str, body: String) -> (O
     });
     let target = Target::named(app, url, &config(&[("dfs.namenode.servicerpc-address.ns.nn1", "me:8021")]));
     let mut lines = Vec::new();
-    let keep = |figures: Vec<(Name, f64)>| lines.extend(figures.iter().map(|(name, value)| format!("{name} {value}")));
-    (round(&target, &Http::new(Identity::default()).unwrap(), TIMEOUT, keep).await, lines)
+    let keep = |values: Vec<(Name, f64)>| lines.extend(values.iter().map(|(name, value)| format!("{name} {value}")));
+    (scrape_once(&target, &Http::new(Identity::default()).unwrap(), TIMEOUT, keep).await, lines)
 }
 
 fn beans(list: &str) -> String {
@@ -200,12 +203,15 @@ async fn every_port_is_kept_and_a_bare_nan_is_a_gap() {
 }
 
 #[tokio::test]
-async fn a_bad_reply_gives_no_figures_and_names_its_cause() {
+async fn a_bad_reply_gives_no_values_and_names_its_cause() {
     for (body, cause) in
         [(beans(""), "none of the beans"), (String::new(), "malformed"), (" ".repeat(50 << 20), "longer than 8 MiB")]
     {
         let (outcome, lines) = scraped("datanode", "", "JvmMetrics", body).await;
-        assert!(lines.is_empty() && matches!(&outcome, Outcome::Failed(told) if told.contains(cause)), "{outcome:?}");
+        assert!(
+            lines.is_empty() && matches!(&outcome, Outcome::Failed(message) if message.contains(cause)),
+            "{outcome:?}"
+        );
     }
 }
 

@@ -1,11 +1,12 @@
-//! A NameNode's busiest users, for each operation and span of time.
+//! Names the metrics about a NameNode's busiest users, which it counts for each operation and window of time.
 
 use serde::Deserialize;
 use series::Name;
 
-use super::beans::{Bean, text};
+use super::bean::{Bean, text};
 
-/// The bean `NNTopUserOpCounts` does not tell its spans apart, and the rest of this one may wait for a lock.
+/// The attribute that holds the counts. The bean `NNTopUserOpCounts` has them too, but does not tell its windows
+/// apart. Only this attribute is requested, because others of `FSNamesystemState` may wait for the NameNode's lock.
 pub(super) const ATTRIBUTE: &str = "Hadoop:service=NameNode,name=FSNamesystemState::TopUserOpCounts";
 
 #[derive(Default, Deserialize)]
@@ -34,19 +35,19 @@ struct User {
     count: f64,
 }
 
-/// The attribute is JSON in a string, or null where the counting is switched off.
-pub(super) fn figures(bean: &Bean) -> Vec<(Name, f64)> {
+/// Returns the counts in [`ATTRIBUTE`], which is JSON inside a string, or null if the counting is switched off.
+pub(super) fn values(bean: &Bean) -> Vec<(Name, f64)> {
     let report: Report = serde_json::from_str(text(bean, "TopUserOpCounts")).unwrap_or_default();
-    let mut figures = Vec::new();
+    let mut values = Vec::new();
     for Window { window_len_ms, ops } in report.windows {
         for Operation { op_type, total_count, top_users } in ops {
             let operation: String = op_type.split_whitespace().collect();
             let prefix = format!("dfs.NNTopUserOpCounts.windowMs={window_len_ms}.op={operation}");
-            figures.push((format!("{prefix}.TotalCount").into(), total_count));
+            values.push((format!("{prefix}.TotalCount").into(), total_count));
             for User { user, count } in top_users {
-                figures.push((format!("{prefix}.user={user}.count").into(), count));
+                values.push((format!("{prefix}.user={user}.count").into(), count));
             }
         }
     }
-    figures
+    values
 }

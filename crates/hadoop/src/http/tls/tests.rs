@@ -1,15 +1,18 @@
-//! The certificates are those of `testdata/make.sh`.
+//! Tests of the verifier, on the certificates that `testdata/make.sh` makes.
 
 use std::time::Duration;
 
+use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, UnixTime};
 
-use super::*;
+use super::verifier::{Verifier, parse};
+use crate::http::error::explain_certificate;
 
 const HOST: &str = "ams.example.com";
 const DAY_S: i64 = 86_400;
 
-/// The trusted certificate, and the chain that the server sends.
+/// Pairs of a trusted certificate and a chain that a server may send.
 const ACCEPTED: [(&str, &[&str]); 8] = [
     ("keytool", &["keytool"]),
     ("self-signed", &["self-signed"]),
@@ -22,23 +25,23 @@ const ACCEPTED: [(&str, &[&str]); 8] = [
 ];
 
 fn load(name: &str) -> CertificateDer<'static> {
-    CertificateDer::from_pem_file(format!("{}/src/tls/testdata/{name}.pem", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    CertificateDer::from_pem_file(format!("{}/src/http/tls/testdata/{name}.pem", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-/// Verifies `chain` so many days after it was made. A refusal comes with the words that a user sees.
+/// Verifies `chain` at `days` after it was made. The error is the message that a user sees.
 fn verify(trusted: &str, chain: &[&str], host: &str, days: i64) -> Result<(), String> {
     let chain: Vec<_> = chain.iter().map(|name| load(name)).collect();
     let made = parse(&chain[0]).unwrap().tbs_certificate.validity.not_before.to_unix_duration();
     let now = UnixTime::since_unix_epoch(Duration::from_secs(made.as_secs().saturating_add_signed(days * DAY_S)));
     let verifier = Verifier::new(vec![load(trusted)]);
     let verified = verifier.verify_server_cert(&chain[0], &chain[1..], &host.try_into().unwrap(), &[], now);
-    verified.map(drop).map_err(|error| explain(&error).unwrap())
+    verified.map(drop).map_err(|error| explain_certificate(&error).unwrap())
 }
 
 #[track_caller]
 fn assert_refused(outcome: Result<(), String>, cause: &str, chain: &[&str]) {
-    let told = outcome.expect_err(chain[0]);
-    assert!(told.contains(cause), "{chain:?}: {told}");
+    let message = outcome.expect_err(chain[0]);
+    assert!(message.contains(cause), "{chain:?}: {message}");
 }
 
 #[test]
@@ -50,7 +53,7 @@ fn what_java_accepts_is_accepted() {
 }
 
 #[test]
-fn each_is_refused_for_another_name_outside_its_dates_and_without_trust() {
+fn a_certificate_is_refused_for_another_name_outside_its_dates_and_without_trust() {
     for (trusted, chain) in ACCEPTED {
         // Two of them have this common name, which their alternative names overrule.
         assert_refused(verify(trusted, chain, "other.example.com", 1), "another name", chain);

@@ -1,4 +1,4 @@
-//! The host names in a certificate.
+//! Matches a host against the names in a certificate, as Java does.
 
 use std::net::IpAddr;
 
@@ -10,7 +10,7 @@ use x509_cert::ext::pkix::name::GeneralName;
 
 /// Whether the certificate has alternative names that decide about `host`, so that its common name does not count.
 /// As in Java, a list of addresses alone says nothing about host names.
-pub(super) fn has_alternative_name_like(certificate: &Certificate, host: &ServerName<'_>) -> bool {
+pub(super) fn alternative_names_decide(certificate: &Certificate, host: &ServerName<'_>) -> bool {
     let decides = |name: &GeneralName| match name {
         GeneralName::DnsName(_) => true,
         GeneralName::IpAddress(_) => matches!(host, ServerName::IpAddress(_)),
@@ -24,7 +24,7 @@ pub(super) fn has_alternative_name_like(certificate: &Certificate, host: &Server
     }
 }
 
-/// Whether the subject's common name is that of `host`. Of several, the last is the most specific, and counts.
+/// Whether the subject's common name matches `host`. If it has several, only the last and most specific one counts.
 pub(super) fn has_common_name(certificate: &Certificate, host: &ServerName<'_>) -> bool {
     let mut attributes = certificate.tbs_certificate.subject.0.iter().flat_map(|part| part.0.iter());
     let common_name = attributes.rfind(|attribute| attribute.oid == COMMON_NAME);
@@ -32,7 +32,7 @@ pub(super) fn has_common_name(certificate: &Certificate, host: &ServerName<'_>) 
     common_name.is_some_and(|name| matches(name, host))
 }
 
-/// A leading `*.` stands for exactly one label.
+/// Whether `name` matches `host`. A leading `*.` stands for exactly one label.
 fn matches(name: &str, host: &ServerName<'_>) -> bool {
     match host {
         ServerName::IpAddress(address) => name.parse() == Ok(IpAddr::from(*address)),

@@ -1,13 +1,13 @@
-//! The collectors that an agent knows: those that the user named, and those that they say work beside them.
+//! Keeps the list of collectors: those that the user named, and those that these report as their peers.
 //!
-//! A cluster may replace every collector that the user named. So an agent asks for the others while it can,
-//! and keeps them in a file for its next start.
+//! Over time, a cluster may replace every collector that the user named. So the agent asks for the others while it
+//! can, and saves them in a file for its next start.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use archive::note::{self, Note};
+use archive::state_file::{self, Loaded};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -17,38 +17,41 @@ const FORGET_AFTER_MS: i64 = 60 * 60 * 1000;
 /// Each dead collector delays a send by a timeout, so the list must not grow without bound.
 const MAX_LEARNED: usize = 32;
 
-pub(crate) struct Membership {
+pub(super) struct KnownCollectors {
+    /// The collectors that the user named. These are never forgotten.
     named: Vec<Url>,
-    /// Each with the time since which it has no longer been listed, in Unix milliseconds.
+    /// The other collectors. One that has dropped off the cluster's list has the time when it did, in Unix milliseconds.
     learned: BTreeMap<Url, Option<i64>>,
-    /// `None` if nothing is learned.
+    /// The file in which the list is saved, if it is.
     file: Option<PathBuf>,
 }
 
+/// The contents of the file.
 #[derive(Serialize, Deserialize)]
 struct Saved {
     named: Vec<Url>,
     learned: BTreeMap<Url, Option<i64>>,
 }
 
-/// The `named` collectors, and then those that the agent on `data_dir` has learned from them.
+/// Returns the `named` collectors, and then those that the agent with `data_dir` has learned from them.
 pub fn known_collectors(named: Vec<Url>, data_dir: &Path) -> Vec<Url> {
-    Membership::load(named, data_dir).urls()
+    KnownCollectors::load(named, data_dir).urls()
 }
 
-impl Membership {
-    /// One that never learns.
-    pub fn fixed(named: Vec<Url>) -> Self {
+impl KnownCollectors {
+    /// Returns a list that is never saved.
+    pub fn in_memory(named: Vec<Url>) -> Self {
         Self { named, learned: BTreeMap::new(), file: None }
     }
 
-    /// What was learned from other named collectors is dropped, since those may be of another cluster.
+    /// Loads the saved list. If the user has named other collectors since it was saved, it is ignored, because they
+    /// may belong to another cluster.
     pub fn load(named: Vec<Url>, data_dir: &Path) -> Self {
         let file = data_dir.join(FILE_NAME);
-        let learned = match note::read::<Saved>(&file) {
-            Ok(Note::Sound(saved)) if saved.named == named => saved.learned,
-            Ok(Note::Sound(_) | Note::Missing) => BTreeMap::new(),
-            Ok(Note::Damaged) => {
+        let learned = match state_file::read::<Saved>(&file) {
+            Ok(Loaded::Valid(saved)) if saved.named == named => saved.learned,
+            Ok(Loaded::Valid(_) | Loaded::Missing) => BTreeMap::new(),
+            Ok(Loaded::Damaged) => {
                 tracing::warn!("{} is damaged, so only the named collectors are known for now", file.display());
                 BTreeMap::new()
             }
@@ -60,16 +63,12 @@ impl Membership {
         Self { named, learned, file: Some(file) }
     }
 
-    pub fn learns(&self) -> bool {
-        self.file.is_some()
-    }
-
-    /// The named ones come first.
+    /// Returns all collectors, with the named ones first.
     pub fn urls(&self) -> Vec<Url> {
         self.named.iter().chain(self.learned.keys()).cloned().collect()
     }
 
-    /// Takes the reply of the collector at `source` to `livenodes`.
+    /// Updates the list from the `entries` with which the collector at `source` has answered `livenodes`.
     pub fn learn(&mut self, source: &Url, entries: &[String], now_ms: i64) {
         let usable = entries.iter().filter_map(|entry| url_of(entry, source)).filter(|url| self.may_use(url, source));
         let listed = usable.chain([source.clone()]).filter(|url| !self.named.contains(url));
@@ -89,6 +88,7 @@ impl Membership {
         }
     }
 
+    /// Whether it is safe to send to `url`, which the collector at `source` has listed.
     fn may_use(&self, url: &Url, source: &Url) -> bool {
         // Samples and tickets must not travel in the clear where the user has asked for TLS.
         let needs_tls = self.named.iter().chain([source]).any(|known| known.scheme() == "https");
@@ -99,13 +99,15 @@ impl Membership {
 
     fn save(&self) {
         let Some(file) = &self.file else { return };
-        if let Err(error) = note::write(file, &Saved { named: self.named.clone(), learned: self.learned.clone() }) {
+        if let Err(error) = state_file::write(file, &Saved { named: self.named.clone(), learned: self.learned.clone() })
+        {
             tracing::warn!("the next start will know only the named collectors: {error}");
         }
     }
 }
 
-/// howdah lists addresses. AMS lists host names, and all its collectors share a scheme and a port.
+/// Returns the URL of one entry of `livenodes`. howdah lists URLs there. AMS lists host names, and all its collectors
+/// have the scheme and the port of `source`.
 fn url_of(entry: &str, source: &Url) -> Option<Url> {
     let url = if entry.contains("://") {
         Url::parse(entry).ok()?
@@ -131,39 +133,39 @@ mod tests {
         list.iter().map(|url| url.parse().unwrap()).collect()
     }
 
-    fn learn(membership: &mut Membership, source: &str, entries: &[&str], now_ms: i64) {
+    fn learn(known: &mut KnownCollectors, source: &str, entries: &[&str], now_ms: i64) {
         let entries: Vec<String> = entries.iter().map(|entry| (*entry).to_owned()).collect();
-        membership.learn(&source.parse().unwrap(), &entries, now_ms);
+        known.learn(&source.parse().unwrap(), &entries, now_ms);
     }
 
     #[test]
     fn nothing_weaker_than_the_named_scheme_is_learned() {
-        let mut membership = Membership::fixed(urls(&["https://a:6188"]));
+        let mut known = KnownCollectors::in_memory(urls(&["https://a:6188"]));
         let entries =
             ["a", "b", "http://c:6188", "https://user:word@d:7/path", "ftp://e", "https://127.0.0.1", "", "f g"];
-        learn(&mut membership, "https://a:6188", &entries, 0);
-        assert_eq!(membership.urls(), urls(&["https://a:6188", "https://b:6188", "https://d:7"]));
+        learn(&mut known, "https://a:6188", &entries, 0);
+        assert_eq!(known.urls(), urls(&["https://a:6188", "https://b:6188", "https://d:7"]));
 
-        let mut mixed = Membership::fixed(urls(&["https://a", "http://b"]));
+        let mut mixed = KnownCollectors::in_memory(urls(&["https://a", "http://b"]));
         learn(&mut mixed, "http://b", &["c", "https://d"], 0);
         assert_eq!(mixed.urls(), urls(&["https://a", "http://b", "https://d"]));
     }
 
     #[test]
     fn a_collector_is_forgotten_an_hour_after_it_was_last_listed_and_a_named_one_never() {
-        let mut membership = Membership::fixed(urls(&["http://a"]));
-        learn(&mut membership, "http://a", &["a", "b", "c"], 0);
-        learn(&mut membership, "http://b", &["d"], 1);
-        learn(&mut membership, "http://b", &["d"], FORGET_AFTER_MS);
-        assert_eq!(membership.urls(), urls(&["http://a", "http://b", "http://c", "http://d"]));
-        learn(&mut membership, "http://b", &["d"], FORGET_AFTER_MS + 1);
-        assert_eq!(membership.urls(), urls(&["http://a", "http://b", "http://d"]));
+        let mut known = KnownCollectors::in_memory(urls(&["http://a"]));
+        learn(&mut known, "http://a", &["a", "b", "c"], 0);
+        learn(&mut known, "http://b", &["d"], 1);
+        learn(&mut known, "http://b", &["d"], FORGET_AFTER_MS);
+        assert_eq!(known.urls(), urls(&["http://a", "http://b", "http://c", "http://d"]));
+        learn(&mut known, "http://b", &["d"], FORGET_AFTER_MS + 1);
+        assert_eq!(known.urls(), urls(&["http://a", "http://b", "http://d"]));
     }
 
     #[test]
     fn what_was_learned_holds_only_for_the_same_named_collectors() {
         let dir = tempfile::tempdir().unwrap();
-        learn(&mut Membership::load(urls(&["http://a"]), dir.path()), "http://a", &["a", "b"], 0);
+        learn(&mut KnownCollectors::load(urls(&["http://a"]), dir.path()), "http://a", &["a", "b"], 0);
         assert_eq!(known_collectors(urls(&["http://a"]), dir.path()), urls(&["http://a", "http://b"]));
         assert_eq!(known_collectors(urls(&["https://a"]), dir.path()), urls(&["https://a"]));
         std::fs::write(dir.path().join(FILE_NAME), "{").unwrap();

@@ -1,47 +1,45 @@
-//! Which beans each daemon is asked for.
+//! Lists the beans that each daemon is asked for, and the prefixes that their metrics get.
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
 use series::Name;
 
+use super::bean::{Bean, text};
 use super::records::{Prefix, RPC, RPC_CALLS};
-use super::{Target, hive, records, top_users};
+use super::target::{MASTER, REGION_SERVER, Target};
+use super::{hive, records, top_users};
 
-pub(super) type Bean = Map<String, Value>;
-
-/// HBase's two daemons, as their beans call them.
-pub(super) const MASTER: &str = "Master";
-pub(super) const REGION_SERVER: &str = "RegionServer";
 const DATASET: &str = "FSDatasetState.org.apache.hadoop.hdfs.server.datanode.fsdataset.impl.FsDatasetImpl";
 
-/// The beans of one request.
-pub(super) struct Source {
-    /// `qry` for whole beans, or `get` for one attribute.
+/// One request to a daemon's `/jmx`.
+pub(super) struct Query {
+    /// The URL's parameter: `qry` asks for whole beans, and `get` for one attribute.
     pub parameter: &'static str,
     pub pattern: String,
-    form: Form,
+    format: Format,
 }
 
-enum Form {
+/// How the beans of a reply become metrics.
+enum Format {
+    /// Each bean is a record of Hadoop's metrics system.
     Records(Prefix),
-    /// Of several beans with the same numbers, only the one with the shortest name.
+    /// All beans are copies of one record, so only the one with the shortest name is read.
     OneRecord(Prefix),
     TopUsers,
     HiveMetrics,
     HiveMemory,
 }
 
-impl Source {
-    /// `daemon` is an app, or one of HBase's two.
+impl Query {
+    /// Returns the requests for `daemon`, which is an app, [`MASTER`] or [`REGION_SERVER`].
     ///
     /// AMS's sink names a metric after its record, which `/jmx` does not show. So most prefixes are listed here.
-    pub fn of(daemon: &str) -> Vec<Self> {
+    pub fn for_daemon(daemon: &str) -> Vec<Self> {
         let named = |name, prefix| Self::hadoop(name, Prefix::Fixed(prefix));
         let logins = || named("UgiMetrics", "ugi.UgiMetrics");
         let own = match daemon {
-            // The two may share a host, where no name must belong to both. So the master's logins have a name
-            // of their own, and it is not asked for the beans that it has in a region server's name.
+            // A master and a region server have the same app and may share a host, so their metrics need different
+            // names. The master's logins get their own prefix, and its beans named `RegionServer` are left out.
             MASTER => {
                 return vec![
                     named("JvmMetrics", "jvm.Master.JvmMetrics"),
@@ -60,8 +58,8 @@ impl Source {
             }
             "hiveserver2" => {
                 return vec![
-                    Self::query("java.lang:type=Memory", Form::HiveMemory),
-                    Self::query("metrics:*", Form::HiveMetrics),
+                    Self::beans("java.lang:type=Memory", Format::HiveMemory),
+                    Self::beans("metrics:*", Format::HiveMetrics),
                     logins(),
                 ];
             }
@@ -71,12 +69,12 @@ impl Source {
                 named("RetryCache.NameNodeRetryCache", "rpc.RetryCache.NameNodeRetryCache"),
                 named("StartupProgress", "default.StartupProgress"),
                 Self::hadoop("DecayRpcSchedulerMetrics2.ipc.*", Prefix::OfScheduler),
-                Self { parameter: "get", pattern: top_users::ATTRIBUTE.to_owned(), form: Form::TopUsers },
+                Self { parameter: "get", pattern: top_users::ATTRIBUTE.to_owned(), format: Format::TopUsers },
             ],
             "datanode" => vec![
                 named("DataNodeActivity-*", "dfs.datanode"),
                 // Hadoop 2.7 has only `FSDatasetState-<uuid>`. Later releases have `FSDatasetState` beside it.
-                Self::query("Hadoop:service=*,name=FSDatasetState*", Form::OneRecord(Prefix::Fixed(DATASET))),
+                Self::beans("Hadoop:service=*,name=FSDatasetState*", Format::OneRecord(Prefix::Fixed(DATASET))),
             ],
             "journalnode" => vec![named("Journal-*", "dfs.JournalNode")],
             "resourcemanager" => {
@@ -101,45 +99,30 @@ impl Source {
         common.into_iter().chain(own).collect()
     }
 
-    /// Beans of the user's choice.
-    pub fn chosen(pattern: &str) -> Self {
-        Self::query(pattern, Form::Records(Prefix::OfBean))
+    /// Returns the request for the beans that the user has chosen with `pattern`.
+    pub fn custom(pattern: &str) -> Self {
+        Self::beans(pattern, Format::Records(Prefix::OfBean))
     }
 
     fn hadoop(name: &str, prefix: Prefix) -> Self {
-        Self::query(&format!("Hadoop:service=*,name={name}"), Form::Records(prefix))
+        Self::beans(&format!("Hadoop:service=*,name={name}"), Format::Records(prefix))
     }
 
-    fn query(pattern: &str, form: Form) -> Self {
-        Self { parameter: "qry", pattern: pattern.to_owned(), form }
+    fn beans(pattern: &str, format: Format) -> Self {
+        Self { parameter: "qry", pattern: pattern.to_owned(), format }
     }
 
-    /// The numbers in its reply, under the names of AMS's sink.
-    pub fn figures(&self, beans: Vec<Bean>, target: &Target) -> BTreeMap<Name, f64> {
-        match self.form {
-            Form::Records(prefix) => records::figures(beans, prefix, target),
-            Form::OneRecord(prefix) => {
+    /// Returns the numbers in the reply to this request, under the names that AMS's sink gives them.
+    pub fn values(&self, beans: Vec<Bean>, target: &Target) -> BTreeMap<Name, f64> {
+        match self.format {
+            Format::Records(prefix) => records::values(beans, prefix, target),
+            Format::OneRecord(prefix) => {
                 let bean = beans.into_iter().min_by_key(|bean| text(bean, "name").len());
-                records::figures(Vec::from_iter(bean), prefix, target)
+                records::values(Vec::from_iter(bean), prefix, target)
             }
-            Form::TopUsers => beans.iter().flat_map(top_users::figures).collect(),
-            Form::HiveMetrics => beans.iter().flat_map(hive::metrics).collect(),
-            Form::HiveMemory => beans.iter().flat_map(hive::memory).collect(),
+            Format::TopUsers => beans.iter().flat_map(top_users::values).collect(),
+            Format::HiveMetrics => beans.iter().flat_map(hive::metrics).collect(),
+            Format::HiveMemory => beans.iter().flat_map(hive::memory).collect(),
         }
     }
-}
-
-/// Empty unless the attribute is a string.
-pub(super) fn text<'a>(bean: &'a Bean, attribute: &str) -> &'a str {
-    bean.get(attribute).and_then(Value::as_str).unwrap_or_default()
-}
-
-/// The keys and values in a bean's name, such as `service` and `HBase`.
-pub(super) fn properties(bean: &Bean) -> impl Iterator<Item = (&str, &str)> {
-    let list = text(bean, "name").split_once(':').unwrap_or_default().1;
-    list.split(',').filter_map(|property| property.split_once('='))
-}
-
-pub(super) fn property<'a>(bean: &'a Bean, key: &str) -> Option<&'a str> {
-    properties(bean).find_map(|(own, value)| (own == key).then_some(value))
 }

@@ -1,20 +1,4 @@
-//! Which servers are trusted over TLS.
-//!
-//! `rustls` follows the rules of the public web. A cluster's certificates are mostly made with `keytool` or
-//! `openssl`, and Java accepts three kinds that the web does not:
-//!
-//! - one that names its host only in the common name (CN), with no subject alternative name;
-//! - one that is itself in the trust store, even if it is marked as an authority, as by `openssl req -x509`;
-//! - one of version 1, as `openssl x509 -req` makes it when it is given no extensions.
-//!
-//! This module accepts them too. Each must still be trusted, within its dates, and for the host that was asked.
-
-mod names;
-
-#[cfg(test)]
-mod tests;
-
-use std::sync::Arc;
+//! Checks a server's certificate, first by the rules of the web and then by Java's.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -23,7 +7,7 @@ use rustls::pki_types::{
     CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
 };
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use webpki::RawPublicKeyEntity;
 use x509_cert::der::asn1::AnyRef;
 use x509_cert::der::oid::db::rfc5280::ID_KP_SERVER_AUTH;
@@ -31,50 +15,16 @@ use x509_cert::der::{Decode, Encode};
 use x509_cert::ext::pkix::{ExtendedKeyUsage, NameConstraints};
 use x509_cert::{Certificate, Version};
 
-use crate::HttpError;
-
-/// The settings of a client that trusts the system's certificates, or those in `SSL_CERT_FILE`.
-pub fn tls_config() -> Result<ClientConfig, HttpError> {
-    let loaded = rustls_native_certs::load_native_certs();
-    // A machine with no certificates at all can still speak plain HTTP.
-    if let Some(cause) = loaded.errors.first().filter(|_| loaded.certs.is_empty()) {
-        return Err(HttpError::Failed(format!("cannot read the trusted certificates: {cause}; check SSL_CERT_FILE")));
-    }
-    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .map_err(|cause| HttpError::Failed(cause.to_string()))?;
-    let verifier = Arc::new(Verifier::new(loaded.certs));
-    Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
-}
-
-/// Says why a server's certificate was refused and what to do. `None` if `error` is about something else.
-pub(crate) fn explain(error: &Error) -> Option<String> {
-    let Error::InvalidCertificate(cause) = error else { return None };
-    Some(match cause {
-        CertificateError::UnknownIssuer | CertificateError::BadSignature => {
-            "its certificate is not trusted; put it, or that of the authority that signed it, in SSL_CERT_FILE".into()
-        }
-        CertificateError::Expired | CertificateError::ExpiredContext { .. } => {
-            "its certificate has expired; renew it".into()
-        }
-        CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
-            "its certificate is not valid yet; check this host's clock".into()
-        }
-        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
-            "its certificate is for another name; use the host name that the certificate has".into()
-        }
-        other => format!("its certificate cannot be used: {other}"),
-    })
-}
+use super::names;
 
 #[derive(Debug)]
-struct Verifier {
+pub(super) struct Verifier {
     trusted: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    fn new(certificates: Vec<CertificateDer<'static>>) -> Self {
+    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Self {
         let mut trusted = RootCertStore::empty();
         trusted.add_parsable_certificates(certificates);
         Self { trusted, algorithms: aws_lc_rs::default_provider().signature_verification_algorithms }
@@ -103,7 +53,7 @@ impl Verifier {
         self.check_trust(der, &certificate, intermediates, now)?;
         check_dates(&certificate, now)?;
         check_purpose(&certificate)?;
-        if names::has_alternative_name_like(&certificate, host) {
+        if names::alternative_names_decide(&certificate, host) {
             verify_server_name(&ParsedCertificate::try_from(der)?, host)
         } else if names::has_common_name(&certificate, host) {
             Ok(())
@@ -112,8 +62,10 @@ impl Verifier {
         }
     }
 
-    /// Name constraints are only checked against alternative names, so a common name could evade them.
-    /// An authority that has such constraints therefore vouches for nothing here.
+    /// Checks that the certificate is itself trusted, or leads to a trusted authority.
+    ///
+    /// Authorities with name constraints are left out. Those constraints are only checked against alternative names,
+    /// so a common name could evade them.
     fn check_trust(
         &self,
         der: &CertificateDer<'_>,
@@ -124,7 +76,7 @@ impl Verifier {
         let unconstrained = self.trusted.roots.iter().filter(|anchor| anchor.name_constraints.is_none());
         let trusted: RootCertStore = unconstrained.cloned().collect();
 
-        // An anchor is a subject and its key. The handshake goes on to prove that the server holds that key.
+        // The trust store may hold the server's own subject and key. The handshake proves that the server has that key.
         if webpki::anchor_from_trusted_cert(der).is_ok_and(|own| trusted.roots.contains(&own)) {
             return Ok(());
         }
@@ -139,7 +91,7 @@ impl Verifier {
         let chain =
             verify_server_cert_signed_by_trust_anchor(&parsed, &trusted, &intermediates, now, self.algorithms.all);
         match chain {
-            // `webpki` first objects that an authority acts as a server, but the fault to mend is the lack of trust.
+            // `webpki` objects that an authority acts as a server, but what the user must fix is that it is not trusted.
             Err(Error::InvalidCertificate(CertificateError::Other(_))) if is_self_issued(certificate) => {
                 Err(CertificateError::UnknownIssuer.into())
             }
@@ -147,7 +99,7 @@ impl Verifier {
         }
     }
 
-    /// `webpki` builds no chain for a certificate of version 1, so its issuer must itself be trusted.
+    /// Checks that a trusted authority signed the certificate itself. `webpki` builds no chain for version 1.
     fn check_signed_directly(&self, certificate: &Certificate, trusted: &RootCertStore) -> Result<(), Error> {
         let signed_part = certificate.tbs_certificate.to_der().map_err(bad_encoding)?;
         let signature = certificate.signature.raw_bytes();
@@ -155,13 +107,9 @@ impl Verifier {
         // An anchor holds its subject without the outer tag and length.
         let issuer = AnyRef::from_der(&issuer).map_err(bad_encoding)?.value();
         let mut issuers = trusted.roots.iter().filter(|anchor| *anchor.subject == *issuer);
-        if issuers
-            .any(|anchor| is_signed(&webpki::spki_for_anchor(anchor), self.algorithms.all, &signed_part, signature))
-        {
-            Ok(())
-        } else {
-            Err(CertificateError::UnknownIssuer.into())
-        }
+        let has_signed =
+            |anchor| is_signed(&webpki::spki_for_anchor(anchor), self.algorithms.all, &signed_part, signature);
+        if issuers.any(has_signed) { Ok(()) } else { Err(CertificateError::UnknownIssuer.into()) }
     }
 }
 
@@ -208,7 +156,7 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// Reading a certificate as an anchor is the only way that `webpki` has to get the key of one of version 1.
+/// Returns a certificate's public key. `webpki` can only read a certificate of version 1 as a trust anchor.
 fn public_key(der: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
     let anchor = webpki::anchor_from_trusted_cert(der).map_err(bad_encoding)?;
     Ok(webpki::spki_for_anchor(&anchor))
@@ -239,7 +187,7 @@ fn check_dates(certificate: &Certificate, now: UnixTime) -> Result<(), Certifica
     }
 }
 
-/// A certificate that lists its purposes must list that of a server.
+/// Checks that a certificate which lists its purposes may be used by a server.
 fn check_purpose(certificate: &Certificate) -> Result<(), CertificateError> {
     match certificate.tbs_certificate.get::<ExtendedKeyUsage>().map_err(bad_encoding)? {
         Some((_, purposes)) if !purposes.0.contains(&ID_KP_SERVER_AUTH) => Err(CertificateError::InvalidPurpose),
@@ -247,7 +195,7 @@ fn check_purpose(certificate: &Certificate) -> Result<(), CertificateError> {
     }
 }
 
-fn parse(der: &CertificateDer<'_>) -> Result<Certificate, CertificateError> {
+pub(super) fn parse(der: &CertificateDer<'_>) -> Result<Certificate, CertificateError> {
     Certificate::from_der(der).map_err(bad_encoding)
 }
 
