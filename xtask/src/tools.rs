@@ -117,8 +117,7 @@ impl Tools {
 
     /// A small system of this machine's release of Debian, with systemd and what EMR's and Ambari's nodes have.
     pub(crate) fn debian_system(&self) -> Result<PathBuf> {
-        let packages =
-            "--include=systemd,dbus,sudo,curl,jq,iproute2,libcap2-bin,procps,libgssapi-krb5-2,ca-certificates,rpm";
+        let packages = "--include=systemd,dbus,sudo,curl,jq,iproute2,libcap2-bin,procps,libgssapi-krb5-2,ca-certificates,rpm,iptables";
         self.once("system", packages, |dir| {
             Self::require("debootstrap", "debootstrap")?;
             let release = run(Command::new("sh").args(["-c", ". /etc/os-release && echo $VERSION_CODENAME"]))?;
