@@ -9,7 +9,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer, and Hadoop's sinks drop their points meanwhile."
 
-      # Daemon logs, and any log in a versioned bucket, wait up to 15 minutes on purpose.
+      # The threshold leaves room for pacing, which holds some logs back for up to 15 minutes on purpose.
       - alert: HowdahLogsLag
         expr: max by (host) (howdah_logs_lag_seconds) > 1200
         for: 5m

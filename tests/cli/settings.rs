@@ -1,4 +1,4 @@
-//! Flags, variables and the settings file.
+//! Tests how flags, variables and the settings file are read, and that the docs list every setting.
 
 use anyhow::Result;
 use xtask::{Signal, wait_for};

@@ -16,7 +16,7 @@ enum Rule {
     Token,
 }
 
-/// As docs/access.md has it. A route that is added must be added here, by its whole path.
+/// As docs/api.md has it. A route that is added must be added here, by its whole path.
 fn rule_of(path: &str) -> Option<Rule> {
     const OF_AMS: [&str; 15] = [
         "",

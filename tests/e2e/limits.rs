@@ -1,4 +1,4 @@
-//! Input past the limits of docs/limits.md, against a process that is killed if it takes 1 GiB or two minutes of CPU.
+//! Input past the limits of docs/settings.md, against a process that is killed if it takes 1 GiB or two minutes of CPU.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};

@@ -37,7 +37,7 @@ fn spark_duckdb_and_python_get_the_totals_of_howdah() -> Result<()> {
     let expected: String = totals.as_array().context("no rows")?.iter().map(line).collect();
 
     let copy = hdfs.client()?.download("/howdah")?;
-    let examples = include_str!("../../docs/open-tables.md").split("```python\n").skip(1);
+    let examples = include_str!("../../docs/sql.md").split("```python\n").skip(1);
     let examples: Vec<&str> = examples.filter_map(|block| block.split("```").next()).collect();
     let [spark, duckdb, python] = examples[..] else { anyhow::bail!("the docs have {} examples", examples.len()) };
     // These filters name no partition, so only the files' statistics can rule a file out.

@@ -173,8 +173,10 @@ fn the_examples_of_the_manual_join_tasks_with_points() -> Result<()> {
     let points =
         crate::series("HOST", "cpu_user", &[(middle_ms, 70.0), (middle_ms + 1000, 90.0), (middle_ms - HOUR_MS, 1.0)]);
     http::post(&site.server.metrics_url(), &points.replace(xtask::Howdah::HOST, "Worker1.Example.COM"))?.json()?;
-    let mut examples =
-        include_str!("../../../docs/history.md").split("```sql").skip(1).filter_map(|rest| rest.split("```").next());
+    let mut examples = include_str!("../../../docs/applications.md")
+        .split("```sql")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next());
     assert_eq!(
         site.howdah.rows("", examples.next().unwrap_or_default())?,
         json!([{ "stage": 0, "host": "Worker1.Example.COM", "cpu": 80.0 }])

@@ -1,4 +1,4 @@
-//! docs/emr.md, rehearsed on one primary and three core nodes.
+//! Rehearses docs/emr.md on one primary and three core nodes.
 
 mod script;
 
@@ -14,7 +14,7 @@ use crate::suite::Source;
 const CLUSTER: &str = "j-2AXXXXXXGAPLF";
 const CONTAINER_LOG: &str = "/mnt/var/log/hadoop-yarn/containers/application_1_1/container_1/stderr";
 
-/// A machine as EMR hands it to a bootstrap action.
+/// Boots a machine in the state in which EMR hands it to a bootstrap action.
 fn node(site: &Site, index: usize) -> Result<Machine> {
     let machine = site.network.boot(index)?;
     for (name, json) in [
@@ -45,7 +45,7 @@ fn node(site: &Site, index: usize) -> Result<Machine> {
     Ok(machine)
 }
 
-/// The script that EMR would run for `Path=...,Args=[...]`.
+/// Returns the script that EMR would run for `Path=...,Args=[...]`.
 fn bootstrap_action(site: &Site, action: &str) -> Result<String> {
     let (path, arguments) = action.trim().trim_start_matches("Path=").split_once(",Args=").context("no action")?;
     let arguments = arguments.trim_matches(['[', ']']).replace(',', " ").replace('"', "");
@@ -136,7 +136,7 @@ fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<(
     guide.finish()
 }
 
-/// With an executor on each node.
+/// Runs a Spark job with an executor on each node, and returns the application's id.
 fn run_a_job(spark: &Spark, nodes: &[Machine]) -> Result<String> {
     let (_daemons, master) = spark.start_across(nodes)?;
     let mut job = spark.submit(&[

@@ -1,4 +1,4 @@
-//! The guides for plain Hadoop and for Kerberos, and those that go on from there.
+//! Runs docs/hadoop.md with and without Kerberos, and then the guides that need a recorded cluster.
 
 use anyhow::Result;
 use serde_json::json;
@@ -9,7 +9,7 @@ use super::{Guide, Site, open_page, set_up_hadoop};
 pub const HDFS_IS_A_SUPERUSER: (&str, &str) =
     ("hadoop.user.group.static.mapping.overrides", "hdfs=supergroup;howdah=supergroup");
 
-/// In a directory that others may not read.
+/// Writes an event log into Spark's directory, and closes that directory to other users.
 fn add_a_log(hdfs: &Hdfs) -> Result<()> {
     let (mut log, mut client) =
         (EventLog::start("app-1", "the job", "core1", chrono::Utc::now().timestamp_millis()), hdfs.client()?);
@@ -18,13 +18,14 @@ fn add_a_log(hdfs: &Hdfs) -> Result<()> {
     client.call("give", &[Spark::LOG_DIR, "spark", "700"]).map(drop)
 }
 
+/// Runs `script` until it succeeds. If it never does, one last run gives the error its output.
 fn eventually(machine: &Machine, script: &str) -> Result<()> {
     wait_for(script, || Ok(machine.attempt(script)?.code == Some(0))).or_else(|_| machine.sh(script).map(drop))
 }
 
 #[test]
 fn a_plain_cluster_is_recorded_looked_after_and_read_by_the_guides() -> Result<()> {
-    let (site, mut guide) = (Site::enter()?, Guide::open("hadoop.md")?);
+    let (site, mut guide) = (Site::enter()?, Guide::without_section("hadoop.md", "Kerberos")?);
     let hdfs = Hdfs::start(&site.tools, &HdfsOptions { settings: &[HDFS_IS_A_SUPERUSER], ..HdfsOptions::default() })?;
     add_a_log(&hdfs)?;
     let machines = [site.installed_machine(0)?, site.installed_machine(1)?];
@@ -42,8 +43,11 @@ fn a_plain_cluster_is_recorded_looked_after_and_read_by_the_guides() -> Result<(
     eventually(master, "sudo journalctl --unit howdah-agent | grep 'settings reloaded'")?;
     guide.finish()?;
 
-    let mut guide = Guide::open("troubleshooting.md")?;
+    let mut guide = Guide::section("operation.md", "Troubleshooting")?;
     assert!(master.sh(&guide.next()?)?.starts_with("HOWDAH OK"));
+    guide.finish()?;
+
+    let mut guide = Guide::section("operation.md", "Alerts")?;
     assert!(master.sh(&guide.next()?)?.contains("\nhowdah_disk_free_bytes "));
     eventually(
         core,
@@ -57,10 +61,13 @@ fn a_plain_cluster_is_recorded_looked_after_and_read_by_the_guides() -> Result<(
     }
     guide.finish()?;
 
-    let mut guide = Guide::open("archive.md")?;
+    let mut guide = Guide::section("applications.md", "Open a cluster's archive")?;
     master.sh("sudo systemctl stop howdah-agent howdah-server")?;
     open_page(core, &guide.next()?, "the job")?;
     assert!(core.sh(&guide.next()?)?.contains("master.example.com"));
+    guide.finish()?;
+
+    let mut guide = Guide::section("operation.md", "Clean up after a cluster is gone")?;
     assert!(core.sh(&guide.next()?)?.contains("prod/metrics: merged"));
     guide.finish()
 }
@@ -94,7 +101,7 @@ fn event_logs_are_shipped_where_spark_is_configured_only_away_from_the_namenode(
 
 #[test]
 fn a_secured_cluster_is_recorded_by_the_guide() -> Result<()> {
-    let (site, mut guide) = (Site::enter()?, Guide::open("kerberos.md")?);
+    let (site, mut guide) = (Site::enter()?, Guide::section("hadoop.md", "Kerberos")?);
     let (kdc, settings) =
         (Kdc::start(&site.tools)?, &[HDFS_IS_A_SUPERUSER, ("dfs.data.transfer.protection", "privacy")]);
     let hdfs = Hdfs::start(&site.tools, &HdfsOptions { kdc: Some(&kdc), settings, ..HdfsOptions::default() })?;

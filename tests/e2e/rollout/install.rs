@@ -1,4 +1,4 @@
-//! docs/install.md: the packages, the units, and what survives an upgrade and a removal.
+//! Runs docs/install.md, and checks the packages, the units, and what survives an upgrade and a removal.
 
 use anyhow::Result;
 use xtask::{Machine, wait_for};

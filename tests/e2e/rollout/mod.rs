@@ -1,4 +1,4 @@
-//! The packages and the guides, on machines with systemd. Each command of a guide is run as it is written.
+//! Installs the packages on machines with systemd, and runs the commands of the guides in docs/ as they are written.
 
 mod ambari;
 mod emr;
@@ -21,16 +21,16 @@ use crate::suite::files_in;
 const BUCKET: &str = "my-bucket";
 const ARCHIVE: &str = "s3://my-bucket/howdah";
 
-/// Of the binaries under test.
+/// Packages of the binaries under test. They are built once for all tests.
 struct Packages {
     deb: PathBuf,
     rpm: PathBuf,
     tarball: PathBuf,
-    /// The same under a later version.
+    /// The same deb under a later version number.
     upgrade: PathBuf,
 }
 
-/// The shell blocks of a page of the docs.
+/// The `sh` blocks of a page of the docs, or of a part of it, which a test takes in their order.
 struct Guide {
     page: &'static str,
     blocks: VecDeque<String>,
@@ -64,9 +64,28 @@ impl Packages {
 }
 
 impl Guide {
+    /// Takes the blocks of the whole page.
     fn open(page: &'static str) -> Result<Self> {
+        Self::of_sections(page, |_| true)
+    }
+
+    /// Takes the blocks under one `##` heading.
+    fn section(page: &'static str, heading: &str) -> Result<Self> {
+        Self::of_sections(page, |found| found == heading)
+    }
+
+    /// Takes the blocks of the whole page, except those under one `##` heading, which another test runs.
+    fn without_section(page: &'static str, heading: &str) -> Result<Self> {
+        Self::of_sections(page, |found| found != heading)
+    }
+
+    fn of_sections(page: &'static str, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
         let text = std::fs::read_to_string(checkout("docs").join(page))?;
-        let blocks = text.split("```sh\n").skip(1).filter_map(|rest| Some(rest.split("```").next()?.to_owned()));
+        let blocks = text
+            .split("\n## ")
+            .filter(|section| is_wanted(section.lines().next().unwrap_or_default()))
+            .flat_map(|section| section.split("```sh\n").skip(1))
+            .filter_map(|rest| Some(rest.split("```").next()?.to_owned()));
         Ok(Self { page, blocks: blocks.collect() })
     }
 
@@ -74,6 +93,7 @@ impl Guide {
         self.blocks.pop_front().with_context(|| format!("{} has fewer commands than its test", self.page))
     }
 
+    /// Fails if the test has left a block out.
     fn finish(self) -> Result<()> {
         ensure!(self.blocks.is_empty(), "no test runs these commands of {}: {:?}", self.page, self.blocks);
         Ok(())
@@ -90,14 +110,14 @@ impl Site {
         Ok(Self { bucket, network, tools })
     }
 
-    /// Each as `NAME=value`.
+    /// Returns the variables with which a machine reaches the bucket, each as `NAME=value`.
     fn aws_variables(&self) -> Vec<String> {
         let spelt =
             |(name, value): (&str, String)| format!("{name}={}", value.replace("127.0.0.1", Network::FIRST_ADDRESS));
         self.bucket.minio.environment().into_iter().map(spelt).collect()
     }
 
-    /// With the deb installed, and the bucket's keys for the services and for the user.
+    /// Boots a machine, installs the deb, and gives the bucket's keys to the services and to the user.
     fn installed_machine(&self, index: usize) -> Result<Machine> {
         let (machine, variables) = (self.network.boot(index)?, self.aws_variables().join("\n"));
         machine.give(&Packages::get()?.deb)?;
@@ -118,7 +138,7 @@ fn set_up_hadoop(machine: &Machine, hdfs: &Hdfs) -> Result<()> {
     machine.sh("sudo mv /etc/hadoop/conf.new /etc/hadoop/conf").map(drop)
 }
 
-/// Starts a command that prints a link, and returns the page behind it once that has `expected`.
+/// Starts a command that prints a link, and returns the page behind it once that contains `expected`.
 fn open_page(machine: &Machine, script: &str, expected: &str) -> Result<String> {
     let mut daemon = machine.start(script)?;
     let link = |daemon: &Daemon| Some(daemon.output().split_once("Open ")?.1.split_whitespace().next()?.to_owned());
