@@ -244,7 +244,7 @@ pub fn chosen_token() -> anyhow::Result<Option<Token>> {
 
 /// The port for commands on this data directory, which they find in its state.
 fn open_control(common: &Common, url: &Url, cluster: &str) -> anyhow::Result<(Listener, Token)> {
-    let (listener, token) = (Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Vec::new(), None)?, Token::random());
+    let (listener, token) = (Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None, Vec::new(), None)?, Token::random());
     let state = ServerState {
         url: url.clone(),
         archive: common.archive_or_default()?,
@@ -296,7 +296,7 @@ fn listen(
         None => (settings::address(of_ams), "ams-site"),
     };
     let address = address.map_err(|remedy| anyhow!("cannot use the address in ams-site.xml: {remedy}")).blame(flag)?;
-    let mut listener = Listener::bind(address, settings.allow.clone(), tls).blame(flag)?;
+    let mut listener = Listener::bind(address, settings.spare_port, settings.allow.clone(), tls).blame(flag)?;
 
     let of_ams = of_ams.split(':').next().filter(|name| name.contains(char::is_alphabetic)).map(str::to_owned);
     let own = [common.hostname(), crate::node::full_name()].into_iter().chain(of_ams);

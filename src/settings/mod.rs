@@ -182,6 +182,9 @@ pub struct Server {
     /// The address to listen on. Any but loopback needs --allow [default: that of --ams-site, or 127.0.0.1:6188]
     #[arg(long, value_name = "ADDR", value_parser = values::address)]
     pub listen: Option<SocketAddr>,
+    /// Also listen on this port. The server then starts while another program holds the port of --listen, and takes that as soon as it is free
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub spare_port: Option<u16>,
     /// Networks that may use the AMS API, beside loopback
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::network)]
     pub allow: Vec<IpNet>,

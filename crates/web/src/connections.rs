@@ -24,6 +24,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::is_allowed;
+use crate::sockets::Accepted;
 use crate::timeline::Refusal;
 use crate::{Listener, OwnNames, Tls};
 
@@ -53,35 +54,36 @@ impl Listener {
         let server = Arc::new(Server { routes, names: self.names, tls: self.tls, stop: stop.clone() });
         let [refusals, for_others] =
             [MOST_REFUSALS_AT_ONCE, MOST_OF_OTHERS].map(|count| Arc::new(Semaphore::new(count as usize)));
-        while let Some((stream, peer)) = stop.run_until_cancelled(axum::serve::Listener::accept(&mut self.socket)).await
+        while let Some(Accepted { stream, peer, may_keep_alive }) =
+            stop.run_until_cancelled(self.sockets.accept()).await
         {
             let pool = if is_allowed(peer.ip(), &self.allowed) { &places } else { &for_others };
             if let Ok(place) = pool.clone().try_acquire_owned() {
                 let server = server.clone();
-                tokio::spawn(async move { (server.greet(stream, peer).await, place) });
+                tokio::spawn(async move { (server.greet(stream, peer, may_keep_alive).await, place) });
             } else if let Ok(turn) = refusals.clone().try_acquire_owned() {
                 tokio::spawn(async move { (timeout(Duration::from_secs(1), refuse(stream)).await, turn) });
             }
         }
-        drop(self.socket);
+        drop(self.sockets);
         drop((places.acquire_many(self.max_connections).await, for_others.acquire_many(MOST_OF_OTHERS).await));
     }
 }
 
 impl Server {
-    async fn greet(&self, stream: TcpStream, peer: SocketAddr) {
+    async fn greet(&self, stream: TcpStream, peer: SocketAddr, may_keep_alive: bool) {
         stream.set_nodelay(true).ok();
         match &self.tls {
-            None => self.converse(stream, peer).await,
+            None => self.converse(stream, peer, may_keep_alive).await,
             Some(tls) => {
                 if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, Box::pin(tls.0.accept(stream))).await {
-                    Box::pin(self.converse(stream, peer)).await;
+                    Box::pin(self.converse(stream, peer, may_keep_alive)).await;
                 }
             }
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr) {
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, may_keep_alive: bool) {
         let answer = |mut request: Request<Incoming>| match self.names.check(&request, peer.ip(), self.tls.is_some()) {
             Ok(()) => {
                 request.extensions_mut().insert(ConnectInfo(peer));
@@ -93,6 +95,7 @@ impl Server {
         };
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(CONNECTION_BUFFER_LEN);
+        builder.keep_alive(may_keep_alive);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service_fn(answer)));
         // Its own token, since every wake-up of a connection locks the one that it waits for.
         if self.stop.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -115,10 +118,34 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_silent_connection_is_closed() {
-        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Vec::new(), None).unwrap();
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), None, Vec::new(), None).unwrap();
         let (mut silent, start) = (TcpStream::connect(listener.address()).await.unwrap(), tokio::time::Instant::now());
         tokio::spawn(listener.serve(Router::new(), CancellationToken::new()));
         silent.read_to_end(&mut Vec::new()).await.unwrap();
         assert_eq!(start.elapsed().as_secs(), IDLE_TIME.as_secs());
+    }
+
+    #[tokio::test]
+    async fn the_spare_port_serves_single_requests_and_the_own_port_is_taken_once_it_is_free() {
+        let holder = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = holder.local_addr().unwrap();
+        let spare = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        assert!(Listener::bind(address, None, Vec::new(), None).is_err());
+        let listener = Listener::bind(address, Some(spare.port()), Vec::new(), None).unwrap();
+        tokio::spawn(listener.serve(Router::new(), CancellationToken::new()));
+
+        let mut client = TcpStream::connect(spare).await.unwrap();
+        client.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n").await.unwrap();
+        let mut reply = String::new();
+        client.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.contains("connection: close"), "{reply}");
+
+        drop(holder);
+        let connected = async {
+            while TcpStream::connect(address).await.is_err() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        timeout(Duration::from_mins(1), connected).await.unwrap();
     }
 }

@@ -16,6 +16,7 @@ mod peers;
 mod prometheus;
 mod queries;
 mod routes;
+mod sockets;
 mod spark_api;
 mod timeline;
 mod tls;

@@ -5,13 +5,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use ipnet::IpNet;
-use tokio::net::{TcpListener, TcpSocket};
 
+use crate::sockets::Sockets;
 use crate::token::MIN_LEN;
 use crate::{OwnNames, Tls};
-
-/// After a restart, all of a cluster's sinks connect at once.
-const BACKLOG: u32 = 4096;
 
 /// Why the server cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -38,39 +35,37 @@ pub enum StartError {
 
 /// A bound socket, and the networks beside loopback that may use the AMS API on it.
 pub struct Listener {
-    pub(crate) socket: TcpListener,
+    pub(crate) sockets: Sockets,
     pub(crate) tls: Option<Tls>,
     /// A request for any other is refused.
     pub names: OwnNames,
     /// Any more are refused.
     pub max_connections: u32,
     pub(crate) allowed: Vec<IpNet>,
-    address: SocketAddr,
 }
 
 impl Listener {
     /// Refuses an address that other machines can reach while `allowed` is empty.
-    pub fn bind(address: SocketAddr, allowed: Vec<IpNet>, tls: Option<Tls>) -> Result<Self, StartError> {
+    /// With a `spare_port`, it listens there too, and takes `address` as soon as that is free.
+    pub fn bind(
+        address: SocketAddr,
+        spare_port: Option<u16>,
+        allowed: Vec<IpNet>,
+        tls: Option<Tls>,
+    ) -> Result<Self, StartError> {
         if !address.ip().to_canonical().is_loopback() && allowed.is_empty() {
             return Err(StartError::Open(address));
         }
-        let failed = |cause: io::Error| match cause.kind() {
+        let failed = |(address, cause): (SocketAddr, io::Error)| match cause.kind() {
             io::ErrorKind::AddrInUse => StartError::InUse(address),
             _ => StartError::Bind(address, cause),
         };
-        let (socket, names) = (listen(address).map_err(failed)?, OwnNames::default());
-        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, allowed, names, max_connections: 100 })
+        let sockets = Sockets::bind(address, spare_port).map_err(failed)?;
+        Ok(Self { sockets, tls, allowed, names: OwnNames::default(), max_connections: 100 })
     }
 
     /// With the port that was chosen, if 0 was asked for.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.sockets.address()
     }
-}
-
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
 }
