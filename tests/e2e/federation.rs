@@ -31,7 +31,11 @@ fn through_a_router_each_path_yields_its_own_bytes() -> Result<()> {
     let howdah = machine()?;
     howdah.write("core-site.xml", VIEWFS_SITE)?;
     let url = &router.url;
-    wait_for("the mount points", || Ok(howdah.run(&format!("push --once {url}/spark ended")).is_ok()))?;
+    // While the router takes up a mount point, it lists the path first as missing and then, for a moment, as empty.
+    wait_for("the last mount point", || {
+        let has_pushed = howdah.run(&format!("push --once {url}/spark ended")).is_ok();
+        Ok(has_pushed && !files_in(&howdah.path("ended"))?.is_empty())
+    })?;
     assert_same(&files_in(&howdah.path("ended"))?, &one_file("ended", b"an event log"));
 
     howdah.run(&format!("push --once {url}/logs live"))?;
