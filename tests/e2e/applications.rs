@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use xtask::{Hdfs, HdfsOptions, Spark, Tools, Yarn, http, wait_for};
 
 use crate::places::Bucket;
+use crate::suite::assert_diagnosis;
 
 #[test]
 fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -> Result<()> {
@@ -19,17 +20,7 @@ fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -
     let mut agent = node.start("agent --cluster prod --interval 1s")?;
 
     // This one takes the whole node, so the job has to wait.
-    let apps = format!("{}/ws/v1/cluster/apps", yarn.url);
-    let submit = |name: &str, queue: &str, command: &str, memory: u32| {
-        let id = http::post(&format!("{apps}/new-application?user.name=etl"), "")?.json()?["application-id"].take();
-        let mut submission =
-            json!({"application-id": id, "application-name": name, "queue": queue, "max-app-attempts": 1});
-        submission["am-container-spec"] = json!({"commands": {"command": command}});
-        submission["resource"] = json!({"memory": memory, "vCores": 1});
-        assert_eq!(http::post(&format!("{apps}?user.name=etl"), &submission.to_string())?.status, 202);
-        anyhow::Ok(id.as_str().unwrap_or_default().to_owned())
-    };
-    let hog_id = submit("hog", "default", "sleep 42", 8192)?;
+    let hog_id = yarn.submit("hog", "default", "sleep 42", 8192)?;
     let mut job = spark.submit_to_yarn(&hdfs, &["spark.yarn.queue=batch"])?;
     let job_id = job.id.clone();
     wait_for("the running job", || Ok(laptop.attempt("apps running")?.stdout.contains(&job_id)))?;
@@ -39,7 +30,7 @@ fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -
 
     node.write("data/switch", "off")?;
     wait_for("the pause", || Ok(node.status()?["sources"][0]["state"] == "off"))?;
-    let refused_id = submit("night\u{1b}[2J", "typo", "true", 1024)?;
+    let refused_id = yarn.submit("night\u{1b}[2J", "typo", "true", 1024)?;
     assert!(node.attempt("verify --wait 0s")?.stdout.contains("the archive lacks 1 application of YARN"));
     node.write("data/switch", "on")?;
     assert!(node.run("verify")?.contains("YARN: 3 applications"));
@@ -75,6 +66,47 @@ fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -
         "{of_job}"
     );
     assert!(page(&refused_id)?.contains("unknown queue: typo") && !page(&hog_id)?.contains("Queue wait"));
+    Ok(())
+}
+
+#[test]
+fn applications_that_yarns_acls_hide_fail_every_check_until_howdah_names_its_user() -> Result<()> {
+    let tools = Tools::install()?;
+    let bucket = Bucket::start(&tools)?;
+    let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
+    // Without the filter YARN lists another user's application with times of 0. With it, YARN leaves it out.
+    for is_filtered in ["false", "true"] {
+        let acls = [
+            ("yarn.acl.enable", "true"),
+            ("yarn.admin.acl", "yarn"),
+            ("yarn.scheduler.capacity.root.acl_administer_queue", "yarn"),
+            ("yarn.resourcemanager.display.per-user-apps", is_filtered),
+        ];
+        let yarn = Yarn::start_with(&hdfs, &acls)?;
+        let id = yarn.submit("nightly", "default", "exit 1", 1024)?;
+        let as_owner = format!("{}/ws/v1/cluster/apps/{id}?user.name=etl", yarn.url);
+        wait_for("the application's end", || Ok(http::get(&as_owner, &[])?.json()?["app"]["state"] == "FAILED"))?;
+
+        let mut howdah = bucket.machine()?;
+        howdah.set("HOWDAH_ARCHIVE", xtask::Minio::url(&format!("filtered-{is_filtered}")));
+        howdah.set("HOWDAH_CLUSTER", "prod");
+        howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
+        let mut agent = howdah.start("agent --interval 1s")?;
+        wait_for("the failure", || Ok(howdah.attempt("status")?.stdout.contains("yarn.admin.acl")))?;
+        let verdict = howdah.attempt("verify --wait 0s")?;
+        assert!(verdict.code == Some(1) && verdict.stdout.contains("yarn.admin.acl"), "{verdict:?}");
+        assert_diagnosis(&howdah, "", "yarn.admin.acl")?;
+        assert!(!howdah.attempt("apps")?.stdout.contains(&id));
+        agent.stop()?;
+
+        let _agent = howdah.start("agent --interval 1s --yarn-user yarn")?;
+        wait_for("the record", || Ok(howdah.attempt("apps failed")?.stdout.contains(&id)))?;
+        assert!(howdah.run("verify")?.contains("ok      YARN: 1 application"));
+        let found: Value = serde_json::from_str(&howdah.run("apps --json")?)?;
+        let report = http::get(&as_owner, &[])?.json()?;
+        assert!(report["app"]["startedTime"].as_i64() > Some(0), "{report}");
+        assert_eq!(found[0]["application"]["startedTime"], report["app"]["startedTime"]);
+    }
     Ok(())
 }
 

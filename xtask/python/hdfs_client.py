@@ -5,10 +5,15 @@ It writes files as Spark does, and is the yardstick for what howdah reads.
 
 import json
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 from py4j.java_gateway import JavaGateway
+from py4j.protocol import Py4JJavaError
+
+APPEND_ATTEMPTS = 4
+LEASE_RECOVERY_SECONDS = 60
 
 
 class Client:
@@ -38,6 +43,35 @@ class Client:
 
     def close(self, path: str) -> None:
         self.outputs.pop(path).close()
+
+    def append_with_retries(self, path: str, local_file: str) -> None:
+        """Adds the bytes of a local file exactly once, and closes the HDFS file.
+
+        With one replica, Hadoop's client gives up as soon as the DataNode refuses a pipeline, which it may do just
+        after a restart or a fail-over. So this recovers the lease, and sends the bytes that did not arrive.
+        """
+        data = Path(local_file).read_bytes()
+        start = self.listed_len(path) if self.fs.exists(self.path(path)) else 0
+        for attempt in range(1, APPEND_ATTEMPTS + 1):
+            try:
+                self.flush(path, local_file)
+                return self.close(path)
+            except Py4JJavaError as error:
+                if attempt == APPEND_ATTEMPTS:
+                    raise
+                print(error, file=sys.stderr)
+            self.outputs.pop(path, None)
+            self.recover_lease(path)
+            Path(local_file).write_bytes(data[self.listed_len(path) - start :])
+
+    def recover_lease(self, path: str) -> None:
+        """Has the NameNode close a file whose writer has failed."""
+        deadline = time.monotonic() + LEASE_RECOVERY_SECONDS
+        self.fs.recoverLease(self.path(path))
+        while not self.fs.isFileClosed(self.path(path)):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the lease of {path} was not recovered")
+            time.sleep(0.2)
 
     def rename(self, path: str, new_path: str) -> None:
         self.mkdirs(str(Path(new_path).parent))

@@ -14,7 +14,8 @@ const QUIET_TIME: Duration = Duration::from_secs(8);
 
 /// Writes the two files of `demo/`. Run it on a machine that is otherwise idle.
 pub fn record(binary: &Path) -> Result<()> {
-    let (tools, mut howdah) = (Tools::install()?, Howdah::new(binary)?);
+    let tools = Tools::install()?;
+    let mut howdah = Howdah::new(binary)?;
     howdah.set("HOWDAH_HOSTNAME", HOST);
     let spark = Spark::logging_to(&tools, &howdah.path("events"))?;
     let (_daemons, master) = spark.start_standalone(&["localhost"])?;
@@ -27,7 +28,7 @@ pub fn record(binary: &Path) -> Result<()> {
     let lines: Vec<String> = log.lines().map(without_this_machine).collect::<Result<_>>()?;
     fs::write("demo/events.zstd", zstd::encode_all(lines.concat().as_bytes(), 19)?)?;
 
-    // Devices and mounts are this machine's own.
+    // Metrics of devices and mounts are left out, because their names describe the recording machine.
     let query = "SELECT metric, CAST(time AS BIGINT) AS ms, value FROM points \
         WHERE app = 'HOST' AND metric NOT LIKE 'sdisk%' AND metric NOT LIKE 'mount.%' ORDER BY metric, time";
     let rows: Vec<Value> = serde_json::from_value(howdah.rows("", query)?)?;
@@ -48,7 +49,7 @@ pub fn drive(tools: &Tools, howdah: &Howdah, dir: &Path) -> Result<Daemon> {
     Ok(demo)
 }
 
-/// Settings that hold paths go, and the loopback host gets a name.
+/// Removes the settings that hold paths from an event, and gives the loopback host a name.
 fn without_this_machine(line: &str) -> Result<String> {
     let mut event: Value = serde_json::from_str(&line.replace("localhost", HOST).replace("127.0.0.1", HOST))?;
     for section in ["System Properties", "Hadoop Properties", "Classpath Entries"] {

@@ -27,7 +27,7 @@ const FIGURES: [&str; 9] = [
 ];
 
 impl EventLog {
-    /// With one executor, `1`, on `host`.
+    /// Starts a log whose application has one executor, `1`, on `host`.
     pub fn start(id: &str, name: &str, host: &str, now_ms: i64) -> Self {
         let mut log = Self { text: String::new(), now_ms, jobs: 0, tasks: 0 };
         log.add("LogStart", json!({ "Spark Version": "2.4.8" }));
@@ -36,13 +36,13 @@ impl EventLog {
         log
     }
 
-    /// One with a single slot.
+    /// Adds an executor with a single slot.
     pub fn add_executor(&mut self, id: &str, host: &str) {
         let info = json!({ "Host": host, "Total Cores": 1, "Log Urls": {} });
         self.add("ExecutorAdded", json!({ "Timestamp": self.now_ms, "Executor ID": id, "Executor Info": info }));
     }
 
-    /// `kind` is without `SparkListener`.
+    /// Adds an event. `kind` is its name without the prefix `SparkListener`.
     #[expect(clippy::needless_pass_by_value, reason = "callers write the fields in place")]
     pub fn add(&mut self, kind: &str, fields: Value) {
         writeln!(self.text, r#"{{"Event":"SparkListener{kind}",{}"#, &fields.to_string()[1..]).ok();
@@ -50,7 +50,8 @@ impl EventLog {
 
     /// A job of one stage, whose tasks run in turn on executor `1` for 100 to 199 ms each.
     pub fn run_job(&mut self, tasks: u32, properties: &Value) {
-        let (id, start_ms) = (self.jobs, self.now_ms);
+        let id = self.jobs;
+        let start_ms = self.now_ms;
         let mut stage = json!({ "Stage ID": id, "Stage Attempt ID": 0, "Stage Name": "count at job.py:1", "Number of Tasks": tasks, "RDD Info": [] });
         self.add("JobStart", json!({ "Job ID": id, "Submission Time": start_ms, "Stage Infos": [stage], "Stage IDs": [id], "Properties": properties }));
         stage["Submission Time"] = start_ms.into();
@@ -65,15 +66,17 @@ impl EventLog {
         self.jobs += 1;
     }
 
-    /// Its lines, with the application's end.
+    /// Ends the application, and returns the whole log.
     pub fn end(mut self) -> String {
         self.add("ApplicationEnd", json!({ "Timestamp": self.now_ms }));
         self.text
     }
 
-    /// About 2.6 KB, as Spark's own.
+    /// Adds one task's events. They take about 2.6 KB, as Spark's own do.
     fn run_task(&mut self, index: u32) {
-        let (id, launch_ms, run_ms) = (self.tasks, self.now_ms, 100 + i64::from(index) * 37 % 100);
+        let id = self.tasks;
+        let launch_ms = self.now_ms;
+        let run_ms = 100 + i64::from(index) * 37 % 100;
         (self.tasks, self.now_ms) = (id + 1, launch_ms + run_ms);
         let head = format!(
             r#""Stage ID":{},"Stage Attempt ID":0,"Task Info":{{"Task ID":{id},"Index":{index},"Attempt":0,"Launch Time":{launch_ms},"Executor ID":"1","Host":"worker1.example.com","Locality":"ANY","Speculative":false,"Getting Result Time":0,"Failed":false,"Killed":false,"Finish Time""#,

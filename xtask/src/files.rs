@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 /// Contents by key.
 pub type Files = BTreeMap<String, Vec<u8>>;
 
-/// All that are below `dir`. One that is gone meanwhile is left out, since a running howdah renames files.
+/// Reads every file below `dir`. One that vanishes meanwhile is left out, since a running howdah renames files.
 pub fn files_in(dir: &Path) -> Result<Files> {
     let mut files = Files::new();
     for entry in dir.read_dir().into_iter().flatten() {

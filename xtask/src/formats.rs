@@ -10,9 +10,9 @@ use crate::{EventLog, Howdah, Running, free_port, http, run, wait_for};
 
 /// 2026-01-01 at 23:00 UTC.
 pub const START_MS: i64 = 1_767_308_400_000;
-/// One point every ten minutes from the start, whose value is its number. The last is only in the WAL.
+/// The number of points. They are ten minutes apart, each has its number as its value, and the last is only in the WAL.
 pub const POINTS: i64 = 14;
-/// Of the application `app-1`.
+/// The number of tasks in the application `app-1`.
 pub const TASKS: u32 = 9;
 
 /// A machine whose paths stay the same wherever its home is copied to, since its state holds them.
@@ -30,10 +30,11 @@ pub fn machine(binary: &Path) -> Result<Howdah> {
     Ok(howdah)
 }
 
-/// Writes them into `dir`, which must not exist.
+/// Writes the archive and the data directory into `dir`, which must not exist.
 pub fn write(binary: &Path, dir: &Path) -> Result<()> {
     ensure!(!dir.exists(), "{} exists; data that a released version wrote is never replaced", dir.display());
-    let (howdah, mut log) = (machine(binary)?, EventLog::start("app-1", "kept", Howdah::HOST, START_MS));
+    let howdah = machine(binary)?;
+    let mut log = EventLog::start("app-1", "kept", Howdah::HOST, START_MS);
     log.run_job(TASKS, &json!({}));
     howdah.write("logs/app-1", log.end())?;
     let record = json!({"id": "application_1_0001", "name": "of YARN", "state": "FINISHED", "startedTime": START_MS});

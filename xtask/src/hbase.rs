@@ -12,9 +12,7 @@ use crate::{Daemon, Tools, free_port};
 
 /// A running HBase.
 pub struct HBase {
-    /// The master's page.
     pub master_url: String,
-    /// The region server's page.
     pub region_server_url: String,
     _daemons: [Daemon; 3],
     dir: TempDir,

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::process::Dialogue;
+use crate::process::JsonScript;
 use crate::{Daemon, Kdc, Tools, free_port, http, run, wait_for};
 
 const SERVICE_PRINCIPAL: &str = "hdfs/localhost";
@@ -158,12 +158,12 @@ impl Hdfs {
     /// Hadoop's own client, as the superuser.
     pub fn client(&self) -> Result<HdfsClient> {
         let scratch = tempfile::tempdir()?;
-        let mut script = self.tools.script("hdfs_client.py");
-        let dialogue = Dialogue::start(
-            script.arg(self.class_path("hadoop")).args(self.java_options()),
+        let mut command = self.tools.script("hdfs_client.py");
+        let script = JsonScript::start(
+            command.arg(self.class_path("hadoop")).args(self.java_options()),
             &scratch.path().join("client.log"),
         )?;
-        let mut client = HdfsClient { dialogue, scratch };
+        let mut client = HdfsClient { script, scratch };
         if let Some((_, keytab)) = &self.kerberos {
             client.call("login", &[SERVICE_PRINCIPAL, &keytab.display().to_string()])?;
         }
@@ -292,7 +292,8 @@ impl Hdfs {
             )?;
         }
         if let Some((_, keytab)) = &self.kerberos {
-            let (keytab, principal) = (keytab.display(), format!("{SERVICE_PRINCIPAL}@{}", Kdc::REALM));
+            let keytab = keytab.display();
+            let principal = format!("{SERVICE_PRINCIPAL}@{}", Kdc::REALM);
             writeln!(
                 settings,
                 "hadoop.security.authentication kerberos
@@ -330,21 +331,31 @@ pub(crate) fn write_site(file: &Path, settings: &str, more: &str) -> Result<()> 
 
 /// Hadoop's Java client. `python/hdfs_client.py` lists its methods.
 pub struct HdfsClient {
-    dialogue: Dialogue,
+    script: JsonScript,
     scratch: TempDir,
 }
 
 impl HdfsClient {
     /// Calls any method.
     pub fn call(&mut self, method: &str, arguments: &[&str]) -> Result<Value> {
-        self.dialogue.ask(&json!([&[method], arguments].concat()))
+        self.script.ask(&json!([&[method], arguments].concat()))
     }
 
     /// Creates or reopens a file, adds `bytes`, calls `hflush`, and leaves the file open.
     pub fn flush(&mut self, path: &str, bytes: &[u8]) -> Result<()> {
+        self.send("flush", path, bytes)
+    }
+
+    /// As [`Self::write`], for a cluster whose daemons have just been restarted and may still refuse a writer.
+    pub fn write_with_retries(&mut self, path: &str, bytes: &[u8]) -> Result<()> {
+        self.send("append_with_retries", path, bytes)
+    }
+
+    /// Hands `bytes` to a method through a local file.
+    fn send(&mut self, method: &str, path: &str, bytes: &[u8]) -> Result<()> {
         let file = self.scratch.path().join("bytes");
         fs::write(&file, bytes)?;
-        self.call("flush", &[path, &file.display().to_string()]).map(drop)
+        self.call(method, &[path, &file.display().to_string()]).map(drop)
     }
 
     /// Adds `bytes` and closes the file.

@@ -24,7 +24,9 @@ pub struct Hive {
 impl Hive {
     /// Returns once it takes statements.
     pub fn start(tools: &Tools) -> Result<Self> {
-        let (dir, port, web_port) = (tempfile::tempdir()?, free_port()?, free_port()?);
+        let dir = tempfile::tempdir()?;
+        let port = free_port()?;
+        let web_port = free_port()?;
         let conf = dir.path().join("conf");
         fs::create_dir(&conf)?;
         fs::write(conf.join("hive-log4j2.properties"), LOG_SETTINGS)?;

@@ -26,17 +26,14 @@ pub struct Howdah {
 /// A command that has ended.
 #[derive(Debug)]
 pub struct Outcome {
-    /// The exit code.
+    /// The exit code, or `None` if a signal ended the command.
     pub code: Option<i32>,
-    /// Standard output.
     pub stdout: String,
-    /// Standard error.
     pub stderr: String,
 }
 
 /// A running server.
 pub struct Running {
-    /// The process.
     pub daemon: Daemon,
     /// Such as `http://127.0.0.1:6188`.
     pub url: String,
@@ -50,7 +47,7 @@ impl Howdah {
     /// The header that presents [`Self::TOKEN`].
     pub const BEARER: (&str, &str) = ("Authorization", "Bearer hunter2-is-the-token-of-all-tests");
 
-    /// Its data directory is `data` in its home, and its server takes any free port.
+    /// Makes a machine whose data directory is `data` in its home, and whose server takes any free port.
     pub fn new(binary: impl Into<PathBuf>) -> Result<Self> {
         let home = tempfile::tempdir()?;
         let root = home.path().to_owned();
@@ -78,17 +75,15 @@ impl Howdah {
         Ok(howdah)
     }
 
-    /// Sets a variable.
+    /// Sets an environment variable.
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.environment.insert(name.to_owned(), value.as_ref().to_owned());
     }
 
-    /// Sets several.
     pub fn set_all(&mut self, variables: impl IntoIterator<Item = (&'static str, impl AsRef<OsStr>)>) {
         variables.into_iter().for_each(|(name, value)| self.set(name, value));
     }
 
-    /// Removes a variable.
     pub fn unset(&mut self, name: &str) {
         self.environment.remove(name);
     }
@@ -117,7 +112,7 @@ impl Howdah {
         command
     }
 
-    /// Runs a command to its end, whatever that is.
+    /// Runs a command to its end, whether it succeeds or fails.
     pub fn attempt(&self, words: &str) -> Result<Outcome> {
         Self::finish(&mut self.command(words))
     }
@@ -129,7 +124,7 @@ impl Howdah {
         Ok(serde_json::from_str(&outcome.stdout)?)
     }
 
-    /// Runs one of [`Self::command`] to its end.
+    /// Runs a command that [`Self::command`] has made, whether it succeeds or fails.
     pub fn finish(command: &mut Command) -> Result<Outcome> {
         let [stdout, stderr] = [NamedTempFile::new()?, NamedTempFile::new()?];
         let mut daemon = Daemon::spawn(command.stdout(stdout.reopen()?).stderr(stderr.reopen()?), stderr.path())?;

@@ -6,13 +6,11 @@ use ureq::http::Request;
 /// A whole reply.
 #[derive(Debug)]
 pub struct Reply {
-    /// Such as 200.
     pub status: u16,
-    /// All headers.
     pub headers: ureq::http::HeaderMap,
     /// The body.
     pub bytes: Vec<u8>,
-    /// The same, as far as it is text.
+    /// The body as text, with invalid UTF-8 replaced.
     pub text: String,
 }
 
@@ -34,12 +32,11 @@ pub fn post(url: &str, body: &str) -> Result<Reply> {
     send("POST", url, &[("Content-Type", "application/json")], body.as_bytes())
 }
 
-/// It keeps its connections open.
+/// A client that keeps its connections open.
 pub(crate) fn client() -> ureq::Agent {
     ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None).build().new_agent()
 }
 
-/// Any request.
 pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Reply> {
     let request = headers
         .iter()

@@ -16,13 +16,14 @@ pub struct Kdc {
 }
 
 impl Kdc {
-    /// The realm's name.
     pub const REALM: &str = "HOWDAH.TEST";
 
     /// Returns once it is ready.
     pub fn start(tools: &Tools) -> Result<Self> {
         let mut kdc = Self { daemon: None, tools: tools.clone(), dir: tempfile::tempdir()? };
-        let (port, realm, dir) = (free_port()?, Self::REALM, kdc.dir.path().display());
+        let port = free_port()?;
+        let realm = Self::REALM;
+        let dir = kdc.dir.path().display();
         let config = format!(
             "[libdefaults]\ndefault_realm = {realm}\ndns_lookup_kdc = false\ndns_lookup_realm = false\n\
              dns_canonicalize_hostname = false\nrdns = false\nudp_preference_limit = 1\nclockskew = 2\n\

@@ -13,20 +13,19 @@ use crate::{Cgroup, Daemon, Howdah, Outcome, Sandbox, Tools, run};
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin";
 
-/// 192.0.2.0/24. The test's own thread is on its first machine, and so are the servers that it starts.
+/// The network 192.0.2.0/24. The test's own thread is on its first machine, and so are the servers that it starts.
 pub struct Network {
     sandbox: Sandbox,
     system: PathBuf,
     dir: TempDir,
 }
 
-/// Dropping it cuts its power. Commands run as the user `hadoop`, who may use `sudo`.
+/// A container with its own systemd, which is killed when the value is dropped.
+/// Commands run as the user `hadoop`, who may use `sudo`.
 pub struct Machine {
-    /// Its full name.
     pub name: &'static str,
-    /// Its address.
     pub address: String,
-    /// Of its systemd, as we see it.
+    /// The process id of the machine's systemd, as seen from outside the container.
     leader: i32,
     starts: AtomicU32,
     _container: Daemon,
@@ -37,15 +36,15 @@ pub struct Machine {
 impl Network {
     /// The machines' names, in the order of their addresses.
     pub const NAMES: [&str; 4] = ["master.example.com", "core1.example.com", "core2.example.com", "core3.example.com"];
-    /// That of the first machine.
     pub const FIRST_ADDRESS: &str = "192.0.2.1";
-    /// The first machine also has this one, which is outside the network.
+    /// A second address of the first machine, which is outside the network.
     pub const FOREIGN_ADDRESS: &str = "198.51.100.1";
 
-    /// Moves this thread into a new one.
+    /// Moves this thread into a new network.
     pub fn enter(tools: &Tools) -> Result<Self> {
         Tools::require("systemd-nspawn", "systemd-container")?;
-        let (system, dir) = (tools.debian_system()?, tempfile::tempdir()?);
+        let system = tools.debian_system()?;
+        let dir = tempfile::tempdir()?;
         let lines = (1..).zip(Self::NAMES).map(|(number, name)| format!("192.0.2.{number} {name}\n"));
         let hosts = dir.path().join("hosts");
         let own_name = fs::read_to_string("/proc/sys/kernel/hostname")?;
@@ -65,7 +64,9 @@ impl Network {
 
     /// Starts the machine with this place in [`Self::NAMES`].
     pub fn boot(&self, index: usize) -> Result<Machine> {
-        let (name, group, logs) = (Self::NAMES[index], Cgroup::for_systemd()?, tempfile::tempdir()?);
+        let name = Self::NAMES[index];
+        let group = Cgroup::for_systemd()?;
+        let logs = tempfile::tempdir()?;
         let wrapper = group.wrapper();
         let mut nspawn = Command::new(&wrapper[0]);
         nspawn.args(&wrapper[1..]).args([
@@ -109,7 +110,7 @@ impl Network {
 }
 
 impl Machine {
-    /// Where one of its paths is for us.
+    /// Translates a path of the machine into one that the test can open.
     pub fn path(&self, path: &str) -> PathBuf {
         Path::new(&format!("/proc/{}/root", self.leader)).join(path.trim_start_matches('/'))
     }
@@ -133,7 +134,7 @@ impl Machine {
         Ok(outcome.stdout)
     }
 
-    /// Runs a script to its end, whatever that is.
+    /// Runs a script to its end, whether it succeeds or fails.
     pub fn attempt(&self, script: &str) -> Result<Outcome> {
         Howdah::finish(&mut self.login(script))
     }
@@ -146,7 +147,7 @@ impl Machine {
         )
     }
 
-    /// One of our programs, on this machine's network.
+    /// A command that runs a program from outside the container on this machine's network.
     pub fn on_its_network(&self, program: &Path) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--net", "--target", &self.leader.to_string()]).arg(program);
@@ -184,7 +185,7 @@ impl Drop for Machine {
     }
 }
 
-/// Nothing is at the gateway's address.
+/// The script that gives a machine its address. Nothing listens at the gateway's address.
 fn connect(address: &str) -> String {
     format!("ip address add {address}/24 dev eth0; ip link set eth0 up; ip route add default via 192.0.2.254")
 }

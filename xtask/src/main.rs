@@ -103,7 +103,8 @@ fn chaos(words: &[String]) -> Result<()> {
 fn fuzz(seconds: &str) -> Result<()> {
     let mut outcome = Ok(());
     for cases in checkout("fuzz/cases").read_dir()? {
-        let (cases, mut run) = (cases?, cargo("test --workspace --features fuzz/libfuzzer --test libfuzzer --"));
+        let cases = cases?;
+        let mut run = cargo("test --workspace --features fuzz/libfuzzer --test libfuzzer --");
         let corpus = target_dir()?.join("fuzz").join(cases.file_name());
         std::fs::create_dir_all(&corpus)?;
         run.env("RUSTC_WORKSPACE_WRAPPER", checkout("fuzz/instrument.sh")).env("FUZZ_TARGET", cases.file_name());
@@ -117,7 +118,8 @@ fn fuzz(seconds: &str) -> Result<()> {
 
 fn screenshot() -> Result<()> {
     Tools::require("chromium", "chromium")?;
-    let (howdah, shots) = (Howdah::new(release()?)?, tempfile::tempdir()?);
+    let howdah = Howdah::new(release()?)?;
+    let shots = tempfile::tempdir()?;
     xtask::demo::drive(&Tools::install()?, &howdah, shots.path())?.stop()?;
     Ok(std::fs::copy(shots.path().join("application.png"), "docs/application.png").map(drop)?)
 }
@@ -136,9 +138,12 @@ fn target_dir() -> Result<PathBuf> {
 
 /// For this machine's processor, and for those that are named.
 fn package(others: &[String]) -> Result<()> {
-    let (tools, target_dir, native) = (Tools::bare()?, target_dir()?, Architecture::native()?);
+    let tools = Tools::bare()?;
+    let target_dir = target_dir()?;
+    let native = Architecture::native()?;
     let others: Vec<_> = others.iter().map(|name| Architecture::named(name)).collect::<Result<_>>()?;
-    let (out, mut writer) = (target_dir.join("packages"), None);
+    let out = target_dir.join("packages");
+    let mut writer = None;
     std::fs::create_dir_all(&out)?;
     for architecture in [native].into_iter().chain(others.into_iter().filter(|other| *other != native)) {
         let binaries = &architecture.build(&tools, &mut cargo("build --release"), &target_dir)?;
@@ -174,7 +179,7 @@ fn lint() -> Result<()> {
     follow(
         tools
             .conda("bin/shellcheck")
-            .args(["../.ci/run", "../fuzz/instrument.sh"])
+            .args(["../.ci/run", "../fuzz/instrument.sh", "../scripts/run", "../scripts/test", "../scripts/setup.sh"])
             .args(scripts)
             .current_dir("packaging"),
     )?;

@@ -9,7 +9,6 @@ use crate::{Daemon, Tools, free_port, http, run};
 
 /// A server with one empty bucket.
 pub struct Minio {
-    /// The process.
     pub daemon: Daemon,
     /// Its port on loopback.
     pub port: u16,
@@ -17,18 +16,18 @@ pub struct Minio {
 }
 
 impl Minio {
-    /// Has dots, as EMR's own bucket has.
+    /// The bucket's name has dots, as that of EMR's own bucket has.
     pub const BUCKET: &str = "howdah.test.archive";
     /// The root user.
     pub const ACCESS_KEY: &str = "testkey";
-    /// Its password.
     pub const SECRET_KEY: &str = "testsecret123";
     /// The one KMS key.
     pub const KMS_KEY: &str = "test-key";
 
     /// Returns once it is ready.
     pub fn start(tools: &Tools) -> Result<Self> {
-        let (dir, port) = (tempfile::tempdir()?, free_port()?);
+        let dir = tempfile::tempdir()?;
+        let port = free_port()?;
         let data = dir.path().join("data");
         std::fs::create_dir_all(data.join(Self::BUCKET))?;
         let mut command = tools.conda("bin/minio");
@@ -64,10 +63,8 @@ impl Minio {
     /// The objects of text below `prefix`, by the rest of their keys. There must be under a thousand.
     pub(crate) fn objects(&self, tools: &Tools, prefix: &str) -> Result<BTreeMap<String, Vec<u8>>> {
         let get = |target: &str| {
-            let (keys, url) = (
-                [Self::ACCESS_KEY, Self::SECRET_KEY].join(":"),
-                format!("{}/{}{target}", self.endpoint(), Self::BUCKET),
-            );
+            let keys = [Self::ACCESS_KEY, Self::SECRET_KEY].join(":");
+            let url = format!("{}/{}{target}", self.endpoint(), Self::BUCKET);
             run(tools.conda("bin/curl").args(["-fsS", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &keys, &url]))
         };
         let listing = get(&format!("?list-type=2&prefix={}", prefix.replace('/', "%2F")))?;
@@ -77,7 +74,7 @@ impl Minio {
         keys.map(|key| Ok((key[prefix.len()..].to_owned(), get(&format!("/{key}"))?.into_bytes()))).collect()
     }
 
-    /// What a client needs, and nothing that leads elsewhere.
+    /// The variables that point an S3 client at this server and at nothing else.
     pub fn environment(&self) -> Vec<(&'static str, String)> {
         vec![
             ("AWS_ENDPOINT_URL", self.endpoint()),

@@ -47,7 +47,7 @@ pub struct Contents<'a> {
     pub binaries: &'a Path,
     /// A `howdah` that runs on this machine, to write the manual and the completions.
     pub native: &'a Path,
-    /// Of the binaries.
+    /// The processor that the binaries run on.
     pub architecture: Architecture,
     /// Such as `0.1.0`.
     pub version: &'a str,
@@ -65,20 +65,21 @@ impl Architecture {
         Self { name: "aarch64", debian: "arm64", conda: "aarch64" },
     ];
 
-    /// By Rust's name for it, or Debian's.
+    /// Finds a processor by Rust's name for it, or by Debian's.
     pub fn named(name: &str) -> Result<Self> {
         let found = Self::ALL.into_iter().find(|known| [known.name, known.debian].contains(&name));
         found.with_context(|| format!("cannot package for {name}; the architectures are x86_64 and aarch64"))
     }
 
-    /// That of this machine.
+    /// The processor of this machine.
     pub fn native() -> Result<Self> {
         Self::named(std::env::consts::ARCH)
     }
 
     /// Has `cargo`, which is a release build, compile and link against the old glibc. Returns the directory of the binaries.
     pub fn build(self, tools: &Tools, cargo: &mut Command, target_dir: &Path) -> Result<PathBuf> {
-        let (triple, toolchain) = (format!("{}-unknown-linux-gnu", self.name), tools.old_gcc(self.conda, GLIBC)?);
+        let triple = format!("{}-unknown-linux-gnu", self.name);
+        let toolchain = tools.old_gcc(self.conda, GLIBC)?;
         let program = |name: &str| toolchain.join(format!("bin/{}-conda-linux-gnu-{name}", self.name));
         if self != Self::native()? {
             run(Command::new("rustup").args(["target", "add", &triple]))?;
@@ -89,10 +90,8 @@ impl Architecture {
         cargo.env(format!("CC_{triple}"), program("gcc")).env(format!("AR_{triple}"), program("ar"));
         ensure!(cargo.status()?.success(), "the build for {triple} failed");
 
-        let (dir, sysroot) = (
-            target_dir.join(&triple).join("release"),
-            toolchain.join(format!("{}-conda-linux-gnu/sysroot", self.name)),
-        );
+        let dir = target_dir.join(&triple).join("release");
+        let sysroot = toolchain.join(format!("{}-conda-linux-gnu/sysroot", self.name));
         for binary in BINARIES.map(|name| dir.join(name)) {
             let (major, minor) = newest_glibc(&run(Command::new("readelf").args(["--dynamic", "-V"]).arg(&binary))?)?;
             ensure!((major, minor) <= GLIBC, "{} needs glibc {major}.{minor}", binary.display());
@@ -102,7 +101,7 @@ impl Architecture {
         Ok(dir)
     }
 
-    /// `--version`, with every symbol bound by the loader of the old glibc.
+    /// Runs the binary's `--version` under the loader of the old glibc, which must bind every symbol.
     fn run_on(self, sysroot: &Path, gcc: &Path, binary: &Path) -> Result<String> {
         let libraries = sysroot.join("lib64");
         let loader = libraries.join(format!("ld-{}.{}.so", GLIBC.0, GLIBC.1));
@@ -120,7 +119,6 @@ impl Architecture {
 }
 
 impl<'a> Staged<'a> {
-    /// Gathers the files.
     pub fn new(contents: &'a Contents<'a>) -> Result<Self> {
         let staged = Self { contents, dir: tempfile::tempdir()? };
         let root = staged.root();
@@ -149,10 +147,11 @@ impl<'a> Staged<'a> {
         Ok(staged)
     }
 
-    /// Writes it into `out`, and returns its path.
+    /// Writes the package into `out`, and returns its path.
     pub fn deb(&self, out: &Path) -> Result<PathBuf> {
         let Contents { version, architecture: Architecture { debian, .. }, .. } = self.contents;
-        let (about, file) = (self.root().join("DEBIAN"), out.join(format!("howdah_{version}_{debian}.deb")));
+        let about = self.root().join("DEBIAN");
+        let file = out.join(format!("howdah_{version}_{debian}.deb"));
         fs::create_dir(&about)?;
         let control = format!(
             "Package: howdah\nVersion: {version}\nArchitecture: {debian}\nMaintainer: The howdah authors\nSection: admin\n\
@@ -175,7 +174,7 @@ impl<'a> Staged<'a> {
         Ok(file)
     }
 
-    /// Writes it into `out`, and returns its path.
+    /// Writes the package into `out`, and returns its path.
     pub fn rpm(&self, out: &Path) -> Result<PathBuf> {
         Tools::require("rpmbuild", "rpm")?;
         let Contents { version, architecture: Architecture { name, .. }, .. } = self.contents;
@@ -203,7 +202,7 @@ impl<'a> Staged<'a> {
         Ok(out.join(format!("howdah-{version}.{name}.rpm")))
     }
 
-    /// Writes it into `out`, and returns its path. It unpacks to one directory with `bin`, `etc` and `share`.
+    /// Writes the tarball into `out`, and returns its path. It unpacks to one directory with `bin`, `etc` and `share`.
     pub fn tarball(&self, out: &Path) -> Result<PathBuf> {
         let stem = format!("howdah-{}", self.contents.version);
         let file = out.join(format!("{stem}-linux-{}.tar.gz", self.contents.architecture.name));
@@ -219,7 +218,7 @@ impl<'a> Staged<'a> {
     }
 }
 
-/// Of what `readelf` says about a binary's dynamic section and versions.
+/// The newest version of glibc that a binary needs, from `readelf`'s report of its dynamic section and versions.
 fn newest_glibc(report: &str) -> Result<(u32, u32)> {
     if report.contains("PATH)") {
         bail!("the binary searches a directory of this machine for libraries");

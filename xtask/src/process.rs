@@ -13,9 +13,9 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-/// Generous, since it only bounds a test that is failing anyway.
-const PATIENCE: Duration = Duration::from_secs(75);
-/// Above the defaults of Hadoop's daemons, and below the ports that Linux assigns by itself.
+/// How long a test waits for anything. It is generous, since it only bounds a test that is failing anyway.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(75);
+/// These ports lie above the defaults of Hadoop's daemons, and below those that Linux assigns by itself.
 const UNASSIGNED_PORTS: Range<u16> = 20_000..32_768;
 
 /// Runs a command to its end and returns its output. An error holds all that it printed.
@@ -45,12 +45,12 @@ pub fn free_port() -> Result<u16> {
         .context("no port is free")
 }
 
-/// Polls until `is_so`.
+/// Polls until `is_so` returns true. `what` names the condition in the error.
 pub fn wait_for(what: &str, mut is_so: impl FnMut() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
     while !is_so()? {
-        ensure!(start.elapsed() < PATIENCE, "waited in vain for {what}");
-        // Short at first, so that a benchmark can time a start.
+        ensure!(start.elapsed() < WAIT_TIMEOUT, "waited in vain for {what}");
+        // The pause is short at first, so that a benchmark can time a start.
         std::thread::sleep((start.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(50)));
     }
     Ok(())
@@ -74,42 +74,40 @@ impl Daemon {
         Ok(Self { child, log: log.to_owned() })
     }
 
-    /// Its process id.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
 
-    /// All that it has printed.
+    /// All that the process has printed so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
-    /// Polls until `is_so`, and fails early if the process ends.
+    /// Polls until `is_so` returns true, and fails early if the process ends.
     pub fn wait_for(&mut self, what: &str, mut is_so: impl FnMut(&Self) -> Result<bool>) -> Result<()> {
         let waited = wait_for(what, || match self.child.try_wait()? {
             Some(status) if !is_so(self)? => bail!("it ended with {status} before {what}"),
             _ => is_so(self),
         });
-        waited.with_context(|| self.last_words())
+        waited.with_context(|| self.log_tail())
     }
 
-    /// Waits until it takes connections.
+    /// Waits until the process accepts connections on `port`.
     pub fn wait_for_port(&mut self, port: u16) -> Result<()> {
         self.wait_for(&format!("port {port}"), |_| Ok(TcpStream::connect(("127.0.0.1", port)).is_ok()))
     }
 
-    /// Sends a signal.
     pub fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
-    /// Waits for it to end by itself.
+    /// Waits for the process to end by itself.
     pub fn wait(&mut self) -> Result<ExitStatus> {
-        wait_for("the process to end", || Ok(self.child.try_wait()?.is_some())).with_context(|| self.last_words())?;
+        wait_for("the process to end", || Ok(self.child.try_wait()?.is_some())).with_context(|| self.log_tail())?;
         Ok(self.child.wait()?)
     }
 
-    /// Asks it to end, and waits.
+    /// Sends SIGTERM, and waits for the process to end.
     pub fn stop(&mut self) -> Result<ExitStatus> {
         if self.child.try_wait()?.is_none() {
             self.signal(Signal::TERM)?;
@@ -117,7 +115,7 @@ impl Daemon {
         self.wait()
     }
 
-    fn last_words(&self) -> String {
+    fn log_tail(&self) -> String {
         let output = self.output();
         let lines: Vec<&str> = output.lines().collect();
         format!("{} ends with:\n{}", self.log.display(), lines[lines.len().saturating_sub(40)..].join("\n"))
@@ -131,12 +129,12 @@ impl Drop for Daemon {
 }
 
 /// A script that answers each line of JSON with one.
-pub(crate) struct Dialogue {
+pub(crate) struct JsonScript {
     daemon: Daemon,
     replies: BufReader<ChildStdout>,
 }
 
-impl Dialogue {
+impl JsonScript {
     pub fn start(command: &mut Command, log: &Path) -> Result<Self> {
         let mut daemon =
             Daemon::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(log)?), log)?;
@@ -152,13 +150,13 @@ impl Dialogue {
     pub fn listen(&mut self) -> Result<Value> {
         let mut line = String::new();
         self.replies.read_line(&mut line)?;
-        serde_json::from_str(&line).with_context(|| self.daemon.last_words())
+        serde_json::from_str(&line).with_context(|| self.daemon.log_tail())
     }
 
-    /// Closes its input and waits for a clean end.
+    /// Closes the script's input, and waits for it to exit with success.
     pub fn finish(mut self) -> Result<()> {
         drop(self.daemon.child.stdin.take());
-        ensure!(self.daemon.wait()?.success(), self.daemon.last_words());
+        ensure!(self.daemon.wait()?.success(), self.daemon.log_tail());
         Ok(())
     }
 }

@@ -85,9 +85,10 @@ impl State {
         self.rule.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// One request for each connection, which makes the end of a reply plain to see.
+    /// Serves one request and closes the connection, so the proxy need not parse where a reply ends.
     fn serve(&self, mut client: TcpStream) -> io::Result<()> {
-        let (mut request, mut head) = (BufReader::new(client.try_clone()?), String::new());
+        let mut request = BufReader::new(client.try_clone()?);
+        let mut head = String::new();
         while request.read_line(&mut head)? > 2 {}
         let lower = head.to_lowercase();
         let body_len =
@@ -153,10 +154,11 @@ pub fn forward(address: &str, port: u16) -> Result<()> {
     Ok(())
 }
 
-/// Returns how much the server has sent.
+/// Copies bytes both ways until the server has sent `limit` of them. Returns how many it has sent.
 fn relay(mut client: TcpStream, port: u16, limit: u64) -> io::Result<u64> {
     let server = TcpStream::connect(("127.0.0.1", port))?;
-    let (mut from_client, mut to_server) = (client.try_clone()?, server.try_clone()?);
+    let mut from_client = client.try_clone()?;
+    let mut to_server = server.try_clone()?;
     thread::spawn(move || io::copy(&mut from_client, &mut to_server).and(to_server.shutdown(Shutdown::Both)));
     let sent = io::copy(&mut server.take(limit), &mut client)?;
     client.shutdown(Shutdown::Both).ok();

@@ -10,16 +10,16 @@ use crate::{Tools, is_root, run, wait_for};
 
 const CGROUPS: &str = "/sys/fs/cgroup";
 
-/// Shows that this thread has entered one. Nothing outside can be reached from it.
+/// Proof that this thread has its own network and mounts. No other host can be reached from that network.
 pub struct Sandbox(());
 
-/// A group below that of this process. Dropping it removes it.
+/// A cgroup below that of this process. It is removed when the value is dropped.
 pub struct Cgroup {
     dirs: Vec<PathBuf>,
 }
 
 impl Sandbox {
-    /// It lasts until this thread and all that it has started end.
+    /// Moves this thread into new namespaces, which last until the thread and all that it has started end.
     pub fn enter() -> Result<Self> {
         ensure!(is_root(), "this test makes namespaces of its own, so it needs root");
         Tools::require("ip", "iproute2")?;
@@ -32,19 +32,19 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// Runs a script in it.
+    /// Runs a shell script in the sandbox.
     pub fn sh(&self, script: &str) -> Result<String> {
         run(Command::new("sh").args(["-ec", script]))
     }
 }
 
 impl Cgroup {
-    /// One for a system of its own to divide.
+    /// Makes a cgroup that a container's systemd can manage.
     pub(crate) fn for_systemd() -> Result<Self> {
         Self::new(&[("name=systemd", "systemd"), ("", "unified"), ("", "")])
     }
 
-    /// One whose processes may have so many bytes, and no swap.
+    /// Makes a cgroup whose processes may use `bytes` of memory.
     pub fn with_memory(bytes: u64) -> Result<Self> {
         let group = Self::new(&[("memory", "memory"), ("", "")])?;
         let limits = ["memory.limit_in_bytes", "memory.max"].map(|name| group.dirs[0].join(name));
@@ -55,9 +55,11 @@ impl Cgroup {
         Ok(group)
     }
 
-    /// Each hierarchy has its name in `/proc/self/cgroup`, and its mount. Those that this machine lacks are left out.
+    /// Each of `hierarchies` is a controller's name in `/proc/self/cgroup` and its folder below `/sys/fs/cgroup`.
+    /// Those that this machine lacks are left out.
     fn new(hierarchies: &[(&str, &str)]) -> Result<Self> {
-        let (own, name) = (fs::read_to_string("/proc/self/cgroup")?, format!("howdah-{:08x}", rand::random::<u32>()));
+        let own = fs::read_to_string("/proc/self/cgroup")?;
+        let name = format!("howdah-{:08x}", rand::random::<u32>());
         let parent = |(controller, mount): &(&str, &str)| {
             let path =
                 own.lines().find_map(|line| line.split_once(':')?.1.strip_prefix(controller)?.strip_prefix(":/"))?;

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::process::Dialogue;
+use crate::process::JsonScript;
 use crate::tools::checkout;
 use crate::{Daemon, Hdfs, Machine, Network, Tools, free_port, http, run};
 
@@ -22,9 +22,8 @@ pub struct Spark {
 
 /// A running application.
 pub struct SparkJob {
-    /// Its application id.
     pub id: String,
-    dialogue: Dialogue,
+    script: JsonScript,
 }
 
 impl Spark {
@@ -59,7 +58,7 @@ impl Spark {
         self.dir.path()
     }
 
-    /// What Spark's own commands need.
+    /// The variables that Spark's own commands need.
     pub fn environment(&self) -> Vec<(&'static str, String)> {
         let text = |path: &Path| path.display().to_string();
         vec![
@@ -77,11 +76,11 @@ impl Spark {
     }
 
     fn start_job(&self, settings: &[&str], hadoop_conf_dir: Option<PathBuf>) -> Result<SparkJob> {
-        let mut script = self.tools.script("spark_job.py");
-        script.arg("spark.master=local[2]").args(settings).envs(self.environment()).current_dir(self.dir.path());
-        script.envs(hadoop_conf_dir.map(|dir| ("HADOOP_CONF_DIR", dir)));
-        let mut dialogue = Dialogue::start(&mut script, &self.dir.path().join(format!("job-{}.log", free_port()?)))?;
-        Ok(SparkJob { id: dialogue.listen()?.as_str().context("no application id")?.to_owned(), dialogue })
+        let mut command = self.tools.script("spark_job.py");
+        command.arg("spark.master=local[2]").args(settings).envs(self.environment()).current_dir(self.dir.path());
+        command.envs(hadoop_conf_dir.map(|dir| ("HADOOP_CONF_DIR", dir)));
+        let mut script = JsonScript::start(&mut command, &self.dir.path().join(format!("job-{}.log", free_port()?)))?;
+        Ok(SparkJob { id: script.listen()?.as_str().context("no application id")?.to_owned(), script })
     }
 
     /// As [`Self::submit`], with one executor on the YARN that runs beside `hdfs`.
@@ -154,7 +153,7 @@ impl Spark {
         self.start_workers("127.0.0.1", hosts.iter().map(|host| (*host, Command::new(self.launcher()))))
     }
 
-    /// The same, with a worker on each machine's network.
+    /// Starts a master, and a worker on each machine's network.
     pub fn start_across(&self, machines: &[Machine]) -> Result<(Vec<Daemon>, String)> {
         let workers = machines.iter().map(|machine| (machine.name, machine.on_its_network(&self.launcher())));
         self.start_workers(Network::FIRST_ADDRESS, workers)
@@ -220,11 +219,11 @@ impl Spark {
 impl SparkJob {
     /// Runs one shuffle of `tasks` tasks to its end.
     pub fn shuffle(&mut self, tasks: u32) -> Result<()> {
-        self.dialogue.ask(&tasks.into()).map(drop)
+        self.script.ask(&tasks.into()).map(drop)
     }
 
     /// Ends the application cleanly.
     pub fn finish(self) -> Result<()> {
-        self.dialogue.finish()
+        self.script.finish()
     }
 }

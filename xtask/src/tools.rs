@@ -18,7 +18,7 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// With nothing installed yet.
+    /// Finds the cache directory, and installs nothing.
     pub fn bare() -> Result<Self> {
         let cache = std::env::var_os("XDG_CACHE_HOME")
             .map(PathBuf::from)
@@ -57,7 +57,7 @@ impl Tools {
         })
     }
 
-    /// Sees that `program` is on the path. It comes from a `package` of Debian, which only root can install.
+    /// Makes sure that `program` is on the path, by installing Debian's `package` if it is not. Only root can do that.
     pub fn require(program: &str, package: &str) -> Result<()> {
         if run(Command::new("sh").args(["-c", r#"command -v "$0""#, program])).is_err() {
             ensure!(is_root(), "this needs `{program}` on the path; install the package {package}");
@@ -86,7 +86,7 @@ impl Tools {
         command
     }
 
-    /// `name` is that of a folder with a `pom.xml`.
+    /// The class path of the jars that the `pom.xml` in the folder `name` lists.
     pub(crate) fn jars(&self, name: &str) -> PathBuf {
         self.dir.join(name).join("*")
     }
@@ -121,7 +121,7 @@ impl Tools {
         self.once("system", packages, |dir| {
             Self::require("debootstrap", "debootstrap")?;
             let release = run(Command::new("sh").args(["-c", ". /etc/os-release && echo $VERSION_CODENAME"]))?;
-            // If it is cut off, its mounts go with it.
+            // In a mount namespace of its own, an interrupted debootstrap leaves no mounts behind.
             run(Command::new("unshare")
                 .args(["--mount", "debootstrap", "--variant=minbase", packages, release.trim()])
                 .arg(dir))
@@ -155,7 +155,8 @@ impl Tools {
 
     /// Installs anew when `recipe` has changed, or when an earlier attempt was cut off.
     fn once(&self, name: &str, recipe: &str, install: impl FnOnce(&Path) -> Result<String>) -> Result<()> {
-        let (dir, receipt) = (self.dir.join(name), self.dir.join(format!("{name}.installed")));
+        let dir = self.dir.join(name);
+        let receipt = self.dir.join(format!("{name}.installed"));
         if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == recipe) {
             eprintln!("installing {}", dir.display());
             if dir.exists() {

@@ -18,12 +18,13 @@ pub(crate) struct Victoria {
 impl Victoria {
     /// Returns once it is ready.
     pub fn start(tools: &Tools) -> Result<Self> {
-        let (binary, dir) = (tools.debian("victoria-metrics")?.join("usr/bin/victoria-metrics"), tempfile::tempdir()?);
+        let binary = tools.debian("victoria-metrics")?.join("usr/bin/victoria-metrics");
+        let dir = tempfile::tempdir()?;
         let (daemon, url) = launch(&binary, dir.path())?;
         Ok(Self { daemon, url, binary, dir })
     }
 
-    /// On the same data. The process before must have ended.
+    /// Starts the server again on the same data. The process before it must have ended.
     pub fn start_again(&mut self) -> Result<()> {
         (self.daemon, self.url) = launch(&self.binary, self.dir.path())?;
         Ok(())
@@ -39,9 +40,11 @@ impl Victoria {
 }
 
 fn launch(binary: &Path, dir: &Path) -> Result<(Daemon, String)> {
-    let (address, mut command) = (format!("127.0.0.1:{}", free_port()?), std::process::Command::new(binary));
+    let address = format!("127.0.0.1:{}", free_port()?);
+    let mut command = std::process::Command::new(binary);
     command.args(["-httpListenAddr", &address, "-retentionPeriod", "2", "-storageDataPath"]).arg(dir.join("data"));
-    let (mut daemon, url) = (Daemon::start(command.env_clear(), &dir.join("log"))?, format!("http://{address}"));
+    let mut daemon = Daemon::start(command.env_clear(), &dir.join("log"))?;
+    let url = format!("http://{address}");
     daemon.wait_for("VictoriaMetrics", |_| {
         Ok(http::get(&format!("{url}/health"), &[]).is_ok_and(|reply| reply.status == 200))
     })?;

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result};
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::hdfs::write_site;
@@ -25,7 +25,8 @@ impl Yarn {
 
     /// As [`Self::start`], with more settings for `yarn-site.xml`.
     pub fn start_with(hdfs: &Hdfs, more_settings: &[(&str, &str)]) -> Result<Self> {
-        let (dir, web_port) = (tempfile::tempdir()?, free_port()?);
+        let dir = tempfile::tempdir()?;
+        let web_port = free_port()?;
         let mut settings = vec![
             "yarn.resourcemanager.hostname localhost".to_owned(),
             "yarn.nodemanager.hostname localhost".to_owned(),
@@ -66,6 +67,23 @@ impl Yarn {
         nodemanager
             .wait_for("the NodeManager", |daemon| Ok(daemon.output().contains("Registered with ResourceManager")))?;
         Ok(Self { url: format!("http://localhost:{web_port}"), daemons: [nodemanager, resourcemanager], _dir: dir })
+    }
+
+    /// Submits a shell command as an application of the user `etl`, and returns its id.
+    pub fn submit(&self, name: &str, queue: &str, command: &str, memory_mb: u32) -> Result<String> {
+        let apps = format!("{}/ws/v1/cluster/apps", self.url);
+        let id = http::post(&format!("{apps}/new-application?user.name=etl"), "")?.json()?["application-id"].take();
+        let submission = json!({
+            "application-id": id,
+            "application-name": name,
+            "queue": queue,
+            "max-app-attempts": 1,
+            "am-container-spec": {"commands": {"command": command}},
+            "resource": {"memory": memory_mb, "vCores": 1},
+        });
+        let reply = http::post(&format!("{apps}?user.name=etl"), &submission.to_string())?;
+        ensure!(reply.status == 202, "YARN did not take the application: {}", reply.text);
+        id.as_str().map(str::to_owned).context("YARN gave no id")
     }
 
     /// What the ResourceManager says about an application, such as its `finalStatus` and `logAggregationStatus`.

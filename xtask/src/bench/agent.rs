@@ -20,19 +20,23 @@ pub(super) fn through_an_outage(tools: &Tools, binary: &Path) -> Result<Vec<Figu
     let collector = Howdah::new(binary)?;
     let slim = collector.path("howdah-slim");
     copy_out_of_cache(&binary.with_file_name("howdah-slim"), &slim)?;
-    let (mut node, port) = (Howdah::new(slim)?, free_port()?);
+    let mut node = Howdah::new(slim)?;
+    let port = free_port()?;
     let serve = format!("serve --listen 127.0.0.1:{port}");
     let mut server = collector.serve(&serve)?;
     node.set("HADOOP_CONF_DIR", hdfs.conf_dir());
-    let (agent, start) = (node.start(&format!("agent --collector 127.0.0.1:{port}"))?, Instant::now());
+    let agent = node.start(&format!("agent --collector 127.0.0.1:{port}"))?;
+    let start = Instant::now();
     sleep(WITH_COLLECTOR);
-    let (cpu_with, memory_with) = (cpu_seconds(&agent)?, Figure::peak_memory(&agent)?);
+    let cpu_with = cpu_seconds(&agent)?;
+    let memory_with = Figure::peak_memory(&agent)?;
 
     server.daemon.stop()?;
     sleep(OUTAGE);
     let cpu_without = cpu_seconds(&agent)? - cpu_with;
 
-    let (_server, samples) = (collector.serve(&serve)?, start.elapsed().as_secs() / 10);
+    let _server = collector.serve(&serve)?;
+    let samples = start.elapsed().as_secs() / 10;
     let fewest = || {
         let mut counts = Vec::new();
         for (app, metric) in SAMPLED {
@@ -60,7 +64,8 @@ pub(super) fn through_an_outage(tools: &Tools, binary: &Path) -> Result<Vec<Figu
     ])
 }
 
-/// As after a boot. Of a file that was just written, Linux caches and maps megabytes at a time, used or not.
+/// Copies the binary and drops the copy from the page cache, as it would be after a boot.
+/// Linux maps a file that was just written megabytes at a time, whether or not the process uses them.
 fn copy_out_of_cache(from: &Path, to: &Path) -> Result<()> {
     std::fs::copy(from, to)?;
     let file = std::fs::File::open(to)?;

@@ -15,9 +15,9 @@ use super::{Figure, growth, median, now_ms};
 use crate::proxy::{HttpProxy, Treatment};
 use crate::{Howdah, Minio, Tools};
 
-/// As at the true pace.
+/// How often a running collector flushes.
 const FLUSH_MS: u64 = 50_000;
-/// Beyond this, a figure has not stayed level.
+/// A figure that grows by more than this factor has not stayed level.
 const MOST_GROWTH: f64 = 1.5;
 const WATCHED_MINUTES: u32 = 5;
 
@@ -31,9 +31,12 @@ struct Bucket {
 /// A table's log is trimmed after a day, so an old archive has a day's commits and all its merged files. Here each
 /// past hour is one flush, a merge and a roll-up, which leaves the same files and a log of about the same length.
 pub(super) fn thirty_days(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
-    let (race, bucket) = (Race { tools, binary, scale: 1, has_peers: false }, Bucket::start(tools)?);
-    let (fleet, direct) = (Fleet::new(&race, 10, 20)?, bucket.minio.endpoint());
-    let (mut start_ms, mut stages) = ((now_ms()? / DAY_MS - 31) * DAY_MS, Vec::new());
+    let race = Race { tools, binary, scale: 1, has_peers: false };
+    let bucket = Bucket::start(tools)?;
+    let fleet = Fleet::new(&race, 10, 20)?;
+    let direct = bucket.minio.endpoint();
+    let mut start_ms = (now_ms()? / DAY_MS - 31) * DAY_MS;
+    let mut stages = Vec::new();
     for end_ms in [1, 30].map(|days| start_ms + days * DAY_MS) {
         let tsdb = bucket.collector(binary, &direct)?;
         fleet.send_each(HOUR_MS, &tsdb, &(start_ms..end_ms - HOUR_MS))?;
@@ -57,15 +60,19 @@ pub(super) fn thirty_days(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         ]);
         start_ms = end_ms;
     }
-    let (old, young) = (stages.pop().unwrap_or_default(), stages.pop().unwrap_or_default());
+    let old = stages.pop().unwrap_or_default();
+    let young = stages.pop().unwrap_or_default();
     Ok(growth(young, "  after 30 days", old, MOST_GROWTH))
 }
 
-/// At the true pace, so that heartbeats and looks for new logs count too.
+/// Counts a collector's requests in real time, so that heartbeats and listings for new logs count too.
 pub(super) fn requests(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
-    let (race, bucket) = (Race { tools, binary, scale: 1, has_peers: false }, Bucket::start(tools)?);
-    let (fleet, tsdb) = (Fleet::new(&race, 10, 1000)?, bucket.collector(binary, &bucket.proxy.url)?);
-    let (start, start_ms) = (Instant::now(), now_ms()? / TICK_MS * TICK_MS - TICK_MS);
+    let race = Race { tools, binary, scale: 1, has_peers: false };
+    let bucket = Bucket::start(tools)?;
+    let fleet = Fleet::new(&race, 10, 1000)?;
+    let tsdb = bucket.collector(binary, &bucket.proxy.url)?;
+    let start = Instant::now();
+    let start_ms = now_ms()? / TICK_MS * TICK_MS - TICK_MS;
     for tick in 0..6 * u64::from(1 + WATCHED_MINUTES) {
         // The first minute has the start and the new names.
         if tick == 6 {
@@ -80,8 +87,10 @@ pub(super) fn requests(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
 
 impl Bucket {
     fn start(tools: &Tools) -> Result<Self> {
-        let (minio, counts) = (Minio::start(tools)?, Arc::<[AtomicU32; 2]>::default());
-        let (proxy, counted) = (HttpProxy::start(minio.port)?, counts.clone());
+        let minio = Minio::start(tools)?;
+        let counts = Arc::<[AtomicU32; 2]>::default();
+        let proxy = HttpProxy::start(minio.port)?;
+        let counted = counts.clone();
         proxy.treat(move |head| {
             let is_dear = head.starts_with("put") || head.starts_with("post") || head.contains("list-type=");
             counted[usize::from(!is_dear)].fetch_add(1, Ordering::Relaxed);

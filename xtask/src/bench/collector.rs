@@ -14,7 +14,7 @@ use crate::{Howdah, Running, Tools, http};
 
 const HOSTS: usize = 1000;
 const SERIES: usize = 1000;
-/// The hour, and the five minutes after it that bear on its roll-ups.
+/// The measured hour, and the five minutes after it, whose points also affect its roll-ups.
 const PRELOADED_MINUTES: u64 = 65;
 const SENDERS: usize = 4;
 const CONSTANT: &str = "dfs.FSNamesystem.BenchmarkOperationAvgTime500";
@@ -43,9 +43,12 @@ pub(super) fn thousand_hosts(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     for minute in 0..PRELOADED_MINUTES {
         send_minute(&server, hour_ms + minute * MINUTE_MS, None)?;
     }
-    let (loaded_in, cpu_before, start) = (loading.elapsed(), cpu_seconds(&server.daemon)?, Instant::now());
+    let loaded_in = loading.elapsed();
+    let cpu_before = cpu_seconds(&server.daemon)?;
+    let start = Instant::now();
 
-    let (is_rolled, mut delays_s) = (AtomicBool::new(false), Vec::new());
+    let is_rolled = AtomicBool::new(false);
+    let mut delays_s = Vec::new();
     let mut watch = std::thread::scope(|threads| {
         let watcher = threads.spawn(|| {
             let watch = watch(&howdah, &server, hour_ms);
@@ -82,9 +85,12 @@ pub(super) fn thousand_hosts(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     ])
 }
 
-/// With `paced_from`, hosts take turns over a minute. Returns the time from each turn to its reply.
+/// Sends each host's post of one minute. With `paced_from`, the posts are spread over a minute from that instant.
+/// Returns the seconds from when each post was due until its reply.
 fn send_minute(server: &Running, minute_ms: u64, paced_from: Option<Instant>) -> Result<Vec<f64>> {
-    let (template, next_host, url) = (Template::new(minute_ms)?, AtomicUsize::new(0), server.metrics_url());
+    let template = Template::new(minute_ms)?;
+    let next_host = AtomicUsize::new(0);
+    let url = server.metrics_url();
     let sender = || {
         let mut delays_s = Vec::new();
         for host in
@@ -109,7 +115,8 @@ fn send_minute(server: &Running, minute_ms: u64, paced_from: Option<Instant>) ->
 
 /// Asks for the status, and for one host or the cluster, until only the hour that is being written is not rolled up.
 fn watch(howdah: &Howdah, server: &Running, hour_ms: u64) -> Result<Watch> {
-    let (mut watch, start) = (Watch::default(), Instant::now());
+    let mut watch = Watch::default();
+    let start = Instant::now();
     for scope in ["&hostname=node0007.example.com", "._avg"].iter().cycle() {
         std::thread::sleep(Duration::from_secs(5));
         let asked = Instant::now();
@@ -130,7 +137,8 @@ fn watch(howdah: &Howdah, server: &Running, hour_ms: u64) -> Result<Watch> {
 }
 
 fn ask(server: &Running, rest: &str, hour_ms: u64) -> Result<Value> {
-    let (start, end) = (hour_ms + 1, hour_ms + HOUR_MS + 1);
+    let start = hour_ms + 1;
+    let end = hour_ms + HOUR_MS + 1;
     http::get(
         &format!("{}?metricNames={rest}&appId=datanode&startTime={start}&endTime={end}", server.metrics_url()),
         &[],
@@ -141,14 +149,17 @@ fn ask(server: &Running, rest: &str, hour_ms: u64) -> Result<Value> {
 impl Template {
     /// Of a real daemon's series about six in ten are constant. The others get three random digits.
     fn new(minute_ms: u64) -> Result<Self> {
-        let (mut body, mut hosts_at, mut digits_at) = (String::from(r#"{"metrics":["#), Vec::new(), Vec::new());
+        let mut body = String::from(r#"{"metrics":["#);
+        let mut hosts_at = Vec::new();
+        let mut digits_at = Vec::new();
         for series in 0..SERIES {
             let app = match series {
                 0..100 => "HOST",
                 100..550 => "datanode",
                 _ => "nodemanager",
             };
-            let (comma, name) = (if series == 0 { "" } else { "," }, CONSTANT.trim_end_matches("500"));
+            let comma = if series == 0 { "" } else { "," };
+            let name = CONSTANT.trim_end_matches("500");
             write!(
                 body,
                 r#"{comma}{{"timestamp":0,"type":"GAUGE","metadata":{{}},"metricname":"{name}{series}","appid":"{app}","hostname":"node"#
@@ -172,7 +183,8 @@ impl Template {
     }
 
     fn body_of(&self, host: usize, minute_ms: u64) -> Vec<u8> {
-        let (mut body, name) = (self.body.clone(), format!("{host:04}"));
+        let mut body = self.body.clone();
+        let name = format!("{host:04}");
         for at in &self.hosts_at {
             body[*at..*at + 4].copy_from_slice(name.as_bytes());
         }

@@ -51,7 +51,8 @@ pub(super) fn rescan(race: &Race) -> Result<Vec<Figure>> {
 
 impl<'a> Bench<'a> {
     fn new(race: &'a Race, count: usize, len: u64) -> Result<Self> {
-        let (mut howdah, minio) = (Howdah::new(race.binary)?, Minio::start(race.tools)?);
+        let mut howdah = Howdah::new(race.binary)?;
+        let minio = Minio::start(race.tools)?;
         howdah.set_all(minio.environment());
         let mut noise = File::open("/dev/urandom")?;
         for number in 0..count {
@@ -64,7 +65,7 @@ impl<'a> Bench<'a> {
 
     fn first_copies(&self, what: &'static str) -> Result<Vec<Figure>> {
         let results = self.race.run(PEERS, self.race.long_rounds(), |contender, round| {
-            // So that none pays for the writes of the one before.
+            // Without this, a program would pay for the unwritten pages of the one before it.
             rustix::fs::sync();
             let prefix = format!("{contender}-{round}");
             let (seconds, megabytes, _) = self.measure(&mut self.copy(contender, &prefix)?)?;
@@ -97,9 +98,11 @@ impl<'a> Bench<'a> {
         Ok(command)
     }
 
-    /// Its seconds, its peak memory and its output.
+    /// Runs a command, and returns its seconds, its peak memory and its output.
     fn measure(&self, command: &mut Command) -> Result<(f64, f64, String)> {
-        let (log, start, mut megabytes) = (tempfile::NamedTempFile::new_in(self.howdah.path(""))?, Instant::now(), 0.0);
+        let log = tempfile::NamedTempFile::new_in(self.howdah.path(""))?;
+        let start = Instant::now();
+        let mut megabytes = 0.0;
         let mut daemon = Daemon::start(command, log.path())?;
         // A process that has ended has no such figure.
         while let Ok(peak) = peak_mb(&daemon) {
@@ -111,10 +114,12 @@ impl<'a> Bench<'a> {
         Ok((seconds, megabytes, daemon.output()))
     }
 
-    /// By the mirror's own reports, of a cycle after its first.
+    /// The seconds of one cycle after the first, as the running mirror reports them.
     fn time_of_a_cycle(&self) -> Result<f64> {
         let _push = self.howdah.start(&format!("push source {}", Minio::url("copy")))?;
-        let (mut listed, mut seconds, start) = (vec![Utc::now()], 0.0, Instant::now());
+        let mut listed = vec![Utc::now()];
+        let mut seconds = 0.0;
+        let start = Instant::now();
         while listed.len() < 3 {
             // The first cycle lists the bucket, which takes MinIO minutes for a million objects.
             ensure!(start.elapsed() < Duration::from_mins(20), "waited in vain for a cycle");

@@ -1,4 +1,4 @@
-//! What a benchmark reports. Of every figure, less is better.
+//! What a benchmark reports. For every figure, less is better.
 
 use std::fmt;
 
@@ -23,7 +23,7 @@ pub(super) struct Figure {
 pub(super) struct Peer {
     pub name: &'static str,
     pub value: f64,
-    /// In each round, its figure over howdah's.
+    /// The peer's figure divided by howdah's, for each round.
     pub ratios: Vec<f64>,
 }
 

@@ -1,4 +1,4 @@
-//! A cluster's worth of series, made of the recording: each host plays it from another place.
+//! The series of a whole cluster. Each host replays the one recording, from a different offset.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -21,8 +21,8 @@ pub(super) struct Fleet {
     pub tracks: Vec<Track>,
 }
 
-/// A sink stamps a daemon's metrics with the time at which its timer has woken.
-pub(super) fn stray_ms(tick: u64, host: u64, app: &str) -> u64 {
+/// The jitter of a point's time. A sink stamps a daemon's metrics with the time at which its timer fires.
+pub(super) fn jitter_ms(tick: u64, host: u64, app: &str) -> u64 {
     let mixed = ((tick << 24) + (host << 8) + app.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     (mixed ^ (mixed >> 29)).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 62
 }
@@ -32,7 +32,8 @@ impl Fleet {
     pub fn new(race: &Race, hosts: usize, metrics: usize) -> Result<Self> {
         let mut all = recording::load(race.tools, race.binary)?;
         all.retain(|track| track.samples.len() > SAMPLES * 9 / 10);
-        let (len, mut index) = (all.len(), 0);
+        let len = all.len();
+        let mut index = 0;
         ensure!(len >= metrics, "the recording has only {len} whole series");
         all.retain(|_| {
             index += 1;
@@ -49,18 +50,20 @@ impl Fleet {
         (self.hosts * self.tracks.len()) as u64 * (time_ms.end - time_ms.start) / TICK_MS
     }
 
-    /// Each host has its own phase. No time is a multiple of ten seconds, where the two differ on which step it is in.
+    /// One host's points of a track. No time is a multiple of ten seconds, because howdah and VictoriaMetrics put such
+    /// a point into different steps.
     pub fn points<'a>(track: &'a Track, host: usize, time_ms: &Range<u64>) -> impl Iterator<Item = (u64, &'a str)> {
         let host = host as u64;
         (time_ms.start / TICK_MS..time_ms.end / TICK_MS).map(move |tick| {
             let sample = &track.samples[(tick + host * 37) as usize % track.samples.len()];
-            (tick * TICK_MS + 1 + host * 97 % 8000 + stray_ms(tick, host, &track.app), &*sample.value)
+            (tick * TICK_MS + 1 + host * 97 % 8000 + jitter_ms(tick, host, &track.app), &*sample.value)
         })
     }
 
     /// One host's post of some of the tracks.
     pub fn body(tsdb: &Tsdb, tracks: &[Track], host: usize, time_ms: &Range<u64>) -> Vec<u8> {
-        let (mut body, name) = (Body::new(tsdb), Self::host(host));
+        let mut body = Body::new(tsdb);
+        let name = Self::host(host);
         tracks.iter().for_each(|track| body.add(track, &name, Self::points(track, host, time_ms)));
         body.finish()
     }
@@ -92,9 +95,10 @@ impl Fleet {
         Ok(())
     }
 
-    /// Fails unless `tsdb` has as many points as were sent, and of some series the very ones.
+    /// Fails unless `tsdb` has as many points as were sent, and exactly the sent points for a sample of the series.
     pub fn check(&self, tsdb: &Tsdb, time_ms: &Range<u64>) -> Result<()> {
-        let (found, sent) = (tsdb.count()?, self.count(time_ms));
+        let found = tsdb.count()?;
+        let sent = self.count(time_ms);
         ensure!(found == sent, "{found} of {sent} points are there");
         for (number, track) in self.tracks.iter().enumerate().step_by(self.tracks.len().div_ceil(20)) {
             let host = number * 7 % self.hosts;

@@ -22,7 +22,9 @@ pub(super) fn first_open(race: &Race) -> Result<Vec<Figure>> {
     let dir = if race.has_peers { race.binary.with_file_name("many-tasks") } else { scratch.path().to_owned() };
     let spark = Spark::logging_to(race.tools, &dir)?;
     let id = if race.has_peers { log_of_spark(&spark, &dir)? } else { generated_log(&dir, race.scale)? };
-    let (stages, mut answer, mut slowest_s) = (format!("/api/v1/applications/{id}/stages"), None, 0.0_f64);
+    let stages = format!("/api/v1/applications/{id}/stages");
+    let mut answer = None;
+    let mut slowest_s = 0.0_f64;
     let results = race.run(&["History Server"], 5, |contender, _| {
         let howdah = machine(race.binary)?;
         let (daemon, url) = match contender {
@@ -46,7 +48,7 @@ pub(super) fn first_open(race: &Race) -> Result<Vec<Figure>> {
     Ok([first_open, results.figure(1, "peak resident memory", "MB").ahead_by(5.0)].into_iter().chain(pages).collect())
 }
 
-/// Spark takes minutes to write it, so it is kept. Returns the application's id.
+/// Has Spark write the log, and returns the application's id. That takes minutes, so the log is kept for later runs.
 fn log_of_spark(spark: &Spark, dir: &Path) -> Result<String> {
     let receipt = dir.join(".id");
     if !receipt.exists() {
@@ -65,7 +67,8 @@ fn generated_log(dir: &Path, scale: usize) -> Result<String> {
 
 /// A plain log with one stage of a million tasks.
 pub(super) fn million_tasks(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
-    let (howdah, mut log) = (machine(binary)?, EventLog::start("app-1", "large", "worker1", 1_700_000_000_000));
+    let howdah = machine(binary)?;
+    let mut log = EventLog::start("app-1", "large", "worker1", 1_700_000_000_000);
     log.run_job(1_000_000, &json!({}));
     howdah.write("logs/app-1", log.end())?;
     let gigabytes = howdah.path("logs/app-1").metadata()?.len() as f64 / 1e9;
@@ -77,16 +80,15 @@ pub(super) fn million_tasks(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         Ok((server, seconds))
     };
     let (first, cold_s) = open()?;
-    let (url, start) = (
-        &format!("{}/api/v1/applications/app-1/stages/0/0/taskList?sortBy=-runtime&length=1000", first.url),
-        Instant::now(),
-    );
+    let url = &format!("{}/api/v1/applications/app-1/stages/0/0/taskList?sortBy=-runtime&length=1000", first.url);
+    let start = Instant::now();
     std::thread::scope(|threads| {
         let calls: Vec<_> =
             (0..10).map(|call| threads.spawn(move || timed(&format!("{url}&offset={}", call * 99_000)))).collect();
         calls.into_iter().try_for_each(|call| call.join().map_err(|_| anyhow!("a call panicked"))?.map(drop))
     })?;
-    let (lists_s, memory) = (start.elapsed().as_secs_f64(), Figure::peak_memory(&first.daemon)?);
+    let lists_s = start.elapsed().as_secs_f64();
+    let memory = Figure::peak_memory(&first.daemon)?;
     let is_saved = || {
         Ok(fs::read_dir(howdah.path("data/history/2"))?
             .flatten()
@@ -104,7 +106,8 @@ pub(super) fn million_tasks(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
 }
 
 pub(super) fn many_applications(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
-    let (recorder, laptop) = (machine(binary)?, machine(binary)?);
+    let recorder = machine(binary)?;
+    let laptop = machine(binary)?;
     let dir = recorder.path("data/archive/local/sparklogs");
     fs::create_dir_all(&dir)?;
     for number in 0..100_000 {
@@ -193,7 +196,8 @@ fn machine(binary: &Path) -> Result<Howdah> {
 }
 
 fn timed(url: &str) -> Result<(f64, String)> {
-    let (start, reply) = (Instant::now(), http::get(url, &TOKEN)?);
+    let start = Instant::now();
+    let reply = http::get(url, &TOKEN)?;
     ensure!(reply.status == 200, "{url} answers {}: {:.300}", reply.status, reply.text);
     Ok((start.elapsed().as_secs_f64(), reply.text))
 }

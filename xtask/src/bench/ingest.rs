@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::fleet::{Fleet, HOUR_MS, MINUTE_MS, TICK_MS, stray_ms};
+use super::fleet::{Fleet, HOUR_MS, MINUTE_MS, TICK_MS, jitter_ms};
 use super::race::Race;
 use super::recording::{self, SAMPLES, Track};
 use super::tsdb::{Body, Connection, PEERS, Tsdb};
@@ -18,7 +18,8 @@ const SERIES_PER_SMALL_POST: usize = 10;
 pub(super) fn steady(race: &Race) -> Result<Vec<Figure>> {
     let fleet = Fleet::new(race, 200 * race.scale, 1000)?;
     let results = race.run(PEERS, race.long_rounds(), |contender, _| {
-        let (tsdb, time_ms) = (Tsdb::start(race, contender)?, last_minutes(11)?);
+        let tsdb = Tsdb::start(race, contender)?;
+        let time_ms = last_minutes(11)?;
         let mut spent_s = cpu_seconds(tsdb.daemon())?;
         let mut cpu_of = |work: &dyn Fn() -> Result<()>| {
             work()?;
@@ -43,10 +44,13 @@ pub(super) fn steady(race: &Race) -> Result<Vec<Figure>> {
 pub(super) fn small_posts(race: &Race) -> Result<Vec<Figure>> {
     let fleet = Fleet::new(race, 1000 * race.scale, 100)?;
     let results = race.run(PEERS, race.long_rounds(), |contender, _| {
-        let (tsdb, time_ms) = (Tsdb::start(race, contender)?, last_minutes(11)?);
+        let tsdb = Tsdb::start(race, contender)?;
+        let time_ms = last_minutes(11)?;
         fleet.send_each(MINUTE_MS, &tsdb, &(time_ms.start..time_ms.start + MINUTE_MS))?;
         let mut connections: Vec<_> = (0..fleet.hosts).map(|_| Connection::open(&tsdb)).collect::<Result<_>>()?;
-        let (start, cpu_before, mut is_under_way) = (Instant::now(), cpu_seconds(tsdb.daemon())?, false);
+        let start = Instant::now();
+        let cpu_before = cpu_seconds(tsdb.daemon())?;
+        let mut is_under_way = false;
         for minute_ms in time_ms.clone().step_by(MINUTE_MS as usize).skip(1) {
             for tracks in fleet.tracks.chunks(SERIES_PER_SMALL_POST) {
                 for (host, connection) in connections.iter_mut().enumerate() {
@@ -74,13 +78,14 @@ pub(super) fn small_posts(race: &Race) -> Result<Vec<Figure>> {
 pub(super) fn million_series(race: &Race) -> Result<Vec<Figure>> {
     let fleet = Fleet::new(race, 1000 * race.scale, 1000)?;
     let results = race.run(PEERS, race.long_rounds(), |contender, _| {
-        let (mut tsdb, time_ms) = (Tsdb::start(race, contender)?, last_minutes(6)?);
+        let mut tsdb = Tsdb::start(race, contender)?;
+        let time_ms = last_minutes(6)?;
         let last_minute = time_ms.end - MINUTE_MS..time_ms.end;
         fleet.send_each(MINUTE_MS, &tsdb, &(time_ms.start..last_minute.start))?;
         tsdb.compact()?;
         fleet.send(&tsdb, &last_minute)?;
         if let Tsdb::Victoria(_) = tsdb {
-            // It has no WAL, so its points are counted before the kill.
+            // VictoriaMetrics has no WAL, so its points are counted before the kill.
             fleet.check(&tsdb, &time_ms)?;
         }
         let measured = [peak_mb(tsdb.daemon())?, tsdb.kill_and_start()?];
@@ -95,13 +100,14 @@ pub(super) fn million_series(race: &Race) -> Result<Vec<Figure>> {
     ])
 }
 
-/// Each recorded series once, as four hours. At a larger scale the hours repeat.
+/// Measures bytes for each point, by storing each recorded series once as four hours. At a larger scale the hours repeat.
 pub(super) fn disk(race: &Race) -> Result<Vec<Figure>> {
     let tracks = recording::load(race.tools, race.binary)?;
     let [of_agent, of_sink] = [false, true].map(|strays| {
         race.run(PEERS, 2, |contender, _| bytes_per_point(&Tsdb::start(race, contender)?, &tracks, race.scale, strays))
     });
-    let (of_agent, of_sink) = (of_agent?, of_sink?);
+    let of_agent = of_agent?;
+    let of_sink = of_sink?;
     Ok(vec![
         Figure::new("series", tracks.len() as f64, ""),
         of_agent.figure(0, "a raw point, compacted, with names and indexes", "B").ahead_by(1.0),
@@ -115,10 +121,12 @@ pub(super) fn disk(race: &Race) -> Result<Vec<Figure>> {
 fn bytes_per_point(tsdb: &Tsdb, tracks: &[Track], repeats: usize, strays: bool) -> Result<[f64; 3]> {
     let count = repeats * tracks.iter().map(|track| track.samples.len()).sum::<usize>();
     let first_tick = (now_ms()? / HOUR_MS - 2) * HOUR_MS / TICK_MS - (repeats * SAMPLES) as u64;
-    let (mut connection, host) = (Connection::open(tsdb)?, Fleet::host(0));
+    let mut connection = Connection::open(tsdb)?;
+    let host = Fleet::host(0);
     for repeat in 0..repeats {
         for some in tracks.chunks(100) {
-            let (mut body, first_tick) = (Body::new(tsdb), first_tick + (repeat * SAMPLES) as u64);
+            let mut body = Body::new(tsdb);
+            let first_tick = first_tick + (repeat * SAMPLES) as u64;
             some.iter().for_each(|track| body.add(track, &host, replay(track, first_tick, strays)));
             connection.begin_post(&body.finish()).and_then(|()| connection.end_post())?;
         }
@@ -129,7 +137,8 @@ fn bytes_per_point(tsdb: &Tsdb, tracks: &[Track], repeats: usize, strays: bool) 
     let sizes = match tsdb {
         Tsdb::Howdah(howdah, _) => {
             let len = |table: &str, kind| len_of(&howdah.path("data/archive/local/metrics").join(table), kind);
-            let (points, names) = (len("points", "merged")?, len("metadata", "")? + len("hosts", "")?);
+            let points = len("points", "merged")?;
+            let names = len("metadata", "")? + len("hosts", "")?;
             [points + names, points, points + names + len("rollups", "rolled")?].map(|len| len as f64)
         }
         Tsdb::Victoria(victoria) => {
@@ -142,12 +151,14 @@ fn bytes_per_point(tsdb: &Tsdb, tracks: &[Track], repeats: usize, strays: bool) 
 
 fn replay(track: &Track, first_tick: u64, strays: bool) -> impl Iterator<Item = (u64, &str)> {
     track.samples.iter().map(move |sample| {
-        let (tick, phase_ms) = (first_tick + sample.tick as u64, 137 * track.app.len() as u64);
-        (tick * TICK_MS + phase_ms + if strays { stray_ms(tick, 0, &track.app) } else { 0 }, &*sample.value)
+        let tick = first_tick + sample.tick as u64;
+        let phase_ms = 137 * track.app.len() as u64;
+        (tick * TICK_MS + phase_ms + if strays { jitter_ms(tick, 0, &track.app) } else { 0 }, &*sample.value)
     })
 }
 
-/// Of the Parquet files below `dir` whose names begin with `kind`. The files that a merge has replaced stay for some hours.
+/// The total size of the Parquet files below `dir` whose names begin with `kind`.
+/// Other files are left out, because those that a merge has replaced stay for some hours.
 fn len_of(dir: &Path, kind: &str) -> Result<u64> {
     let mut len = 0;
     for entry in dir.read_dir()? {

@@ -27,7 +27,7 @@ use crate::{Daemon, Tools};
 
 const GROWTH_FLAG: &str = "--growth";
 const TENFOLD: usize = 10;
-/// Ten, and a tenth for noise.
+/// Ten times the work may cost this many times as much: ten, and a tenth more for noise.
 const MOST_GROWTH: f64 = 11.0;
 
 #[derive(Clone, Copy)]
@@ -64,7 +64,8 @@ const ALL: [(&str, Benchmark); 21] = [
 pub fn run(binary: &Path, arguments: &[String]) -> Result<()> {
     let (flags, names): (Vec<&str>, Vec<&str>) =
         arguments.iter().map(String::as_str).partition(|word| *word == GROWTH_FLAG);
-    let (asks_growth, mut chosen) = (!flags.is_empty(), ALL.to_vec());
+    let asks_growth = !flags.is_empty();
+    let mut chosen = ALL.to_vec();
     chosen.retain(|(_, benchmark)| !asks_growth || matches!(benchmark, Benchmark::WithPeers(_)));
     let known: Vec<&str> = chosen.iter().map(|(name, _)| *name).collect();
     ensure!(names.iter().all(|name| known.contains(name)), "the benchmarks are {}", known.join(", "));
@@ -72,7 +73,8 @@ pub fn run(binary: &Path, arguments: &[String]) -> Result<()> {
 
     let open_files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
-    let (tools, mut misses) = (Tools::install()?, 0);
+    let tools = Tools::install()?;
+    let mut misses = 0;
     let race = Race { tools: &tools, binary, scale: 1, has_peers: !asks_growth };
     for (name, benchmark) in chosen {
         println!("{name}");
@@ -90,7 +92,7 @@ pub fn run(binary: &Path, arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Each figure, the same once it has `grown`, and their quotient, which should stay under `most`.
+/// Lists each figure before and after the work has grown, with their quotient, which should stay under `most`.
 fn growth(before: Vec<Figure>, grown: &'static str, after: Vec<Figure>, most: f64) -> Vec<Figure> {
     let rows = |(before, after): (Figure, Figure)| {
         let growth = Figure::new("  growth", after.value / before.value, "").under(most);
@@ -99,7 +101,7 @@ fn growth(before: Vec<Figure>, grown: &'static str, after: Vec<Figure>, most: f6
     before.into_iter().zip(after).flat_map(rows).collect()
 }
 
-/// The most that a process has had resident since its start.
+/// The peak resident size of a process since its start.
 fn peak_mb(daemon: &Daemon) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.id()))?;
     let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());

@@ -17,7 +17,7 @@ use crate::http;
 const ROUNDS: usize = 7;
 const SLICE_MS: u64 = 30_000;
 
-/// Each is about the time before some end.
+/// The queries of the benchmark. Each covers a range that ends at a given time.
 #[derive(Clone, Copy)]
 pub(super) enum Question {
     Latest,
@@ -30,7 +30,8 @@ pub(super) enum Question {
 /// A day of 100 hosts with 50 series each. It is asked while its last hour lies as 60 flushes left it, and after a merge.
 pub(super) fn of_a_day(race: &Race) -> Result<Vec<Figure>> {
     const ASKED: [Question; 4] = [Question::Latest, Question::HostHour, Question::ClusterDay, Question::TopTenOfHour];
-    let (fleet, all) = (Fleet::new(race, 100 * race.scale, 50)?, start_all(race)?);
+    let fleet = Fleet::new(race, 100 * race.scale, 50)?;
+    let all = start_all(race)?;
     let end_ms = (now_ms()? - 6 * MINUTE_MS) / HOUR_MS * HOUR_MS;
     for tsdb in &all {
         fleet.send_each(HOUR_MS, tsdb, &(end_ms - DAY_MS..end_ms - HOUR_MS))?;
@@ -57,7 +58,8 @@ pub(super) fn of_a_day(race: &Race) -> Result<Vec<Figure>> {
 
 /// 30 days of 50 hosts with 4 series each.
 pub(super) fn of_a_month(race: &Race) -> Result<Vec<Figure>> {
-    let (fleet, all) = (Fleet::new(race, 50 * race.scale, 4)?, start_all(race)?);
+    let fleet = Fleet::new(race, 50 * race.scale, 4)?;
+    let all = start_all(race)?;
     let end_ms = (now_ms()? - 6 * MINUTE_MS) / HOUR_MS * HOUR_MS;
     for tsdb in &all {
         fleet.send_each(12 * HOUR_MS, tsdb, &(end_ms - 30 * DAY_MS..end_ms))?;
@@ -79,9 +81,11 @@ pub(super) fn ask_in_turns<const N: usize>(
     questions: [Question; N],
     end_ms: u64,
 ) -> Result<Results<N>> {
-    let (client, mut answers) = (http::client(), HashMap::<_, Vec<f64>>::new());
+    let client = http::client();
+    let mut answers = HashMap::<_, Vec<f64>>::new();
     race.run(PEERS, ROUNDS, |contender, round| {
-        let (tsdb, mut means_ms) = (&all[contender], [0.0; N]);
+        let tsdb = &all[contender];
+        let mut means_ms = [0.0; N];
         for (column, question) in questions.iter().enumerate() {
             for (number, track) in fleet.tracks.iter().enumerate() {
                 let host = Fleet::host((round * 13 + number * 7) % fleet.hosts);
@@ -101,7 +105,7 @@ pub(super) fn ask_in_turns<const N: usize>(
 }
 
 impl Question {
-    /// The stretch of time, and the step of the answer.
+    /// The range of time that the query covers, and the step of its answer.
     fn span(self, end_ms: u64) -> (Range<u64>, u64) {
         match self {
             Self::Latest => (end_ms - TICK_MS..end_ms, TICK_MS),
@@ -122,18 +126,22 @@ impl Question {
                 Self::TopTenOfHour => ams_path(track, "", "%") + &range + "&topN=10&topNFunction=avg&precision=seconds",
             };
         }
-        let (of_host, of_all, step) = (selector(track, host), selector(track, ""), step_ms / 1000);
+        let of_host = selector(track, host);
+        let of_all = selector(track, "");
+        let step = step_ms / 1000;
         let query = encoded(&match self {
             Self::Latest => format!("last_over_time({of_host}[5m])"),
             Self::HostHour => format!("last_over_time({of_host}[{step}s])"),
             Self::ClusterDay | Self::ClusterMonth => format!("sum(avg_over_time({of_all}[{step}s]))"),
             Self::TopTenOfHour => format!("topk_avg(10,last_over_time({of_all}[{step}s]))"),
         });
-        let (first, last) = ((start + step_ms) / 1000, end / 1000);
+        let first = (start + step_ms) / 1000;
+        let last = end / 1000;
         format!("/api/v1/query_range?query={query}&start={first}&end={last}&step={step}&nocache=1")
     }
 
-    /// `None` unless the reply of either is whole. Hosts may tie, so of the top ten only the sums count.
+    /// The values in a reply of howdah or VictoriaMetrics, or `None` if some are missing.
+    /// Hosts may tie for the top ten, so only their sums are compared.
     fn values(self, reply: &Value) -> Option<Vec<f64>> {
         let of_howdah = |series: &Value| series["metrics"].as_object()?.values().map(Value::as_f64).collect();
         let of_peer =

@@ -8,18 +8,18 @@ use super::figure::{Figure, Peer};
 use super::median;
 use crate::Tools;
 
-/// The setting of a benchmark that has peers.
+/// The settings of a benchmark that compares howdah with its peers.
 #[derive(Clone, Copy)]
 pub(super) struct Race<'a> {
     pub tools: &'a Tools,
     pub binary: &'a Path,
     /// How many times its usual size the work is.
     pub scale: usize,
-    /// Growth is measured of howdah alone.
+    /// This is false when growth is measured, which is done for howdah alone.
     pub has_peers: bool,
 }
 
-/// By contender and round, `N` measurements. howdah is the first contender.
+/// `N` measurements for each contender and round. howdah is the first contender.
 pub(super) struct Results<const N: usize> {
     peers: &'static [&'static str],
     rounds: Vec<Vec<[f64; N]>>,
@@ -44,7 +44,7 @@ impl Race<'_> {
         Ok(results)
     }
 
-    /// For work that takes minutes at ten times its size.
+    /// The number of rounds for work that takes minutes at ten times its size.
     pub fn long_rounds(&self) -> usize {
         if self.scale == 1 { 3 } else { 1 }
     }

@@ -13,7 +13,7 @@ use crate::{Hdfs, HdfsOptions, Howdah, Spark, Tools, Yarn};
 pub(super) const SAMPLES: usize = 1440;
 const PAUSE_BETWEEN_JOBS: Duration = Duration::from_secs(15);
 
-/// One series.
+/// One recorded series.
 pub(super) struct Track {
     pub app: String,
     pub metric: String,
@@ -21,9 +21,9 @@ pub(super) struct Track {
 }
 
 pub(super) struct Sample {
-    /// The number of its second in the recording.
+    /// The second of the recording at which the sample was taken.
     pub tick: usize,
-    /// As JSON has it.
+    /// The value, as JSON text.
     pub value: String,
 }
 
@@ -34,7 +34,9 @@ pub(super) fn load(tools: &Tools, binary: &Path) -> Result<Vec<Track>> {
         eprintln!("recording {}", path.display());
         fs::write(&path, record(tools, binary)?)?;
     }
-    let (text, mut tracks, mut starts_ms) = (fs::read_to_string(path)?, Vec::<Track>::new(), HashMap::new());
+    let text = fs::read_to_string(path)?;
+    let mut tracks = Vec::<Track>::new();
+    let mut starts_ms = HashMap::new();
     let rows = text.lines().map(|line| <[&str; 4]>::try_from(line.split('\t').collect::<Vec<_>>()).ok());
     let rows: Vec<_> = rows.collect::<Option<_>>().context("the recording is damaged")?;
     for [app, _, time, _] in &rows {
@@ -63,7 +65,8 @@ fn record(tools: &Tools, binary: &Path) -> Result<String> {
     let period = howdah.path("period").display().to_string();
     let files = &[("hadoop-metrics2.properties", &*period)];
     let hdfs = Hdfs::start(tools, &HdfsOptions { files, ..HdfsOptions::default() })?;
-    let (_yarn, spark) = (Yarn::start(&hdfs)?, Spark::new(tools, &hdfs)?);
+    let _yarn = Yarn::start(&hdfs)?;
+    let spark = Spark::new(tools, &hdfs)?;
     howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     let mut up = howdah.serve("up --yts-logs none --spark-logs none --sample-interval 1s")?;
     let start = Instant::now();
@@ -80,8 +83,10 @@ fn record(tools: &Tools, binary: &Path) -> Result<String> {
     let query = "SELECT app, metric, CAST(time AS BIGINT) AS ms, value FROM points ORDER BY 1, 2, 3";
     let rows = crate::run(howdah.command("sql --format csv --sql-memory-limit 8GB --sql-time-limit 10m").arg(query))?;
     let fields = |line: &str| {
-        let ((app, rest), mut numbers) = (line.split_once(',')?, line.rsplit(','));
-        let (value, time) = (numbers.next()?, numbers.next()?);
+        let (app, rest) = line.split_once(',')?;
+        let mut numbers = line.rsplit(',');
+        let value = numbers.next()?;
+        let time = numbers.next()?;
         let metric = rest[..rest.len() - value.len() - time.len() - 2].trim_matches('"');
         Some(format!("{app}\t{metric}\t{time}\t{value}\n"))
     };

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::Figure;
-use crate::process::Dialogue;
+use crate::process::JsonScript;
 use crate::proxy::HttpProxy;
 use crate::{Daemon, Hdfs, HdfsOptions, Howdah, Minio, Tools, free_port};
 
@@ -20,12 +20,14 @@ const WRITING_TIME: Duration = Duration::from_mins(1);
 const MEMORY_TARGET: f64 = 64.0;
 
 /// The archive's `sparklogs`, as a client that is not howdah's sees it.
-struct Archive(Dialogue);
+struct Archive(JsonScript);
 
 /// A hundred open logs in HDFS, of 0 to 10 MiB at first, each flushed about once a second.
 pub(super) fn lag(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
-    let (minio, hdfs) = (Minio::start(tools)?, start_hdfs(tools)?);
-    let (mut client, mut howdah) = (hdfs.client()?, machine(binary, &minio)?);
+    let minio = Minio::start(tools)?;
+    let hdfs = start_hdfs(tools)?;
+    let mut client = hdfs.client()?;
+    let mut howdah = machine(binary, &minio)?;
     let mut archive = Archive::open(tools, &minio, &howdah)?;
     howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     let mut logs: Vec<(String, usize)> =
@@ -34,7 +36,8 @@ pub(super) fn lag(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     let agent = start_agent(&howdah, "hdfs:///logs")?;
     logs.iter().try_for_each(|(name, len)| archive.wait_for(name, *len))?;
 
-    let (is_over, mut flushes) = (AtomicBool::new(false), Vec::new());
+    let is_over = AtomicBool::new(false);
+    let mut flushes = Vec::new();
     let listings = std::thread::scope(|threads| {
         let watcher = threads.spawn(|| archive.watch(&is_over));
         let start = Instant::now();
@@ -73,14 +76,18 @@ pub(super) fn lag(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
 
 /// An open log of 1 GiB in HDFS grows by 1 MiB. A proxy counts all that the agent sends, headers included.
 pub(super) fn append(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
-    let (minio, hdfs) = (Minio::start(tools)?, start_hdfs(tools)?);
-    let (mut client, mut howdah) = (hdfs.client()?, machine(binary, &minio)?);
-    let (mut archive, proxy) = (Archive::open(tools, &minio, &howdah)?, HttpProxy::start(minio.port)?);
+    let minio = Minio::start(tools)?;
+    let hdfs = start_hdfs(tools)?;
+    let mut client = hdfs.client()?;
+    let mut howdah = machine(binary, &minio)?;
+    let mut archive = Archive::open(tools, &minio, &howdah)?;
+    let proxy = HttpProxy::start(minio.port)?;
     howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     howdah.set("AWS_ENDPOINT_URL", &proxy.url);
     (0..16).try_for_each(|_| client.flush("/logs/app.inprogress", &events(64 * MIB)))?;
 
-    let (start, agent) = (Instant::now(), start_agent(&howdah, "hdfs:///logs")?);
+    let start = Instant::now();
+    let agent = start_agent(&howdah, "hdfs:///logs")?;
     archive.wait_for("app.inprogress", 1024 * MIB)?;
     let first_copy = start.elapsed();
     proxy.take_received();
@@ -100,7 +107,8 @@ pub(super) fn large_log(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     const LEN: usize = 6_000_000_000;
     let minio = Minio::start(tools)?;
     let mut howdah = machine(binary, &minio)?;
-    let (mut archive, proxy) = (Archive::open(tools, &minio, &howdah)?, HttpProxy::start(minio.port)?);
+    let mut archive = Archive::open(tools, &minio, &howdah)?;
+    let proxy = HttpProxy::start(minio.port)?;
     howdah.set("AWS_ENDPOINT_URL", &proxy.url);
     howdah.write("logs/app.inprogress", "")?;
     let mut log = File::options().append(true).open(howdah.path("logs/app.inprogress"))?;
@@ -134,9 +142,10 @@ fn machine(binary: &Path, minio: &Minio) -> Result<Howdah> {
     Ok(howdah)
 }
 
-/// It samples its host too, as every agent does, for a collector that is away.
+/// Starts an agent that ships `source`. Like every agent it samples its host too, and its collector is unreachable.
 fn start_agent(howdah: &Howdah, source: &str) -> Result<Daemon> {
-    let (archive, port) = (Minio::url(""), free_port()?);
+    let archive = Minio::url("");
+    let port = free_port()?;
     howdah.start(&format!(
         "agent --spark-logs {source} --yts-logs none --archive {archive} --cluster c --collector 127.0.0.1:{port}"
     ))
@@ -151,7 +160,7 @@ impl Archive {
     fn open(tools: &Tools, minio: &Minio, howdah: &Howdah) -> Result<Self> {
         let mut script = tools.script("list_bucket.py");
         script.arg(minio.endpoint()).env_clear().envs(minio.environment());
-        Dialogue::start(&mut script, &howdah.path("lister.log")).map(Self)
+        JsonScript::start(&mut script, &howdah.path("lister.log")).map(Self)
     }
 
     fn lens(&mut self) -> Result<Value> {
@@ -167,7 +176,7 @@ impl Archive {
         Ok(())
     }
 
-    /// Each listing, with the time when it was complete.
+    /// Lists the archive again and again. Returns each listing with the time at which it was complete.
     fn watch(&mut self, is_over: &AtomicBool) -> Result<Vec<(Instant, Value)>> {
         let mut listings = Vec::new();
         while !is_over.load(Ordering::Relaxed) {

@@ -13,7 +13,7 @@ use crate::{Howdah, Running, Tools, http, run};
 
 const HOSTS: u64 = 116;
 const METRICS: u64 = 1000;
-/// More than a page of a file holds, so that no series is a copy of its neighbour.
+/// The number of different series. It is more than a Parquet page holds, so that compression finds no copies.
 const SHAPES: u64 = 127;
 const TOKEN: &str = Howdah::TOKEN;
 const BY_METRIC: &str =
@@ -23,7 +23,8 @@ const BY_HOUR: &str =
 
 /// The archive is loaded through the AMS API and compacted. That takes long, so it is kept beside the binary for a week.
 pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
-    let (archive, mut howdah) = (binary.with_file_name("billion"), Howdah::new(binary)?);
+    let archive = binary.with_file_name("billion");
+    let mut howdah = Howdah::new(binary)?;
     howdah.set_all([("HOWDAH_CLUSTER", "day"), ("HOWDAH_TOKEN", TOKEN), ("HOWDAH_SQL_TIME_LIMIT", "10m")]);
     howdah.set("HOWDAH_ARCHIVE", &archive);
     let age = archive
@@ -40,7 +41,8 @@ pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
 
     let server = howdah.serve("serve --read-only")?;
     let one_series = |n: u64| {
-        let (metric, host) = (metric(n * 389 % METRICS), host(n * 37 % HOSTS));
+        let metric = metric(n * 389 % METRICS);
+        let host = host(n * 37 % HOSTS);
         format!("SELECT time, value FROM points WHERE metric = '{metric}' AND host = '{host}' ORDER BY time")
     };
     let mut times_s = Vec::new();
@@ -49,10 +51,12 @@ pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         ensure!(rows.len() == 8640, "a day has {} points", rows.len());
         times_s.push(seconds);
     }
-    let (first_s, start) = (times_s.remove(0), Instant::now());
+    let first_s = times_s.remove(0);
+    let start = Instant::now();
     howdah.rows("", &one_series(21))?;
     let command_s = start.elapsed().as_secs_f64();
-    let (mut figures, slowest_s) = (Vec::new(), times_s.iter().copied().fold(0.0, f64::max));
+    let mut figures = Vec::new();
+    let slowest_s = times_s.iter().copied().fold(0.0, f64::max);
     figures.extend([
         Figure::new("one series' day, median of 20 series", median(times_s) * 1000.0, "ms").under(100.0),
         Figure::new("slowest of them", slowest_s * 1000.0, "ms"),
@@ -60,7 +64,8 @@ pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
         Figure::new("`sql --archive`, from its start to its end", command_s * 1000.0, "ms"),
     ]);
     for (query, what) in [(BY_METRIC, "all points, grouped by metric"), (BY_HOUR, "all points, grouped by hour")] {
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        let mut ours = Vec::new();
+        let mut theirs = Vec::new();
         for _ in 0..3 {
             let (seconds, rows) = ask(&server, query)?;
             let duckdb: Value = serde_json::from_str(&run(tools
@@ -71,7 +76,8 @@ pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
             ours.push(seconds);
             theirs.push(duckdb["seconds"].as_f64().context("no time")?);
         }
-        let (ours, theirs) = (median(ours), median(theirs));
+        let ours = median(ours);
+        let theirs = median(theirs);
         figures.extend([
             Figure::new(what, ours, "s"),
             Figure::new("DuckDB", theirs, "s"),
@@ -83,7 +89,8 @@ pub(super) fn billion(tools: &Tools, binary: &Path) -> Result<Vec<Figure>> {
 }
 
 fn load(howdah: &Howdah) -> Result<()> {
-    let (mut server, day_ms) = (howdah.serve("serve")?, (now_ms()? / DAY_MS - 2) * DAY_MS);
+    let mut server = howdah.serve("serve")?;
+    let day_ms = (now_ms()? / DAY_MS - 2) * DAY_MS;
     for hour in 0..24 {
         let shapes =
             [0, 1, 2].map(|kind| (0..SHAPES).map(|shape| points(day_ms, hour, kind, shape)).collect::<Vec<_>>());
@@ -99,7 +106,7 @@ fn load(howdah: &Howdah) -> Result<()> {
                     )
                 };
                 let body = format!(r#"{{"metrics":[{}]}}"#, (0..METRICS).map(entry).collect::<Vec<_>>().join(","));
-                // It is told to wait while the server writes its memory out.
+                // The server answers 503 while it writes its memory to disk.
                 while http::post(&server.metrics_url(), &body)?.status == 503 {}
             }
             anyhow::Ok(())
@@ -141,9 +148,10 @@ fn host(number: u64) -> String {
     format!("worker{number:03}.example.com")
 }
 
-/// The time ends with the reply's last byte.
+/// Runs a query, and returns its rows with the seconds until the reply's last byte.
 fn ask(server: &Running, query: &str) -> Result<(f64, Vec<Value>)> {
-    let (token, start) = (format!("Bearer {TOKEN}"), Instant::now());
+    let token = format!("Bearer {TOKEN}");
+    let start = Instant::now();
     let reply = http::send("POST", &format!("{}/api/sql", server.url), &[("Authorization", &token)], query.as_bytes())?;
     Ok((start.elapsed().as_secs_f64(), reply.json()?["rows"].as_array().context("no rows")?.clone()))
 }

@@ -1,4 +1,4 @@
-//! howdah and VictoriaMetrics behind one face.
+//! One interface to both howdah and VictoriaMetrics.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -22,13 +22,13 @@ pub(super) enum Tsdb {
     Victoria(Victoria),
 }
 
-/// A post in the making: as Hadoop's sinks write it, or as lines for `/api/v1/import`.
+/// The body of a post, either as Hadoop's sinks write it or as lines for `/api/v1/import`.
 pub(super) struct Body {
     is_for_howdah: bool,
     bytes: Vec<u8>,
 }
 
-/// One that stays open. It costs the machine less than a whole HTTP client, and can wait for many replies at once.
+/// A connection that stays open. It costs less CPU than a whole HTTP client, and one thread can drive many of them.
 pub(super) struct Connection {
     stream: BufReader<TcpStream>,
     head: String,
@@ -96,7 +96,7 @@ impl Tsdb {
         match self {
             Self::Howdah(howdah, _) => howdah.run("compact").map(drop),
             Self::Victoria(victoria) => {
-                // It moves points from memory to disk within five seconds, and merges only what is there.
+                // VictoriaMetrics moves points from memory to disk within five seconds, and merges only what is on disk.
                 self.flush()?;
                 std::thread::sleep(Duration::from_secs(7));
                 http::get(&format!("{}/internal/force_merge", victoria.url), &[])?;
@@ -119,7 +119,7 @@ impl Tsdb {
                 Ok(text.lines().last().context("no count")?.parse()?)
             }
             Self::Victoria(victoria) => {
-                // Its own metrics are kept for a second.
+                // VictoriaMetrics caches its own metrics for a second.
                 self.flush()?;
                 std::thread::sleep(Duration::from_millis(1100));
                 Ok(victoria.own_metric(r#"vm_rows{type="storage/"#)? as u64)
@@ -166,12 +166,12 @@ pub(super) fn agree(ours: &[f64], theirs: &[f64]) -> bool {
     ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() <= largest * TOLERANCE)
 }
 
-/// With no host it asks for the cluster.
+/// The path of an AMS query for a track. With no host it asks for the cluster.
 pub(super) fn ams_path(Track { app, metric, .. }: &Track, suffix: &str, host: &str) -> String {
     format!("/ws/v1/timeline/metrics?metricNames={}{suffix}&appId={app}&hostname={}", encoded(metric), encoded(host))
 }
 
-/// With no host it selects all.
+/// The label selector of a track. With no host it selects all hosts.
 pub(super) fn selector(Track { app, metric, .. }: &Track, host: &str) -> String {
     let host = if host.is_empty() { String::new() } else { format!(",host={host:?}") };
     format!("{{__name__={metric:?},app={app:?}{host}}}")
@@ -257,7 +257,8 @@ impl Connection {
 
     /// Waits for the reply, and fails unless all points were taken.
     pub fn end_post(&mut self) -> Result<()> {
-        let (mut head, mut body) = (String::new(), String::new());
+        let mut head = String::new();
+        let mut body = String::new();
         while self.stream.read_line(&mut head)? > 2 {}
         head.make_ascii_lowercase();
         let len = head.lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());

@@ -14,11 +14,11 @@ pub(super) const HOUR_MS: i64 = 3_600_000;
 pub(super) const POINTS: &str = "SELECT metric, CAST(time AS BIGINT) AS ms, value FROM points WHERE app = 'chaos'";
 const METRICS: usize = 4;
 
-/// One metric's points, with whole values so that any sum is exact.
+/// One metric's name and points. The values are whole numbers, so that any sum of them is exact.
 pub(super) type Post = (String, Vec<(i64, u32)>);
 
 pub(super) struct Points {
-    /// One of yesterday and two of today, all of which have ended, so that upkeep has work.
+    /// The hours that points fall in: one of yesterday and two of today. All have ended, so compaction has work to do.
     hours_ms: [i64; 3],
     book: Mutex<Book>,
 }
@@ -27,7 +27,7 @@ struct Book {
     random: StdRng,
     drawn: i64,
     acknowledged: Vec<Post>,
-    /// They may or may not have been stored. Only these are ever sent again, so no repeat can hide a loss.
+    /// Posts that got no answer, and so may or may not be stored. Only these are sent again, so no repeat can hide a loss.
     unanswered: Vec<Post>,
 }
 
@@ -36,9 +36,9 @@ struct Book {
 pub(super) struct Logs {
     open: Option<EventLog>,
     pub count: usize,
-    /// By final name.
+    /// Each log's content, under the name that it has once it is finished.
     pub written: Files,
-    /// How long each was in the archive at the last look.
+    /// The length of each log in the archive at the last check.
     archived_lens: BTreeMap<String, usize>,
 }
 
@@ -50,12 +50,12 @@ impl Points {
         Self { hours_ms: [26, 3, 2].map(|hours| hour_ms - hours * HOUR_MS), book: Mutex::new(book) }
     }
 
-    /// Posts `len` new points, and returns the reply unless it acknowledges them.
+    /// Posts `len` new points. If the server does not acknowledge them, the error is its reply.
     pub fn post(&self, url: &str, len: usize) -> Result<(), String> {
         let post = {
             let Book { random, drawn, .. } = &mut *self.book();
-            let (metric, hour_ms) =
-                (format!("m{}", random.random_range(0..METRICS)), self.hours_ms[random.random_range(0..3)]);
+            let metric = format!("m{}", random.random_range(0..METRICS));
+            let hour_ms = self.hours_ms[random.random_range(0..3)];
             // A step that shares no factor with the hour visits each of its milliseconds once.
             let point =
                 |_| (hour_ms + std::mem::replace(drawn, *drawn + 1) * 7919 % HOUR_MS, random.random_range(0..1000));
@@ -79,7 +79,8 @@ impl Points {
         self.book().acknowledged.iter().flat_map(|(_, points)| points).map(|(_, value)| f64::from(*value)).sum()
     }
 
-    /// The acknowledged posts that `rows` of [`POINTS`] lack points of, which from now on count as unanswered.
+    /// Returns the acknowledged posts that have points missing from `rows`, which is the answer to [`POINTS`].
+    /// Those posts count as unanswered from then on.
     /// A row that was never sent, or comes twice, is an error.
     pub fn take_lost(&self, rows: &Value) -> Result<Vec<Post>> {
         let mut found = BTreeSet::new();
@@ -118,10 +119,11 @@ impl Points {
 }
 
 impl Logs {
-    /// Has the open log run a job of so many tasks, and perhaps end. Returns its final name, and its new bytes.
+    /// Adds a job of `tasks` tasks to the open log, and ends the log if `ends`. Returns its final name and its new bytes.
     pub fn grow(&mut self, tasks: u32, ends: bool) -> (String, Vec<u8>) {
         self.count += usize::from(self.open.is_none());
-        let (name, now_ms) = (format!("app-{}", self.count), chrono::Utc::now().timestamp_millis());
+        let name = format!("app-{}", self.count);
+        let now_ms = chrono::Utc::now().timestamp_millis();
         let mut log = self.open.take().unwrap_or_else(|| EventLog::start(&name, "chaos", "worker1", now_ms));
         log.run_job(tasks, &json!({}));
         let new = if ends { log.end() } else { std::mem::take(&mut self.open.insert(log).text) };
@@ -129,7 +131,7 @@ impl Logs {
         (name, new.into_bytes())
     }
 
-    /// Each object must be a true prefix of its source, and no log may have shrunk. True if all is there.
+    /// Fails unless each object is a prefix of its source and no log has shrunk. Returns whether every byte has arrived.
     pub fn check(&mut self, objects: &Files) -> Result<bool> {
         let mut lens = BTreeMap::<String, usize>::new();
         for (key, bytes) in objects.iter().filter(|(key, _)| !key.starts_with(".howdah-writing-")) {

@@ -1,4 +1,5 @@
-//! A cut and a flipped bit in each kind of local file. It must start, lose only what the damage held, and say so.
+//! Truncates each kind of local file, and flips a bit in it. howdah must still start, lose only what the damaged part
+//! held, and report the loss.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use super::auditor::HOUR_MS;
 use super::rig::Rig;
 use crate::{Sandbox, free_port, wait_for};
 
-/// Below the data directory.
+/// The kinds of file to damage, by their paths below the data directory.
 const KINDS: [&str; 22] = [
     "wal/*.wal",
     "archive/c/metrics/points/hour=*/*.parquet",
@@ -39,7 +40,8 @@ const KINDS: [&str; 22] = [
 ];
 
 pub(super) fn of_every_kind_of_file(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
-    let (mut rig, rounds) = (Rig::new(plan)?, plan.size(1, 8));
+    let mut rig = Rig::new(plan)?;
+    let rounds = plan.size(1, 8);
     rig.start("")?;
     for (round, (place, kind)) in
         (0..rounds).flat_map(|round| KINDS.into_iter().enumerate().map(move |kind| (round, kind)))
@@ -65,7 +67,7 @@ pub(super) fn of_every_kind_of_file(plan: &Plan, sandbox: &Sandbox) -> Result<St
     rig.settle(&format!("{} damaged files", rounds * KINDS.len()))
 }
 
-/// Has it write a file of this kind, kills it, and returns all such files.
+/// Makes howdah write a file of this kind, kills howdah, and returns all files of the kind.
 fn leave_files(rig: &mut Rig, sandbox: &Sandbox, kind: &str) -> Result<Vec<PathBuf>> {
     let pattern = rig.howdah.path("data").join(kind).display().to_string();
     let find = || {
@@ -124,15 +126,17 @@ fn check_loss(rig: &mut Rig, kind: &str, is_cut: bool) -> Result<()> {
         rig.howdah.set("HOWDAH_TOKEN", crate::Howdah::TOKEN);
         rig.start("")?;
     }
-    // Dashboards meet the damage, as a user's would.
-    let (now_ms, url) = (chrono::Utc::now().timestamp_millis(), rig.server()?.metrics_url());
+    // These queries run into the damage, as a user's dashboards would.
+    let now_ms = chrono::Utc::now().timestamp_millis();
+    let url = rig.server()?.metrics_url();
     for (precision, host) in
         ["seconds", "minutes", "hours", "days"].into_iter().flat_map(|precision| [(precision, "h1"), (precision, "")])
     {
         let range = format!("startTime={}&endTime={now_ms}&precision={precision}", now_ms - 30 * HOUR_MS);
         crate::http::get(&format!("{url}?metricNames=m%25&appId=chaos&hostname={host}&{range}"), &[])?.json()?;
     }
-    let (lost, said) = (rig.take_lost()?, rig.server()?.daemon.output());
+    let lost = rig.take_lost()?;
+    let said = rig.server()?.daemon.output();
     let is_named = said.contains(" lost") && said.contains(" UTC") || said.contains("the start of the file");
     let hours: BTreeSet<i64> = lost.iter().map(|(_, points)| points[0].0 / HOUR_MS).collect();
     let is_in_bounds = match kind {

@@ -13,7 +13,7 @@ use crate::{Daemon, Sandbox, Signal, wait_for};
 
 const BULK_LEN: usize = 4000;
 
-/// The data directory. Dropping it unmounts it.
+/// The file system that holds the data directory. It is unmounted when the value is dropped.
 struct Volume<'a> {
     sandbox: &'a Sandbox,
     dir: String,
@@ -26,7 +26,7 @@ impl<'a> Volume<'a> {
         Self { sandbox, dir }.mounted()
     }
 
-    /// Nothing reaches the device unasked for ten minutes.
+    /// Mounts the volume so that, for ten minutes, only what is synced reaches the device.
     fn mounted(self) -> Result<Self> {
         self.sh("mount -o loop,commit=600,noauto_da_alloc DIR.img DIR").map(|_| self)
     }
@@ -46,7 +46,7 @@ pub(super) fn full(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
     let (mut rig, proxy) = Rig::on_s3(plan)?;
     let volume = Volume::new(&rig, sandbox, "8M")?;
     let resumes = |rig: &Rig| wait_for("posts to be taken again", || Ok(rig.post(1).is_ok()));
-    // Little is left, so that it takes few points.
+    // This leaves little room, so that a few points fill the disk.
     volume.sh("head --bytes=3M /dev/zero >DIR/other")?;
     for (flags, expected) in [("--wal-limit 300KB", "--wal-limit"), ("", "the disk of")] {
         rig.start(flags)?;
@@ -96,9 +96,10 @@ pub(super) fn failing_and_slow_syncs(plan: &Plan, _: &Sandbox) -> Result<String>
     rig.settle("syncs that all fail, that fail now and then, and that take 5 s")
 }
 
-/// Has the kernel's answer to each sync changed, until it is stopped.
+/// Starts `strace`, which fails or delays each sync of the server until it is stopped.
 fn tamper(rig: &Rig, how: &str) -> Result<Daemon> {
-    let (log, id) = (rig.howdah.path("strace.log"), rig.server()?.daemon.id().to_string());
+    let log = rig.howdah.path("strace.log");
+    let id = rig.server()?.daemon.id().to_string();
     std::fs::write(&log, "")?;
     let inject = format!("--inject=fsync,fdatasync:{how}");
     let mut tracer =
@@ -107,9 +108,11 @@ fn tamper(rig: &Rig, how: &str) -> Result<Daemon> {
     Ok(tracer)
 }
 
-/// The archive is on the same disk. The file system is shut down with its journal unwritten, so all that was not synced is gone.
+/// Simulates power cuts by shutting the file system down with its journal unwritten, which discards all that was not
+/// synced. The archive is on the same disk.
 pub(super) fn power_cuts(plan: &Plan, sandbox: &Sandbox) -> Result<String> {
-    let (mut rig, cuts) = (Rig::new(plan)?, plan.size(4, 40));
+    let mut rig = Rig::new(plan)?;
+    let cuts = plan.size(4, 40);
     let mut volume = Volume::new(&rig, sandbox, "512M")?;
     rig.start("")?;
     for cut in 0..cuts {

@@ -1,4 +1,4 @@
-//! Millions of new names, against a server with 256 MB.
+//! Posts millions of new metric names to a server that has 256 MB of memory.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -14,7 +14,8 @@ use crate::{Cgroup, Sandbox, http};
 const NAMES_IN_A_POST: usize = 5000;
 
 pub(super) fn of_names(plan: &Plan, _: &Sandbox) -> Result<String> {
-    let (group, names) = (Cgroup::with_memory(256_000_000)?, plan.size(100_000, 5_000_000));
+    let group = Cgroup::with_memory(256_000_000)?;
+    let names = plan.size(100_000, 5_000_000);
     let mut rig = Rig::new(plan)?;
     let start = |rig: &mut Rig| {
         rig.howdah.wrapper = group.wrapper();
@@ -22,7 +23,8 @@ pub(super) fn of_names(plan: &Plan, _: &Sandbox) -> Result<String> {
     };
     start(&mut rig)?;
     rig.post(40)?;
-    let (url, now_ms) = (rig.server()?.metrics_url(), chrono::Utc::now().timestamp_millis());
+    let url = rig.server()?.metrics_url();
+    let now_ms = chrono::Utc::now().timestamp_millis();
     let flood = |sender: usize| {
         for first in (sender * NAMES_IN_A_POST..names).step_by(2 * NAMES_IN_A_POST) {
             let mut entries = String::new();
@@ -44,7 +46,8 @@ pub(super) fn of_names(plan: &Plan, _: &Sandbox) -> Result<String> {
         })
     })?;
 
-    let (status, said) = (rig.howdah.status()?, rig.howdah.attempt("status")?.stdout);
+    let status = rig.howdah.status()?;
+    let said = rig.howdah.attempt("status")?.stdout;
     let summary = http::get(&format!("{url}/summary"), &[])?.json()?;
     let kept: usize = summary["metadata"]["storm"].as_str().unwrap_or_default().parse()?;
     let refused = status["collector"]["intake"]["refused_points"].as_u64().unwrap_or_default() as usize;

@@ -1,4 +1,4 @@
-//! `kill -9`, aimed at each phase of the work by the request that shows it.
+//! Sends `kill -9` in each phase of the work. A proxy before S3 tells the phase by the requests that it sees.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -56,7 +56,8 @@ impl Phase {
 }
 
 pub(super) fn in_every_phase(plan: &Plan, _: &Sandbox) -> Result<String> {
-    let ((mut rig, proxy), rounds) = (Rig::on_s3(plan)?, plan.size(2, 25));
+    let (mut rig, proxy) = Rig::on_s3(plan)?;
+    let rounds = plan.size(2, 25);
     let retention = |round: i64| format!("--retention raw={}d", OLDEST_DAY - round);
     // Each round expires one of these.
     rig.start(&retention(-1))?;
@@ -80,8 +81,8 @@ pub(super) fn in_every_phase(plan: &Plan, _: &Sandbox) -> Result<String> {
         }
     }
     rig.howdah.run("compact")?;
-    let (raw, daily) =
-        (rig.howdah.rows("", "SELECT count(*) AS n FROM points WHERE app = 'old'")?, rig.totals("DAILY", "old")?);
+    let raw = rig.howdah.rows("", "SELECT count(*) AS n FROM points WHERE app = 'old'")?;
+    let daily = rig.totals("DAILY", "old")?;
     ensure!(
         raw == json!([{"n": 0}]) && daily == json!([{"n": rounds, "total": 7.0 * rounds as f64}]),
         "expiry left {raw} and {daily}"
@@ -91,9 +92,11 @@ pub(super) fn in_every_phase(plan: &Plan, _: &Sandbox) -> Result<String> {
 
 /// The kill comes at the phase's first request or at one of the next few, before or after that has landed.
 fn kill_in(phase: Phase, rig: &mut Rig, proxy: &HttpProxy) -> Result<()> {
-    let (mut passing, lands, delay) =
-        (rig.random.random_range(0..4), rig.random.random(), rig.random.random_range(5..60));
-    let ((tell, told), mut has_begun) = (mpsc::channel(), false);
+    let mut passing = rig.random.random_range(0..4);
+    let lands = rig.random.random();
+    let delay = rig.random.random_range(5..60);
+    let (tell, told) = mpsc::channel();
+    let mut has_begun = false;
     proxy.treat(move |request| {
         has_begun |= phase.shows_in(request);
         passing -= i32::from(has_begun);
@@ -135,7 +138,8 @@ fn kill_in(phase: Phase, rig: &mut Rig, proxy: &HttpProxy) -> Result<()> {
 
 /// An index that was cut off must not count a task twice, or miss one.
 fn check_index(rig: &Rig) -> Result<()> {
-    let (name, log) = (format!("app-{}", rig.logs.count), &rig.logs.written);
+    let name = format!("app-{}", rig.logs.count);
+    let log = &rig.logs.written;
     let expected = String::from_utf8_lossy(&log[&name]).matches("SparkListenerTaskEnd").count() as u64;
     wait_for("the tasks of the last log", || {
         let jobs = rig.get(&format!("/api/v1/applications/{name}/jobs"))?.json().unwrap_or_default();

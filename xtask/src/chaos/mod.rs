@@ -33,15 +33,14 @@ const ALL: [(&str, Trial); 10] = [
     ("names", flood::of_names),
 ];
 
-/// What to run.
+/// The settings of one run of the trials.
 pub struct Plan<'a> {
-    /// The programs.
     pub tools: &'a Tools,
-    /// `howdah`.
+    /// The path of the `howdah` binary.
     pub binary: &'a Path,
-    /// For all that is drawn.
+    /// The seed of every random choice.
     pub seed: u64,
-    /// Each fault a few times, and not hundreds.
+    /// Whether each fault happens a few times, instead of hundreds of times.
     pub is_short: bool,
 }
 

@@ -1,4 +1,4 @@
-//! One `howdah up`, its archive, its source of logs and its auditor.
+//! What every trial works on: one `howdah up`, its archive, its source of logs and the auditor.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -17,13 +17,13 @@ use crate::{HdfsClient, Howdah, Minio, Running, Tools, files_in, http, wait_for}
 
 const TOKEN: &str = Howdah::TOKEN;
 const SENDERS: usize = 4;
-/// Long enough for HDFS to free a lease.
+/// How many times to wait for howdah to catch up. Together the waits are long enough for HDFS to free a lease.
 const RECOVERY_ROUNDS: usize = 3;
 
 pub(super) enum Archive {
     Disk(PathBuf),
     S3(Minio),
-    /// The logs are written there too.
+    /// The archive is in HDFS, and so is the source of logs.
     Hdfs(HdfsClient),
 }
 
@@ -49,7 +49,8 @@ impl Rig {
         ]);
         howdah.set_all([("HOWDAH_INTERVAL", "100ms"), ("HOWDAH_JMX", "none")]);
         std::fs::create_dir(howdah.path("logs"))?;
-        let (archive, random) = (Archive::Disk(howdah.path("data/archive")), StdRng::seed_from_u64(plan.seed));
+        let archive = Archive::Disk(howdah.path("data/archive"));
+        let random = StdRng::seed_from_u64(plan.seed);
         Ok(Self {
             server: None,
             howdah,
@@ -61,9 +62,10 @@ impl Rig {
         })
     }
 
-    /// With its archive in MinIO, behind the proxy.
+    /// Makes a rig whose archive is in MinIO, behind the proxy that is returned with it.
     pub fn on_s3(plan: &Plan) -> Result<(Self, HttpProxy)> {
-        let (mut rig, minio) = (Self::new(plan)?, Minio::start(plan.tools)?);
+        let mut rig = Self::new(plan)?;
+        let minio = Minio::start(plan.tools)?;
         let proxy = HttpProxy::start(minio.port)?;
         rig.howdah.set_all(minio.environment());
         rig.howdah.set_all([("AWS_ENDPOINT_URL", &proxy.url), ("HOWDAH_ARCHIVE", &Minio::url(""))]);
@@ -71,7 +73,7 @@ impl Rig {
         Ok((rig, proxy))
     }
 
-    /// It kills the one before.
+    /// Starts `howdah up` with these flags, after killing the one that runs.
     pub fn start(&mut self, flags: &str) -> Result<()> {
         self.server = None;
         self.server = Some(self.howdah.serve(&format!("up {flags}"))?);
@@ -82,7 +84,7 @@ impl Rig {
         self.server.as_ref().context("it is not running")
     }
 
-    /// Posts that must be acknowledged.
+    /// Sends `count` posts, each of which must be acknowledged.
     pub fn post(&self, count: usize) -> Result<()> {
         let url = self.server()?.metrics_url();
         (0..count).try_for_each(|_| self.points.post(&url, 5)).map_err(|reply| anyhow!("a post got {reply}"))
@@ -90,7 +92,9 @@ impl Rig {
 
     /// Runs `fault` while several senders post, whatever they are answered.
     pub fn under_load<T>(&self, pause: Duration, fault: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (url, points, is_over) = (self.server()?.metrics_url(), &self.points, AtomicBool::new(false));
+        let url = self.server()?.metrics_url();
+        let points = &self.points;
+        let is_over = AtomicBool::new(false);
         std::thread::scope(|scope| {
             for _ in 0..SENDERS {
                 scope.spawn(|| {
@@ -106,7 +110,7 @@ impl Rig {
         })
     }
 
-    /// Now and then the log is large enough to be appended to in parts, and now and then it ends.
+    /// Grows the open event log. Sometimes it becomes large enough for a multipart append, and sometimes it ends.
     pub fn write_log(&mut self) -> Result<()> {
         let tasks = if self.logs.count % 8 == 1 && self.logs.written.values().all(|log| log.len() < 5 << 20) {
             2500
@@ -115,9 +119,10 @@ impl Rig {
         };
         let ends = self.random.random_ratio(1, 6);
         let (name, bytes) = self.logs.grow(tasks, ends);
-        let (open, closed) = (format!("logs/{name}.inprogress"), format!("logs/{name}"));
+        let open = format!("logs/{name}.inprogress");
+        let closed = format!("logs/{name}");
         if let Archive::Hdfs(client) = &mut self.archive {
-            client.write(&format!("/{open}"), &bytes)?;
+            client.write_with_retries(&format!("/{open}"), &bytes)?;
             return if ends {
                 client.call("rename", &[&format!("/{open}"), &format!("/{closed}")]).map(drop)
             } else {
@@ -148,7 +153,8 @@ impl Rig {
         Ok(())
     }
 
-    /// True if all is there. No shipper may be renaming meanwhile, or a log could be missed under both names.
+    /// Returns whether every byte of the logs is in the archive.
+    /// No shipper may be renaming a log meanwhile, or the check could miss it under both names.
     pub fn check_logs(&mut self) -> Result<bool> {
         let objects = match &mut self.archive {
             Archive::Disk(root) => files_in(&root.join("c/sparklogs")),
@@ -158,7 +164,7 @@ impl Rig {
         self.logs.check(&objects?)
     }
 
-    /// With all faults over, it must catch up by itself. Then another machine must find everything once, in the
+    /// Ends a trial. howdah must catch up by itself, and then another machine must find each point once, in the
     /// raw points and in the roll-ups.
     pub fn settle(mut self, what: &str) -> Result<String> {
         let url = self.server()?.metrics_url();

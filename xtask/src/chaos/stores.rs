@@ -14,10 +14,12 @@ use crate::proxy::Treatment;
 use crate::{Hdfs, HdfsOptions, Sandbox};
 
 pub(super) fn s3_faults(plan: &Plan, _: &Sandbox) -> Result<String> {
-    let ((mut rig, proxy), faults) = (Rig::on_s3(plan)?, Arc::new(AtomicUsize::new(0)));
+    let (mut rig, proxy) = Rig::on_s3(plan)?;
+    let faults = Arc::new(AtomicUsize::new(0));
     rig.start("")?;
     for round in 0..plan.size(8, 60) {
-        let (mut random, faults) = (StdRng::seed_from_u64(rig.random.random()), faults.clone());
+        let mut random = StdRng::seed_from_u64(rig.random.random());
+        let faults = faults.clone();
         // A stall takes 30 s to be noticed.
         let mut stalls =
             Some([Treatment::LandAndHang, Treatment::Swallow][round / 30 % 2].clone()).filter(|_| round % 30 == 5);
@@ -47,7 +49,8 @@ pub(super) fn s3_faults(plan: &Plan, _: &Sandbox) -> Result<String> {
 
 pub(super) fn hdfs_faults(plan: &Plan, _: &Sandbox) -> Result<String> {
     let mut hdfs = Hdfs::start(plan.tools, &HdfsOptions { is_highly_available: true, ..HdfsOptions::default() })?;
-    let (mut rig, restarts) = (Rig::new(plan)?, plan.size(1, 4));
+    let mut rig = Rig::new(plan)?;
+    let restarts = plan.size(1, 4);
     rig.howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     rig.howdah.set_all([("HOWDAH_ARCHIVE", "hdfs:///archive"), ("HOWDAH_SPARK_LOGS", "hdfs:///logs")]);
     rig.archive = Archive::Hdfs(hdfs.client()?);

@@ -1,4 +1,4 @@
-//! A process that stands still, and a clock that leaps.
+//! Pauses the process, and makes its clock jump.
 
 use std::time::Duration;
 
@@ -9,11 +9,13 @@ use super::rig::Rig;
 use crate::{Sandbox, Signal, wait_for};
 
 pub(super) fn pause(plan: &Plan, _: &Sandbox) -> Result<String> {
-    let ((mut rig, _proxy), pause) = (Rig::on_s3(plan)?, Duration::from_secs(plan.size(3, 60)));
+    let (mut rig, _proxy) = Rig::on_s3(plan)?;
+    let pause = Duration::from_secs(plan.size(3, 60));
     rig.start("")?;
     rig.post(3)?;
     rig.write_log()?;
-    let (daemon, delay) = (&rig.server()?.daemon, Duration::from_millis(100));
+    let daemon = &rig.server()?.daemon;
+    let delay = Duration::from_millis(100);
     std::thread::scope(|scope| {
         scope.spawn(|| rig.howdah.attempt("compact"));
         rig.under_load(Duration::from_millis(20), || {
@@ -30,7 +32,8 @@ pub(super) fn pause(plan: &Plan, _: &Sandbox) -> Result<String> {
 
 /// The archive is on disk, since S3 refuses a wrong clock.
 pub(super) fn clock_jumps(plan: &Plan, _: &Sandbox) -> Result<String> {
-    let (mut rig, offsets) = (Rig::new(plan)?, ["+3000d", "-400d", "+9h", "-9h", "+20d"]);
+    let mut rig = Rig::new(plan)?;
+    let offsets = ["+3000d", "-400d", "+9h", "-9h", "+20d"];
     rig.howdah.write("offset", "+0")?;
     rig.howdah
         .set_all([("LD_PRELOAD", plan.tools.faketime()?), ("FAKETIME_TIMESTAMP_FILE", rig.howdah.path("offset"))]);
