@@ -1,7 +1,7 @@
-//! The bucket and credentials that EMR's InstanceController hands to AppPusher.
+//! Asks EMR's InstanceController for the bucket and the credentials that it hands to AWS's own log shipper, AppPusher.
 //!
-//! The interface is private to AWS. Only a fragment of its reply is public, so the parser is lenient
-//! about spelling and nesting. The reply holds secrets: no value of it may reach an error.
+//! The interface is private to AWS. Only a fragment of its reply is public, so the parser is lenient about spelling and
+//! nesting. The reply holds secrets, so no value from it may reach an error message.
 
 use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
@@ -14,14 +14,14 @@ use serde::Deserialize;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A client of the InstanceController. As a provider it follows the hourly refresh.
+/// A client of the InstanceController. It is also a provider of AWS credentials, which the controller renews hourly.
 #[derive(Debug, Clone)]
 pub struct Controller {
     status_url: reqwest::Url,
     http: reqwest::Client,
 }
 
-/// The `APP_INFO` policy.
+/// The `APP_INFO` policy, which says where EMR's console looks for a cluster's logs.
 #[derive(Debug, Clone)]
 pub struct AppInfo {
     /// The cluster's prefix in AWS's bucket.
@@ -45,7 +45,7 @@ impl Controller {
         Ok(Self { status_url, http: http.map_err(|cause| Error::new(ErrorKind::Refused, cause.to_string()))? })
     }
 
-    /// The policy that expires last. There is none on core nodes, or early in a cluster's life.
+    /// Fetches the policy that expires last. There is none on core nodes, or early in a cluster's life.
     pub async fn app_info(&self) -> Result<Option<AppInfo>, Error> {
         let failed = |cause: &str| Error::new(ErrorKind::Transient, format!("cannot use {}: {cause}", self.status_url));
         let reply = self.http.get(self.status_url.clone()).send().await.map_err(|_| failed("it does not answer"))?;
@@ -53,7 +53,7 @@ impl Controller {
             .error_for_status()
             .map_err(|error| failed(&format!("it answered {}", error.status().unwrap_or_default())))?;
         let status: Status = reply.json().await.map_err(|_| failed("its reply is not the expected JSON"))?;
-        choose(&status.active_debugging_policies).map_err(|cause| failed(&cause))
+        latest_app_info(&status.active_debugging_policies).map_err(|cause| failed(&cause.to_string()))
     }
 
     /// Credentials for [`AppInfo::root`].
@@ -69,29 +69,46 @@ impl ProvideCredentials for Controller {
     {
         future::ProvideCredentials::new(async {
             let policy = self.app_info().await.map_err(CredentialsError::provider_error)?;
-            Ok(policy
-                .ok_or_else(|| CredentialsError::provider_error("the controller has no APP_INFO policy"))?
-                .credentials)
+            let policy =
+                policy.ok_or_else(|| CredentialsError::provider_error("the controller has no APP_INFO policy"))?;
+            Ok(policy.credentials)
         })
     }
 }
 
-pub(crate) fn choose(policies: &[String]) -> Result<Option<AppInfo>, String> {
-    let of_type = policies
-        .iter()
-        .map(|text| fields(text))
-        .filter(|fields| fields.get("type").is_some_and(|kind| kind == "APP_INFO"));
-    let (usable, unusable): (Vec<_>, Vec<_>) = of_type.map(|fields| app_info(&fields)).partition(Result::is_ok);
-    let latest = usable.into_iter().flatten().max_by_key(|policy| policy.credentials.expiry());
-    latest.map(Ok).or(unusable.into_iter().next()).transpose()
+/// Why an `APP_INFO` policy cannot be used. The messages name fields, and never their values.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PolicyError {
+    #[error("its APP_INFO policy has no {name}, only {}", present.join(", "))]
+    MissingField { name: &'static str, present: Vec<String> },
+    #[error("its APP_INFO policy names no valid bucket and prefix")]
+    InvalidLocation,
 }
 
-fn app_info(fields: &HashMap<String, String>) -> Result<AppInfo, String> {
-    let field = |name: &str| {
+/// Returns the usable `APP_INFO` policy that expires last. An unusable one is an error only if there is no other.
+pub(crate) fn latest_app_info(policies: &[String]) -> Result<Option<AppInfo>, PolicyError> {
+    let mut usable = Vec::new();
+    let mut first_error = None;
+    for fields in policies.iter().map(|text| fields(text)) {
+        if fields.get("type").is_some_and(|kind| kind == "APP_INFO") {
+            match app_info(&fields) {
+                Ok(policy) => usable.push(policy),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+    }
+    match (usable.into_iter().max_by_key(|policy| policy.credentials.expiry()), first_error) {
+        (None, Some(error)) => Err(error),
+        (latest, _) => Ok(latest),
+    }
+}
+
+fn app_info(fields: &HashMap<String, String>) -> Result<AppInfo, PolicyError> {
+    let field = |name: &'static str| {
         fields.get(name).ok_or_else(|| {
-            let mut present: Vec<&str> = fields.keys().map(String::as_str).collect();
+            let mut present: Vec<String> = fields.keys().cloned().collect();
             present.sort_unstable();
-            format!("its APP_INFO policy has no {name}, only {}", present.join(", "))
+            PolicyError::MissingField { name, present }
         })
     };
     let root = format!("s3://{}/{}", field("bucket")?, field("keyprefix")?).parse();
@@ -100,7 +117,7 @@ fn app_info(fields: &HashMap<String, String>) -> Result<AppInfo, String> {
         .and_then(|ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms.parse().ok()?)));
     let token = fields.get("sessiontoken").cloned();
     Ok(AppInfo {
-        root: root.map_err(|_| "its APP_INFO policy names no valid bucket and prefix")?,
+        root: root.map_err(|_| PolicyError::InvalidLocation)?,
         credentials: Credentials::new(
             field("accesskeyid")?,
             field("secretaccesskey")?,
@@ -111,11 +128,12 @@ fn app_info(fields: &HashMap<String, String>) -> Result<AppInfo, String> {
     })
 }
 
-/// The `name: value` pairs of protobuf text at any depth, names in lower case with no underscores.
-/// Of two equal names the outer or earlier one wins.
+/// Collects the `name: value` pairs of protobuf text at any depth. Names are put in lower case and lose their
+/// underscores. Of two equal names, the outer or else the earlier one wins.
 fn fields(text: &str) -> HashMap<String, String> {
     let mut found = Vec::new();
-    let (mut rest, mut depth) = (text, 0usize);
+    let mut rest = text;
+    let mut depth = 0usize;
     while let Some(at) = rest.find([':', '{', '}']) {
         let name = rest[..at].split_whitespace().next_back().unwrap_or_default().replace('_', "").to_lowercase();
         let mark = rest.as_bytes()[at];
@@ -128,8 +146,8 @@ fn fields(text: &str) -> HashMap<String, String> {
                 let (value, after) = match rest.strip_prefix('"') {
                     Some(quoted) => unquote(quoted),
                     None => {
-                        let (word, after) =
-                            rest.split_at(rest.find(|c: char| c.is_whitespace() || c == '}').unwrap_or(rest.len()));
+                        let end = rest.find(|c: char| c.is_whitespace() || c == '}').unwrap_or(rest.len());
+                        let (word, after) = rest.split_at(end);
                         (word.to_owned(), after)
                     }
                 };
@@ -142,7 +160,7 @@ fn fields(text: &str) -> HashMap<String, String> {
     found.into_iter().rev().map(|(_, name, value)| (name, value)).collect()
 }
 
-/// Undoes C-style escapes up to the closing quote, and returns what follows it.
+/// Decodes a string with C-style escapes up to its closing quote. Returns the string and the text after the quote.
 fn unquote(text: &str) -> (String, &str) {
     let mut value = Vec::new();
     let mut bytes = text.bytes().enumerate().peekable();
@@ -182,8 +200,8 @@ mod tests {
     const NESTED: &str = "credentials { type: STS access_key_id: \"new\" secret_access_key: \"a:{b\\\"\" session_token: \"t\" }\r\n\
         type: APP_INFO bucket: \"b\" key_prefix: \"j-2/\" unknown: { x: 1} effective_end_instant: 2000";
 
-    fn chosen(policies: &[&str]) -> Result<Option<AppInfo>, String> {
-        choose(&policies.iter().map(|text| (*text).to_owned()).collect::<Vec<_>>())
+    fn chosen(policies: &[&str]) -> Result<Option<AppInfo>, PolicyError> {
+        latest_app_info(&policies.iter().map(|text| (*text).to_owned()).collect::<Vec<_>>())
     }
 
     #[test]
@@ -200,7 +218,7 @@ mod tests {
 
     #[test]
     fn an_error_names_fields_and_no_value() {
-        let error = chosen(&[&FLAT.replace("accessKeyId", "keyId")]).unwrap_err();
+        let error = chosen(&[&FLAT.replace("accessKeyId", "keyId")]).unwrap_err().to_string();
         assert!(error.contains("no accesskeyid") && error.contains("keyid, keyprefix"), "{error}");
         assert!(!error.contains("hunter2") && !error.contains("old"), "{error}");
     }

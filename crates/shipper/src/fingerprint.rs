@@ -1,35 +1,32 @@
 //! Checksums that tell whether a file still begins with the bytes that were archived.
 
-use std::ops::Range;
-
-use archive::{Error, ErrorKind, Object, Storage};
-use async_trait::async_trait;
-use bytes::Bytes;
+use archive::Error;
 use crc_fast::{CrcAlgorithm, Digest};
 
-use crate::source::ReadAt;
+use crate::file::ReadAt;
 
 const EDGE_LEN: usize = 4096;
 const PIECE_LEN: u64 = 1024 * 1024;
 
-/// Stands for the first `len` bytes of a file.
+/// Identifies the first `len` bytes of a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Fingerprint {
     pub len: u64,
-    /// CRC-64/NVME of all of them.
+    /// The CRC-64/NVME of all those bytes.
     pub whole: u64,
-    /// CRC-64/NVME of their first and last 4 KiB: a check that costs the same at any length.
+    /// The CRC-64/NVME of their first and last 4 KiB, which can be checked at the same cost for a file of any length.
     pub edges: u64,
 }
 
-/// A [`Fingerprint`] in the making.
+/// Computes a [`Fingerprint`] from bytes that are pushed in order.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct RunningChecksum {
     len: u64,
     whole: u64,
     edges: Edges,
 }
 
+/// The first and the last 4 KiB of a run of bytes. They overlap if it is short.
 #[derive(Default, PartialEq, Eq)]
 pub(crate) struct Edges {
     head: Vec<u8>,
@@ -37,7 +34,7 @@ pub(crate) struct Edges {
 }
 
 impl Edges {
-    /// The edges of the first `len` bytes.
+    /// Reads the edges of the first `len` bytes of `file`.
     pub async fn read(file: &dyn ReadAt, len: u64) -> Result<Self, Error> {
         let mut edges = Self::default();
         let edge_len = EDGE_LEN as u64;
@@ -61,19 +58,21 @@ impl Edges {
     }
 }
 
-impl Tally {
-    /// Takes up where `known` ends, if the edges of `file` agree with it.
-    pub async fn resume(file: &dyn ReadAt, known: Fingerprint) -> Result<Option<Self>, Error> {
+impl RunningChecksum {
+    /// Returns a checksum that continues `known`, or `None` if the edges of `file` do not match it. Reads at most 8
+    /// KiB.
+    pub async fn resume_by_edges(file: &dyn ReadAt, known: Fingerprint) -> Result<Option<Self>, Error> {
         let edges = Edges::read(file, known.len).await?;
         Ok((edges.checksum() == known.edges).then_some(Self { len: known.len, whole: known.whole, edges }))
     }
 
-    /// Takes up where `known` ends, if every byte of `file` up to there agrees with it.
-    pub async fn prove(file: &dyn ReadAt, known: Fingerprint) -> Result<Option<Self>, Error> {
-        let tally = Self::default().read_to(file, known.len).await?;
-        Ok((tally.fingerprint() == known).then_some(tally))
+    /// Returns a checksum that continues `known`, or `None` if `file` does not begin with those bytes. Reads them all.
+    pub async fn resume_by_all_bytes(file: &dyn ReadAt, known: Fingerprint) -> Result<Option<Self>, Error> {
+        let checksum = Self::default().read_to(file, known.len).await?;
+        Ok((checksum.fingerprint() == known).then_some(checksum))
     }
 
+    /// Pushes the bytes of `file` from the current length up to `len`.
     pub async fn read_to(mut self, file: &dyn ReadAt, len: u64) -> Result<Self, Error> {
         while self.len < len {
             self.push(&file.read(self.len..len.min(self.len + PIECE_LEN)).await?);
@@ -103,27 +102,9 @@ impl Tally {
     }
 }
 
-/// One version of an archived object, readable like a source.
-pub(crate) struct Stored<'a> {
-    pub storage: &'a dyn Storage,
-    pub object: &'a Object,
-}
-
-#[async_trait]
-impl ReadAt for Stored<'_> {
-    async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
-        let len = range.end - range.start;
-        let (found, bytes) = self.storage.read(&self.object.key, range).await?;
-        if found.version != self.object.version || bytes.len() as u64 != len {
-            let message = format!("{} changed while it was being read", self.storage.location().join(&found.key));
-            return Err(Error::new(ErrorKind::Conflict, message));
-        }
-        Ok(bytes)
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use bytes::Bytes;
     use futures::executor::block_on;
     use proptest::prelude::*;
 
@@ -134,32 +115,33 @@ mod tests {
     }
 
     fn fingerprint(bytes: &[u8]) -> Fingerprint {
-        let mut tally = Tally::default();
-        tally.push(bytes);
-        tally.fingerprint()
+        let mut checksum = RunningChecksum::default();
+        checksum.push(bytes);
+        checksum.fingerprint()
     }
 
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
-        fn a_resumed_tally_equals_one_made_at_once(bytes in content(), cut: prop::sample::Index) {
+        fn a_resumed_checksum_equals_one_made_at_once(bytes in content(), cut: prop::sample::Index) {
             let known = fingerprint(&bytes[..cut.index(bytes.len())]);
-            let resumed = block_on(Tally::resume(&bytes, known))?.unwrap();
+            let resumed = block_on(RunningChecksum::resume_by_edges(&bytes, known))?.unwrap();
             let whole = block_on(resumed.read_to(&bytes, bytes.len() as u64))?.fingerprint();
             prop_assert_eq!(whole, fingerprint(&bytes));
             prop_assert_eq!(whole.whole, crc_fast::crc64_nvme(&bytes));
         }
 
         #[test]
-        fn proof_sees_any_change_and_edges_see_those_near_an_end(bytes in content(), at: prop::sample::Index) {
-            let (known, at) = (fingerprint(&bytes), at.index(bytes.len()));
+        fn all_bytes_show_any_change_and_edges_one_near_an_end(bytes in content(), at: prop::sample::Index) {
+            let known = fingerprint(&bytes);
+            let at = at.index(bytes.len());
             let mut changed = bytes.to_vec();
             changed[at] ^= 1;
             let changed = Bytes::from(changed);
-            prop_assert!(block_on(Tally::prove(&changed, known))?.is_none());
+            prop_assert!(block_on(RunningChecksum::resume_by_all_bytes(&changed, known))?.is_none());
             let is_near_an_end = at < EDGE_LEN || at + EDGE_LEN >= bytes.len();
-            prop_assert_eq!(block_on(Tally::resume(&changed, known))?.is_none(), is_near_an_end);
+            prop_assert_eq!(block_on(RunningChecksum::resume_by_edges(&changed, known))?.is_none(), is_near_an_end);
         }
     }
 }

@@ -1,14 +1,17 @@
-//! Where a live snappy or lzf log may be cut. Spark's History Server fails on a torn chunk of these
-//! two codecs, and copes with a cut anywhere in the others.
+//! Finds where a live snappy or lzf log may be cut.
+//!
+//! Spark's History Server fails on a torn chunk of these two codecs, so howdah holds an incomplete chunk back. With the
+//! other codecs it copes with a cut anywhere.
 
 use archive::Error;
 
-use crate::source::ReadAt;
+use crate::file::ReadAt;
 
 const WINDOW_LEN: u64 = 1024 * 1024;
 const SNAPPY_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const SNAPPY_HEADER_LEN: u64 = 16;
-/// Far above Spark's 32 KiB blocks, and far below the number that four bytes of text would make.
+/// A longer chunk means that the file is not snappy. This is far above Spark's 32 KiB blocks, and far below the number
+/// that four bytes of text would make.
 const MAX_SNAPPY_CHUNK: u32 = 64 * 1024 * 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,9 +22,12 @@ pub(crate) enum Framing {
     Lzf,
 }
 
+/// What the bytes at a chunk boundary turned out to be.
 enum Chunk {
+    /// The start of a chunk of this length, header included.
     Len(u64),
     HeaderIsCut,
+    /// No chunk of this framing.
     Foreign,
 }
 
@@ -34,10 +40,10 @@ impl Framing {
         }
     }
 
-    /// The end of the last whole chunk within `len` bytes. `archived` is where the search starts.
-    /// A file that is not in this framing after all is not cut.
-    pub async fn whole_len(self, file: &dyn ReadAt, archived: u64, len: u64) -> Result<u64, Error> {
-        // A crash in an append on disk leaves an object that ends inside a chunk.
+    /// Returns the end of the last whole chunk within the first `len` bytes. The search starts at `archived`. For a
+    /// file that turns out not to have this framing, returns `len`.
+    pub async fn last_chunk_end(self, file: &dyn ReadAt, archived: u64, len: u64) -> Result<u64, Error> {
+        // An interrupted append can leave an object that ends inside a chunk. Then the search starts again at 0.
         for start in [archived, 0] {
             if let Some(end) = self.scan(file, start, len).await? {
                 return Ok(end.max(archived));
@@ -46,9 +52,11 @@ impl Framing {
         Ok(len)
     }
 
+    /// Follows the chunks from `boundary` on. Returns `None` if it meets bytes that are no chunk.
     async fn scan(self, file: &dyn ReadAt, mut boundary: u64, len: u64) -> Result<Option<u64>, Error> {
         while boundary < len {
-            let (window_start, window_end) = (boundary, len.min(boundary + WINDOW_LEN));
+            let window_start = boundary;
+            let window_end = len.min(boundary + WINDOW_LEN);
             let window = file.read(window_start..window_end).await?;
             while boundary < window_end {
                 match self.chunk(&window[(boundary - window_start) as usize..], boundary) {
@@ -118,7 +126,7 @@ mod tests {
             let (bytes, mut ends) = frame(framing, &lens);
             let len = len.index(bytes.len() + 1) as u64;
             ends.retain(|&end| end <= len);
-            let cut = block_on(framing.whole_len(&bytes, *archived.get(&ends), len))?;
+            let cut = block_on(framing.last_chunk_end(&bytes, *archived.get(&ends), len))?;
             prop_assert_eq!(Some(&cut), ends.last());
         }
 
@@ -126,7 +134,7 @@ mod tests {
         fn any_bytes_give_a_cut_within_the_file(bytes: Vec<u8>, is_lzf: bool, archived: prop::sample::Index) {
             let framing = if is_lzf { Framing::Lzf } else { Framing::Snappy };
             let (len, archived) = (bytes.len() as u64, archived.index(bytes.len() + 1) as u64);
-            let cut = block_on(framing.whole_len(&Bytes::from(bytes), archived, len))?;
+            let cut = block_on(framing.last_chunk_end(&Bytes::from(bytes), archived, len))?;
             prop_assert!((archived..=len).contains(&cut));
         }
     }
@@ -135,7 +143,7 @@ mod tests {
     fn an_object_that_ends_inside_a_chunk_finds_the_boundaries_again() {
         for framing in [Framing::Snappy, Framing::Lzf] {
             let (bytes, ends) = frame(framing, &[100, 100, 100]);
-            let cut = block_on(framing.whole_len(&bytes, 60, bytes.len() as u64 - 1)).unwrap();
+            let cut = block_on(framing.last_chunk_end(&bytes, 60, bytes.len() as u64 - 1)).unwrap();
             assert_eq!(cut, ends[ends.len() - 2]);
         }
     }
@@ -144,7 +152,7 @@ mod tests {
     fn plain_text_under_a_codecs_name_is_not_held_back() {
         let text = Bytes::from_static(b"{\"Event\":\"SparkListenerLogStart\"}\n");
         for framing in [Framing::Snappy, Framing::Lzf] {
-            assert_eq!(block_on(framing.whole_len(&text, 0, 20)).unwrap(), 20);
+            assert_eq!(block_on(framing.last_chunk_end(&text, 0, 20)).unwrap(), 20);
         }
     }
 }

@@ -1,4 +1,7 @@
-//! What a mirror says about itself: to `status` through the ledger, and at the end of a drain.
+//! The report that a mirror gives about itself.
+//!
+//! A running mirror saves it in its ledger after each cycle, where `status` and `verify` read it. It is stored as JSON,
+//! and `status --json` prints it, so its fields must keep their names.
 
 use std::fmt;
 use std::time::Duration;
@@ -7,34 +10,30 @@ use chrono::{DateTime, Utc};
 use incidents::Incident;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Slowdown;
+use crate::pacing::Slowdown;
 
-/// A mirror at one moment.
+/// The state of a mirror at one moment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Health {
-    /// Where the logs are written.
     pub source: String,
-    /// Where they go.
     pub destination: String,
-    /// When this report was made.
     pub reported_at: DateTime<Utc>,
     /// When the source was last listed.
     pub listed_at: DateTime<Utc>,
     /// The time between cycles.
     pub interval: Duration,
-    /// This is the mirror's last report: its process did not die.
+    /// Whether the mirror stopped in an orderly way and this is its last report.
     pub has_ended: bool,
-    /// Whether the source can be listed at all.
     pub condition: Condition,
     /// How many objects the destination holds.
     pub objects: usize,
-    /// Their total length.
+    /// The total length of those objects.
     pub bytes: u64,
     /// How many logs are not up to date.
     pub behind_count: usize,
-    /// Those logs, failures first and then the oldest. A stored report lists the first hundred.
+    /// The logs that are not up to date, failures first and then the oldest. A stored report lists the first hundred.
     pub behind: Vec<Behind>,
-    /// Oddities of the source, such as a missing part of a rolling log.
+    /// Warnings about the source, such as a missing part of a rolling log.
     pub notices: Vec<String>,
     /// Losses that the archive has no record of yet, and that nobody has accepted.
     #[serde(default)]
@@ -51,7 +50,7 @@ pub struct Health {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "state", content = "cause")]
 pub enum Condition {
-    /// Time ran out before the source was listed.
+    /// The source has not been listed yet. In a last report this means that time ran out first.
     Unlisted,
     /// The source is listed and its files are shipped.
     Shipping,
@@ -70,11 +69,10 @@ pub enum Condition {
 pub struct Behind {
     /// The log's path below the source.
     pub path: String,
-    /// When it was first seen to be behind.
+    /// When the log was first seen to be behind.
     pub since: DateTime<Utc>,
-    /// At least this many bytes.
+    /// A lower bound of the bytes that are not archived.
     pub bytes: u64,
-    /// Why.
     pub reason: Reason,
 }
 
@@ -82,25 +80,25 @@ pub struct Behind {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind", content = "cause")]
 pub enum Reason {
-    /// It is in the queue or on its way.
+    /// Its transfer is queued or running.
     Sending,
-    /// It waits on purpose.
+    /// Its transfer is delayed on purpose, to save requests.
     Paced(Slowdown),
-    /// It changed under the last attempt, which is normal now and then.
+    /// The log changed during the last attempt, which is normal now and then.
     Retrying(String),
     /// The last attempt failed.
     Failed(String),
 }
 
 impl Health {
-    /// Whether all that the source held at the last listing is archived, and no loss is left untold.
+    /// Whether all that the source held at the last listing is archived, and every loss is recorded or accepted.
     pub fn is_complete(&self) -> bool {
         self.behind_count == 0
             && self.losses.is_empty()
             && matches!(self.condition, Condition::Shipping | Condition::Empty | Condition::Missing)
     }
 
-    /// The sentence about [`Self::unheld_files`], if there are any.
+    /// The warning for `count` files that could not be held open, if there are any.
     pub(crate) fn unheld_notice(count: usize) -> Option<String> {
         (count > 0).then(|| {
             format!(
@@ -110,7 +108,8 @@ impl Health {
         })
     }
 
-    /// The age of the oldest byte that may be missing from the archive.
+    /// The age of the oldest byte that may be missing from the archive. Whatever was written since the last listing may
+    /// be.
     pub fn lag(&self, now: DateTime<Utc>) -> Duration {
         let unseen = (now - self.listed_at).to_std().unwrap_or_default();
         self.behind.iter().map(|behind| behind.lag(now)).fold(unseen, Duration::max)
@@ -118,7 +117,7 @@ impl Health {
 }
 
 impl Behind {
-    /// For how long it has been behind.
+    /// How long the log has been behind.
     pub fn lag(&self, now: DateTime<Utc>) -> Duration {
         (now - self.since).to_std().unwrap_or_default()
     }
@@ -131,5 +130,35 @@ impl fmt::Display for Reason {
             Self::Paced(slowdown) => slowdown.fmt(f),
             Self::Retrying(cause) | Self::Failed(cause) => f.write_str(cause),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lag_counts_from_the_last_listing_or_from_the_oldest_log_that_is_behind() {
+        let at = |seconds| DateTime::UNIX_EPOCH + Duration::from_secs(seconds);
+        let mut health = Health {
+            source: String::new(),
+            destination: String::new(),
+            reported_at: at(100),
+            listed_at: at(100),
+            interval: Duration::from_secs(5),
+            has_ended: false,
+            condition: Condition::Shipping,
+            objects: 0,
+            bytes: 0,
+            behind_count: 0,
+            behind: Vec::new(),
+            notices: Vec::new(),
+            losses: Vec::new(),
+            unheld_files: 0,
+            live_logs: None,
+        };
+        assert_eq!([90, 100, 3700].map(|now| health.lag(at(now)).as_secs()), [0, 0, 3600]);
+        health.behind.push(Behind { path: "a".into(), since: at(40), bytes: 1, reason: Reason::Sending });
+        assert_eq!(health.lag(at(103)).as_secs(), 63);
     }
 }

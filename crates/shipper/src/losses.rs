@@ -1,10 +1,12 @@
-//! Files that vanished before they were shipped, as incidents.
+//! Turns files that vanished before they were shipped into incidents.
 //!
-//! An incident stays in the ledger until the archive has it, or until the operator accepts it. A mirror that belongs
-//! to no cluster has no archive for it, so there only the second happens.
+//! An incident stays in the ledger until the cluster's archive has it, or until the operator accepts it. A mirror that
+//! belongs to no cluster, such as that of `push`, has no archive to record it in, so there it stays until it is
+//! accepted.
 
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytesize::ByteSize;
@@ -16,28 +18,30 @@ use crate::ledger::Ledger;
 /// Files that vanish within this time of each other make one incident.
 const BURST_ENDS_AFTER: Duration = Duration::from_secs(30);
 const LONGEST_BURST: Duration = Duration::from_mins(5);
+/// How many paths the summary of an incident lists.
 const NAMED_FILES: usize = 5;
 
 /// A file that has vanished.
 pub(crate) struct LostFile {
     pub path: String,
-    /// The bytes that were seen and not shipped.
+    /// How many bytes were seen and not shipped.
     pub missing_len: u64,
-    /// It could not be held open, so it may have had more that was never seen.
+    /// Whether the file could not be held open, so that it may have had more bytes that were never seen.
     pub was_unheld: bool,
 }
 
-/// The losses of one mirror that are not in the archive.
+/// The incidents of one mirror that are not in the archive yet.
 pub(crate) struct Losses {
+    ledger: Arc<Ledger>,
     source: String,
     host: Option<String>,
     incidents: Vec<Incident>,
-    /// The ids of those that the ledger failed to take. They are offered to it again.
+    /// The ids of the incidents that could not be written to the ledger. [`Self::synchronize`] tries again.
     unsaved: HashSet<String>,
     burst: Option<Burst>,
 }
 
-/// The newest incident, while more files may join it.
+/// The files of the newest incident, while more may still join it.
 struct Burst {
     began_at: SystemTime,
     last_at: SystemTime,
@@ -48,9 +52,9 @@ struct Burst {
 }
 
 impl Losses {
-    pub fn new(source: String, ledger: &Ledger) -> Self {
+    pub fn new(source: String, ledger: Arc<Ledger>) -> Self {
         let incidents = ledger.losses().unwrap_or_default();
-        Self { source, host: None, incidents, unsaved: HashSet::new(), burst: None }
+        Self { ledger, source, host: None, incidents, unsaved: HashSet::new(), burst: None }
     }
 
     pub fn set_host(&mut self, host: &str) {
@@ -61,20 +65,21 @@ impl Losses {
         &self.incidents
     }
 
-    pub fn add(&mut self, files: Vec<LostFile>, ledger: &Ledger, now: SystemTime) {
+    /// Adds files to the current burst or starts a new one, and saves its incident in the ledger.
+    pub fn add(&mut self, files: Vec<LostFile>, now: SystemTime) {
         if files.is_empty() {
             return;
         }
-        self.synchronize(ledger);
-        let earlier = self.burst.take().filter(|burst| burst.goes_on(now));
-        let is_news = earlier.is_none();
+        self.synchronize();
+        let earlier = self.burst.take().filter(|burst| burst.is_open(now));
+        let is_new = earlier.is_none();
         let mut burst = earlier.unwrap_or_else(|| Burst::new(now));
         burst.extend(files, now);
         let incident = self.incident_of(&burst);
-        if is_news {
+        if is_new {
             tracing::warn!("{incident}");
         }
-        if !ledger.save_loss(&incident) {
+        if !self.ledger.save_loss(&incident) {
             self.unsaved.insert(incident.id.clone());
         }
         self.incidents.retain(|other| other.id != incident.id);
@@ -89,27 +94,27 @@ impl Losses {
 
     /// The incidents that no more files can join.
     pub fn complete_incidents(&mut self, now: SystemTime) -> Vec<Incident> {
-        self.burst.take_if(|burst| !burst.goes_on(now));
+        self.burst.take_if(|burst| !burst.is_open(now));
         let growing = usize::from(self.burst.is_some());
         self.incidents[..self.incidents.len() - growing].to_vec()
     }
 
-    /// Forgets an incident that the archive has taken.
-    pub fn remove(&mut self, id: &str, ledger: &Ledger) {
-        ledger.remove_loss(id);
+    /// Forgets an incident that has been recorded in the archive.
+    pub fn remove(&mut self, id: &str) {
+        self.ledger.remove_loss(id);
         self.unsaved.remove(id);
         self.incidents.retain(|incident| incident.id != id);
     }
 
-    /// Saves what is unsaved, and forgets what `howdah accept` has taken out of the ledger.
-    pub fn synchronize(&mut self, ledger: &Ledger) {
+    /// Saves the unsaved incidents, and forgets those that `howdah accept` has removed from the ledger.
+    pub fn synchronize(&mut self) {
         let Some(newest) = self.incidents.last().map(|incident| incident.id.clone()) else { return };
         for incident in &self.incidents {
-            if self.unsaved.contains(&incident.id) && ledger.save_loss(incident) {
+            if self.unsaved.contains(&incident.id) && self.ledger.save_loss(incident) {
                 self.unsaved.remove(&incident.id);
             }
         }
-        let Some(saved) = ledger.losses() else { return };
+        let Some(saved) = self.ledger.losses() else { return };
         let is_open = |id: &String| self.unsaved.contains(id) || saved.iter().any(|incident| incident.id == *id);
         self.incidents.retain(|incident| is_open(&incident.id));
         if !is_open(&newest) {
@@ -117,6 +122,7 @@ impl Losses {
         }
     }
 
+    /// The id depends only on how the burst began, so it stays the same while more files join.
     fn incident_of(&self, burst: &Burst) -> Incident {
         let began_at = DateTime::<Utc>::from(burst.began_at);
         let place = match &self.host {
@@ -134,7 +140,7 @@ impl Burst {
         Self { began_at: now, last_at: now, files: 0, unheld_files: 0, missing_len: 0, first_paths: Vec::new() }
     }
 
-    fn goes_on(&self, now: SystemTime) -> bool {
+    fn is_open(&self, now: SystemTime) -> bool {
         let is_within = |start, span| now.duration_since(start).is_ok_and(|elapsed| elapsed < span);
         is_within(self.last_at, BURST_ENDS_AFTER) && is_within(self.began_at, LONGEST_BURST)
     }
@@ -166,5 +172,34 @@ impl Burst {
             write!(summary, ". The limit on open files left no room for {unheld}, whose last lines may be lost").ok();
         }
         summary
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clock::Clock;
+
+    use super::*;
+
+    /// Loses one file at each of these times, in seconds, and returns how many files each incident has.
+    fn files_per_incident(times: impl IntoIterator<Item = u64>) -> Vec<usize> {
+        let dir = tempfile::tempdir().unwrap();
+        let ledger = Ledger::open(dir.path(), "route", "test", Clock::manual(DateTime::UNIX_EPOCH)).unwrap();
+        let mut losses = Losses::new("source".into(), Arc::new(ledger));
+        let mut now = SystemTime::UNIX_EPOCH;
+        for seconds in times {
+            now = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+            losses.add(vec![LostFile { path: seconds.to_string(), missing_len: 1, was_unheld: false }], now);
+            assert_eq!(losses.complete_incidents(now).len(), losses.incidents().len() - 1);
+        }
+        let incidents = losses.complete_incidents(now + BURST_ENDS_AFTER);
+        incidents.iter().map(|incident| incident.summary.split(' ').next().unwrap().parse().unwrap()).collect()
+    }
+
+    #[test]
+    fn a_burst_ends_after_thirty_quiet_seconds_or_after_five_minutes() {
+        assert_eq!(files_per_incident([0, 29, 58]), [3]);
+        assert_eq!(files_per_incident([0, 29, 59]), [2, 1]);
+        assert_eq!(files_per_incident((0..=320).step_by(20)), [15, 2]);
     }
 }

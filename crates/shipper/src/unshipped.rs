@@ -1,37 +1,46 @@
-//! The files with bytes that were seen and are not archived yet, followed from one listing to the next.
+//! Follows the files that have bytes which were seen but are not archived yet, from one listing to the next.
 //!
-//! A file that leaves its source while it is among these is a loss. The ledger keeps them, so that this also holds
-//! across a restart. Nothing here does I/O.
+//! If such a file leaves its source or is truncated, those bytes are lost, and that has to be reported. The ledger
+//! stores these files, so that a loss is noticed across a restart too. Nothing here does I/O.
 
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
-use crate::layout::{IN_PROGRESS, Task, Unit, split};
-use crate::records::Records;
-use crate::rotation::may_start_a_key;
-use crate::source::{Entry, FileId, Listing, Stamp};
+use crate::cache::ObjectCache;
+use crate::file::{Entry, FileId, FileStat};
+use crate::layout::rotating::may_get_new_key;
+use crate::layout::{IN_PROGRESS, Task, WorkUnit};
+use crate::paths::split;
+use crate::source::Listing;
 
-/// Tells a file from all others. An id alone does not: a local file system gives it to the next file, and two name
-/// services behind a router count alike.
+#[derive(Default)]
+pub(crate) struct UnshippedFiles {
+    files: HashMap<FileKey, UnshippedFile>,
+    /// The files whose rows in the ledger are out of date.
+    changed: HashSet<FileKey>,
+}
+
+/// Identifies a file. Its id alone would not, because a local file system reuses ids, and two name services behind an
+/// HDFS router hand out the same ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct FileKey {
-    /// A hash of the name of the file's unit.
+    /// A hash of the name of the file's unit of work.
     pub unit: u64,
     pub id: FileId,
 }
 
 /// A file that would be a loss if it vanished now.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Pending {
+pub(crate) struct UnshippedFile {
     pub path: String,
-    /// Where it goes. The key of a rotating file depends on its content, so it has none here.
+    /// Its key in the destination. It is `None` for a rotating file, whose key depends on its content.
     pub key: Option<String>,
-    /// As it was last listed.
-    pub stamp: Stamp,
-    /// The greatest length that it was seen to have. An open file of HDFS is longer than it is listed.
-    pub len: u64,
+    /// The file as it was last listed.
+    pub stat: FileStat,
+    /// The greatest length that the file was seen to have. An open file of HDFS is longer than it is listed.
+    pub seen_len: u64,
     pub hold: Hold,
-    /// How much of it was archived at the last listing.
+    /// How many of its bytes were archived at the last listing.
     pub archived_len: u64,
 }
 
@@ -39,42 +48,44 @@ pub(crate) struct Pending {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hold {
     Held,
-    /// There was no room. Its last lines may be written and deleted unseen, so it is pending even when archived.
-    Refused,
-    NotAsked,
+    /// The limit on open files was reached. The file's last lines may be written and deleted unseen, so it counts as
+    /// unshipped even when all its listed bytes are archived.
+    NoRoom,
+    /// The source did not try to hold it.
+    NotHeld,
 }
 
-/// One listing of the source, and the plan that was made of it.
-pub(crate) struct Sighting<'a> {
-    /// Its entries have moved to `units`.
+/// One listing of the source, and the plan that was made from it.
+pub(crate) struct SourceSnapshot<'a> {
+    /// The listing without its entries, which are in `units`.
     pub listing: &'a Listing,
-    pub units: &'a [Unit],
-    /// The names of the units whose transfers are under way, and may yet succeed.
+    pub units: &'a [WorkUnit],
+    /// The names of the units whose transfers are running, and may yet succeed.
     pub busy: &'a HashSet<String>,
     /// Rotations from before this time are not shipped.
     pub mirrored_since: SystemTime,
 }
 
-#[derive(Default)]
-pub(crate) struct Unshipped {
-    files: HashMap<FileKey, Pending>,
-    /// The files whose rows in the ledger are out of date.
-    changed: HashSet<FileKey>,
+/// A file of a unit of work.
+struct PlannedFile<'a> {
+    entry: &'a Entry,
+    key: Option<&'a str>,
+    may_have_new_bytes: bool,
 }
 
 impl FileKey {
-    fn new(unit: &str, id: FileId) -> Self {
-        Self { unit: hash(unit), id }
+    fn new(unit_name: &str, id: FileId) -> Self {
+        Self { unit: hash(unit_name), id }
     }
 }
 
-impl Pending {
+impl UnshippedFile {
     fn new(entry: &Entry, key: Option<&str>, hold: Hold) -> Self {
         Self {
             path: entry.path.clone(),
             key: key.map(str::to_owned),
-            stamp: entry.stamp,
-            len: entry.stamp.len,
+            stat: entry.stat,
+            seen_len: entry.stat.len,
             hold,
             archived_len: 0,
         }
@@ -87,137 +98,146 @@ impl Pending {
     }
 
     /// How many of its bytes the destination lacks.
-    pub fn missing_len(&self, records: &Records) -> u64 {
-        self.len.saturating_sub(self.archived_len_in(records))
+    pub fn missing_len(&self, cache: &ObjectCache) -> u64 {
+        self.seen_len.saturating_sub(self.archived_len_in(cache))
     }
 
-    fn archived_len_in(&self, records: &Records) -> u64 {
+    fn archived_len_in(&self, cache: &ObjectCache) -> u64 {
         match self.key {
-            Some(_) => self.keys().map(|key| records.archived_len(key, self.stamp.id)).max().unwrap_or(0),
-            None => records.archived_len_of_rotation(&self.path, self.stamp),
+            Some(_) => self.keys().map(|key| cache.archived_len(key, self.stat.id)).max().unwrap_or(0),
+            None => cache.archived_len_of_rotation(&self.path, self.stat),
         }
+    }
+
+    /// Whether the ledger's row for this file has to be written again when the file becomes `new`.
+    fn needs_new_row(&self, new: &Self) -> bool {
+        if new.key.is_some() {
+            return self != new;
+        }
+        // Thousands of rotating files grow in every cycle. A row that already shows missing bytes is enough to notice a
+        // loss, so it does not follow that growth until the next transfer.
+        let only_grew_while_behind = self.archived_len < self.seen_len && self.seen_len <= new.seen_len;
+        self.path != new.path
+            || self.archived_len != new.archived_len
+            || (self.seen_len != new.seen_len && !only_grew_while_behind)
     }
 }
 
-impl Unshipped {
-    /// From the rows of a ledger.
-    pub fn new(files: HashMap<FileKey, Pending>) -> Self {
+impl UnshippedFiles {
+    /// Starts from the rows of a ledger.
+    pub fn new(files: HashMap<FileKey, UnshippedFile>) -> Self {
         Self { files, changed: HashSet::new() }
     }
 
-    /// Takes in a listing. Returns the files that have vanished with missing bytes, which stay until [`Self::remove`].
-    pub fn update(&mut self, sighting: &Sighting, records: &Records) -> Vec<(FileKey, Pending)> {
-        let Sighting { listing, units, .. } = sighting;
-        let mut refused = HashSet::new();
-        for entry in &listing.unheld {
-            let file = FileKey::new(split(&entry.path).0, entry.stamp.id);
-            refused.insert(file);
-            if !self.files.contains_key(&file) {
-                self.set(file, Pending::new(entry, None, Hold::Refused));
+    /// Updates the set from a listing, and returns the files that have vanished or were truncated with bytes missing.
+    /// Those stay in the set until [`Self::remove`].
+    pub fn update(&mut self, snapshot: &SourceSnapshot, cache: &ObjectCache) -> Vec<(FileKey, UnshippedFile)> {
+        let mut without_room = HashSet::new();
+        for entry in &snapshot.listing.unheld {
+            let file_key = FileKey::new(split(&entry.path).0, entry.stat.id);
+            without_room.insert(file_key);
+            if !self.files.contains_key(&file_key) {
+                self.set(file_key, UnshippedFile::new(entry, None, Hold::NoRoom));
             }
         }
 
         let mut present = HashSet::new();
-        let mut cut_short = HashSet::new();
-        for unit in *units {
-            for (entry, key, is_due) in files_of(unit, records, sighting.mirrored_since) {
-                let file = FileKey::new(&unit.name, entry.stamp.id);
-                let before = self.files.get(&file);
-                if before.is_none() && !is_due {
-                    continue;
-                }
-                let is_shorter = before.is_some_and(|before| entry.stamp.len < before.stamp.len);
-                if is_shorter && before.is_some_and(|before| before.missing_len(records) > 0 && !has_copy(before, unit))
-                {
-                    cut_short.insert(file);
-                    continue;
-                }
-                let hold = match (refused.contains(&file), listing.held.contains(&file.id)) {
-                    (true, _) => Hold::Refused,
-                    (false, true) => Hold::Held,
-                    (false, false) => Hold::NotAsked,
+        let mut truncated = HashSet::new();
+        for unit in snapshot.units {
+            for PlannedFile { entry, key, may_have_new_bytes } in files_of(unit, cache, snapshot.mirrored_since) {
+                let file_key = FileKey::new(&unit.name, entry.stat.id);
+                let earlier_len = match self.files.get(&file_key) {
+                    None if !may_have_new_bytes => continue,
+                    Some(before) if entry.stat.len >= before.stat.len => before.seen_len,
+                    Some(before) if before.missing_len(cache) > 0 && !has_copy(before, unit) => {
+                        truncated.insert(file_key);
+                        continue;
+                    }
+                    // The file is new, or it was truncated without a loss.
+                    _ => 0,
                 };
-                let seen_len = before.filter(|_| !is_shorter).map_or(0, |before| before.len);
-                let mut pending = Pending::new(entry, key, hold);
-                pending.len = pending.len.max(seen_len);
-                pending.archived_len = pending.archived_len_in(records);
-                if hold == Hold::Refused || (is_due && pending.len > pending.archived_len) {
-                    self.set(file, pending);
-                    present.insert(file);
+                let hold = if without_room.contains(&file_key) {
+                    Hold::NoRoom
+                } else if snapshot.listing.held.contains(&file_key.id) {
+                    Hold::Held
                 } else {
-                    self.remove(file);
+                    Hold::NotHeld
+                };
+                let mut file = UnshippedFile::new(entry, key, hold);
+                file.seen_len = file.seen_len.max(earlier_len);
+                file.archived_len = file.archived_len_in(cache);
+                if hold == Hold::NoRoom || (may_have_new_bytes && file.seen_len > file.archived_len) {
+                    self.set(file_key, file);
+                    present.insert(file_key);
+                } else {
+                    self.remove(file_key);
                 }
             }
         }
-        self.vanished(sighting, records, &present, &cut_short)
+        self.vanished(snapshot, cache, &present, &truncated)
     }
 
-    /// Notes the true length of a file that a transfer has opened.
-    pub fn note_opened(&mut self, unit: &str, entry: &Entry, key: &str, len: u64) {
-        self.set(FileKey::new(unit, entry.stamp.id), Pending { len, ..Pending::new(entry, Some(key), Hold::NotAsked) });
+    /// Records the length that a transfer found when it opened a file, which may be more than was listed.
+    pub fn set_true_length(&mut self, unit_name: &str, entry: &Entry, key: &str, len: u64) {
+        let file = UnshippedFile { seen_len: len, ..UnshippedFile::new(entry, Some(key), Hold::NotHeld) };
+        self.set(FileKey::new(unit_name, entry.stat.id), file);
     }
 
-    /// Brings every row up to date for the next run, and forgets the files that were shipped since the last listing.
-    pub fn close(&mut self, records: &Records) {
+    /// Prepares for the next run: marks every row for writing, and forgets the files that were shipped since the last
+    /// listing.
+    pub fn close(&mut self, cache: &ObjectCache) {
         self.changed.extend(self.files.keys());
-        self.files.retain(|_, pending| pending.missing_len(records) > 0);
+        self.files.retain(|_, file| file.missing_len(cache) > 0);
     }
 
-    pub fn remove(&mut self, file: FileKey) {
-        if self.files.remove(&file).is_some() {
-            self.changed.insert(file);
+    pub fn remove(&mut self, file_key: FileKey) {
+        if self.files.remove(&file_key).is_some() {
+            self.changed.insert(file_key);
         }
     }
 
-    /// The rows to write since the last call, with `None` for those to delete.
-    pub fn take_changes(&mut self) -> Vec<(FileKey, Option<Pending>)> {
+    /// Returns the rows that have changed since the last call, with `None` for those to delete.
+    pub fn take_changes(&mut self) -> Vec<(FileKey, Option<UnshippedFile>)> {
         let changed = std::mem::take(&mut self.changed);
-        changed.into_iter().map(|file| (file, self.files.get(&file).cloned())).collect()
+        changed.into_iter().map(|file_key| (file_key, self.files.get(&file_key).cloned())).collect()
     }
 
-    fn set(&mut self, file: FileKey, pending: Pending) {
-        // Thousands of rotating files grow in every cycle. The row of one need not follow while it shows that bytes
-        // are missing, which is until the next transfer.
-        let is_same_row = |before: &Pending| match pending.key {
-            Some(_) => *before == pending,
-            None => {
-                before.path == pending.path
-                    && before.archived_len == pending.archived_len
-                    && (before.archived_len < before.len && before.len <= pending.len || before.len == pending.len)
-            }
-        };
-        if !self.files.get(&file).is_some_and(is_same_row) {
-            self.changed.insert(file);
+    fn set(&mut self, file_key: FileKey, file: UnshippedFile) {
+        if self.files.get(&file_key).is_none_or(|before| before.needs_new_row(&file)) {
+            self.changed.insert(file_key);
         }
-        self.files.insert(file, pending);
+        self.files.insert(file_key, file);
     }
 
+    /// Of the files that are not `present`, returns those that are lost, by path, and forgets those that are not. A
+    /// file is left undecided while its unit is busy, or while its directory cannot be listed.
     fn vanished(
         &mut self,
-        sighting: &Sighting,
-        records: &Records,
+        snapshot: &SourceSnapshot,
+        cache: &ObjectCache,
         present: &HashSet<FileKey>,
-        cut_short: &HashSet<FileKey>,
-    ) -> Vec<(FileKey, Pending)> {
-        let busy: HashSet<u64> = sighting.busy.iter().map(|unit| hash(unit)).collect();
-        let is_hidden = |path: &str| sighting.listing.problems.iter().any(|(above, _)| lies_within(path, above));
-        let mut absent: Vec<(FileKey, Pending)> = (self.files.iter())
-            .filter(|(file, pending)| {
-                !present.contains(file) && !busy.contains(&file.unit) && !is_hidden(&pending.path)
-            })
-            .map(|(file, pending)| (*file, pending.clone()))
-            .collect();
+        truncated: &HashSet<FileKey>,
+    ) -> Vec<(FileKey, UnshippedFile)> {
+        let listing = snapshot.listing;
+        let busy: HashSet<u64> = snapshot.busy.iter().map(|unit_name| hash(unit_name)).collect();
+        let is_unlistable = |path: &str| listing.problems.iter().any(|(failed, _)| lies_within(path, failed));
+        let mut absent = Vec::new();
+        for (file_key, file) in &self.files {
+            if !present.contains(file_key) && !busy.contains(&file_key.unit) && !is_unlistable(&file.path) {
+                absent.push((*file_key, file.clone()));
+            }
+        }
         if absent.is_empty() {
             return absent;
         }
-        let jobs = sighting.units.iter().flat_map(Unit::jobs);
-        let by_path: HashMap<&str, Stamp> = jobs.map(|job| (job.entry.path.as_str(), job.entry.stamp)).collect();
-        absent.retain(|(file, pending)| {
-            let has_moved = pending.hold == Hold::Held && sighting.listing.held.contains(&file.id);
-            let lives_on = !cut_short.contains(file) && (has_moved || has_successor(pending, &by_path));
-            let is_lost = !lives_on && (pending.hold == Hold::Refused || pending.missing_len(records) > 0);
+        let listed = snapshot.units.iter().flat_map(WorkUnit::uploads).map(|upload| &upload.entry);
+        let by_path: HashMap<&str, FileStat> = listed.map(|entry| (entry.path.as_str(), entry.stat)).collect();
+        absent.retain(|(file_key, file)| {
+            let has_moved = file.hold == Hold::Held && listing.held.contains(&file_key.id);
+            let still_exists = !truncated.contains(file_key) && (has_moved || has_successor(file, &by_path));
+            let is_lost = !still_exists && (file.hold == Hold::NoRoom || file.missing_len(cache) > 0);
             if !is_lost {
-                self.remove(*file);
+                self.remove(*file_key);
             }
             is_lost
         });
@@ -226,22 +246,21 @@ impl Unshipped {
     }
 }
 
-/// Each file of a unit, with its key and whether it may have bytes to ship.
-fn files_of<'a>(
-    unit: &'a Unit,
-    records: &Records,
-    mirrored_since: SystemTime,
-) -> Vec<(&'a Entry, Option<&'a str>, bool)> {
+fn files_of<'a>(unit: &'a WorkUnit, cache: &ObjectCache, mirrored_since: SystemTime) -> Vec<PlannedFile<'a>> {
     let mut files = Vec::new();
     for task in &unit.tasks {
         match task {
-            Task::Ship(job) => files.push((&job.entry, Some(job.key.as_str()), !records.is_done(task))),
+            Task::Ship(upload) => {
+                let may_have_new_bytes = !cache.is_done(task);
+                files.push(PlannedFile { entry: &upload.entry, key: Some(&upload.key), may_have_new_bytes });
+            }
             Task::Rotate(entries) => {
-                let unsettled: HashSet<FileId> =
-                    records.unsettled(entries).iter().map(|entry| entry.stamp.id).collect();
-                let is_due =
-                    |entry: &Entry| unsettled.contains(&entry.stamp.id) && may_start_a_key(entry, mirrored_since);
-                files.extend(entries.iter().map(|entry| (entry, None, is_due(entry))));
+                let unsettled: HashSet<FileId> = cache.unsettled(entries).iter().map(|entry| entry.stat.id).collect();
+                files.extend(entries.iter().map(|entry| {
+                    let may_have_new_bytes =
+                        unsettled.contains(&entry.stat.id) && may_get_new_key(entry, mirrored_since);
+                    PlannedFile { entry, key: None, may_have_new_bytes }
+                }));
             }
             Task::Retire { .. } => {}
         }
@@ -249,28 +268,29 @@ fn files_of<'a>(
     files
 }
 
-/// Whether a file that was cut short was copied first, as copy-truncate does. The copy is then shipped in its place.
-fn has_copy(pending: &Pending, unit: &Unit) -> bool {
+/// Whether a truncated file was copied first, as copy-truncate does. The copy is then shipped in its place.
+fn has_copy(file: &UnshippedFile, unit: &WorkUnit) -> bool {
     let is_copy = |entry: &Entry| {
-        entry.stamp.id != pending.stamp.id
-            && entry.path.starts_with(&pending.path)
-            && entry.stamp.changed_ns >= pending.stamp.changed_ns
+        entry.stat.id != file.stat.id
+            && entry.path.starts_with(&file.path)
+            && entry.stat.changed_ns >= file.stat.changed_ns
     };
     unit.tasks.iter().any(|task| matches!(task, Task::Rotate(entries) if entries.iter().any(is_copy)))
 }
 
 /// Whether a newer file that is no shorter has taken this one's name or its final name. On S3 that is how a file
 /// grows, and how it is renamed.
-fn has_successor(pending: &Pending, by_path: &HashMap<&str, Stamp>) -> bool {
-    let names = [Some(pending.path.as_str()), pending.path.strip_suffix(IN_PROGRESS)];
+fn has_successor(file: &UnshippedFile, by_path: &HashMap<&str, FileStat>) -> bool {
+    let names = [Some(file.path.as_str()), file.path.strip_suffix(IN_PROGRESS)];
     let mut successors = names.into_iter().flatten().filter_map(|name| by_path.get(name));
-    successors.any(|stamp| stamp.changed_ns >= pending.stamp.changed_ns && stamp.len >= pending.len)
+    successors.any(|stat| stat.changed_ns >= file.stat.changed_ns && stat.len >= file.seen_len)
 }
 
-fn lies_within(path: &str, above: &str) -> bool {
-    above.is_empty() || path.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// Whether `path` is `ancestor` or lies below it.
+fn lies_within(path: &str, ancestor: &str) -> bool {
+    ancestor.is_empty() || path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-fn hash(unit: &str) -> u64 {
-    crc_fast::crc64_nvme(unit.as_bytes())
+fn hash(unit_name: &str) -> u64 {
+    crc_fast::crc64_nvme(unit_name.as_bytes())
 }

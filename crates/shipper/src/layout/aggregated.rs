@@ -1,4 +1,4 @@
-//! The names in YARN's directory of aggregated logs.
+//! The rules for YARN's aggregated container logs: what each directory is for, and which files are ready to ship.
 //!
 //! Each NodeManager writes one file for an application, in `<user>/<suffix>/<application>/` or, since Hadoop 3.3, in
 //! `<user>/bucket-<suffix>/<bucket>/<application>/`. A TFile is written as `<node>.tmp` and then renamed. An IFile is
@@ -7,8 +7,9 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use super::{Job, Phase, Plan, Task, Unit, split};
-use crate::source::{Entry, Standing};
+use super::plan::{Phase, Plan, Task, Upload, WorkUnit};
+use crate::file::{Entry, EntryKind};
+use crate::paths::split;
 
 const TEMPORARY: &str = ".tmp";
 const CHECKSUM: &str = "-checksum";
@@ -23,7 +24,7 @@ const ABANDONED_AFTER: Duration = Duration::from_hours(1);
 pub(crate) enum Level {
     /// The root, a user's directory, or the suffix below that.
     Upper,
-    /// It holds the applications whose numbers end in the same four digits.
+    /// A bucket, which holds the applications whose numbers end in the same four digits.
     Bucket,
     /// An application's directory, or one below it.
     Application,
@@ -42,7 +43,7 @@ impl Level {
     }
 }
 
-/// The files of one directory, by what is to be done with them.
+/// The files of one directory, divided into those that can be shipped and those that must wait.
 #[derive(Default)]
 pub(crate) struct Files {
     pub to_ship: Vec<Entry>,
@@ -51,19 +52,21 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub fn sort_out(entries: Vec<Entry>, now: SystemTime) -> Self {
+    /// Leaves out YARN's helper files, and an abandoned `.tmp` file whose finished version exists.
+    pub fn classify(entries: Vec<Entry>, now: SystemTime) -> Self {
         let paths: HashSet<String> = entries.iter().map(|entry| entry.path.clone()).collect();
         let mut files = Self::default();
         for mut entry in entries {
             if let Some(final_name) = entry.path.strip_suffix(TEMPORARY) {
-                if !now.duration_since(entry.stamp.changed()).is_ok_and(|age| age >= ABANDONED_AFTER) {
+                let is_abandoned = now.duration_since(entry.stat.changed()).is_ok_and(|age| age >= ABANDONED_AFTER);
+                if !is_abandoned {
                     files.unfinished.push(entry.path);
                 } else if !paths.contains(final_name) {
                     files.to_ship.push(entry);
                 }
             } else if !entry.path.ends_with(CHECKSUM) && !entry.path.ends_with(PROBE) {
                 if paths.contains(&format!("{}{CHECKSUM}", entry.path)) {
-                    entry.standing = Standing::Reopened;
+                    entry.kind = EntryKind::Reopened;
                 }
                 files.to_ship.push(entry);
             }
@@ -72,13 +75,14 @@ impl Files {
     }
 }
 
-/// A NodeManager that comes back finishes its file after all. That file then replaces the abandoned one.
+/// Ships each file and then retires its `.tmp` key. That key exists if the file was shipped as abandoned, and its
+/// NodeManager later came back and finished it.
 pub(super) fn plan(entries: Vec<Entry>) -> Plan {
     let unit = |entry: Entry| {
         let name = entry.path.clone();
-        let ship = Task::Ship(Job::new(entry, name.clone(), Phase::Ended));
+        let ship = Task::Ship(Upload::new(entry, name.clone(), Phase::Ended));
         let retire = Task::Retire { key: format!("{name}{TEMPORARY}"), successor: name.clone() };
-        Unit { name, tasks: vec![ship, retire] }
+        WorkUnit { name, tasks: vec![ship, retire] }
     };
     Plan { units: entries.into_iter().map(unit).collect(), notices: Vec::new() }
 }

@@ -1,10 +1,17 @@
-//! The order in which Spark's event logs may appear, so that a History Server that reads the mirror
-//! never shows a torn or stale application. docs/shipping.md gives the rules and their reasons.
+//! The order in which Spark's event logs may appear in the archive, so that a History Server that reads it never shows
+//! a torn or stale application.
+//!
+//! Spark writes a single-file log as `X.inprogress`, and renames it to `X` when the application ends. A rolling log is
+//! a directory `eventlog_v2_*` with numbered parts `events_N_*` and an empty marker `appstatus_*`, which loses its
+//! `.inprogress` at the end. `docs/shipping.md` gives the rules and their reasons.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{IN_PROGRESS, Job, Keys, OWN_FOLDER, Phase, Plan, Task, Unit, split};
-use crate::source::Entry;
+use archive::layout::shipped::{HIDDEN, INHERITED, RERUN};
+
+use super::plan::{IN_PROGRESS, Phase, Plan, Task, Upload, WorkUnit};
+use crate::file::Entry;
+use crate::paths::{Keys, split};
 
 const ROLLING_PREFIX: &str = "eventlog_v2_";
 const MARKER_PREFIX: &str = "appstatus_";
@@ -18,10 +25,11 @@ pub(super) fn plan<T>(entries: Vec<Entry>, archived: &Keys<T>) -> Plan {
     let mut rolling = BTreeMap::<String, Vec<Entry>>::new();
     let mut plan = Plan::default();
     for entry in entries {
-        // The source is an archive itself, and its own folder must not mix with this mirror's.
-        if let Some(below) = entry.path.strip_prefix(OWN_FOLDER).filter(|below| below.starts_with('/')) {
-            let name = format!("{OWN_FOLDER}/inherited{below}");
-            plan.units.push(Unit { tasks: vec![Task::Ship(Job::new(entry, name.clone(), Phase::Unknown))], name });
+        // The source is an archive itself, and its hidden folder must not mix with that of this mirror.
+        if let Some(below) = entry.path.strip_prefix(HIDDEN).filter(|below| below.starts_with('/')) {
+            let name = format!("{INHERITED}{below}");
+            plan.units
+                .push(WorkUnit { tasks: vec![Task::Ship(Upload::new(entry, name.clone(), Phase::Unknown))], name });
             continue;
         }
         match (Role::of(&entry.path), entry.path.strip_suffix(IN_PROGRESS)) {
@@ -33,12 +41,17 @@ pub(super) fn plan<T>(entries: Vec<Entry>, archived: &Keys<T>) -> Plan {
             _ => rolling.entry(split(&entry.path).0.to_owned()).or_default().push(entry),
         }
     }
-    // A crash may have left a twin whose source is gone by now.
+    // A crash may have left an in-progress key beside its final key. It needs a unit that retires it, even if the
+    // source has lost the log since.
     for key in archived.0.keys() {
-        let name = key.strip_suffix(IN_PROGRESS).map(|name| name.strip_prefix(&rerun_key("")).unwrap_or(name));
-        match name.filter(|name| archived.contains(name)).map(|name| (name, Role::of(name))) {
-            Some((name, Role::Single)) => drop(singles.entry(name.to_owned()).or_default()),
-            Some((name, Role::FinalMarker)) => drop(rolling.entry(split(name).0.to_owned()).or_default()),
+        let Some(name) = key.strip_suffix(IN_PROGRESS) else { continue };
+        let name = name.strip_prefix(&rerun_key("")).unwrap_or(name);
+        if !archived.contains(name) {
+            continue;
+        }
+        match Role::of(name) {
+            Role::Single => drop(singles.entry(name.to_owned()).or_default()),
+            Role::FinalMarker => drop(rolling.entry(split(name).0.to_owned()).or_default()),
             _ => {}
         }
     }
@@ -46,9 +59,10 @@ pub(super) fn plan<T>(entries: Vec<Entry>, archived: &Keys<T>) -> Plan {
     plan.units.extend(singles.into_iter().map(|(name, single)| single.unit(name, archived)));
     for (dir, entries) in rolling {
         let log = Rolling::new(&dir, entries, archived);
-        plan.notices
-            .extend(log.gap().map(|index| format!("{dir} lacks part {index}, so a History Server will not list it")));
-        plan.units.push(Unit { tasks: log.tasks(), name: dir.clone() });
+        if let Some(index) = log.first_gap() {
+            plan.notices.push(format!("{dir} lacks part {index}, so a History Server will not list it"));
+        }
+        plan.units.push(WorkUnit { tasks: log.tasks(), name: dir.clone() });
     }
     plan
 }
@@ -57,16 +71,17 @@ fn is_rolling(dir: &str) -> bool {
     split(dir).1.starts_with(ROLLING_PREFIX)
 }
 
-fn in_progress(entry: Entry) -> Job {
+fn in_progress(entry: Entry) -> Upload {
     let key = entry.path.clone();
-    Job { final_name: key.strip_suffix(IN_PROGRESS).map(str::to_owned), ..Job::new(entry, key, Phase::Live) }
+    Upload { final_key: key.strip_suffix(IN_PROGRESS).map(str::to_owned), ..Upload::new(entry, key, Phase::Live) }
 }
 
-/// Once `X` is archived, `X.inprogress` would hide it, so a second run under that name goes here.
-fn rerun_key(twin: &str) -> String {
-    format!("{OWN_FOLDER}/rerun/{twin}")
+/// The key of a second run under the name of an archived log. If it went to `X.inprogress`, it would hide `X`.
+fn rerun_key(in_progress_key: &str) -> String {
+    format!("{RERUN}/{in_progress_key}")
 }
 
+/// What a file is to Spark, judged by its name.
 enum Role {
     Single,
     LiveMarker,
@@ -75,7 +90,7 @@ enum Role {
     UnfinishedCompaction,
 }
 
-/// Sorts by index, a compacted file after the part of the same index.
+/// A part of a rolling log. Parts sort by index, and a compacted file sorts after the plain part of the same index.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Part {
     index: u64,
@@ -100,7 +115,7 @@ impl Role {
     }
 }
 
-/// `X` and `X.inprogress` in the source.
+/// A single-file log. The source may have `X.inprogress`, `X` or both.
 #[derive(Default)]
 struct Single {
     live: Option<Entry>,
@@ -108,32 +123,36 @@ struct Single {
 }
 
 impl Single {
-    fn unit<T>(self, name: String, archived: &Keys<T>) -> Unit {
+    fn unit<T>(self, name: String, archived: &Keys<T>) -> WorkUnit {
         // A listing that spans the rename shows one file under both names.
-        let ended_id = self.ended.as_ref().map(|entry| entry.stamp.id);
-        let live = self.live.filter(|entry| Some(entry.stamp.id) != ended_id);
+        let ended_id = self.ended.as_ref().map(|entry| entry.stat.id);
+        let live = self.live.filter(|entry| Some(entry.stat.id) != ended_id);
         let has_final_name = self.ended.is_some() || archived.contains(&name);
-        let twin = format!("{name}{IN_PROGRESS}");
-        let rerun = rerun_key(&twin);
+        let in_progress_key = format!("{name}{IN_PROGRESS}");
+        let rerun = rerun_key(&in_progress_key);
         let retire = |key: &str| Task::Retire { key: key.to_owned(), successor: name.clone() };
 
         let mut tasks = Vec::new();
         if let Some(entry) = self.ended {
-            tasks.push(Task::Ship(Job { twin: Some(twin.clone()), ..Job::new(entry, name.clone(), Phase::Unknown) }));
+            tasks.push(Task::Ship(Upload {
+                in_progress_key: Some(in_progress_key.clone()),
+                ..Upload::new(entry, name.clone(), Phase::Unknown)
+            }));
         }
         if has_final_name {
-            tasks.push(retire(&twin));
+            tasks.push(retire(&in_progress_key));
         }
         match live {
-            Some(entry) if has_final_name => tasks.push(Task::Ship(Job::new(entry, rerun, Phase::Live))),
+            Some(entry) if has_final_name => tasks.push(Task::Ship(Upload::new(entry, rerun, Phase::Live))),
             Some(entry) => tasks.push(Task::Ship(in_progress(entry))),
             None if archived.contains(&rerun) => tasks.push(retire(&rerun)),
             None => {}
         }
-        Unit { name, tasks }
+        WorkUnit { name, tasks }
     }
 }
 
+/// The files of a rolling log, in the source and in the archive.
 #[derive(Default)]
 struct Rolling {
     parts: Vec<(Part, Entry)>,
@@ -165,27 +184,28 @@ impl Rolling {
         log
     }
 
+    /// Ships the live marker, then the parts in order, and the final marker last.
     fn tasks(&self) -> Vec<Task> {
-        let ship = |entry: &Entry, phase| Job::new(entry.clone(), entry.path.clone(), phase);
+        let ship = |entry: &Entry, phase| Upload::new(entry.clone(), entry.path.clone(), phase);
         let final_key = self.final_marker.as_ref().map(|entry| &entry.path).or(self.archived_final_marker.as_ref());
         let mut tasks = Vec::new();
         if let Some(marker) = self.live_marker.as_ref().filter(|_| final_key.is_none()) {
             tasks.push(Task::Ship(in_progress(marker.clone())));
         }
         let last_index = self.parts.last().map(|(part, _)| part.index);
-        for (part, entry) in self.parts.iter().filter(|(part, _)| !self.is_needless(*part)) {
+        for (part, entry) in self.parts.iter().filter(|(part, _)| !self.is_redundant(*part)) {
             let is_live = Some(part.index) == last_index && !part.is_compacted && self.final_marker.is_none();
-            let job = ship(entry, if is_live { Phase::Live } else { Phase::Ended });
-            tasks.push(Task::Ship(Job { dependents: self.left_from_an_earlier_run(), ..job }));
+            let upload = ship(entry, if is_live { Phase::Live } else { Phase::Ended });
+            tasks.push(Task::Ship(Upload { earlier_run_keys: self.earlier_run_keys(), ..upload }));
         }
         tasks.extend(self.final_marker.iter().map(|marker| Task::Ship(ship(marker, Phase::Ended))));
         tasks.extend(final_key.map(|key| Task::Retire { key: format!("{key}{IN_PROGRESS}"), successor: key.clone() }));
         tasks
     }
 
-    /// A compacted file drops events and hides the parts before it. It is mirrored only where it
-    /// is the sole copy of some part.
-    fn is_needless(&self, part: Part) -> bool {
+    /// Whether `part` is a compacted file that need not be shipped. Such a file lacks some events and hides the parts
+    /// before it, so it is shipped only if it is the sole copy of one of those parts.
+    fn is_redundant(&self, part: Part) -> bool {
         if !part.is_compacted || self.archived_parts.contains_key(&part) {
             return false;
         }
@@ -195,11 +215,12 @@ impl Rolling {
         let compacted = self.archived_parts.keys().filter(|part| part.is_compacted).map(|part| part.index).max();
         // A part is known to be whole in the archive once the next one, or the final marker, is there.
         let is_whole = |index| is_archived(index) && (is_archived(index + 1) || self.archived_final_marker.is_some());
-        (compacted.unwrap_or(0)..part.index).all(|before| in_source.contains(&(before + 1)) || is_whole(before + 1))
+        let mut covered = (compacted.unwrap_or(0)..part.index).map(|before| before + 1);
+        covered.all(|index| in_source.contains(&index) || is_whole(index))
     }
 
-    /// What the archive holds beyond the end of the source.
-    fn left_from_an_earlier_run(&self) -> Vec<String> {
+    /// The archived keys that lie beyond the end of the source's log, in the order in which they can be removed safely.
+    fn earlier_run_keys(&self) -> Vec<String> {
         let last = self.parts.last().map(|(part, _)| *part);
         let marker = self.archived_final_marker.iter().filter(|_| self.final_marker.is_none());
         let later_parts =
@@ -208,7 +229,7 @@ impl Rolling {
     }
 
     /// The first part that neither the source nor the archive has.
-    fn gap(&self) -> Option<u64> {
+    fn first_gap(&self) -> Option<u64> {
         let all = || self.parts.iter().map(|(part, _)| part).chain(self.archived_parts.keys());
         let compacted = all().filter(|part| part.is_compacted).map(|part| part.index).max().unwrap_or(0);
         let present: BTreeSet<u64> = all().map(|part| part.index).collect();

@@ -1,19 +1,27 @@
-use super::*;
-use crate::source::{FileId, Stamp, Standing};
+//! Tables of listings and the plans that they lead to.
+
+use super::{Layout, Phase, Task};
+use crate::file::{Entry, EntryKind, FileId, FileStat};
+use crate::paths::Keys;
 
 /// Plans `source` against `archive`, both lists of paths, and writes each unit as one line.
+/// In a line, `key~` is a live upload and `-key` is a key to retire.
 /// In `source`, `path=7` gives the file that id. `R/` stands for a rolling log's directory.
 fn plan(layout: Layout, source: &str, archive: &str) -> Vec<String> {
     let expand = |path: &str| path.replace("R/", "eventlog_v2_a/");
     let entries = (100..).zip(source.split_whitespace()).map(|(id, word)| {
         let (path, id) = word.split_once('=').map_or((word, id), |(path, id)| (path, id.parse().unwrap()));
-        Entry { path: expand(path), stamp: Stamp { id: FileId(id), changed_ns: 0, len: 1 }, standing: Standing::Wanted }
+        Entry {
+            path: expand(path),
+            stat: FileStat { id: FileId(id), changed_ns: 0, len: 1 },
+            kind: EntryKind::Requested,
+        }
     });
     let archived = archive.split_whitespace().map(|key| (expand(key), ())).collect();
     let plan = layout.plan(entries.filter(|entry| layout.covers(&entry.path)).collect(), &Keys(&archived));
     let word = |task: &Task| match task {
-        Task::Ship(job) if job.phase == Phase::Live => format!("{}~", job.key),
-        Task::Ship(job) => job.key.clone(),
+        Task::Ship(upload) if upload.phase == Phase::Live => format!("{}~", upload.key),
+        Task::Ship(upload) => upload.key.clone(),
         Task::Retire { key, .. } => format!("-{key}"),
         Task::Rotate(entries) => format!("{} files", entries.len()),
     };
@@ -27,21 +35,21 @@ fn check(source: &str, archive: &str, expected: &[&str]) {
 }
 
 #[test]
-fn a_final_name_is_written_before_its_twin_is_removed() {
+fn a_final_name_is_written_before_its_in_progress_key_is_removed() {
     check("a.inprogress", "", &["a.inprogress~"]);
     check("a", "a.inprogress", &["a -a.inprogress"]);
     check("a=1 a.inprogress=1", "a.inprogress", &["a -a.inprogress"]);
 }
 
 #[test]
-fn a_twin_is_removed_even_if_its_source_is_gone() {
+fn an_in_progress_key_is_removed_even_if_its_source_is_gone() {
     check("", "a a.inprogress", &["-a.inprogress"]);
     check("", "R/appstatus_a R/appstatus_a.inprogress", &["-R/appstatus_a.inprogress"]);
     check("", "killed.inprogress", &[]);
 }
 
 #[test]
-fn a_twin_is_never_written_again() {
+fn an_in_progress_key_is_never_written_again() {
     check("a.inprogress", "a", &["-a.inprogress .howdah/rerun/a.inprogress~"]);
     check("a", "a .howdah/rerun/a.inprogress", &["a -a.inprogress -.howdah/rerun/a.inprogress"]);
 }
@@ -89,15 +97,4 @@ fn a_timeline_application_keeps_one_place() {
     assert_eq!(plan(format!("{active}=1 {done}=1")), [key]);
     assert_eq!(plan(format!("{active} {done}")), [key.to_owned(), format!("{key}_active")]);
     assert_eq!(plan("yarn-direct-logs/x other/y".into()), ["yarn-direct-logs/x"]);
-}
-
-proptest::proptest! {
-    #[test]
-    fn the_keys_in_a_directory_are_those_whose_parent_it_is(
-        keys in proptest::collection::btree_map("[a0.]{1,2}(/[a0.]{1,2}){0,2}", proptest::strategy::Just(()), 0..60),
-        dir in "([a0.]{1,2})?",
-    ) {
-        let expected = keys.keys().filter(|key| super::split(key).0 == dir);
-        proptest::prop_assert!(Keys(&keys).in_dir(&dir).map(|(key, ())| key).eq(expected));
-    }
 }

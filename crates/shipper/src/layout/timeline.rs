@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Job, Phase, Plan, Task, Unit, split};
-use crate::source::Entry;
+use super::plan::{Phase, Plan, Task, Upload, WorkUnit};
+use crate::file::Entry;
+use crate::paths::split;
 
-/// In order of right to a key.
+/// The directories that are shipped. If two of them hold a file with the same key, the earlier one gets the key.
 pub(crate) const ROOTS: [&str; 3] = ["done", "active", "yarn-direct-logs"];
 const APPLICATION_PREFIX: &str = "application_";
 
@@ -23,9 +24,9 @@ pub(super) fn plan(mut entries: Vec<Entry>) -> Plan {
     for entry in entries {
         let mut key = key_of(&entry.path).to_owned();
         match by_key.get(&key) {
-            // It moved while it was being listed.
-            Some(first) if first.stamp.id == entry.stamp.id => continue,
-            // A late writer made the file anew after the move.
+            // The same file was listed twice, because it moved during the listing.
+            Some(first) if first.stat.id == entry.stat.id => continue,
+            // A late writer created the file again after the move, so both versions are kept.
             Some(_) => key = format!("{key}_{}", root_of(&entry.path)),
             None => {}
         }
@@ -33,7 +34,7 @@ pub(super) fn plan(mut entries: Vec<Entry>) -> Plan {
     }
     let unit = |(key, entry): (String, Entry)| {
         let phase = if root_of(&entry.path) == "done" { Phase::Ended } else { Phase::Unknown };
-        Unit { name: key.clone(), tasks: vec![Task::Ship(Job::new(entry, key, phase))] }
+        WorkUnit { name: key.clone(), tasks: vec![Task::Ship(Upload::new(entry, key, phase))] }
     };
     Plan { units: by_key.into_iter().map(unit).collect(), notices: Vec::new() }
 }
@@ -42,7 +43,7 @@ fn root_of(path: &str) -> &str {
     path.split('/').next().unwrap_or(path)
 }
 
-/// From the application's directory on. A file outside any keeps its whole path.
+/// Returns the path from the application's directory onward, or the whole path if the file is in no such directory.
 fn key_of(path: &str) -> &str {
     let dir = split(path).0;
     dir.find(&format!("/{APPLICATION_PREFIX}")).map_or(path, |slash| &path[slash + 1..])

@@ -1,7 +1,7 @@
 //! Keeps a host's ledger when the patterns of `--logs` change.
 //!
-//! A ledger is named after its route, and the patterns are a part of that. But it also knows which files had bytes that
-//! were not shipped, and a new ledger would forget that they were lost.
+//! A ledger is named after its route, and the patterns are part of the route. But the ledger also lists the files with
+//! unshipped bytes, and a new ledger could not notice that one of them was lost.
 
 use std::path::Path;
 
@@ -9,9 +9,10 @@ use archive::Error;
 use archive::disk::Lock;
 use rusqlite::Connection;
 
-use super::{DIR, LedgerView, unusable};
+use super::schema::{self, unusable};
+use super::view::LedgerView;
 
-/// Gives the ledger that last shipped to `destination` this `name`, unless it has it or is in use.
+/// Renames the ledger that last shipped to `destination` to `name`, unless it has that name already or is in use.
 pub(crate) fn hand_over(data_dir: &Path, destination: &str, name: &str) -> Result<(), Error> {
     let last_report = |ledger: LedgerView| {
         let health = ledger.health().ok()?.filter(|health| health.destination == destination)?;
@@ -27,14 +28,13 @@ pub(crate) fn hand_over(data_dir: &Path, destination: &str, name: &str) -> Resul
     else {
         return Ok(());
     };
-    let [old, new] = [&last, name].map(|name| data_dir.join(DIR).join(format!("{name}.sqlite")));
+    let [old, new] = [&last, name].map(|name| schema::path_of(data_dir, name));
     // This moves SQLite's own log into the main file, so that one rename takes everything.
-    let folded = Connection::open(&old).and_then(|db| db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())));
-    folded.map_err(|cause| unusable(&old, &cause))?;
+    let checkpointed =
+        Connection::open(&old).and_then(|db| db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())));
+    checkpointed.map_err(|cause| unusable(&old, &cause))?;
     for path in [&old, &new] {
-        for side_file in ["sqlite-wal", "sqlite-shm"] {
-            std::fs::remove_file(path.with_extension(side_file)).ok();
-        }
+        schema::remove_side_files(path);
     }
     std::fs::rename(&old, &new).map_err(|cause| Error::io(format_args!("rename {}", old.display()), &cause))
 }

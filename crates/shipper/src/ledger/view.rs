@@ -11,17 +11,16 @@ use incidents::Incident;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde::Serialize;
 
-use super::{
-    DIR, REMOVE_LOSS, REQUEST_EXTENSION, check_version, format_version, known, losses, since, time, unshipped, unusable,
-};
+use super::rows::{self, time, unsigned};
+use super::schema::{DIR, EXTENSION, REQUEST_EXTENSION, check_version, format_version, unusable};
+use crate::cache::Content;
 use crate::health::Health;
-use crate::records::Known;
-use crate::unshipped::{FileKey, Pending};
+use crate::unshipped::{FileKey, UnshippedFile};
 
 /// One line of the audit trail.
 #[derive(Debug, Clone, Serialize)]
 pub struct Transfer {
-    /// When it ended.
+    /// When the transfer ended.
     pub time: DateTime<Utc>,
     /// The key below the destination.
     pub key: String,
@@ -29,9 +28,9 @@ pub struct Transfer {
     pub action: String,
     /// The object's length afterwards.
     pub len: u64,
-    /// How many bytes travelled.
+    /// How many bytes were sent.
     pub sent: u64,
-    /// The source's path, the other key, or the error.
+    /// The source file's path, the key that the bytes were set aside under, or the error of a failed attempt.
     pub detail: String,
 }
 
@@ -39,18 +38,18 @@ pub struct Transfer {
 pub struct LedgerView {
     connection: Connection,
     path: PathBuf,
-    /// Equals [`crate::Route::name`].
+    /// The `Route::name` of the mirror that this ledger belongs to.
     pub name: String,
     /// Whether a process is shipping this mirror now.
     pub is_running: bool,
 }
 
 impl LedgerView {
-    /// Every ledger of a data directory.
+    /// Opens every ledger of a data directory.
     pub fn all(data_dir: &Path) -> Vec<Result<Self, Error>> {
         let files = data_dir.join(DIR).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let mut paths: Vec<PathBuf> =
-            files.filter(|path| path.extension().is_some_and(|ext| ext == "sqlite")).collect();
+            files.filter(|path| path.extension().is_some_and(|ext| ext == EXTENSION)).collect();
         paths.sort();
         let open = |path: PathBuf| {
             let failed = |cause| unusable(&path, &cause);
@@ -64,30 +63,31 @@ impl LedgerView {
 
     /// The losses that the archive has no record of, and that nobody has accepted.
     pub fn losses(&self) -> Result<Vec<Incident>, Error> {
-        self.read_since_version_2(losses)
+        self.read_since_version_2(rows::losses)
     }
 
-    /// Drops one of [`Self::losses`] on the operator's word. Returns whether this ledger had it.
+    /// Removes one of [`Self::losses`] because the operator has accepted it. Returns whether this ledger had it.
     pub fn accept_loss(&self, id: &str) -> Result<bool, Error> {
         if self.losses()?.iter().all(|incident| incident.id != id) {
             return Ok(false);
         }
-        let removed = Connection::open(&self.path).and_then(|connection| connection.execute(REMOVE_LOSS, [id]));
-        removed.map(|_| true).map_err(|cause| unusable(&self.path, &cause))
+        let removed = Connection::open(&self.path).and_then(|connection| rows::remove_loss(&connection, id));
+        removed.map(|()| true).map_err(|cause| unusable(&self.path, &cause))
     }
 
-    pub(crate) fn unshipped(&self) -> Result<HashMap<FileKey, Pending>, Error> {
-        self.read_since_version_2(unshipped)
+    pub(crate) fn unshipped(&self) -> Result<HashMap<FileKey, UnshippedFile>, Error> {
+        self.read_since_version_2(rows::unshipped)
     }
 
-    /// A ledger of version 1 lacks the table until a mirror opens it, which counts as an empty one.
+    /// Reads a table that a ledger of version 1 lacks until a mirror opens it. A missing table counts as empty.
     fn read_since_version_2<T: Default>(&self, read: fn(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
         let version = format_version(&self.connection);
         let rows = version.and_then(|version| if version < 2 { Ok(T::default()) } else { read(&self.connection) });
         rows.map_err(|cause| unusable(&self.path, &cause))
     }
 
-    /// The mirror's last report, if it has made one. Its losses are those of now.
+    /// The mirror's last report, if it has made one. The losses in it are the current ones, since some may have been
+    /// accepted after the report.
     pub fn health(&self) -> Result<Option<Health>, Error> {
         let query =
             self.connection.query_row("SELECT health FROM mirror WHERE health IS NOT NULL", [], |row| row.get(0));
@@ -97,25 +97,30 @@ impl LedgerView {
         Ok(Some(Health { losses: self.losses()?, ..health }))
     }
 
-    /// Has the running mirror lift its pacing for one cycle.
+    /// Asks the running mirror for one cycle in which nothing waits.
     pub(crate) fn ask_to_ship_now(&self) -> std::io::Result<()> {
         disk::private_file().open(self.path.with_extension(REQUEST_EXTENSION)).map(drop)
     }
 
-    pub(crate) fn known(&self) -> HashMap<String, Known> {
-        known(&self.connection).unwrap_or_default()
+    pub(crate) fn contents(&self) -> HashMap<String, Content> {
+        rows::contents(&self.connection).unwrap_or_default()
     }
 
-    pub(crate) fn since(&self) -> Option<SystemTime> {
-        since(&self.connection).ok()
+    pub(crate) fn created_at(&self) -> Option<SystemTime> {
+        rows::created_at(&self.connection).ok()
     }
 
     /// The transfers of all keys that contain `text`, oldest first.
     pub fn transfers(&self, text: &str) -> Result<Vec<Transfer>, Error> {
         let transfer = |row: &rusqlite::Row| {
-            let unsigned = |index| row.get::<_, i64>(index).map(i64::cast_unsigned);
-            let (key, action, detail) = (row.get(2)?, row.get(3)?, row.get(6)?);
-            Ok(Transfer { time: time(row.get(1)?), key, action, len: unsigned(4)?, sent: unsigned(5)?, detail })
+            Ok(Transfer {
+                time: time(row.get(1)?),
+                key: row.get(2)?,
+                action: row.get(3)?,
+                len: unsigned(row, 4)?,
+                sent: unsigned(row, 5)?,
+                detail: row.get(6)?,
+            })
         };
         let query = self.connection.prepare("SELECT * FROM transfers WHERE instr(key, ?) ORDER BY id");
         query

@@ -1,92 +1,74 @@
-//! One source mirrored to one destination: how it starts, runs and ends.
+//! Mirrors one source to one destination: how that starts, runs and ends.
+//!
+//! A mirror works in cycles. In each, `scan.rs` lists the source and plans the work, and `scheduler.rs` starts a task
+//! for each unit of work that is due. A slow transfer may outlast many cycles, which skip its unit until it has ended.
 
-mod cycle;
+mod backlog;
+mod scan;
+mod scheduler;
+mod status;
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use archive::{Access, Error, ErrorKind, Location, Storage, Unfinished};
-use incidents::IncidentLog;
-use serde::{Deserialize, Serialize};
-use tokio::task::{Id, JoinSet};
+use clock::Clock;
+use incidents::{Incident, IncidentLog};
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
-use crate::backlog::Backlog;
+use self::scan::Scanner;
+pub(crate) use self::scheduler::CycleKind;
+use self::scheduler::{Cycle, Scheduler, is_worth_retrying};
+use self::status::SourceStatus;
+use crate::destination::Destination;
 use crate::health::{Condition, Health};
-use crate::lanes::Throttle;
 use crate::layout::Layout;
-use crate::ledger::Ledger;
-use crate::plan::Policy;
-use crate::records::Records;
-use crate::site::Site;
-use crate::source::{OpenFiles, Origin, Scan, Source};
-use crate::transfer::Paced;
+use crate::ledger::{self, Ledger};
+use crate::losses::Losses;
+use crate::pacing::Urgency;
+use crate::route::{Origin, Route};
+use crate::source::{OpenFiles, Scan, Source};
+use crate::throttle::Throttle;
+use crate::transfer::Policy;
+use crate::unshipped::UnshippedFiles;
 
+/// The time between the rounds of a drain or of a single pass.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// How often an idle mirror looks whether `verify` has asked for an urgent cycle.
+const REQUEST_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const ROUNDS_OF_A_SINGLE_PASS: u32 = 3;
+/// The time that a mirror takes at its end to discard unfinished writes and to record its losses.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(3);
 /// Temporary files and probe objects that a killed howdah left behind are deleted after this long.
 const ABANDONED_AFTER: Duration = Duration::from_hours(24);
 /// How long a cycle or a drain waits for a new listing of the destination.
-const RELISTING_TIME: Duration = Duration::from_secs(10);
+const REFRESH_TIME: Duration = Duration::from_secs(10);
+/// How many of the logs that are behind are listed in the report that the ledger stores.
 const REPORTED_LOGS: usize = 100;
-
-/// A source and its destination.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Route {
-    /// The logs.
-    pub origin: Origin,
-    /// Where their copies go.
-    pub destination: Location,
-}
-
-impl Route {
-    /// Names the route's ledger and lock.
-    pub fn name(&self) -> String {
-        format!("{:016x}", crc_fast::crc64_nvme(format!("{}\n{}", self.origin, self.destination).as_bytes()))
-    }
-}
 
 /// Ships one [`Route`].
 pub struct Mirror {
     route: Route,
-    site: Arc<Site>,
-    lanes: Arc<Throttle>,
-    /// Set once the destination has been listed.
-    policy: Option<Policy>,
-    is_listing_fresh: bool,
-    condition: Condition,
-    notices: Vec<String>,
-    unheld_files: usize,
-    live_logs: Option<usize>,
+    clock: Clock,
+    destination: Arc<Destination>,
+    throttle: Arc<Throttle>,
+    scanner: Scanner,
+    scheduler: Scheduler,
+    status: SourceStatus,
+    /// Whether the destination has been listed. Nothing is written before that.
+    is_connected: bool,
+    /// Whether no cycle has started any work since that listing.
+    is_cache_fresh: bool,
     interval: Duration,
-    listed_at: SystemTime,
     has_ended: bool,
-    backlog: Backlog,
-    workers: JoinSet<Result<Option<Paced>, Error>>,
-    under_way: HashMap<Id, UnderWay>,
-    /// Units that a drain or a single pass has dealt with.
-    finished: HashSet<String>,
     incident_log: Option<IncidentLog>,
-    /// Each holds at most one task, which may outlast many cycles.
-    relisting: JoinSet<bool>,
+    /// Holds the task that lists the destination again, if there is one. It may outlast many cycles.
+    refreshing: JoinSet<bool>,
+    /// Holds the task that records losses in the archive, if there is one.
     recording: JoinSet<()>,
-}
-
-struct UnderWay {
-    name: String,
-    pace: Pace,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pace {
-    Normal,
-    /// One cycle in which nothing waits.
-    Urgent,
-    /// The last work of this process.
-    Final,
 }
 
 impl Mirror {
@@ -95,134 +77,133 @@ impl Mirror {
         route: Route,
         access: &Access,
         data_dir: &Path,
-        lanes: Arc<Throttle>,
+        throttle: Arc<Throttle>,
         open_files: &OpenFiles,
     ) -> Result<Self, Error> {
-        let source = route.origin.source(access, &route.destination, Some(open_files))?;
+        let source = route.open_source(access, Some(open_files))?;
         let storage = access.storage(&route.destination)?;
         if matches!(route.origin, Origin::Rotating(_)) {
-            crate::ledger::hand_over(data_dir, &route.destination.to_string(), &route.name())?;
+            ledger::hand_over(data_dir, &route.destination.to_string(), &route.name())?;
         }
-        Self::between(route, source, storage, data_dir, lanes)
+        Self::from_parts(route, source, storage, data_dir, throttle, access.clock.clone())
     }
 
-    pub(crate) fn between(
+    pub(crate) fn from_parts(
         route: Route,
         source: Arc<dyn Source>,
         storage: Arc<dyn Storage>,
         data_dir: &Path,
-        lanes: Arc<Throttle>,
+        throttle: Arc<Throttle>,
+        clock: Clock,
     ) -> Result<Self, Error> {
-        let ledger = Ledger::open(data_dir, &route.name(), &format!("ship {}", route.origin))?;
+        let job = format!("ship {}", route.origin);
+        let ledger = Arc::new(Ledger::open(data_dir, &route.name(), &job, clock.clone())?);
+        let destination = Arc::new(Destination::new(storage, ledger.clone(), source.clone()));
+        let scanner = Scanner {
+            source,
+            layout: route.origin.layout(),
+            destination: destination.clone(),
+            unshipped: Arc::new(Mutex::new(UnshippedFiles::new(ledger.unshipped()))),
+            losses: Arc::new(Mutex::new(Losses::new(route.origin.to_string(), ledger))),
+        };
         Ok(Self {
-            site: Arc::new(Site::new(source, route.origin.to_string(), storage, ledger)),
+            scheduler: Scheduler::new(&scanner, throttle.clone(), clock.clone()),
+            status: SourceStatus::new(clock.now().into()),
             route,
-            lanes,
-            policy: None,
-            is_listing_fresh: false,
-            condition: Condition::Unlisted,
-            notices: Vec::new(),
-            unheld_files: 0,
-            live_logs: None,
+            clock,
+            destination,
+            throttle,
+            scanner,
+            is_connected: false,
+            is_cache_fresh: false,
             interval: Duration::ZERO,
-            listed_at: SystemTime::now(),
             has_ended: false,
-            backlog: Backlog::default(),
-            workers: JoinSet::new(),
-            under_way: HashMap::new(),
-            finished: HashSet::new(),
             incident_log: None,
-            relisting: JoinSet::new(),
+            refreshing: JoinSet::new(),
             recording: JoinSet::new(),
         })
     }
 
-    /// Has the mirror record its losses in a cluster's archive, under the name `host`. Without this they stay in
-    /// its ledger until they are accepted.
+    /// Makes the mirror record its losses in a cluster's archive, under the name `host`. Without this they stay in its
+    /// ledger until they are accepted.
     pub fn report_to(&mut self, incident_log: IncidentLog, host: &str) {
         self.incident_log = Some(incident_log);
-        self.site.losses().set_host(host);
+        self.scanner.losses.lock().set_host(host);
     }
 
-    /// See [`Health::live_logs`].
-    pub fn live_logs(&self) -> Option<usize> {
-        self.live_logs
-    }
-
-    /// Fails if the destination looks wrongly set.
+    /// Fails if the destination seems to be configured wrongly.
     pub async fn check_destination(&mut self) -> Result<(), Error> {
         let reached = async {
-            // Only there can a store ignore the conditions on writes, which no later write would show.
+            // An S3-compatible store may ignore the conditions on writes, and no later write would show that.
             if matches!(self.route.destination, Location::S3 { .. }) {
-                self.site.storage.check_writable().await?;
+                self.destination.storage.check_writable().await?;
             }
             self.connect().await
         };
-        let error = reached.await.err();
-        self.unless_outage(error)
+        let outcome = reached.await;
+        self.tolerate_outage(outcome)
     }
 
-    /// Fails if the source looks wrongly set. One that does not exist yet is waited for.
+    /// Fails if the source seems to be configured wrongly. A source that does not exist yet is waited for.
     pub async fn check_source(&self) -> Result<(), Error> {
-        let listed = self.site.source.list(Scan::Quick).await;
-        self.unless_outage(listed.err().filter(|error| error.kind != ErrorKind::NotFound))
+        let listed = self.scanner.source.list_if_exists(Scan::Quick).await;
+        self.tolerate_outage(listed.map(drop))
     }
 
-    /// An end that does not answer is wrongly set only if this route has never worked.
-    fn unless_outage(&self, error: Option<Error>) -> Result<(), Error> {
-        error.filter(|error| error.kind != ErrorKind::Transient || !self.site.ledger.has_reported()).map_or(Ok(()), Err)
+    /// If this route has worked before, a server that does not answer is taken for an outage and not for a wrong
+    /// setting.
+    fn tolerate_outage(&self, outcome: Result<(), Error>) -> Result<(), Error> {
+        match outcome {
+            Err(error) if error.kind == ErrorKind::Transient && self.destination.ledger.has_reported() => Ok(()),
+            outcome => outcome,
+        }
     }
 
-    /// Ships every `interval` while `is_on` says so, for ever. It may be dropped at any point:
-    /// transfers go on, and [`Self::drain`] or [`Self::halt`] takes them over.
+    /// Runs a cycle every `interval` for ever, except while `is_on` returns false.
+    ///
+    /// The future may be dropped at any point. Running transfers then go on, and [`Self::drain`] or [`Self::halt`]
+    /// takes them over.
     pub async fn run(&mut self, interval: Duration, is_on: impl Fn() -> bool) -> std::convert::Infallible {
         self.interval = interval;
-        let mut sweeper = JoinSet::new();
-        sweeper.spawn(sweep_daily(self.site.storage.clone()));
+        // The set cancels its task when this future is dropped.
+        let mut clean_up = JoinSet::new();
+        clean_up.spawn(discard_abandoned_daily(self.destination.storage.clone()));
         loop {
             let next_cycle = Instant::now() + interval;
             if is_on() {
-                // Read first, so that `verify` knows a listing later than its request to have seen it.
-                let now = SystemTime::now();
-                let pace = if self.site.ledger.take_request() { Pace::Urgent } else { Pace::Normal };
-                if pace == Pace::Urgent {
-                    self.relist().await;
-                }
-                self.begin_cycle(pace, now).await;
-                self.begin_recording_losses(pace, now);
+                self.begin_periodic_cycle().await;
             } else {
-                self.site.source.pause();
-                self.enter(Condition::Off, Pace::Normal);
+                self.scanner.source.pause();
+                self.status.set_condition(Condition::Off, &self.route, CycleKind::Regular);
             }
-            // A slow transfer is not waited for: the next cycle passes over its unit.
             timeout_at(next_cycle, self.await_workers()).await.ok();
-            self.report();
+            self.save_report();
             while Instant::now() < next_cycle {
-                sleep_until(next_cycle.min(Instant::now() + RETRY_PAUSE)).await;
-                if self.site.ledger.has_request() {
+                sleep_until(next_cycle.min(Instant::now() + REQUEST_POLL_INTERVAL)).await;
+                if self.destination.ledger.has_request() {
                     break;
                 }
             }
         }
     }
 
-    /// Ships all that is there now, however long it takes, and says what is left.
+    /// Ships all that the source holds now, however long that takes, and reports what is left.
     pub async fn ship_once(&mut self) -> Health {
-        self.finish(ROUNDS_OF_A_SINGLE_PASS).await;
+        self.run_final_cycles(ROUNDS_OF_A_SINGLE_PASS).await;
         self.halt().await
     }
 
-    /// Ships all that it can by `deadline`, unless it is switched off, and says what is left.
+    /// Ships all that it can by `deadline`, unless shipping is switched off, and reports what is left.
     pub async fn drain(&mut self, deadline: Instant, is_on: bool) -> Health {
-        self.lanes.begin_drain();
-        self.condition = Condition::Off;
+        self.throttle.begin_drain();
+        self.status.condition = if is_on { Condition::Unlisted } else { Condition::Off };
         if is_on {
-            self.condition = Condition::Unlisted;
             let shipped = async {
-                self.finish(u32::MAX).await;
-                self.relisting.shutdown().await;
-                if self.relist().await {
-                    self.finish(u32::MAX).await;
+                self.run_final_cycles(u32::MAX).await;
+                // This is the last chance to send objects again that someone has deleted from the destination.
+                self.refreshing.shutdown().await;
+                if self.refresh_destination().await {
+                    self.run_final_cycles(u32::MAX).await;
                 }
             };
             timeout_at(deadline - CLEAN_UP_TIME, shipped).await.ok();
@@ -230,140 +211,196 @@ impl Mirror {
         self.halt().await
     }
 
-    /// Cuts off the transfers under way and discards their leavings.
+    /// Cancels the running transfers, discards their unfinished writes, and reports what is left.
     pub async fn halt(&mut self) -> Health {
-        self.workers.shutdown().await;
-        self.relisting.shutdown().await;
+        self.scheduler.shutdown().await;
+        self.refreshing.shutdown().await;
         self.recording.shutdown().await;
-        self.under_way.clear();
-        self.site.close_unshipped();
-        self.begin_recording_losses(Pace::Final, SystemTime::now());
+        self.scanner.close();
+        self.begin_recording_losses(CycleKind::Final, self.now());
         let recording = std::mem::take(&mut self.recording);
-        timeout(CLEAN_UP_TIME, futures::future::join(self.discard_unfinished(), recording.join_all())).await.ok();
+        let clean_up = futures::future::join(self.destination.discard_unfinished(), recording.join_all());
+        timeout(CLEAN_UP_TIME, clean_up).await.ok();
         self.has_ended = true;
-        self.report();
+        self.save_report();
         self.health(usize::MAX)
     }
 
-    /// Lists the destination again. True if objects have vanished from it. A listing that takes long goes on, and
-    /// later cycles act on it.
-    async fn relist(&mut self) -> bool {
-        while self.relisting.try_join_next().is_some() {}
-        if self.policy.is_none() || !self.relisting.is_empty() {
-            return false;
+    /// Begins the next cycle of [`Self::run`], which is an urgent one if `verify` has asked for that.
+    async fn begin_periodic_cycle(&mut self) {
+        // The time is read before the request. So if `verify` sees a listing time later than its request, it knows
+        // that the request was noticed.
+        let now = self.now();
+        let kind = if self.destination.ledger.take_request() { CycleKind::Urgent } else { CycleKind::Regular };
+        if kind == CycleKind::Urgent {
+            self.refresh_destination().await;
         }
-        let site = self.site.clone();
-        self.relisting.spawn(async move { site.relist().await });
-        matches!(timeout(RELISTING_TIME, self.relisting.join_next()).await, Ok(Some(Ok(true))))
+        self.begin_cycle(kind, now).await;
+        self.begin_recording_losses(kind, now);
     }
 
-    /// Starts moving the losses to the archive. At the normal pace a burst of them is first given time to end.
-    fn begin_recording_losses(&mut self, pace: Pace, now: SystemTime) {
-        while self.recording.try_join_next().is_some() {}
-        let Some(log) = self.incident_log.clone().filter(|_| self.recording.is_empty()) else { return };
-        if pace != Pace::Normal {
-            self.site.losses().end_burst();
+    /// Lists the source and starts the units that are due, without waiting for them. Returns whether the listing was
+    /// incomplete in a way that another attempt may mend.
+    pub(crate) async fn begin_cycle(&mut self, kind: CycleKind, now: SystemTime) -> bool {
+        let scan = if kind == CycleKind::Regular { Scan::Quick } else { Scan::Full };
+        if self.scanner.layout == Layout::Rotating && !self.is_connected {
+            // Listing the destination may take long. This listing holds the source's files open in the meantime.
+            self.scanner.source.list(scan).await.ok();
         }
-        let incidents = self.site.losses().complete_incidents(now);
-        if !incidents.is_empty() {
-            let site = self.site.clone();
-            self.recording.spawn(async move { site.record_losses(incidents, &log).await });
+        let connected = self.connect().await;
+        // The source is listed even while the destination is down, so that files which vanish meanwhile are noticed.
+        let scanned = self.scanner.scan(scan, &self.scheduler.busy_units(), now).await;
+        let scanned = match connected.and(scanned) {
+            Ok(scanned) => scanned,
+            Err(error) => {
+                self.status.live_logs = None;
+                self.status.set_condition(Condition::Failing(error.to_string()), &self.route, kind);
+                return is_worth_retrying(&error);
+            }
+        };
+        self.status.update(&scanned, &self.route, kind, now);
+        self.scheduler.update_backlog(&scanned, kind, now);
+
+        let policy = self.policy(kind).await;
+        let cycle = Cycle { kind, policy, now, is_cache_fresh: std::mem::take(&mut self.is_cache_fresh) };
+        self.scheduler.start(scanned.plan.units, cycle);
+        scanned.listing.problems.iter().any(|(_, error)| is_worth_retrying(error))
+    }
+
+    async fn policy(&self, kind: CycleKind) -> Policy {
+        let urgency = match kind {
+            CycleKind::Regular => Urgency::Normal,
+            _ if self.throttle.is_draining() => Urgency::Drain,
+            _ => Urgency::Urgent,
+        };
+        Policy {
+            urgency,
+            is_daemon_log: self.scanner.layout == Layout::Rotating,
+            // Only pacing depends on this, so a cycle in which nothing waits does not spend a request on it.
+            keeps_versions: kind == CycleKind::Regular && self.destination.storage.keeps_versions().await,
+            waits_for_close: self.scanner.layout == Layout::Aggregated,
         }
     }
 
-    async fn finish(&mut self, max_rounds: u32) {
-        self.finished.clear();
+    pub(crate) async fn await_workers(&mut self) {
+        while self.scheduler.join_next().await.is_some() {}
+    }
+
+    /// Runs final cycles until nothing is left that another attempt could ship, but at most `max_rounds` of them.
+    async fn run_final_cycles(&mut self, max_rounds: u32) {
+        self.scheduler.forget_finished();
         for round in 1..=max_rounds {
-            let mut is_incomplete = self.begin_cycle(Pace::Final, SystemTime::now()).await;
+            let mut needs_another_round = self.begin_cycle(CycleKind::Final, self.now()).await;
             let next_round = Instant::now() + RETRY_PAUSE;
             loop {
                 tokio::select! {
-                    joined = self.workers.join_next_with_id() => match joined {
-                        Some(joined) => is_incomplete |= self.absorb(joined),
+                    joined = self.scheduler.join_next() => match joined {
+                        Some(needs_retry) => needs_another_round |= needs_retry,
                         None => break,
                     },
-                    () = sleep_until(next_round), if is_incomplete && round < max_rounds => break,
+                    // A retry does not wait for the slow transfers of other units.
+                    () = sleep_until(next_round), if needs_another_round && round < max_rounds => break,
                 }
             }
-            if !is_incomplete || round == max_rounds {
+            if !needs_another_round || round == max_rounds {
                 return;
             }
             sleep_until(next_round).await;
         }
     }
 
-    pub(crate) async fn await_workers(&mut self) {
-        while let Some(joined) = self.workers.join_next_with_id().await {
-            self.absorb(joined);
+    /// Lists the destination and cleans up after the last run, unless that has been done.
+    async fn connect(&mut self) -> Result<(), Error> {
+        if !self.is_connected {
+            self.destination.load().await?;
+            self.destination.discard_unfinished().await;
+            self.is_connected = true;
+            self.is_cache_fresh = true;
+        }
+        Ok(())
+    }
+
+    /// Lists the destination again, and returns whether objects have vanished from it. A listing that takes too long
+    /// goes on in the background, and later cycles act on it.
+    async fn refresh_destination(&mut self) -> bool {
+        while self.refreshing.try_join_next().is_some() {}
+        if !self.is_connected || !self.refreshing.is_empty() {
+            return false;
+        }
+        let destination = self.destination.clone();
+        self.refreshing.spawn(async move { destination.refresh().await });
+        matches!(timeout(REFRESH_TIME, self.refreshing.join_next()).await, Ok(Some(Ok(true))))
+    }
+
+    /// Starts moving the losses from the ledger to the archive. A regular cycle first lets a burst of them end.
+    fn begin_recording_losses(&mut self, kind: CycleKind, now: SystemTime) {
+        while self.recording.try_join_next().is_some() {}
+        let Some(log) = self.incident_log.clone().filter(|_| self.recording.is_empty()) else { return };
+        let losses = &self.scanner.losses;
+        if kind != CycleKind::Regular {
+            losses.lock().end_burst();
+        }
+        let incidents = losses.lock().complete_incidents(now);
+        if !incidents.is_empty() {
+            self.recording.spawn(record_losses(incidents, log, losses.clone()));
         }
     }
 
-    /// Learns what the destination holds. Whatever the ledger says, the destination is the truth.
-    async fn connect(&mut self) -> Result<Policy, Error> {
-        if let Some(policy) = self.policy {
-            return Ok(policy);
-        }
-        let Site { storage, ledger, .. } = &*self.site;
-        let (records, vanished) = Records::new(storage.list("", "").await?, ledger.known());
-        vanished.iter().for_each(|key| ledger.forget(key));
-        *self.site.records() = records;
-        self.discard_unfinished().await;
-        let layout = self.route.origin.layout();
-        let policy = Policy {
-            is_daemon_log: layout == Layout::Rotating,
-            waits_for_close: layout == Layout::Aggregated,
-            ..Policy::default()
-        };
-        (self.policy, self.is_listing_fresh) = (Some(policy), true);
-        Ok(policy)
-    }
-
-    async fn discard_unfinished(&self) {
-        for key in self.site.ledger.unfinished_writes() {
-            match self.site.storage.discard(Unfinished::Of(&key)).await {
-                Ok(()) => self.site.ledger.end_write(&key),
-                Err(error) => return tracing::warn!("{error}"),
-            }
+    fn save_report(&self) {
+        let ledger = &self.destination.ledger;
+        self.scanner.save_unshipped();
+        self.scanner.losses.lock().synchronize();
+        // A route that ends without ever having worked may be a typing mistake, and should not stay in `status`.
+        let has_never_worked = self.has_ended
+            && matches!(self.status.condition, Condition::Failing(_) | Condition::Unlisted | Condition::Missing)
+            && !ledger.has_reported()
+            && self.scanner.losses.lock().incidents().is_empty();
+        if !has_never_worked {
+            ledger.save_report(&self.health(REPORTED_LOGS));
         }
     }
 
-    fn report(&self) {
-        self.site.save_unshipped();
-        self.site.losses().synchronize(&self.site.ledger);
-        // A route that has never worked may be a slip of the keyboard, and should not haunt `status`.
-        let is_stillborn = self.has_ended
-            && matches!(self.condition, Condition::Failing(_) | Condition::Unlisted | Condition::Missing)
-            && !self.site.ledger.has_reported()
-            && self.site.losses().incidents().is_empty();
-        if !is_stillborn {
-            self.site.ledger.report(&self.health(REPORTED_LOGS));
-        }
-    }
-
-    pub(crate) fn health(&self, listed_logs: usize) -> Health {
-        let losses = self.site.losses().incidents().to_vec();
-        let records = self.site.records();
+    /// The mirror's current state, with up to `max_listed` of the logs that are behind.
+    pub(crate) fn health(&self, max_listed: usize) -> Health {
+        let status = &self.status;
+        let losses = self.scanner.losses.lock().incidents().to_vec();
+        let (behind_count, behind) = self.scheduler.behind(max_listed);
+        let cache = self.destination.cache();
         Health {
             source: self.route.origin.to_string(),
             destination: self.route.destination.to_string(),
-            reported_at: SystemTime::now().into(),
-            listed_at: self.listed_at.into(),
+            reported_at: self.clock.now(),
+            listed_at: status.listed_at.into(),
             interval: self.interval,
             has_ended: self.has_ended,
-            condition: self.condition.clone(),
-            objects: records.by_key.len(),
-            bytes: records.by_key.values().map(|record| record.object.len).sum(),
-            behind_count: self.backlog.len(),
-            behind: self.backlog.worst(listed_logs),
-            notices: self.notices.iter().cloned().chain(Health::unheld_notice(self.unheld_files)).collect(),
+            condition: status.condition.clone(),
+            objects: cache.by_key.len(),
+            bytes: cache.by_key.values().map(|cached| cached.object.len).sum(),
+            behind_count,
+            behind,
+            notices: status.notices.iter().cloned().chain(Health::unheld_notice(status.unheld_files)).collect(),
             losses,
-            unheld_files: self.unheld_files,
-            live_logs: self.live_logs,
+            unheld_files: status.unheld_files,
+            live_logs: status.live_logs,
+        }
+    }
+
+    fn now(&self) -> SystemTime {
+        self.clock.now().into()
+    }
+}
+
+/// Records incidents in the archive and removes them from `losses`. After a failure the rest stay for the next attempt.
+async fn record_losses(incidents: Vec<Incident>, log: IncidentLog, losses: Arc<Mutex<Losses>>) {
+    for incident in incidents {
+        match log.record(&incident).await {
+            Ok(()) => losses.lock().remove(&incident.id),
+            Err(error) => return tracing::debug!("{error}"),
         }
     }
 }
 
-async fn sweep_daily(storage: Arc<dyn Storage>) {
+async fn discard_abandoned_daily(storage: Arc<dyn Storage>) {
     loop {
         if let Err(error) = storage.discard(Unfinished::OlderThan(ABANDONED_AFTER)).await {
             tracing::debug!("{error}");

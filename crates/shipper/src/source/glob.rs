@@ -1,4 +1,4 @@
-//! Finding local files by glob patterns, with their rotations.
+//! Finds the local files that match glob patterns, and the rotations of those files.
 
 use std::collections::HashSet;
 use std::fs::Metadata;
@@ -10,23 +10,26 @@ use std::sync::LazyLock;
 use archive::{Error, ErrorKind, Location};
 use glob::Pattern;
 
+use super::listing::{Listing, symlink_refused};
 use super::local::{file_id, names_in, unreadable};
 use super::watch::Watcher;
-use super::{Entry, Listing, Stamp, Standing, is_a_link, path_in};
+use crate::file::{Entry, EntryKind, FileStat};
+use crate::paths::path_in;
 
 const ANY_DEPTH: &str = "**";
 static EVERYTHING: LazyLock<[Pattern; 1]> = LazyLock::new(|| [Pattern::new(ANY_DEPTH).expect("it is valid")]);
 
-/// The patterns of `--logs`. All paths here are absolute ones without their first slash.
-pub(super) struct Globs {
+/// The patterns of `--logs`. Every path in this module is an absolute path without its first slash.
+pub(crate) struct Globs {
     globs: Vec<Glob>,
-    /// Left out of every walk, or copies would be copied again.
+    /// The destination, if it is local. Walks leave it out, or the copies would be copied again.
     archive: Option<PathBuf>,
 }
 
 struct Glob {
-    /// The part before the first wildcard. Links in it are the user's own, and are followed.
+    /// The part before the first wildcard. Symbolic links in it are followed, because the user named them.
     dir: String,
+    /// One pattern for each level below `dir`.
     parts: Vec<Pattern>,
 }
 
@@ -38,8 +41,8 @@ pub(super) struct Found {
 
 struct Walk<'a> {
     archive: Option<&'a Path>,
-    /// The walk goes straight to this path, and takes in all below it.
-    goal: &'a str,
+    /// The walk goes straight to this path and looks only at what is at or below it.
+    only_below: &'a str,
     watcher: Option<&'a Watcher>,
     found: Found,
 }
@@ -54,18 +57,20 @@ impl Globs {
         Ok(Self { globs, archive })
     }
 
-    /// The matching files at or below `goal`, which is empty for all. Each directory that is read is watched.
-    pub fn find(&self, goal: &str, watcher: Option<&Watcher>) -> Found {
+    /// Returns the matching files at or below the path `only_below`, which is empty for all files. Each directory that
+    /// is read is added to `watcher`.
+    pub(super) fn find(&self, only_below: &str, watcher: Option<&Watcher>) -> Found {
         let found = Found { listing: Listing::default(), is_all_watched: true };
-        let mut walk = Walk { archive: self.archive.as_deref(), goal, watcher, found };
-        for glob in self.globs.iter().filter(|glob| goal.is_empty() || next_name(&glob.dir, goal).is_some()) {
+        let mut walk = Walk { archive: self.archive.as_deref(), only_below, watcher, found };
+        for glob in self.globs.iter().filter(|glob| only_below.is_empty() || next_name(&glob.dir, only_below).is_some())
+        {
             walk.enter(&glob.dir, &glob.parts);
         }
-        // Patterns may overlap, and one may want what another sees only as a rotation.
+        // Patterns may overlap. A file that one pattern matches and another sees as a rotation counts as matched.
         let entries = &mut walk.found.listing.entries;
-        entries.sort_by_key(|entry| entry.standing != Standing::Wanted);
+        entries.sort_by_key(|entry| entry.kind != EntryKind::Requested);
         let mut listed = HashSet::new();
-        entries.retain(|entry| listed.insert(entry.stamp.id));
+        entries.retain(|entry| listed.insert(entry.stat.id));
         walk.found
     }
 }
@@ -82,19 +87,19 @@ impl Walk<'_> {
         }
         for name in self.names(dir) {
             if part.as_str() == ANY_DEPTH || part.matches(&name) {
-                self.visit(dir, &name, parts, Standing::Wanted);
+                self.visit(dir, &name, parts, EntryKind::Requested);
             } else if deeper.is_empty() && names_before_rotation(&name).any(|earlier| part.matches(earlier)) {
-                self.visit(dir, &name, parts, Standing::Rotated);
+                self.visit(dir, &name, parts, EntryKind::Rotated);
             }
         }
     }
 
     fn names(&mut self, dir: &str) -> Vec<String> {
-        if let Some(name) = next_name(dir, self.goal) {
+        if let Some(name) = next_name(dir, self.only_below) {
             return vec![name.to_owned()];
         }
         let path = absolute(dir);
-        // The watch comes first, so that no name can appear unseen by both.
+        // The directory is watched before it is read, so that a new name is seen by at least one of the two.
         self.found.is_all_watched &= self.watcher.is_some_and(|watcher| watcher.watch(&path, dir));
         names_in(&path, dir, &mut self.found.listing).unwrap_or_else(|cause| {
             self.report(dir.to_owned(), &cause);
@@ -102,8 +107,8 @@ impl Walk<'_> {
         })
     }
 
-    /// Takes in a name that the first of `parts` has matched.
-    fn visit(&mut self, dir: &str, name: &str, parts: &[Pattern], standing: Standing) {
+    /// Handles a name that the first of `parts` has matched: lists a file, enters a directory, or checks a link.
+    fn visit(&mut self, dir: &str, name: &str, parts: &[Pattern], kind: EntryKind) {
         let path = path_in(dir, name);
         let child = absolute(&path);
         let metadata = match child.symlink_metadata() {
@@ -111,29 +116,29 @@ impl Walk<'_> {
             Err(cause) => return self.report(path, &cause),
         };
         let is_last = parts.len() == 1;
-        let is_wanted = standing == Standing::Wanted;
+        let is_requested = kind == EntryKind::Requested;
         if metadata.is_file() && is_last {
-            self.found.listing.entries.push(Entry { path, stamp: stamp(&metadata), standing });
-        } else if metadata.is_dir() && is_wanted {
+            self.found.listing.entries.push(Entry { path, stat: stat_by_mtime(&metadata), kind });
+        } else if metadata.is_dir() && is_requested {
             let below = match parts {
                 [_] => &*EVERYTHING,
                 [first, deeper @ ..] if first.as_str() != ANY_DEPTH => deeper,
                 _ => parts,
             };
             self.enter(&path, below);
-        } else if metadata.is_symlink() && is_wanted && (is_last || child.is_dir()) {
+        } else if metadata.is_symlink() && is_requested && (is_last || child.is_dir()) {
             match target_beside(&child) {
-                // The walk comes to that name by itself.
+                // The target matches the pattern too, so the walk reaches it anyway.
                 Some((target, _)) if parts[0].matches(&target) => {}
                 Some((target, owner)) if [owner, 0].contains(&metadata.uid()) => {
-                    self.visit(dir, &target, parts, standing);
+                    self.visit(dir, &target, parts, kind);
                 }
-                _ => self.found.listing.problems.push((path, is_a_link(child.display()))),
+                _ => self.found.listing.problems.push((path, symlink_refused(child.display()))),
             }
         }
     }
 
-    /// Logs come and go all the time, so a missing one is no problem.
+    /// Adds a problem to the listing. A missing file is no problem, because logs come and go all the time.
     fn report(&mut self, path: String, cause: &io::Error) {
         if cause.kind() != io::ErrorKind::NotFound {
             let error = unreadable(&absolute(&path), cause);
@@ -160,18 +165,18 @@ impl Glob {
         if names.ends_with(&[ANY_DEPTH, "*"]) {
             names.pop();
         }
-        let fixed = names.iter().position(|name| name.contains(['*', '?', '['])).unwrap_or(names.len() - 1);
-        let parts = names[fixed..].iter().map(|name| Pattern::new(name).map_err(|cause| refuse(&cause.msg)));
-        Ok(Self { dir: names[..fixed].join("/"), parts: parts.collect::<Result<_, _>>()? })
+        let fixed_len = names.iter().position(|name| name.contains(['*', '?', '['])).unwrap_or(names.len() - 1);
+        let parts = names[fixed_len..].iter().map(|name| Pattern::new(name).map_err(|cause| refuse(&cause.msg)));
+        Ok(Self { dir: names[..fixed_len].join("/"), parts: parts.collect::<Result<_, _>>()? })
     }
 }
 
-/// Those of `patterns` whose part before the first wildcard does not exist.
-pub(super) fn rootless(patterns: &[String]) -> impl Iterator<Item = &String> {
-    patterns.iter().filter(|pattern| Glob::parse(pattern).is_ok_and(|glob| !absolute(&glob.dir).exists()))
+/// Whether the part of `pattern` before its first wildcard does not exist.
+pub(crate) fn has_missing_root(pattern: &str) -> bool {
+    Glob::parse(pattern).is_ok_and(|glob| !absolute(&glob.dir).exists())
 }
 
-/// What `name` may have been before it got an ending such as `.1` or `-20260101.gz`.
+/// Returns the names that `name` may have had before a rotation added an ending such as `.1` or `-20260101.gz`.
 fn names_before_rotation(name: &str) -> impl Iterator<Item = &str> {
     let separators = name.match_indices(['.', '-', '_']).map(|(at, _)| at);
     separators.filter(|at| name[at + 1..].starts_with(|c: char| c.is_ascii_digit())).map(|at| &name[..at])
@@ -189,9 +194,9 @@ fn target_beside(link: &Path) -> Option<(String, u32)> {
     Some((target.file_name()?.to_str()?.to_owned(), target.symlink_metadata().ok()?.uid()))
 }
 
-/// The name in `dir` through which the way to `goal` leads, if `goal` lies below `dir`.
-fn next_name<'a>(dir: &str, goal: &'a str) -> Option<&'a str> {
-    let below = if dir.is_empty() { goal } else { goal.strip_prefix(dir)?.strip_prefix('/')? };
+/// If `only_below` lies below `dir`, returns the name in `dir` that leads to it.
+fn next_name<'a>(dir: &str, only_below: &'a str) -> Option<&'a str> {
+    let below = if dir.is_empty() { only_below } else { only_below.strip_prefix(dir)?.strip_prefix('/')? };
     below.split('/').next().filter(|name| !name.is_empty())
 }
 
@@ -199,8 +204,9 @@ pub(super) fn absolute(path: &str) -> PathBuf {
     Path::new("/").join(path)
 }
 
-/// By the time of the last write, since a rotation renames every file and changes none.
-pub(super) fn stamp(metadata: &Metadata) -> Stamp {
+/// Describes a file by its modification time. The inode's change time would not do, because a rotation renames every
+/// file without changing its content.
+pub(super) fn stat_by_mtime(metadata: &Metadata) -> FileStat {
     let changed_ns = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
-    Stamp { id: file_id(metadata), changed_ns, len: metadata.len() }
+    FileStat { id: file_id(metadata), changed_ns, len: metadata.len() }
 }

@@ -7,47 +7,45 @@ use std::time::Duration;
 use archive::{Error, Location};
 use async_trait::async_trait;
 use bytes::Bytes;
-use hadoop::{EntryKind, Hdfs, HdfsFile};
+use hadoop::{Hdfs, HdfsFile};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::aggregated::{Contents, Tree};
-use super::{
-    Entry, FileId, Listing, ReadAt, Scan, Source, SourceFile, Stamp, Standing, Writer, changed_meanwhile, is_a_link,
-    path_in,
-};
+use super::listing::{Contents, Listing, Scan, Source, Tree, symlink_refused};
+use crate::file::{Entry, EntryKind, FileId, FileStat, ReadAt, SourceFile, WriteState, changed_while_read};
 use crate::layout::Layout;
+use crate::paths::path_in;
 
 const FULL_SCAN_INTERVAL: Duration = Duration::from_mins(10);
 
-pub(super) struct HdfsSource {
+pub(crate) struct HdfsSource {
     hdfs: Hdfs,
     location: Location,
     root: String,
     layout: Layout,
-    ended: Mutex<Ended>,
+    ended: Mutex<EndedDirectories>,
 }
 
-/// The directories of ended applications. Listing thousands of them every few seconds would load
-/// the NameNode for nothing.
-struct Ended {
+/// A cache of the listings of applications that have ended. Listing thousands of those directories every few seconds
+/// would load the NameNode for nothing.
+struct EndedDirectories {
     by_directory: HashMap<DirectoryState, Vec<Entry>>,
-    since: Instant,
+    cleared_at: Instant,
 }
 
-/// A directory's path and its stamp, which changes with the names in it.
-type DirectoryState = (String, Stamp);
+/// A directory's path and its status, which changes whenever a name in it does.
+type DirectoryState = (String, FileStat);
 
 struct Walk<'a> {
     source: &'a HdfsSource,
-    known: &'a mut HashMap<DirectoryState, Vec<Entry>>,
+    cached: &'a mut HashMap<DirectoryState, Vec<Entry>>,
     still_ended: HashMap<DirectoryState, Vec<Entry>>,
     listing: Listing,
 }
 
 impl HdfsSource {
     pub fn new(hdfs: Hdfs, location: &Location, root: &str, layout: Layout) -> Self {
-        let ended = Mutex::new(Ended { by_directory: HashMap::new(), since: Instant::now() });
+        let ended = Mutex::new(EndedDirectories { by_directory: HashMap::new(), cleared_at: Instant::now() });
         Self { hdfs, location: location.clone(), root: root.to_owned(), layout, ended }
     }
 
@@ -60,12 +58,16 @@ impl HdfsSource {
         for child in self.hdfs.list(&self.absolute(dir)).await? {
             let path = path_in(dir, &child.name);
             let changed_ns = child.modified_ms.cast_signed().saturating_mul(1_000_000);
-            let stamp = Stamp { id: FileId(child.id), changed_ns, len: child.listed_len };
+            let stat = FileStat { id: FileId(child.id), changed_ns, len: child.listed_len };
             match child.kind {
                 _ if !self.layout.covers(&path) => {}
-                EntryKind::Link => contents.files.problems.push((path.clone(), is_a_link(self.location.join(&path)))),
-                EntryKind::Directory => contents.subdirectories.push((path, stamp)),
-                EntryKind::File => contents.files.entries.push(Entry { path, stamp, standing: Standing::Wanted }),
+                hadoop::EntryKind::Link => {
+                    contents.files.problems.push((path.clone(), symlink_refused(self.location.join(&path))));
+                }
+                hadoop::EntryKind::Directory => contents.subdirectories.push((path, stat)),
+                hadoop::EntryKind::File => {
+                    contents.files.entries.push(Entry { path, stat, kind: EntryKind::Requested });
+                }
             }
         }
         Ok(contents)
@@ -83,11 +85,11 @@ impl Tree for HdfsSource {
 impl Source for HdfsSource {
     async fn list(&self, scan: Scan) -> Result<Listing, Error> {
         let mut ended = self.ended.lock().await;
-        if scan == Scan::Full || ended.since.elapsed() > FULL_SCAN_INTERVAL {
-            *ended = Ended { by_directory: HashMap::new(), since: Instant::now() };
+        if scan == Scan::Full || ended.cleared_at.elapsed() > FULL_SCAN_INTERVAL {
+            *ended = EndedDirectories { by_directory: HashMap::new(), cleared_at: Instant::now() };
         }
-        let known = &mut ended.by_directory;
-        let mut walk = Walk { source: self, known, still_ended: HashMap::new(), listing: Listing::default() };
+        let cached = &mut ended.by_directory;
+        let mut walk = Walk { source: self, cached, still_ended: HashMap::new(), listing: Listing::default() };
         walk.visit("").await.map_err(|cause| Error::hdfs(format_args!("list {}", self.location), &cause))?;
         let Walk { still_ended, listing, .. } = walk;
         ended.by_directory = still_ended;
@@ -96,14 +98,15 @@ impl Source for HdfsSource {
 
     async fn open(&self, entry: &Entry) -> Result<Box<dyn SourceFile>, Error> {
         let location = self.location.join(&entry.path);
-        let opened = self.hdfs.open_listed(&self.absolute(&entry.path), entry.stamp.id.0).await;
+        let opened = self.hdfs.open_listed(&self.absolute(&entry.path), entry.stat.id.0).await;
         let file = opened.map_err(|cause| unreadable(&location, &cause))?;
-        Ok(Box::new(OpenFile { stamp: Stamp { len: file.visible_len(), ..entry.stamp }, file, location }))
+        Ok(Box::new(OpenFile { stat: FileStat { len: file.visible_len(), ..entry.stat }, file, location }))
     }
 }
 
 impl Walk<'_> {
-    /// Goes in name order, so `active` comes before `done` and a moving application is not missed.
+    /// Lists `dir` and all below it in name order. `active` thus comes before `done`, so an application that moves from
+    /// one to the other during the walk is not missed.
     async fn visit(&mut self, dir: &str) -> Result<(), hadoop::Error> {
         let Contents { files, subdirectories } = self.source.contents(dir).await?;
         self.listing.entries.extend(files.entries);
@@ -114,21 +117,23 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// Visits a subdirectory, unless its listing is cached. Only an unreachable NameNode ends the whole walk.
     async fn descend(&mut self, state: DirectoryState) -> Result<(), hadoop::Error> {
-        if let Some(entries) = self.known.remove(&state) {
+        if let Some(entries) = self.cached.remove(&state) {
             self.listing.entries.extend_from_slice(&entries);
             self.still_ended.insert(state, entries);
             return Ok(());
         }
         let dir = &state.0;
-        let (entries_before, problems_before) = (self.listing.entries.len(), self.listing.problems.len());
+        let entries_before = self.listing.entries.len();
+        let problems_before = self.listing.problems.len();
         match self.visit(dir).await {
             Ok(()) => {}
             Err(cause @ hadoop::Error::Unreachable(_)) => return Err(cause),
             Err(cause) => {
                 let location = self.source.location.join(dir);
                 let problem = match cause {
-                    hadoop::Error::NotFound => changed_meanwhile(location),
+                    hadoop::Error::NotFound => changed_while_read(location),
                     _ => unreadable(&location, &cause),
                 };
                 self.listing.problems.push((dir.clone(), problem));
@@ -145,24 +150,24 @@ impl Walk<'_> {
 struct OpenFile {
     file: HdfsFile,
     location: Location,
-    stamp: Stamp,
+    stat: FileStat,
 }
 
 impl SourceFile for OpenFile {
-    fn stamp(&self) -> Stamp {
-        self.stamp
+    fn stat(&self) -> FileStat {
+        self.stat
     }
 
-    fn writer(&self) -> Writer {
-        if self.file.is_being_written() { Writer::Present } else { Writer::Gone }
+    fn write_state(&self) -> WriteState {
+        if self.file.is_being_written() { WriteState::Open } else { WriteState::Closed }
     }
 }
 
 #[async_trait]
 impl ReadAt for OpenFile {
     async fn read(&self, range: Range<u64>) -> Result<Bytes, Error> {
-        if range.end > self.stamp.len {
-            return Err(changed_meanwhile(&self.location));
+        if range.end > self.stat.len {
+            return Err(changed_while_read(&self.location));
         }
         Ok(self.file.read(range).await.map_err(|cause| unreadable(&self.location, &cause))?.into())
     }

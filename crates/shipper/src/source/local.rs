@@ -13,14 +13,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rustix::fs::{Mode, OFlags};
 
-use super::aggregated::{Contents, Tree};
-use super::{
-    Entry, FileId, Listing, ReadAt, Scan, Source, SourceFile, Stamp, Standing, Writer, changed_meanwhile, is_a_link,
-    path_in,
-};
+use super::listing::{Contents, Listing, Scan, Source, Tree, symlink_refused};
+use crate::file::{Entry, EntryKind, FileId, FileStat, ReadAt, SourceFile, WriteState, changed_while_read};
 use crate::layout::Layout;
+use crate::paths::path_in;
 
-pub(super) struct LocalSource {
+pub(crate) struct LocalSource {
     root: Arc<Path>,
     layout: Layout,
 }
@@ -34,7 +32,8 @@ impl LocalSource {
 #[async_trait]
 impl Source for LocalSource {
     async fn list(&self, _: Scan) -> Result<Listing, Error> {
-        let (root, layout) = (self.root.clone(), self.layout);
+        let root = self.root.clone();
+        let layout = self.layout;
         let walked = blocking(move || {
             let mut listing = Listing::default();
             walk(&root, "", layout, &mut listing)?;
@@ -44,10 +43,11 @@ impl Source for LocalSource {
     }
 
     async fn open(&self, entry: &Entry) -> Result<Box<dyn SourceFile>, Error> {
-        let (path, id) = (self.root.join(&entry.path), entry.stamp.id);
+        let path = self.root.join(&entry.path);
+        let id = entry.stat.id;
         let opened = blocking({
             let path = path.clone();
-            move || LocalFile::new(Arc::new(open_listed(&path, id)?), path, stamp)
+            move || LocalFile::new(Arc::new(open_listed(&path, id)?), path, stat_by_ctime)
         });
         Ok(Box::new(opened.await.map_err(|cause| unreadable(&path, &cause))?))
     }
@@ -85,11 +85,13 @@ fn contents(root: &Path, dir: &str, layout: Layout) -> io::Result<Contents> {
         }
         let child = root.join(&path);
         match child.symlink_metadata() {
-            Ok(metadata) if metadata.is_dir() => contents.subdirectories.push((path, stamp(&metadata))),
+            Ok(metadata) if metadata.is_dir() => contents.subdirectories.push((path, stat_by_ctime(&metadata))),
             Ok(metadata) if metadata.is_file() => {
-                contents.files.entries.push(Entry { path, stamp: stamp(&metadata), standing: Standing::Wanted });
+                contents.files.entries.push(Entry { path, stat: stat_by_ctime(&metadata), kind: EntryKind::Requested });
             }
-            Ok(metadata) if metadata.is_symlink() => contents.files.problems.push((path, is_a_link(child.display()))),
+            Ok(metadata) if metadata.is_symlink() => {
+                contents.files.problems.push((path, symlink_refused(child.display())));
+            }
             Ok(_) => {}
             Err(cause) => contents.files.problems.push(problem(root, path, &cause)),
         }
@@ -99,13 +101,15 @@ fn contents(root: &Path, dir: &str, layout: Layout) -> io::Result<Contents> {
 
 fn problem(root: &Path, path: String, cause: &io::Error) -> (String, Error) {
     let child = root.join(&path);
-    // It was renamed after its directory was read, so the listing may lack it under both names.
+    // A file that is gone was renamed after its directory was read, so the listing may lack it under both names.
     let is_renamed = cause.kind() == io::ErrorKind::NotFound;
-    (path, if is_renamed { changed_meanwhile(child.display()) } else { unreadable(&child, cause) })
+    (path, if is_renamed { changed_while_read(child.display()) } else { unreadable(&child, cause) })
 }
 
-/// All names are read before any length, so a length is never older than a name beside it. Rolling
-/// logs depend on that: once part N+1 is seen, the length of part N is final.
+/// Returns the sorted names in the directory at `path`, which the listing calls `dir`.
+///
+/// Callers read all names before any length, so a length is never older than a name beside it. Rolling logs depend on
+/// that: once part N+1 is seen, the length of part N is final.
 pub(super) fn names_in(path: &Path, dir: &str, listing: &mut Listing) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in path.read_dir()? {
@@ -133,10 +137,10 @@ pub(super) fn file_id(metadata: &Metadata) -> FileId {
     FileId(metadata.ino() ^ metadata.dev().rotate_left(40))
 }
 
-/// By the inode's change time, which no writer can set back.
-fn stamp(metadata: &Metadata) -> Stamp {
+/// Describes a file by its inode's change time, which no writer can set back.
+fn stat_by_ctime(metadata: &Metadata) -> FileStat {
     let changed_ns = metadata.ctime().saturating_mul(1_000_000_000).saturating_add(metadata.ctime_nsec());
-    Stamp { id: file_id(metadata), changed_ns, len: metadata.len() }
+    FileStat { id: file_id(metadata), changed_ns, len: metadata.len() }
 }
 
 pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
@@ -146,22 +150,22 @@ pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
 pub(super) struct LocalFile {
     file: Arc<File>,
     path: PathBuf,
-    stamp: Stamp,
+    stat: FileStat,
 }
 
 impl LocalFile {
-    pub fn new(file: Arc<File>, path: PathBuf, stamp: fn(&Metadata) -> Stamp) -> io::Result<Self> {
-        Ok(Self { stamp: stamp(&file.metadata()?), file, path })
+    pub fn new(file: Arc<File>, path: PathBuf, stat: fn(&Metadata) -> FileStat) -> io::Result<Self> {
+        Ok(Self { stat: stat(&file.metadata()?), file, path })
     }
 }
 
 impl SourceFile for LocalFile {
-    fn stamp(&self) -> Stamp {
-        self.stamp
+    fn stat(&self) -> FileStat {
+        self.stat
     }
 
-    fn writer(&self) -> Writer {
-        Writer::Unknown
+    fn write_state(&self) -> WriteState {
+        WriteState::Unknown
     }
 }
 
@@ -172,7 +176,7 @@ impl ReadAt for LocalFile {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         match blocking(move || file.read_exact_at(&mut bytes, range.start).map(|()| bytes)).await {
             Ok(bytes) => Ok(bytes.into()),
-            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Err(changed_meanwhile(self.path.display())),
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Err(changed_while_read(self.path.display())),
             Err(cause) => Err(unreadable(&self.path, &cause)),
         }
     }

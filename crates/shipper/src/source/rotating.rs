@@ -1,24 +1,28 @@
-//! Local logs that are rotated or deleted, as a source: glob patterns find them, and they are held open.
+//! The source for `--logs`: local files that are found by glob patterns, and that may be rotated or deleted at any
+//! time.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use archive::disk::blocking;
 use archive::{Error, ErrorKind};
 use async_trait::async_trait;
+use clock::Clock;
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use super::glob::{Globs, absolute, stamp};
+use super::glob::{Globs, absolute, stat_by_mtime};
 use super::held::{HeldFiles, OpenFiles};
+use super::listing::{Listing, Scan, Source};
 use super::local::{LocalFile, open_listed, unreadable};
 use super::watch::Watcher;
-use super::{Entry, Listing, Scan, Source, SourceFile};
+use crate::file::{Entry, SourceFile};
 
 const UNWATCHED: &str = "not all directories can be watched, so a file that is created and deleted between two \
     listings may be missed; raise fs.inotify.max_user_watches and fs.inotify.max_user_instances, and reload";
 
-pub(super) struct RotatingSource {
+pub(crate) struct RotatingSource {
     globs: Arc<Globs>,
-    /// `None` for a source that is only looked at, as by `verify`.
+    /// The files that are held open. It is `None` for a source that is only inspected, as by `verify`.
     held: Option<Arc<Mutex<HeldFiles>>>,
     watching: Mutex<Option<Watching>>,
 }
@@ -30,14 +34,14 @@ struct Watching {
 }
 
 impl RotatingSource {
-    pub fn new(globs: Globs, open_files: Option<&OpenFiles>) -> Self {
-        let held = open_files.map(|process| Arc::new(Mutex::new(HeldFiles::new(process))));
+    pub fn new(globs: Globs, open_files: Option<&OpenFiles>, clock: &Clock) -> Self {
+        let held = open_files.map(|process| Arc::new(Mutex::new(HeldFiles::new(process, clock.clone()))));
         Self { globs: Arc::new(globs), held, watching: Mutex::default() }
     }
 
     /// Starts watching, unless that is under way. Returns `None` if the kernel refuses.
     fn watcher(&self, held: &Arc<Mutex<HeldFiles>>) -> Option<Arc<Watcher>> {
-        let mut watching = lock(&self.watching);
+        let mut watching = self.watching.lock();
         if watching.as_ref().is_none_or(|watching| watching.task.is_finished()) {
             let watcher = Arc::new(Watcher::new().ok()?);
             let task = tokio::spawn(hold_new_files(watcher.clone(), self.globs.clone(), held.clone()));
@@ -57,8 +61,10 @@ impl Source for RotatingSource {
             let found = globs.find("", watcher.as_deref());
             let mut listing = found.listing;
             if let Some(held) = held {
-                lock(&held).complete(&mut listing);
-                listing.notices.extend((!found.is_all_watched).then(|| UNWATCHED.to_owned()));
+                held.lock().reconcile(&mut listing);
+                if !found.is_all_watched {
+                    listing.notices.push(UNWATCHED.to_owned());
+                }
             }
             Ok(listing)
         });
@@ -71,33 +77,37 @@ impl Source for RotatingSource {
 
     async fn open(&self, entry: &Entry) -> Result<Box<dyn SourceFile>, Error> {
         let path = absolute(&entry.path);
-        let id = entry.stamp.id;
+        let id = entry.stat.id;
         let held = self.held.clone();
         let opened = blocking({
             let path = path.clone();
             move || {
-                let file = held.and_then(|held| lock(&held).file(id));
-                LocalFile::new(file.map_or_else(|| open_listed(&path, id).map(Arc::new), Ok)?, path, stamp)
+                let held_file = held.and_then(|held| held.lock().file(id));
+                let file = match held_file {
+                    Some(file) => file,
+                    None => Arc::new(open_listed(&path, id)?),
+                };
+                LocalFile::new(file, path, stat_by_mtime)
             }
         });
         Ok(Box::new(opened.await.map_err(|cause| unreadable(&path, &cause))?))
     }
 
-    fn is_archived(&self, entry: &Entry) {
+    fn mark_archived(&self, entry: &Entry) {
         if let Some(held) = &self.held {
-            lock(held).is_archived(entry.stamp);
+            held.lock().mark_archived(entry.stat);
         }
     }
 
     fn pause(&self) {
-        *lock(&self.watching) = None;
+        *self.watching.lock() = None;
     }
 }
 
 impl Drop for RotatingSource {
     fn drop(&mut self) {
         if let Some(held) = &self.held {
-            lock(held).end();
+            held.lock().hand_over();
         }
     }
 }
@@ -116,14 +126,10 @@ async fn hold_new_files(watcher: Arc<Watcher>, globs: Arc<Globs>, held: Arc<Mute
         let holding = blocking(move || {
             for path in paths {
                 let found = globs.find(&path, Some(&watcher));
-                found.listing.entries.iter().for_each(|entry| lock(&held).hold(entry));
+                found.listing.entries.iter().for_each(|entry| held.lock().hold(entry));
             }
             Ok(())
         });
         holding.await.ok();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

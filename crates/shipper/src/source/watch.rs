@@ -1,4 +1,4 @@
-//! Word from the kernel of new names in directories, through inotify.
+//! Reports new names in directories as they appear, through inotify.
 //!
 //! A container that fails at its start may be created, aggregated and deleted between two listings. Only a source
 //! that hears of its files at once can open them in time.
@@ -8,14 +8,14 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::path_in;
+use crate::paths::path_in;
 
 const WATCHES_SETTING: &str = "/proc/sys/fs/inotify/max_user_watches";
 /// The default of kernels before 5.11.
@@ -44,9 +44,10 @@ impl Watcher {
         })
     }
 
-    /// Watches the directory at `path`, whose new names will be reported as below `dir`. False if there is no room.
+    /// Watches the directory at `path`, whose new names will be reported as lying in `dir`. Returns false if the limit
+    /// on watches is reached.
     pub fn watch(&self, path: &Path, dir: &str) -> bool {
-        let mut directories = self.directories();
+        let mut directories = self.directories.lock();
         if directories.len() >= self.max_directories {
             return false;
         }
@@ -69,12 +70,13 @@ impl Watcher {
     fn read_events(&self) -> io::Result<Vec<String>> {
         let mut buffer = [MaybeUninit::uninit(); BUFFER_LEN];
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
-        let mut directories = self.directories();
+        let mut directories = self.directories.lock();
         let mut paths = Vec::new();
         loop {
             let event = reader.next()?;
             if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
-                // Word of deleted directories was lost too. The next listing watches those that still exist.
+                // The overflow may have dropped the events of deleted directories, so all watches are removed. The next
+                // listing watches the directories that still exist.
                 for (descriptor, _) in directories.drain() {
                     inotify::remove_watch(&self.inotify, descriptor).ok();
                 }
@@ -89,9 +91,5 @@ impl Watcher {
                 return Ok(paths);
             }
         }
-    }
-
-    fn directories(&self) -> MutexGuard<'_, HashMap<i32, String>> {
-        self.directories.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -8,11 +8,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use archive::{Error, ErrorKind, Location};
 use async_trait::async_trait;
+use clock::Clock;
 
 use super::Rig;
-use crate::layout::split;
-use crate::source::aggregated::{AggregatedSource, Contents, Tree};
-use crate::source::{Entry, FileId, Listing, Scan, Source, SourceFile, Stamp, Standing};
+use crate::file::{Entry, EntryKind, FileId, FileStat, SourceFile};
+use crate::paths::split;
+use crate::source::{AggregatedSource, Contents, Listing, Scan, Source, Tree};
 use crate::{Condition, Depth, Origin};
 
 const OLDER: &str = "ann/logs/application_1_0001";
@@ -105,11 +106,11 @@ impl Tree for Namespace {
         for (name, time) in &self.directories.lock().unwrap()[dir] {
             let path = format!("{dir}/{name}").trim_start_matches('/').to_owned();
             let changed_ns = time.duration_since(UNIX_EPOCH).unwrap().as_nanos() as i64;
-            let stamp = Stamp { id: FileId(1), changed_ns, len: 1 };
+            let stat = FileStat { id: FileId(1), changed_ns, len: 1 };
             if name.starts_with("host") {
-                contents.files.entries.push(Entry { path, stamp, standing: Standing::Wanted });
+                contents.files.entries.push(Entry { path, stat, kind: EntryKind::Requested });
             } else {
-                contents.subdirectories.push((path, stamp));
+                contents.subdirectories.push((path, stat));
             }
         }
         Ok(contents)
@@ -130,7 +131,7 @@ impl Source for Namespace {
 /// Lists as a mirror does whose every transfer succeeds, and returns the paths.
 async fn ship(source: &AggregatedSource<Namespace>, scan: Scan, now: SystemTime) -> Vec<String> {
     let entries = source.list_at(scan, now).await.unwrap().entries;
-    entries.iter().for_each(|entry| source.is_archived(entry));
+    entries.iter().for_each(|entry| source.mark_archived(entry));
     entries.into_iter().map(|entry| entry.path).collect()
 }
 
@@ -151,7 +152,7 @@ async fn a_cycle_lists_few_of_a_hundred_thousand_applications_and_misses_no_new_
     }
     let running = directory(APPLICATIONS + 1);
     namespace.create(&running, now - Duration::from_mins(10));
-    let source = AggregatedSource::new(namespace.clone());
+    let source = AggregatedSource::new(namespace.clone(), Clock::system());
     assert_eq!(ship(&source, Scan::Quick, now).await.len(), APPLICATIONS as usize);
 
     let new_files =
@@ -180,19 +181,19 @@ async fn a_temporary_file_is_shipped_once_it_is_abandoned() {
     let start = SystemTime::now();
     let temporary = format!("{OLDER}/host_1.tmp");
     namespace.create(&temporary, start);
-    let source = AggregatedSource::new(namespace);
+    let source = AggregatedSource::new(namespace, Clock::system());
     let young = source.list_at(Scan::Quick, start + Duration::from_mins(59)).await.unwrap();
     assert!(young.entries.is_empty() && young.unfinished == [temporary.clone()]);
     assert_eq!(ship(&source, Scan::Quick, start + Duration::from_mins(66)).await, [temporary]);
 }
 
 #[tokio::test]
-async fn a_closed_directory_is_named_in_every_listing_and_hides_no_other() {
+async fn an_unreadable_directory_is_named_in_every_listing_and_hides_no_other() {
     let namespace = Namespace::default();
     let now = SystemTime::now();
     namespace.create("closed", now);
     namespace.create(&format!("{OLDER}/host_1"), now);
-    let source = AggregatedSource::new(namespace);
+    let source = AggregatedSource::new(namespace, Clock::system());
     for _ in 0..2 {
         let Listing { entries, problems, .. } = source.list_at(Scan::Quick, now).await.unwrap();
         assert_eq!((entries.len(), problems.len()), (1, 1));

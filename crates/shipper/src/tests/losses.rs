@@ -1,4 +1,4 @@
-//! Files that vanish: their tails are saved where that can be done, and the loss is told where it cannot.
+//! Files that vanish: their tails are saved where that can be done, and the loss is reported where it cannot.
 
 use std::fs;
 use std::time::UNIX_EPOCH;
@@ -104,7 +104,7 @@ async fn a_tail_that_vanishes_during_a_restart_is_a_loss_until_the_archive_has_i
 }
 
 #[tokio::test]
-async fn a_file_that_cannot_be_held_is_told_before_and_after_it_vanishes() {
+async fn a_file_that_cannot_be_held_is_reported_before_and_after_it_vanishes() {
     let mut rig = Rig { open_files: OpenFiles::with_room_for(2), ..Rig::of_rotating_logs() };
     let names: Vec<String> = (0..9).map(|number| format!("{number}.log")).collect();
     names.iter().for_each(|name| rig.append(name, name.as_bytes()));

@@ -2,6 +2,7 @@
 
 mod aggregated;
 mod losses;
+mod running;
 mod scenarios;
 mod simulation;
 
@@ -13,13 +14,14 @@ use std::time::{Duration, SystemTime};
 
 use archive::faults::Faulty;
 use archive::{Access, Location};
+use clock::Clock;
 use tempfile::TempDir;
 
-use crate::mirror::Pace;
+use crate::mirror::CycleKind;
 use crate::source::Source;
 use crate::{Depth, Mirror, OpenFiles, Origin, Route};
 
-/// A mirror from `source/` to `archive/`, on a clock that only the test moves.
+/// A route from `source/` to `archive/` in a temporary directory.
 struct Rig {
     dir: TempDir,
     route: Route,
@@ -27,7 +29,10 @@ struct Rig {
     /// Takes the place of the directory `source/`.
     stand_in: Option<Arc<dyn Source>>,
     open_files: OpenFiles,
+    /// The time of the cycles that the test runs one by one.
     now: SystemTime,
+    /// The mirror's own clock, which it reads in `run`, `drain` and `ship_once`.
+    clock: Clock,
 }
 
 impl Rig {
@@ -36,7 +41,15 @@ impl Rig {
         let destination = Location::Local(dir.path().join("archive"));
         let archive = Arc::new(Faulty::new(Access::default().storage(&destination).unwrap()));
         let route = Route { origin: origin(dir.path().join("source")), destination };
-        Self { dir, route, archive, stand_in: None, open_files: OpenFiles::default(), now: SystemTime::now() }
+        Self {
+            dir,
+            route,
+            archive,
+            stand_in: None,
+            open_files: OpenFiles::default(),
+            now: SystemTime::now(),
+            clock: Clock::system(),
+        }
     }
 
     fn of_directory() -> Self {
@@ -49,10 +62,17 @@ impl Rig {
 
     /// Starts a shipper with the data directory `node`. Dropping it is a crash.
     fn start(&self, node: &str) -> Mirror {
-        let real =
-            || self.route.origin.source(&Access::default(), &self.route.destination, Some(&self.open_files)).unwrap();
+        let real = || self.route.open_source(&Access::default(), Some(&self.open_files)).unwrap();
         let source = self.stand_in.clone().unwrap_or_else(real);
-        Mirror::between(self.route.clone(), source, self.archive.clone(), &self.path(node), Arc::default()).unwrap()
+        Mirror::from_parts(
+            self.route.clone(),
+            source,
+            self.archive.clone(),
+            &self.path(node),
+            Arc::default(),
+            self.clock.clone(),
+        )
+        .unwrap()
     }
 
     /// Starts a shipper as a new process does, which holds no file of the last one.
@@ -61,10 +81,10 @@ impl Rig {
         self.start(node)
     }
 
-    /// One cycle, `seconds` after the last.
+    /// Runs one regular cycle, `seconds` after the last one.
     async fn cycle(&mut self, mirror: &mut Mirror, seconds: u64) {
         self.now += Duration::from_secs(seconds);
-        mirror.begin_cycle(Pace::Normal, self.now).await;
+        mirror.begin_cycle(CycleKind::Regular, self.now).await;
         mirror.await_workers().await;
     }
 
@@ -103,7 +123,7 @@ impl Rig {
             .findings
     }
 
-    /// The bytes that travelled since the last call.
+    /// The bytes that were sent since the last call.
     fn sent(&self) -> u64 {
         self.archive.sent.swap(0, Ordering::Relaxed)
     }

@@ -9,12 +9,12 @@ use archive::Location;
 use archive::faults::Fault;
 
 use super::Rig;
-use crate::{Depth, LedgerView, Mirror, Origin, Reason, Slowdown};
+use crate::{Depth, LedgerView, Origin, Reason, Slowdown};
 
 const MIB: usize = 1024 * 1024;
 
 #[tokio::test]
-async fn only_new_bytes_travel_and_each_transfer_is_in_the_ledger() {
+async fn only_new_bytes_are_sent_and_each_transfer_is_in_the_ledger() {
     let mut rig = Rig::of_directory();
     let mut mirror = rig.start("node");
     for piece in ["one ", "two "] {
@@ -219,7 +219,7 @@ async fn only_what_the_pattern_asks_for_leaves_the_machine() {
 }
 
 #[tokio::test]
-async fn a_rotation_whose_first_write_landed_unheard_keeps_its_key() {
+async fn a_rotation_whose_first_write_landed_but_reported_an_error_keeps_its_key() {
     let mut rig = Rig::of_rotating_logs();
     let mut mirror = rig.start("node");
     rig.append("nn.log", b"once");
@@ -311,10 +311,10 @@ async fn two_directories_share_a_destination() {
     second.append("eventlog_v2_c/appstatus_c.inprogress", b"");
     second.append("eventlog_v2_c/events_1_c", b"c");
     let mut mirrors = [first.start("node"), second.start("node")];
-    assert_eq!(mirrors[0].live_logs(), None);
+    assert_eq!(mirrors[0].health(0).live_logs, None);
     second.cycle(&mut mirrors[1], 5).await;
     first.cycle(&mut mirrors[0], 5).await;
-    assert_eq!(mirrors.each_ref().map(Mirror::live_logs), [Some(1), Some(2)]);
+    assert_eq!(mirrors.each_ref().map(|mirror| mirror.health(0).live_logs), [Some(1), Some(2)]);
 
     first.rename("a.inprogress", "a");
     second.rename("b.inprogress", "b");

@@ -13,9 +13,8 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::Rig;
-use crate::source::{
-    Entry, FileId, Listing, ReadAt, Scan, Source, SourceFile, Stamp, Standing, Writer, changed_meanwhile,
-};
+use crate::file::{Entry, EntryKind, FileId, FileStat, ReadAt, SourceFile, WriteState, changed_while_read};
+use crate::source::{Listing, Scan, Source};
 
 const SINGLES: [&str; 2] = ["a", "b"];
 const ROLLING: &str = "eventlog_v2_r";
@@ -34,7 +33,7 @@ struct Files {
 
 #[derive(Clone)]
 struct File {
-    listed: Stamp,
+    listed: FileStat,
     bytes: Bytes,
     is_open: bool,
 }
@@ -46,25 +45,25 @@ impl Source for Memory {
     async fn list(&self, _: Scan) -> Result<Listing, Error> {
         let entry = |(path, file): (&String, &File)| Entry {
             path: path.clone(),
-            stamp: file.listed,
-            standing: Standing::Wanted,
+            stat: file.listed,
+            kind: EntryKind::Requested,
         };
         Ok(Listing { entries: self.0.lock().unwrap().by_path.iter().map(entry).collect(), ..Listing::default() })
     }
 
     async fn open(&self, entry: &Entry) -> Result<Box<dyn SourceFile>, Error> {
-        let found = self.0.lock().unwrap().by_path.values().find(|file| file.listed.id == entry.stamp.id).cloned();
-        Ok(Box::new(found.ok_or_else(|| changed_meanwhile(&entry.path))?))
+        let found = self.0.lock().unwrap().by_path.values().find(|file| file.listed.id == entry.stat.id).cloned();
+        Ok(Box::new(found.ok_or_else(|| changed_while_read(&entry.path))?))
     }
 }
 
 impl SourceFile for File {
-    fn stamp(&self) -> Stamp {
-        Stamp { len: self.bytes.len() as u64, ..self.listed }
+    fn stat(&self) -> FileStat {
+        FileStat { len: self.bytes.len() as u64, ..self.listed }
     }
 
-    fn writer(&self) -> Writer {
-        if self.is_open { Writer::Present } else { Writer::Gone }
+    fn write_state(&self) -> WriteState {
+        if self.is_open { WriteState::Open } else { WriteState::Closed }
     }
 }
 
@@ -78,7 +77,7 @@ impl ReadAt for File {
 impl Files {
     fn create(&mut self, path: &str) {
         self.clock += 1;
-        let listed = Stamp { id: FileId(self.clock), changed_ns: self.clock.cast_signed(), len: 0 };
+        let listed = FileStat { id: FileId(self.clock), changed_ns: self.clock.cast_signed(), len: 0 };
         self.put(path, File { listed, bytes: Bytes::new(), is_open: true });
     }
 
@@ -98,7 +97,7 @@ impl Files {
     fn close_as(&mut self, path: &str, new_path: &str) {
         self.clock += 1;
         let file = self.by_path.remove(path).unwrap();
-        let listed = Stamp { changed_ns: self.clock.cast_signed(), ..file.stamp() };
+        let listed = FileStat { changed_ns: self.clock.cast_signed(), ..file.stat() };
         self.put(new_path, File { listed, is_open: false, ..file });
     }
 
@@ -226,8 +225,11 @@ async fn every_object_stays_a_true_prefix_and_no_archived_byte_is_lost() {
                 .filter(|copy| **copy == file.bytes)
                 .or(archived.get(path));
             assert!(copy.is_some_and(|copy| *copy == file.bytes), "seed {seed}: {path} differs from its source");
-            let twin = archived.get(&format!("{path}.inprogress"));
-            assert!(twin.is_none_or(|twin| twin.is_empty() && seed % 3 == 0), "seed {seed}: {path} has a twin");
+            let in_progress = archived.get(&format!("{path}.inprogress"));
+            assert!(
+                in_progress.is_none_or(|bytes| bytes.is_empty() && seed % 3 == 0),
+                "seed {seed}: {path} has kept its in-progress key"
+            );
         }
         faults += rig.archive.fired.load(Ordering::Relaxed);
     }

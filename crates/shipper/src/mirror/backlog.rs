@@ -1,4 +1,4 @@
-//! Which logs are behind and why, and saying so once and not in every cycle.
+//! Tracks which logs are behind and why, so that a failure is logged once and not in every cycle.
 
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
@@ -6,19 +6,19 @@ use std::time::SystemTime;
 use archive::{Error, ErrorKind};
 
 use crate::health::{Behind, Reason};
-use crate::transfer::Paced;
+use crate::pacing::Deferred;
 
-/// When a destination is down every log fails alike, and a few lines say as much as all.
+/// When a destination is down, every log fails in the same way, and a few lines say as much as all of them.
 const WARNINGS_PER_CYCLE: usize = 5;
 
 #[derive(Default)]
-pub(crate) struct Backlog {
+pub(super) struct Backlog {
     by_path: HashMap<String, Behind>,
     warnings: usize,
 }
 
 impl Backlog {
-    /// Forgets the logs that are neither in the new listing nor under way.
+    /// Forgets the logs that are not `current`, which are those that are neither listed nor being sent.
     pub fn begin_cycle(&mut self, current: &HashSet<&str>) {
         self.warnings = 0;
         self.by_path.retain(|path, _| current.contains(path.as_str()));
@@ -29,21 +29,23 @@ impl Backlog {
         behind.bytes = behind.bytes.max(bytes);
     }
 
-    pub fn pace(&mut self, path: &str, paced: Paced, now: SystemTime) {
+    pub fn defer(&mut self, path: &str, deferred: Deferred, now: SystemTime) {
         let behind = self.entry(path, now);
-        (behind.bytes, behind.reason) = (paced.len, Reason::Paced(paced.slowdown));
-        // A directory of busy logs is never up to date as a whole, yet no byte of it waits for long.
-        behind.since = behind.since.max(paced.archived_at.min(now).into());
+        behind.bytes = deferred.len;
+        behind.reason = Reason::Paced(deferred.slowdown);
+        // A directory of busy logs is never up to date as a whole, so its lag counts from its oldest unshipped byte.
+        behind.since = behind.since.max(deferred.archived_at.min(now).into());
     }
 
     pub fn clear(&mut self, path: &str) {
-        if self.by_path.remove(path).is_some_and(|behind| matches!(behind.reason, Reason::Failed(_))) && self.may_warn()
-        {
+        let had_failed = self.by_path.remove(path).is_some_and(|behind| matches!(behind.reason, Reason::Failed(_)));
+        if had_failed && self.may_warn() {
             tracing::info!("{path} is shipped again");
         }
     }
 
-    /// Returns whether this is news.
+    /// Records a failure, and returns whether it should be logged. A repeated failure should not, nor one that only
+    /// means that the file changed during the attempt.
     pub fn fail(&mut self, path: &str, error: &Error, now: SystemTime) -> bool {
         let is_race = matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound);
         let reason = if is_race { Reason::Retrying(error.to_string()) } else { Reason::Failed(error.to_string()) };
@@ -51,6 +53,7 @@ impl Backlog {
         !is_race && !matches!(before, Reason::Failed(_))
     }
 
+    /// Counts a warning, and returns whether this cycle may still log it.
     pub fn may_warn(&mut self) -> bool {
         self.warnings += 1;
         self.warnings <= WARNINGS_PER_CYCLE
@@ -60,16 +63,17 @@ impl Backlog {
         self.by_path.len()
     }
 
-    /// Failures first, then those that should not wait, then the oldest.
+    /// Returns up to `count` logs: the failed ones, then those being sent, then the paced ones. Each group starts with
+    /// its oldest.
     pub fn worst(&self, count: usize) -> Vec<Behind> {
         let mut all: Vec<&Behind> = self.by_path.values().collect();
         all.sort_unstable_by_key(|behind| {
-            (
-                !matches!(behind.reason, Reason::Failed(_)),
-                matches!(behind.reason, Reason::Paced(_)),
-                behind.since,
-                &behind.path,
-            )
+            let rank = match behind.reason {
+                Reason::Failed(_) => 0,
+                Reason::Sending | Reason::Retrying(_) => 1,
+                Reason::Paced(_) => 2,
+            };
+            (rank, behind.since, &behind.path)
         });
         all.into_iter().take(count).cloned().collect()
     }
@@ -85,14 +89,18 @@ mod tests {
     use std::time::{Duration, UNIX_EPOCH};
 
     use super::*;
-    use crate::Slowdown;
+    use crate::pacing::Slowdown;
 
     #[test]
     fn a_directory_that_is_always_behind_lags_by_its_oldest_unshipped_byte() {
         let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
         let mut backlog = Backlog::default();
         for (archived, now, lag) in [(0, 100, 0), (0, 200, 100), (150, 400, 250), (3000, 3010, 10)] {
-            backlog.pace("logs", Paced { len: 1, slowdown: Slowdown::DaemonLog, archived_at: at(archived) }, at(now));
+            backlog.defer(
+                "logs",
+                Deferred { len: 1, slowdown: Slowdown::DaemonLog, archived_at: at(archived) },
+                at(now),
+            );
             assert_eq!(backlog.worst(1)[0].lag(at(now).into()).as_secs(), lag);
         }
     }
