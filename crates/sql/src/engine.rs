@@ -1,4 +1,4 @@
-//! Running one query within its limits.
+//! Runs each query on threads of its own, within its limits on time and memory.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -6,49 +6,42 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ams::Rules;
-use datafusion::error::Result as DataFusionResult;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::context::SQLOptions;
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::optimizer::{Analyzer, AnalyzerRule};
-use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion::sql::parser::Statement;
+use clock::Clock;
 use history::History;
 use store::Store;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
-use crate::memory::{BoundGrowth, Meter};
-use crate::source::Source;
-use crate::summarize::Summarize;
-use crate::text::{self, Request};
-use crate::{Answer, Error, ids, tables};
+use crate::answer::Answer;
+use crate::context::QueryContext;
+use crate::error::Error;
+use crate::memory::MemoryMeter;
+use crate::parse::{Request, parse};
+use crate::{session, tables};
 
-const PARALLEL_QUERIES: usize = 2;
-/// A long chain of operators is a deep tree. Only what is used of this is resident.
+const MAX_CONCURRENT_QUERIES: usize = 2;
+const MAX_THREADS_PER_QUERY: usize = 8;
+/// DataFusion walks a plan recursively, and a long chain of operators makes a deep plan. Only the part of a stack that
+/// is used takes memory.
 const STACK_LEN: usize = 256 * 1024 * 1024;
-/// Each makes any amount of text from a number.
-const UNBOUNDED_FUNCTIONS: [&str; 3] = ["lpad", "repeat", "rpad"];
 
 /// Answers queries, each about one cluster.
 pub struct Engine {
     history: Arc<History>,
     rules: Rules,
-    turns: Arc<Semaphore>,
+    clock: Clock,
+    /// Each running query holds one permit.
+    permits: Arc<Semaphore>,
 }
 
-/// Passing one is an error, and never a short answer.
+/// The limits of one query. A query that exceeds one fails, and never returns a partial answer.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// From asking to the last row.
+    /// The time until the last row, which includes any wait for other queries to finish.
     pub time: Duration,
-    /// In bytes, for all that the query holds at once, its answer included.
+    /// The bytes that the query may hold at once, including its answer.
     pub memory: usize,
 }
-
-/// Threads of one query, so that it holds up no post. All its tasks end with them.
-struct Threads(Option<Runtime>);
 
 impl Default for Limits {
     fn default() -> Self {
@@ -57,13 +50,20 @@ impl Default for Limits {
 }
 
 impl Engine {
-    /// `rules` tell which metrics AMS would derive.
+    #[doc(hidden)]
     pub fn new(history: Arc<History>, rules: Rules) -> Self {
-        Self { history, rules, turns: Arc::new(Semaphore::new(PARALLEL_QUERIES)) }
+        Self::with_clock(history, rules, Clock::system())
     }
 
-    /// Runs one `SELECT`, `EXPLAIN`, `!tables` or `!describe`. Dropping the future stops it.
-    /// `store` has the cluster's metrics, if it has any.
+    /// Returns an engine that reads applications from `history`. `rules` tell which metrics AMS would derive from
+    /// the reported ones.
+    pub fn with_clock(history: Arc<History>, rules: Rules, clock: Clock) -> Self {
+        Self { history, rules, clock, permits: Arc::new(Semaphore::new(MAX_CONCURRENT_QUERIES)) }
+    }
+
+    /// Runs one `SELECT`, `EXPLAIN`, `!tables` or `!describe`. Dropping the future stops the query.
+    ///
+    /// `store` holds the metrics of `cluster`, and is `None` if the cluster has recorded none.
     pub async fn run(
         &self,
         cluster: &str,
@@ -71,103 +71,86 @@ impl Engine {
         query: &str,
         limits: Limits,
     ) -> Result<Answer, Error> {
-        tokio::time::timeout(limits.time, self.run_in_turn(cluster, store, query, limits.memory))
+        tokio::time::timeout(limits.time, self.run_metered(cluster, store, query, limits.memory))
             .await
             .map_err(|_| Error::Time(limits.time))?
     }
 
-    async fn run_in_turn(
+    /// Waits for a permit, and then runs the query until it ends or exceeds `memory_limit`.
+    async fn run_metered(
         &self,
         cluster: &str,
         store: Option<Arc<Store>>,
         query: &str,
         memory_limit: usize,
     ) -> Result<Answer, Error> {
-        let turn = self.turns.clone().acquire_owned().await;
-        let source = Arc::new(Source::new(store.clone(), self.history.clone(), &self.rules, cluster, memory_limit));
-        let meter = Meter::new(memory_limit);
-        let runtime = runtime(meter.clone()).map_err(|cause| Error::Crashed(cause.to_string()))?;
-        let (query, read, counted) = (query.to_owned(), source.clone(), meter.clone());
-        let task = runtime.spawn(async move {
-            let _turn = turn;
-            answer(&read, &query, counted).await
+        let permit = self.permits.clone().acquire_owned().await;
+        let history = self.history.clone();
+        let context =
+            QueryContext::new(store.clone(), history, &self.rules, cluster, memory_limit, self.clock.now_ms());
+        let context = Arc::new(context);
+        let meter = MemoryMeter::new(memory_limit);
+        let runtime = new_runtime(meter.clone()).map_err(|cause| Error::Crashed(cause.to_string()))?;
+        let task = runtime.spawn({
+            let query = query.to_owned();
+            let context = context.clone();
+            let meter = meter.clone();
+            async move {
+                // The task holds the permit, so a query that is given up counts until it has really stopped.
+                let _permit = permit;
+                answer(&context, &query, meter).await
+            }
         });
-        let _threads = Threads(Some(runtime));
+        let _runtime = ShutdownOnDrop(Some(runtime));
         let answer = tokio::select! {
             ended = task => Some(ended.map_err(|cause| Error::Crashed(cause.to_string()))??),
-            () = meter.passed() => None,
+            () = meter.wait_until_exceeded() => None,
         };
-        let answer = answer.filter(|_| !meter.is_passed()).ok_or(Error::Memory(memory_limit))?;
+        // The meter is only polled, so a query can exceed its limit and still finish first.
+        let answer = answer.filter(|_| !meter.is_exceeded()).ok_or(Error::Memory(memory_limit))?;
         Ok(Answer {
-            notices: source.notices(),
-            files_read: source.effort.files.load(Ordering::Relaxed),
-            rows_read: source.effort.rows.load(Ordering::Relaxed),
-            last_upload_ms: store.and_then(|store| store.last_upload_ms()),
+            notices: context.notices(),
+            files_read: context.stats.files.load(Ordering::Relaxed),
+            rows_read: context.stats.rows.load(Ordering::Relaxed),
+            last_upload_ms: store.and_then(|store| store.querier().last_upload_ms()),
             ..answer
         })
     }
 }
 
-fn runtime(meter: Arc<Meter>) -> std::io::Result<Runtime> {
+async fn answer(context: &Arc<QueryContext>, text: &str, meter: Arc<MemoryMeter>) -> Result<Answer, Error> {
+    match parse(text)? {
+        Request::Tables => Ok(tables::list()),
+        Request::Describe(table) => tables::describe(&table),
+        Request::Query(query) => session::execute(query, context, meter, thread_count())
+            .await
+            .map_err(|error| Error::from_datafusion(&error, context.memory_limit)),
+    }
+}
+
+/// Starts the threads of one query. With threads of its own, a query cannot hold up the server's other work, and
+/// `meter` can count what it allocates.
+fn new_runtime(meter: Arc<MemoryMeter>) -> std::io::Result<Runtime> {
     Builder::new_multi_thread()
-        .worker_threads(threads())
+        .worker_threads(thread_count())
         .thread_stack_size(STACK_LEN)
-        .on_thread_start(move || Meter::attach(Some(meter.clone())))
-        .on_thread_stop(|| Meter::attach(None))
+        .on_thread_start(move || MemoryMeter::attach(Some(meter.clone())))
+        .on_thread_stop(|| MemoryMeter::attach(None))
         .enable_time()
         .build()
 }
 
-async fn answer(source: &Arc<Source>, query: &str, meter: Arc<Meter>) -> Result<Answer, Error> {
-    let (statement, spellings) = match text::parse(query)? {
-        Request::Tables => return Ok(tables::list()),
-        Request::Describe(table) => return tables::describe(&table),
-        Request::Query { statement, spellings } => (statement, spellings),
-    };
-    let run = async {
-        let session = session(source, meter)?;
-        let plan = session.state().statement_to_plan(Statement::Statement(statement)).await?;
-        SQLOptions::new()
-            .with_allow_ddl(false)
-            .with_allow_dml(false)
-            .with_allow_statements(false)
-            .verify_plan(&plan)?;
-        let columns = spellings.headings(plan.schema());
-        Answer::collect(columns, session.execute_logical_plan(plan).await?.execute_stream().await?, source.memory_limit)
-            .await
-    };
-    run.await.map_err(|error| Error::of(&error, source.memory_limit))
+fn thread_count() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_THREADS_PER_QUERY)
 }
 
-fn session(source: &Arc<Source>, meter: Arc<Meter>) -> DataFusionResult<SessionContext> {
-    let no_files = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
-    let runtime =
-        RuntimeEnvBuilder::new().with_memory_limit(source.memory_limit, 1.0).with_disk_manager_builder(no_files);
-    let mut config = SessionConfig::new().with_target_partitions(threads());
-    config.options_mut().execution.time_zone = Some(tables::UTC.into());
-    // It is kept back for sorts that spill to disk.
-    config.options_mut().execution.sort_spill_reservation_bytes = 0;
-    let own_rule: Arc<dyn AnalyzerRule + Send + Sync> = Arc::new(ids::Comparisons::new(source));
-    let state = SessionStateBuilder::new()
-        .with_config(config)
-        .with_runtime_env(runtime.build_arc()?)
-        .with_default_features()
-        .with_analyzer_rules([own_rule].into_iter().chain(Analyzer::new().rules).collect())
-        .with_analyzer_rule(Arc::new(BoundGrowth(meter)))
-        .with_optimizer_rule(Arc::new(Summarize));
-    let session = SessionContext::new_with_state(state.build());
-    UNBOUNDED_FUNCTIONS.iter().for_each(|name| session.deregister_udf(name));
-    ids::Kind::ALL.iter().for_each(|kind| session.register_udf(kind.function(source)));
-    tables::register(&session, source)?;
-    Ok(session)
-}
+/// Ends all tasks of a query's runtime without waiting for them. A plain drop would block, and panics in async code.
+struct ShutdownOnDrop(Option<Runtime>);
 
-fn threads() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(8)
-}
-
-impl Drop for Threads {
+impl Drop for ShutdownOnDrop {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }

@@ -1,11 +1,13 @@
+//! Why a query failed, and the conversions to and from DataFusion's errors.
+
 use std::time::Duration;
 
 use datafusion::error::DataFusionError;
 
 /// Why a query has no answer. Each message is one line.
 #[derive(Debug, thiserror::Error)]
-#[expect(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
+    /// The query is wrong, or asks for data that cannot be read.
     #[error("{0}")]
     Query(String),
     #[error("the query takes longer than {0:?}; narrow it by name or time, or raise --sql-time-limit")]
@@ -14,25 +16,43 @@ pub enum Error {
     Memory(usize),
     #[error(transparent)]
     Store(store::Error),
+    /// The query panicked, or its threads could not be started.
     #[error("the query has failed: {0}")]
     Crashed(String),
 }
 
 impl Error {
-    pub(crate) fn of(error: &DataFusionError, memory_limit: usize) -> Self {
+    pub(crate) fn from_datafusion(error: &DataFusionError, memory_limit: usize) -> Self {
         match error.find_root() {
             DataFusionError::ResourcesExhausted(_) => Self::Memory(memory_limit),
             DataFusionError::External(cause) if let Some(cause) = cause.downcast_ref::<store::Error>() => match cause {
                 store::Error::TooManyPoints(_) => Self::Memory(memory_limit),
                 other => Self::Store(other.clone()),
             },
-            root => Self::Query(
-                root.message().replace("datafusion.public.", "").split_whitespace().collect::<Vec<_>>().join(" "),
-            ),
+            root => {
+                // Users know the tables without DataFusion's default catalog and schema.
+                let message = root.message().replace("datafusion.public.", "");
+                Self::Query(message.split_whitespace().collect::<Vec<_>>().join(" "))
+            }
         }
     }
 }
 
-pub(crate) fn external(error: store::Error) -> DataFusionError {
+/// Wraps an error of the store, so that [`Error::from_datafusion`] can recover it.
+pub(crate) fn from_store(error: store::Error) -> DataFusionError {
     DataFusionError::External(error.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_keeps_its_kind_through_datafusion() {
+        let convert = |error: DataFusionError| Error::from_datafusion(&error.context("in a join"), 7);
+        assert!(matches!(convert(DataFusionError::ResourcesExhausted("sort".into())), Error::Memory(7)));
+        assert!(matches!(convert(from_store(store::Error::Abandoned)), Error::Store(store::Error::Abandoned)));
+        let unknown = convert(DataFusionError::Plan("table 'datafusion.public.x'\n  not found".into()));
+        assert!(matches!(unknown, Error::Query(message) if message == "table 'x' not found"));
+    }
 }

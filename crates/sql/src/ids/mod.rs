@@ -1,16 +1,9 @@
-//! AMS's UUIDs in SQL. They are bytes, and behave as hex wherever they meet text.
+//! AMS's UUIDs in SQL. They are stored as bytes, and behave as hex wherever a query mixes them with text.
+//!
+//! A metric's id has 16 bytes and a host's has 4. The id of a host's series is the metric's followed by the host's.
 
 mod comparisons;
 mod functions;
 
-pub(crate) use comparisons::Comparisons;
-use datafusion::arrow::datatypes::DataType;
-pub(crate) use functions::Kind;
-
-pub(crate) fn is_binary(kind: &DataType) -> bool {
-    matches!(kind, DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_))
-}
-
-fn is_text(kind: &DataType) -> bool {
-    matches!(kind, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
-}
+pub(crate) use comparisons::CompareIds;
+pub(crate) use functions::IdFunction;

@@ -1,4 +1,7 @@
-//! Counting what the threads of one query allocate.
+//! Counts what the threads of one query allocate.
+//!
+//! This file sets the global allocator of every program that links this crate. It passes each call on to the system's
+//! allocator, and adds the size to the meter that is attached to the calling thread, if there is one.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -10,48 +13,49 @@ use std::time::Duration;
 use datafusion::common::resources_err;
 use datafusion::error::Result;
 
-/// A thread reports in steps of this size, so that threads seldom meet at the counter.
-const REPORTED_LEN: usize = 64 * 1024;
-const WATCH_INTERVAL: Duration = Duration::from_millis(2);
+/// A thread adds to the shared counter only in steps of this many bytes, so that threads seldom contend for it.
+const REPORT_STEP: usize = 64 * 1024;
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-/// The bytes that one query holds.
+/// Counts the bytes that one query holds.
 #[derive(Debug)]
-pub(crate) struct Meter {
+pub(crate) struct MemoryMeter {
     pub limit: usize,
+    /// This can be negative, because a query may free memory that another thread has allocated.
     used: AtomicIsize,
-    is_passed: AtomicBool,
+    is_exceeded: AtomicBool,
 }
 
-struct Metered;
+struct MeteredAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Metered = Metered;
+static ALLOCATOR: MeteredAllocator = MeteredAllocator;
 
 thread_local! {
-    // With no destructor and no lazy start, these never allocate.
-    static METER: Cell<ManuallyDrop<Option<Arc<Meter>>>> = const { Cell::new(ManuallyDrop::new(None)) };
+    // The allocator uses these, so they must not allocate. A destructor or a lazy initializer could.
+    static METER: Cell<ManuallyDrop<Option<Arc<MemoryMeter>>>> = const { Cell::new(ManuallyDrop::new(None)) };
     static UNREPORTED: Cell<isize> = const { Cell::new(0) };
 }
 
-impl Meter {
+impl MemoryMeter {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicIsize::new(0), is_passed: AtomicBool::new(false) })
+        Arc::new(Self { limit, used: AtomicIsize::new(0), is_exceeded: AtomicBool::new(false) })
     }
 
-    /// From now on `meter`, or none, counts what this thread allocates.
+    /// Makes `meter` count what this thread allocates from now on. `None` stops the counting.
     pub fn attach(meter: Option<Arc<Self>>) {
         drop(ManuallyDrop::into_inner(METER.replace(ManuallyDrop::new(meter))));
     }
 
     /// Whether the query has ever held more than its limit.
-    pub fn is_passed(&self) -> bool {
-        self.is_passed.load(Ordering::Relaxed)
+    pub fn is_exceeded(&self) -> bool {
+        self.is_exceeded.load(Ordering::Relaxed)
     }
 
-    /// Returns once it has. An allocator must not wake a task, so this polls.
-    pub async fn passed(&self) {
-        while !self.is_passed() {
-            tokio::time::sleep(WATCH_INTERVAL).await;
+    /// Returns once the limit has been exceeded. This polls, because an allocator must not wake a task.
+    pub async fn wait_until_exceeded(&self) {
+        while !self.is_exceeded() {
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -64,15 +68,16 @@ impl Meter {
     fn add(&self, len: isize) {
         let used = self.used.fetch_add(len, Ordering::Relaxed).saturating_add(len);
         if used.max(0).cast_unsigned() > self.limit {
-            self.is_passed.store(true, Ordering::Relaxed);
+            self.is_exceeded.store(true, Ordering::Relaxed);
         }
     }
 }
 
+/// Records that this thread has allocated `len` bytes, or has freed them if `len` is negative.
 #[inline]
-fn count(len: isize) {
+fn record(len: isize) {
     let unreported = UNREPORTED.get().wrapping_add(len);
-    if unreported.unsigned_abs() < REPORTED_LEN {
+    if unreported.unsigned_abs() < REPORT_STEP {
         return UNREPORTED.set(unreported);
     }
     UNREPORTED.set(0);
@@ -83,24 +88,53 @@ fn count(len: isize) {
 
 #[expect(unsafe_code, reason = "only the allocator sees all that a library allocates")]
 // SAFETY: each call goes to the system's allocator unchanged, and counting neither allocates nor panics.
-unsafe impl GlobalAlloc for Metered {
+unsafe impl GlobalAlloc for MeteredAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(layout.size().cast_signed());
+        record(layout.size().cast_signed());
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        count(layout.size().cast_signed());
+        record(layout.size().cast_signed());
         unsafe { System.alloc_zeroed(layout) }
     }
 
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        count(new_size.cast_signed() - layout.size().cast_signed());
+        record(new_size.cast_signed() - layout.size().cast_signed());
         unsafe { System.realloc(old, layout, new_size) }
     }
 
     unsafe fn dealloc(&self, old: *mut u8, layout: Layout) {
-        count(-layout.size().cast_signed());
+        record(-layout.size().cast_signed());
         unsafe { System.dealloc(old, layout) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    const MIB: usize = 1024 * 1024;
+
+    fn hold(len: usize) -> Vec<u8> {
+        black_box(Vec::with_capacity(len))
+    }
+
+    #[test]
+    fn only_what_an_attached_thread_holds_at_once_counts() {
+        let meter = MemoryMeter::new(10 * MIB);
+        drop(hold(20 * MIB));
+        MemoryMeter::attach(Some(meter.clone()));
+        drop(hold(6 * MIB));
+        let held = hold(6 * MIB);
+        assert!(!meter.is_exceeded());
+        assert!(meter.check_room(3 * MIB).is_ok());
+        assert!(meter.check_room(5 * MIB).is_err());
+
+        drop((hold(6 * MIB), held));
+        assert!(meter.is_exceeded());
+        MemoryMeter::attach(None);
     }
 }

@@ -12,29 +12,30 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use series::Container;
 use tokio::sync::mpsc;
 
-use super::UTC;
-use super::listings::{Columns, batch_of, schema_of, texts};
-use crate::error::external;
-use crate::source::Source;
+use super::batch::{Columns, batch_of, schema_of, texts};
+use crate::context::QueryContext;
+use crate::error::from_store;
+use crate::types::UTC;
 
 /// A row takes about 300 bytes, so a few batches fit even a small limit on memory.
 const BATCH_ROWS: usize = 1024;
 
+/// The table's only partition.
 #[derive(Debug)]
-struct WriteBatch {
-    source: Arc<Source>,
+struct ContainerScan {
+    context: Arc<QueryContext>,
     schema: SchemaRef,
 }
 
-pub(super) fn table(source: &Arc<Source>) -> Result<StreamingTable> {
-    StreamingTable::try_new(schema(), vec![Arc::new(WriteBatch { source: source.clone(), schema: schema() })])
+pub(super) fn table(context: &Arc<QueryContext>) -> Result<StreamingTable> {
+    StreamingTable::try_new(schema(), vec![Arc::new(ContainerScan { context: context.clone(), schema: schema() })])
 }
 
 pub(super) fn schema() -> SchemaRef {
-    schema_of(&of_containers(&[]))
+    schema_of(&container_columns(&[]))
 }
 
-impl PartitionStream for WriteBatch {
+impl PartitionStream for ContainerScan {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
@@ -42,13 +43,13 @@ impl PartitionStream for WriteBatch {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 2);
         let (sender, mut hours) = mpsc::channel::<Vec<Container>>(1);
-        let source = self.source.clone();
+        let context = self.context.clone();
         let reading = async move {
-            let store = source.store_for_rows().await?;
-            // The rest of the query needs memory too.
-            store.scan_containers(source.memory_limit / 4, source.now_ms, &sender).await.map_err(external)
+            let store = context.store().await?;
+            // The scan gets a quarter of the memory, because the rest of the query needs some too.
+            store.querier().scan_containers(context.memory_limit / 4, context.now_ms, &sender).await.map_err(from_store)
         };
-        stream.spawn_on(reading, &self.source.io);
+        stream.spawn_on(reading, &self.context.server_runtime);
 
         // Batches are made on the query's own threads, whose memory is counted.
         let batches = stream.tx();
@@ -67,28 +68,26 @@ impl PartitionStream for WriteBatch {
 }
 
 fn batch(reports: &[Container]) -> Result<RecordBatch> {
-    batch_of(of_containers(reports))
+    batch_of(container_columns(reports))
 }
 
-fn of_containers(reports: &[Container]) -> Columns {
+fn container_columns(reports: &[Container]) -> Columns {
+    // Each of these helpers computes one value for each report.
     let figure = |column: &str| {
         let index = Container::FIGURES.iter().position(|(_, known)| *known == column);
         reports.iter().map(|report| report.figures[index?]).collect::<Vec<_>>()
     };
-    let less =
+    let difference =
         |a: &str, b: &str| figure(a).into_iter().zip(figure(b)).map(|(a, b)| a?.checked_sub(b?)).collect::<Vec<_>>();
-    let (durations, unused) = (less("finish_ms", "start_ms"), less("memory_limit_mb", "memory_max_mb"));
+    let durations = difference("finish_ms", "start_ms");
+    let unused = difference("memory_limit_mb", "memory_max_mb");
     let time = |column| Arc::new(TimestampMillisecondArray::from(figure(column)).with_timezone(UTC));
     let number = |column| Arc::new(Int64Array::from(figure(column)));
     let in_gb =
         |mb: &[Option<i64>]| Arc::new(mb.iter().map(|mb| Some((*mb)? as f64 / 1024.0)).collect::<Float64Array>());
-    let over_time = |mb: &[Option<i64>]| {
-        Arc::new(
-            mb.iter()
-                .zip(&durations)
-                .map(|(mb, ms)| Some((*mb)? as f64 / 1024.0 * (*ms)? as f64))
-                .collect::<Float64Array>(),
-        )
+    let in_gb_millis = |mb: &[Option<i64>]| {
+        let products = mb.iter().zip(&durations).map(|(mb, ms)| Some((*mb)? as f64 / 1024.0 * (*ms)? as f64));
+        Arc::new(products.collect::<Float64Array>())
     };
     vec![
         ("app_id", texts(reports.iter().map(|report| Some(&report.application)))),
@@ -101,7 +100,7 @@ fn of_containers(reports: &[Container]) -> Columns {
         ("localization_duration", number("localization_ms")),
         ("launch_duration", number("launch_ms")),
         ("mem_requested_gb", in_gb(&figure("memory_limit_mb"))),
-        ("mem_requested_gb_millis", over_time(&figure("memory_limit_mb"))),
+        ("mem_requested_gb_millis", in_gb_millis(&figure("memory_limit_mb"))),
         ("mem_virtual_gb", in_gb(&figure("virtual_limit_mb"))),
         ("mem_used_gb_min", in_gb(&figure("memory_min_mb"))),
         ("mem_used_gb_max", in_gb(&figure("memory_max_mb"))),
@@ -112,6 +111,6 @@ fn of_containers(reports: &[Container]) -> Columns {
         ("mem_used_gb_95_pct", in_gb(&figure("memory_p95_mb"))),
         ("mem_used_gb_99_pct", in_gb(&figure("memory_p99_mb"))),
         ("mem_unused_gb", in_gb(&unused)),
-        ("mem_unused_gb_millis", over_time(&unused)),
+        ("mem_unused_gb_millis", in_gb_millis(&unused)),
     ]
 }

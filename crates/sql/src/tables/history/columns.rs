@@ -1,31 +1,27 @@
 //! The columns of the tables of applications, and how each is taken from a row.
 
-use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, StringViewArray, TimestampMillisecondArray};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use history::{Application, ApplicationInfo, Counts, Executor, Job, Stage, Task, TaskMetric, TaskMetrics};
-use series::{LAST_TIME_MS, Name};
+use history::TaskMetric;
+use series::LAST_TIME_MS;
 
 use self::Column::{Flag, Number, Text, Time};
-use super::Subject;
-use crate::tables::UTC;
+use super::row::Row;
+use crate::types::UTC;
 
-/// The narrowest of its parts is what the row is about.
-pub(super) struct Row<'a> {
-    pub listed: &'a ApplicationInfo,
-    pub now_ms: i64,
-    /// From the log's spelling to that of `points`.
-    pub hosts: &'a HashMap<&'a str, Name>,
-    pub application: Option<&'a Application>,
-    pub job: Option<&'a Job>,
-    pub stage: Option<&'a Stage>,
-    pub task: Option<Task<'a>>,
-    pub executor: Option<&'a Executor>,
+/// What each row of a table is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Subject {
+    Applications,
+    Jobs,
+    Stages,
+    Tasks,
+    Executors,
 }
 
+/// A column's type, with the function that takes its value from a row.
 #[derive(Clone, Copy)]
 pub(super) enum Column {
     Text(for<'a> fn(&'a Row<'a>) -> Option<&'a str>),
@@ -37,7 +33,7 @@ pub(super) enum Column {
 type Columns = &'static [(&'static str, Column)];
 
 const KEY: Columns =
-    &[("cluster", Text(|row| Some(&row.listed.cluster))), ("application", Text(|row| Some(&row.listed.id)))];
+    &[("cluster", Text(|row| Some(&row.info.cluster))), ("application", Text(|row| Some(&row.info.id)))];
 const ATTEMPT: Columns = &[("attempt", Text(|row| row.application?.summary.attempt.as_deref()))];
 const STAGE_KEY: Columns = &[
     ("stage", Number(|row| Some(row.stage?.key().0.into()))),
@@ -52,30 +48,31 @@ const COUNTS: Columns = &[
     ("succeeded_tasks", Number(|row| Some(row.counts()?.succeeded.into()))),
     ("failed_tasks", Number(|row| Some(row.counts()?.failed.into()))),
 ];
-const FIGURES: Columns = &[
-    ("run_ms", Number(|row| Some(row.figures()?[TaskMetric::RunTime]))),
-    ("cpu_ms", Number(|row| Some(row.figures()?[TaskMetric::CpuTime] / 1_000_000))),
-    ("gc_ms", Number(|row| Some(row.figures()?[TaskMetric::GcTime]))),
-    ("fetch_wait_ms", Number(|row| Some(row.figures()?[TaskMetric::FetchWaitTime]))),
-    ("input_bytes", Number(|row| Some(row.figures()?[TaskMetric::InputBytes]))),
-    ("input_records", Number(|row| Some(row.figures()?[TaskMetric::InputRecords]))),
-    ("output_bytes", Number(|row| Some(row.figures()?[TaskMetric::OutputBytes]))),
-    ("output_records", Number(|row| Some(row.figures()?[TaskMetric::OutputRecords]))),
-    ("shuffle_read_bytes", Number(|row| Some(row.figures()?.shuffle_bytes_read()))),
-    ("shuffle_read_records", Number(|row| Some(row.figures()?[TaskMetric::ShuffleRecordsRead]))),
-    ("shuffle_write_bytes", Number(|row| Some(row.figures()?[TaskMetric::ShuffleBytesWritten]))),
-    ("memory_spilled_bytes", Number(|row| Some(row.figures()?[TaskMetric::MemorySpilled]))),
-    ("disk_spilled_bytes", Number(|row| Some(row.figures()?[TaskMetric::DiskSpilled]))),
+const TASK_METRICS: Columns = &[
+    ("run_ms", Number(|row| Some(row.metrics()?[TaskMetric::RunTime]))),
+    // Spark counts CPU time in nanoseconds.
+    ("cpu_ms", Number(|row| Some(row.metrics()?[TaskMetric::CpuTime] / 1_000_000))),
+    ("gc_ms", Number(|row| Some(row.metrics()?[TaskMetric::GcTime]))),
+    ("fetch_wait_ms", Number(|row| Some(row.metrics()?[TaskMetric::FetchWaitTime]))),
+    ("input_bytes", Number(|row| Some(row.metrics()?[TaskMetric::InputBytes]))),
+    ("input_records", Number(|row| Some(row.metrics()?[TaskMetric::InputRecords]))),
+    ("output_bytes", Number(|row| Some(row.metrics()?[TaskMetric::OutputBytes]))),
+    ("output_records", Number(|row| Some(row.metrics()?[TaskMetric::OutputRecords]))),
+    ("shuffle_read_bytes", Number(|row| Some(row.metrics()?.shuffle_bytes_read()))),
+    ("shuffle_read_records", Number(|row| Some(row.metrics()?[TaskMetric::ShuffleRecordsRead]))),
+    ("shuffle_write_bytes", Number(|row| Some(row.metrics()?[TaskMetric::ShuffleBytesWritten]))),
+    ("memory_spilled_bytes", Number(|row| Some(row.metrics()?[TaskMetric::MemorySpilled]))),
+    ("disk_spilled_bytes", Number(|row| Some(row.metrics()?[TaskMetric::DiskSpilled]))),
 ];
-const OF_APPLICATIONS: Columns = &[
-    ("name", Text(|row| Some(row.listed.name()))),
-    ("kind", Text(|row| Some(row.listed.kind()))),
-    ("user_name", Text(|row| Some(row.listed.user()))),
-    ("queue", Text(|row| Some(row.listed.queue()).filter(|queue| !queue.is_empty()))),
-    ("status", Text(|row| Some(row.listed.status(row.now_ms).name()))),
-    ("diagnostics", Text(|row| Some(&row.listed.yarn.as_ref()?.diagnostics))),
+const APPLICATION_COLUMNS: Columns = &[
+    ("name", Text(|row| Some(row.info.name()))),
+    ("kind", Text(|row| Some(row.info.kind()))),
+    ("user_name", Text(|row| Some(row.info.user()))),
+    ("queue", Text(|row| Some(row.info.queue()).filter(|queue| !queue.is_empty()))),
+    ("status", Text(|row| Some(row.info.status(row.now_ms).name()))),
+    ("diagnostics", Text(|row| Some(&row.info.yarn.as_ref()?.diagnostics))),
 ];
-const OF_JOBS: Columns = &[
+const JOB_COLUMNS: Columns = &[
     ("job", Number(|row| Some(row.job?.id.into()))),
     ("name", Text(|row| Some(row.job?.title()))),
     ("job_group", Text(|row| row.job?.group.as_deref())),
@@ -83,7 +80,7 @@ const OF_JOBS: Columns = &[
     ("status", Text(|row| Some(row.job?.status.name()))),
     ("failure", Text(|row| row.job?.failure.as_deref())),
 ];
-const OF_STAGES: Columns = &[
+const STAGE_COLUMNS: Columns = &[
     ("job", Number(|row| Some((*row.stage?.jobs.first()?).into()))),
     ("name", Text(|row| Some(row.stage?.name()))),
     ("description", Text(|row| row.stage?.description.as_deref())),
@@ -91,7 +88,7 @@ const OF_STAGES: Columns = &[
     ("failure", Text(|row| row.stage?.failure())),
     ("planned_tasks", Number(|row| Some(row.stage?.planned_tasks().into()))),
 ];
-const OF_TASKS: Columns = &[
+const TASK_COLUMNS: Columns = &[
     ("task", Number(|row| row.task.as_ref()?.id.try_into().ok())),
     ("task_index", Number(|row| Some(row.task.as_ref()?.index.into()))),
     ("task_attempt", Number(|row| Some(row.task.as_ref()?.attempt.into()))),
@@ -101,7 +98,7 @@ const OF_TASKS: Columns = &[
     ("status", Text(|row| Some(row.task.as_ref()?.status.name()))),
     ("failure", Text(|row| row.task.as_ref()?.error)),
 ];
-const OF_EXECUTORS: Columns = &[
+const EXECUTOR_COLUMNS: Columns = &[
     ("executor", Text(|row| Some(&row.executor?.id))),
     ("host", Text(|row| Some(row.host(row.executor?.host())))),
     ("cores", Number(|row| Some(row.executor?.cores().into()))),
@@ -119,16 +116,17 @@ impl Subject {
 
     pub(super) fn columns(self) -> Vec<(&'static str, Column)> {
         match self {
-            Self::Applications => [KEY, OF_APPLICATIONS, TIMES].concat(),
-            Self::Jobs => [KEY, ATTEMPT, OF_JOBS, TIMES, COUNTS].concat(),
-            Self::Stages => [KEY, ATTEMPT, STAGE_KEY, OF_STAGES, TIMES, COUNTS, FIGURES].concat(),
-            Self::Tasks => [KEY, ATTEMPT, STAGE_KEY, OF_TASKS, TIMES, FIGURES].concat(),
-            Self::Executors => [KEY, ATTEMPT, OF_EXECUTORS, TIMES, COUNTS, FIGURES].concat(),
+            Self::Applications => [KEY, APPLICATION_COLUMNS, TIMES].concat(),
+            Self::Jobs => [KEY, ATTEMPT, JOB_COLUMNS, TIMES, COUNTS].concat(),
+            Self::Stages => [KEY, ATTEMPT, STAGE_KEY, STAGE_COLUMNS, TIMES, COUNTS, TASK_METRICS].concat(),
+            Self::Tasks => [KEY, ATTEMPT, STAGE_KEY, TASK_COLUMNS, TIMES, TASK_METRICS].concat(),
+            Self::Executors => [KEY, ATTEMPT, EXECUTOR_COLUMNS, TIMES, COUNTS, TASK_METRICS].concat(),
         }
     }
 }
 
 impl Column {
+    /// Returns the column's value for each of `rows`. A time that is out of range becomes null.
     pub fn values(self, rows: &[Row]) -> ArrayRef {
         match self {
             Text(text) => Arc::new(rows.iter().map(text).collect::<StringViewArray>()),
@@ -141,41 +139,5 @@ impl Column {
             ),
             Flag(flag) => Arc::new(rows.iter().map(flag).collect::<BooleanArray>()),
         }
-    }
-}
-
-impl<'a> Row<'a> {
-    pub fn of(listed: &'a ApplicationInfo, now_ms: i64, hosts: &'a HashMap<&'a str, Name>) -> Self {
-        Self { listed, now_ms, hosts, application: None, job: None, stage: None, task: None, executor: None }
-    }
-
-    /// What has no end lasts until the log's last event.
-    fn time_ms(&self) -> Option<Range<i64>> {
-        let Some(application) = self.application else {
-            return Some(self.listed.start_ms()..self.listed.until_ms(self.now_ms));
-        };
-        let until_ms = application.summary.until_ms();
-        match (&self.task, self.stage, self.job) {
-            (Some(task), ..) => Some(task.launch_ms..task.launch_ms.saturating_add(task.duration_ms)),
-            (_, Some(stage), _) => stage.time_ms(until_ms),
-            (.., Some(job)) => Some(job.start_ms?..job.end_ms.unwrap_or(until_ms)),
-            _ => self.executor.map(|executor| executor.added_ms..executor.removed_ms.unwrap_or(until_ms)),
-        }
-    }
-
-    fn counts(&self) -> Option<&Counts> {
-        let of_executor = self.executor.map(|executor| &executor.counts);
-        self.stage.map(|stage| &stage.counts).or(self.job.map(|job| &job.counts)).or(of_executor)
-    }
-
-    fn figures(&self) -> Option<&TaskMetrics> {
-        match &self.task {
-            Some(task) => task.has_ended().then_some(&task.figures),
-            None => self.stage.map(|stage| &stage.figures).or(self.executor.map(|executor| &executor.figures)),
-        }
-    }
-
-    fn host(&'a self, logged: &'a str) -> &'a str {
-        self.hosts.get(logged).map_or(logged, |name| name)
     }
 }

@@ -1,5 +1,7 @@
-//! A planner rule: where `points` is grouped by names alone, each run of a series is added up as it
-//! is read. The grouping then sees a row for hundreds of points.
+//! A planner rule that speeds up aggregates over `points`.
+//!
+//! Where a query groups by names alone, the scan adds up consecutive points of each series as it reads them, and the
+//! aggregate is rewritten to combine those summaries. The grouping then sees one row for hundreds of points.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -13,7 +15,7 @@ use datafusion::logical_expr::expr::AggregateFunctionParams;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, cast, ident, lit, when};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use crate::tables::{Kind, SeriesTable};
+use super::table::{SeriesKind, SeriesTable};
 
 #[derive(Debug)]
 pub(crate) struct Summarize;
@@ -33,13 +35,14 @@ impl OptimizerRule for Summarize {
     }
 }
 
+/// Rewrites `aggregate` to read summaries, or returns `None` if it needs single points.
 fn over_summaries(aggregate: &Aggregate) -> Option<LogicalPlan> {
-    let is_of_names = |group: &Expr| {
+    let uses_only_names = |group: &Expr| {
         !matches!(group, Expr::GroupingSet(_))
             && !group.is_volatile()
             && group.column_refs().iter().all(|column| !["time", "value"].contains(&&*column.name))
     };
-    if !aggregate.group_expr.iter().all(is_of_names) {
+    if !aggregate.group_expr.iter().all(uses_only_names) {
         return None;
     }
     let results = aggregate.aggr_expr.iter().map(from_totals).collect::<Option<Vec<_>>>()?;
@@ -51,35 +54,33 @@ fn over_summaries(aggregate: &Aggregate) -> Option<LogicalPlan> {
         min(ident("time")).alias("#first"),
         max(ident("last_time")).alias("#last"),
     ];
-    let mut names = aggregate.schema.columns();
-    let named = results.into_iter().zip(names.split_off(aggregate.group_expr.len()));
-    let outputs = names
-        .into_iter()
-        .map(Expr::Column)
-        .chain(named.map(|(result, name)| result.alias_qualified(name.relation, name.name)));
-    summaries(&aggregate.input)?
-        .aggregate(aggregate.group_expr.clone(), totals)
-        .ok()?
-        .project(outputs)
-        .ok()?
-        .build()
-        .ok()
+    // The new plan must name its columns as the old one did: first the groups, and then the aggregates.
+    let mut groups = aggregate.schema.columns();
+    let result_names = groups.split_off(aggregate.group_expr.len());
+    let results =
+        results.into_iter().zip(result_names).map(|(result, name)| result.alias_qualified(name.relation, name.name));
+    let outputs = groups.into_iter().map(Expr::Column).chain(results);
+    let grouped = scan_summaries(&aggregate.input)?.aggregate(aggregate.group_expr.clone(), totals).ok()?;
+    grouped.project(outputs).ok()?.build().ok()
 }
 
-fn summaries(input: &LogicalPlan) -> Option<LogicalPlanBuilder> {
+/// Returns a scan of summaries with the same filters, if `input` is a plain scan of `points`.
+fn scan_summaries(input: &LogicalPlan) -> Option<LogicalPlanBuilder> {
     match input {
-        LogicalPlan::SubqueryAlias(alias) => summaries(&alias.input)?.alias(alias.alias.clone()).ok(),
+        LogicalPlan::SubqueryAlias(alias) => scan_summaries(&alias.input)?.alias(alias.alias.clone()).ok(),
         LogicalPlan::TableScan(scan) if scan.fetch.is_none() => {
             let provider = source_as_provider(&scan.source).ok()?;
-            let points =
-                (&*provider as &dyn Any).downcast_ref::<SeriesTable>().filter(|table| table.kind == Kind::Points)?;
-            let table = provider_as_source(Arc::new(SeriesTable { kind: Kind::Summaries, ..points.clone() }));
+            let points = (&*provider as &dyn Any)
+                .downcast_ref::<SeriesTable>()
+                .filter(|table| table.kind == SeriesKind::Points)?;
+            let table = provider_as_source(Arc::new(SeriesTable { kind: SeriesKind::Summaries, ..points.clone() }));
             LogicalPlanBuilder::scan_with_filters(scan.table_name.clone(), table, None, scan.filters.clone()).ok()
         }
         _ => None,
     }
 }
 
+/// Returns the expression that computes `aggregate` from the totals of a group, if there is one.
 fn from_totals(aggregate: &Expr) -> Option<Expr> {
     let Expr::AggregateFunction(call) = aggregate.clone().unalias_nested().data else { return None };
     let AggregateFunctionParams { args, distinct: false, filter: None, .. } = &call.params else { return None };
@@ -89,7 +90,7 @@ fn from_totals(aggregate: &Expr) -> Option<Expr> {
         _ => return None,
     };
     match (call.func.name(), argument) {
-        // No column of `points` has a null.
+        // No column of `points` has nulls, so every count is the number of rows. A sum over no rows is null, not 0.
         ("count", _) => when(ident("#count").is_null(), lit(0_i64)).otherwise(ident("#count")).ok(),
         ("sum", "value") => Some(ident("#sum")),
         ("avg", "value") => Some(ident("#sum") / cast(ident("#count"), DataType::Float64)),

@@ -1,4 +1,4 @@
-//! The columns of the series tables.
+//! What the columns of the tables of series can hold, and their Arrow types.
 
 use std::sync::Arc;
 
@@ -7,53 +7,57 @@ use datafusion::arrow::array::{ArrayRef, BinaryBuilder, StringViewArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use series::{HostUuid, Name};
 
-use super::UTC;
+use crate::types::UTC;
 
-/// Its name, in lower case, and what it holds.
+/// A column's name in lower case, and what the column holds.
 pub(super) type Column = (&'static str, Content);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Content {
     Label(Label),
-    Figure(Figure),
+    Measure(Measure),
 }
 
-/// The same in all rows of a series.
+/// A value that is the same in all rows of a series.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Label {
     Cluster,
     App,
     Metric,
     Instance,
-    /// Phoenix has no empty text.
+    /// The instance, or null if it is empty, because Phoenix stores empty text as null.
     InstanceOrNull,
     Units,
     Host,
     Uuid,
 }
 
+/// A value that differs from row to row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Figure {
+pub(super) enum Measure {
     Time,
-    /// In Unix milliseconds.
+    /// The row's time as a number of Unix milliseconds, as AMS has it.
     ServerTime,
+    /// The time of the row's last point.
     LastTime,
     Value,
     Sum,
+    /// The number of points, or for a cluster's slice the number of hosts.
     Count,
     /// A cluster's sum over hosts, averaged over its slices.
     Total,
-    /// Unrounded, so that the total divided by it is the mean.
+    /// The mean number of hosts in a slice. It is not rounded, so that `Total` divided by it is the mean value.
     MeanHosts,
     Max,
     Min,
-    /// Times and values as JSON.
+    /// The row's points, as a JSON object from times to values.
     Points,
 }
 
-/// What the labels of one series are made of.
+/// The metric and the host of a series, which give its labels. A cluster's series has no host, and pruning also makes
+/// keys for a metric or a host alone.
 #[derive(Clone, Copy)]
-pub(super) struct Key<'a> {
+pub(super) struct SeriesKey<'a> {
     pub metric: Option<&'a Served>,
     pub host: Option<(&'a Name, HostUuid)>,
 }
@@ -63,12 +67,12 @@ pub(super) fn schema(columns: &[Column]) -> SchemaRef {
         let kind = match content {
             Content::Label(Label::Uuid) => DataType::Binary,
             Content::Label(_) => DataType::Utf8View,
-            Content::Figure(Figure::Points) => DataType::Utf8,
-            Content::Figure(Figure::Time | Figure::LastTime) => {
+            Content::Measure(Measure::Points) => DataType::Utf8,
+            Content::Measure(Measure::Time | Measure::LastTime) => {
                 DataType::Timestamp(TimeUnit::Millisecond, Some(UTC.into()))
             }
-            Content::Figure(Figure::ServerTime | Figure::Count) => DataType::Int64,
-            Content::Figure(_) => DataType::Float64,
+            Content::Measure(Measure::ServerTime | Measure::Count) => DataType::Int64,
+            Content::Measure(_) => DataType::Float64,
         };
         Field::new(name, kind, matches!(content, Content::Label(Label::InstanceOrNull | Label::Units)))
     };
@@ -76,13 +80,14 @@ pub(super) fn schema(columns: &[Column]) -> SchemaRef {
 }
 
 impl Label {
-    /// A value for each key.
-    pub fn values(self, keys: &[Key], cluster: &str) -> ArrayRef {
+    /// Returns this label's value for each of `keys`.
+    pub fn values(self, keys: &[SeriesKey], cluster: &str) -> ArrayRef {
         if self != Self::Uuid {
             return Arc::new(keys.iter().map(|key| self.text(key, cluster)).collect::<StringViewArray>());
         }
-        let (mut ids, mut id) = (BinaryBuilder::new(), Vec::new());
-        for Key { metric, host } in keys {
+        let mut ids = BinaryBuilder::new();
+        let mut id = Vec::new();
+        for SeriesKey { metric, host } in keys {
             id.clear();
             id.extend(metric.iter().flat_map(|served| served.metadata.uuid.0));
             id.extend(host.iter().flat_map(|(_, uuid)| uuid.0));
@@ -91,7 +96,7 @@ impl Label {
         Arc::new(ids.finish())
     }
 
-    fn text<'a>(self, Key { metric, host }: &Key<'a>, cluster: &'a str) -> Option<&'a str> {
+    fn text<'a>(self, SeriesKey { metric, host }: &SeriesKey<'a>, cluster: &'a str) -> Option<&'a str> {
         Some(match self {
             Self::Cluster => cluster,
             Self::App => &(*metric)?.metric.app,

@@ -1,0 +1,295 @@
+//! Works out from a query's filters which series and which range of time must be read.
+//!
+//! A filter on names or ids is not analysed. It is evaluated on the lists of metrics and hosts, so it prunes whatever
+//! its form is.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+
+use datafusion::arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use series::{Host, LAST_TIME_MS, Metric, Name};
+
+use super::columns::{self, Content, Label, Measure, SeriesKey};
+use super::table::{SeriesKind, SeriesTable};
+
+/// A filter is evaluated on this many series at a time, since there may be millions of pairs of a metric and a host.
+const SERIES_PER_BATCH: usize = 8192;
+
+/// What a filter restricts.
+#[derive(Debug, PartialEq)]
+pub(super) enum FilterScope {
+    Time(Range<i64>),
+    Metric,
+    Host,
+    /// The filter involves both the metric and the host, as one on a series' id does. The scan reads every combination
+    /// of the metrics and hosts that pass, so DataFusion must apply the filter again to the rows.
+    Series,
+}
+
+/// The series and the range of time that one scan reads.
+pub(super) struct ScanTargets {
+    /// Maps a stored series to the index of its metric in the query's context. The key is the stored metric and a name,
+    /// which is empty unless the series covers only the hosts that ran the app of that name.
+    pub metrics: HashMap<(Metric, Name), usize>,
+    /// This is `None` if all hosts are read.
+    pub hosts: Option<BTreeSet<Name>>,
+    /// The range of the table's time column, which for a roll-up may be later than its bucket's start.
+    pub time_ms: Range<i64>,
+}
+
+impl FilterScope {
+    /// Classifies `filter`, or returns `None` if the scan cannot apply it.
+    pub fn of(filter: &Expr, kind: SeriesKind) -> Option<Self> {
+        let needs_other_input = |expr: &Expr| {
+            Ok(matches!(
+                expr,
+                Expr::Exists(_)
+                    | Expr::InSubquery(_)
+                    | Expr::SetComparison(_)
+                    | Expr::ScalarSubquery(_)
+                    | Expr::OuterReferenceColumn(..)
+                    | Expr::Placeholder(_)
+            ))
+        };
+        if filter.is_volatile() || filter.exists(needs_other_input).ok()? {
+            return None;
+        }
+        let mut has_metric = false;
+        let mut has_host = false;
+        for (_, content) in used_columns(filter, kind) {
+            match content {
+                Content::Label(Label::Host) => has_host = true,
+                Content::Label(Label::Uuid) => {
+                    has_metric = true;
+                    // The id of a cluster's series has no part for a host.
+                    has_host |= !kind.level().is_cluster;
+                }
+                Content::Label(Label::Cluster) => {}
+                Content::Label(_) => has_metric = true,
+                Content::Measure(Measure::Time | Measure::ServerTime) => return time_range(filter).map(Self::Time),
+                Content::Measure(_) => return None,
+            }
+        }
+        Some(match (has_metric, has_host) {
+            (true, true) => Self::Series,
+            (false, true) => Self::Host,
+            (_, false) => Self::Metric,
+        })
+    }
+}
+
+impl ScanTargets {
+    pub fn new(table: &SeriesTable, session: &dyn Session, filters: &[Expr]) -> Result<Self> {
+        let SeriesTable { kind, context } = table;
+        let mut time_ms = 0..LAST_TIME_MS;
+        let mut metric_filters = Vec::new();
+        let mut host_filters = Vec::new();
+        let mut series_filters = Vec::new();
+        for filter in filters {
+            match FilterScope::of(filter, *kind) {
+                Some(FilterScope::Time(range)) => time_ms = time_ms.start.max(range.start)..time_ms.end.min(range.end),
+                Some(FilterScope::Metric) => metric_filters.push(filter),
+                Some(FilterScope::Host) => host_filters.push(filter),
+                Some(FilterScope::Series) => series_filters.push(filter),
+                None => {}
+            }
+        }
+
+        let held = context.metrics.iter().enumerate().filter(|(_, served)| kind.holds(served));
+        let mut metrics = held.map(|(index, served)| (SeriesKey { metric: Some(served), host: None }, index)).collect();
+        retain_matching(&mut metrics, &metric_filters, table, session)?;
+        let host_key = |name, host: &Host| SeriesKey { metric: None, host: Some((name, host.uuid)) };
+        let mut hosts = context.hosts.iter().map(|(name, host)| (host_key(name, host), host)).collect();
+        retain_matching(&mut hosts, &host_filters, table, session)?;
+
+        let (metric_indices, host_names) = if series_filters.is_empty() {
+            let metric_indices = metrics.iter().map(|(_, index)| *index).collect();
+            (metric_indices, hosts.iter().filter_map(|(key, _)| Some(key.host?.0)).collect())
+        } else {
+            matching_series(&metrics, &hosts, &series_filters, table, session)?
+        };
+
+        let stored_series = |index: usize| {
+            let served = &context.metrics[index];
+            served.origin.clone().unwrap_or_else(|| (served.metric.clone(), Name::default()))
+        };
+        Ok(Self {
+            metrics: metric_indices.into_iter().map(|index| (stored_series(index), index)).collect(),
+            hosts: (host_names.len() < context.hosts.len()).then(|| host_names.into_iter().cloned().collect()),
+            time_ms,
+        })
+    }
+}
+
+/// Pairs each metric with each host that has reported for its app and instance, and evaluates `filters` on the pairs.
+/// Returns the indices of the metrics and the names of the hosts that are in any pair which passes.
+fn matching_series<'a>(
+    metrics: &[(SeriesKey<'a>, usize)],
+    hosts: &[(SeriesKey<'a>, &Host)],
+    filters: &[&Expr],
+    table: &SeriesTable,
+    session: &dyn Session,
+) -> Result<(BTreeSet<usize>, BTreeSet<&'a Name>)> {
+    let mut hosts_by_app = BTreeMap::<_, Vec<_>>::new();
+    for (key, host) in hosts {
+        for (app, instance) in &host.apps {
+            hosts_by_app.entry((app, instance)).or_default().push(key.host);
+        }
+    }
+    let pairs = metrics.iter().flat_map(|(key, index)| {
+        let Metric { app, instance, .. } = &table.context.metrics[*index].metric;
+        let hosts = hosts_by_app.get(&(app, instance)).into_iter().flatten();
+        hosts.map(|host| (SeriesKey { host: *host, ..*key }, *index))
+    });
+    let mut pairs = pairs.peekable();
+
+    let mut metric_indices = BTreeSet::new();
+    let mut host_names = BTreeSet::new();
+    while pairs.peek().is_some() {
+        let mut batch = pairs.by_ref().take(SERIES_PER_BATCH).collect();
+        retain_matching(&mut batch, filters, table, session)?;
+        metric_indices.extend(batch.iter().map(|(_, index)| index));
+        host_names.extend(batch.iter().filter_map(|(key, _)| Some(key.host?.0)));
+    }
+    Ok((metric_indices, host_names))
+}
+
+/// Keeps the items whose keys pass all `filters`, by evaluating each filter on a batch of their labels.
+fn retain_matching<T>(
+    items: &mut Vec<(SeriesKey, T)>,
+    filters: &[&Expr],
+    table: &SeriesTable,
+    session: &dyn Session,
+) -> Result<()> {
+    for filter in filters {
+        let used = used_columns(filter, table.kind);
+        let keys: Vec<_> = items.iter().map(|(key, _)| *key).collect();
+        let labels =
+            used.iter().filter_map(|(_, content)| if let Content::Label(label) = content { Some(label) } else { None });
+        let values = labels.map(|label| label.values(&keys, &table.context.cluster)).collect();
+        let options = RecordBatchOptions::new().with_row_count(Some(keys.len()));
+        let batch = RecordBatch::try_new_with_options(columns::schema(&used), values, &options)?;
+        let predicate = session.create_physical_expr((*filter).clone(), &DFSchema::try_from(batch.schema())?)?;
+        let results = predicate.evaluate(&batch)?.into_array(keys.len())?;
+        let mut results = results.as_boolean_opt().into_iter().flatten();
+        items.retain(|_| results.next() == Some(Some(true)));
+    }
+    Ok(())
+}
+
+fn used_columns(filter: &Expr, kind: SeriesKind) -> Vec<columns::Column> {
+    let used = filter.column_refs();
+    kind.columns().into_iter().filter(|(name, _)| used.iter().any(|column| column.name == *name)).collect()
+}
+
+/// Returns the range of whole milliseconds that passes `filter`, if it compares the time column with a constant.
+fn time_range(filter: &Expr) -> Option<Range<i64>> {
+    const NS_PER_MS: i128 = 1_000_000;
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { return None };
+    let (column, operator, constant) = match (&**left, &**right) {
+        (column, Expr::Literal(constant, _)) => (column, *op, constant),
+        (Expr::Literal(constant, _), column) => (column, op.swap()?, constant),
+        _ => return None,
+    };
+    // DataFusion casts the column to the unit of a finer constant. Such a cast loses nothing, so it is ignored.
+    let is_lossless = |kind: &DataType| matches!(kind, DataType::Timestamp(unit, _) if *unit != TimeUnit::Second);
+    let column = match column {
+        Expr::Cast(cast)
+            if is_lossless(cast.field.data_type())
+                && matches!(cast.expr.try_as_col(), Some(column) if column.name == "time") =>
+        {
+            &cast.expr
+        }
+        other => other,
+    };
+    column.try_as_col()?;
+    let nanoseconds = match *constant {
+        ScalarValue::Int64(Some(time)) | ScalarValue::TimestampMillisecond(Some(time), _) => {
+            i128::from(time) * NS_PER_MS
+        }
+        ScalarValue::TimestampMicrosecond(Some(time), _) => i128::from(time) * 1000,
+        ScalarValue::TimestampNanosecond(Some(time), _) => i128::from(time),
+        _ => return None,
+    };
+    let clamp_ms = |ms: i128| ms.clamp(0, LAST_TIME_MS.into()) as i64;
+    // These are the first whole milliseconds at or after the constant, and strictly after it.
+    let at_or_after = clamp_ms((nanoseconds + NS_PER_MS - 1).div_euclid(NS_PER_MS));
+    let after = clamp_ms(nanoseconds.div_euclid(NS_PER_MS) + 1);
+    match operator {
+        Operator::Eq => Some(at_or_after..after),
+        Operator::Gt => Some(after..LAST_TIME_MS),
+        Operator::GtEq => Some(at_or_after..LAST_TIME_MS),
+        Operator::Lt => Some(0..at_or_after),
+        Operator::LtEq => Some(0..after),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::logical_expr::{binary_expr, cast, col, lit, placeholder};
+    use series::Step;
+    use store::Level;
+
+    use super::*;
+
+    fn nanoseconds(time: i64) -> Expr {
+        lit(ScalarValue::TimestampNanosecond(Some(time), None))
+    }
+
+    #[test]
+    fn a_range_holds_exactly_the_milliseconds_that_pass_the_comparison() {
+        type Compare = fn(&i64, &i64) -> bool;
+        let operators: [(Operator, Compare); 5] = [
+            (Operator::Eq, i64::eq),
+            (Operator::Gt, i64::gt),
+            (Operator::GtEq, i64::ge),
+            (Operator::Lt, i64::lt),
+            (Operator::LtEq, i64::le),
+        ];
+        for (operator, compare) in operators {
+            for constant in [-1_500_000, -1, 0, 1, 1_999_999, 2_000_000, 2_000_001, i64::MAX] {
+                let range = time_range(&binary_expr(col("time"), operator, nanoseconds(constant))).unwrap();
+                for time_ms in 0..5 {
+                    let passes = compare(&(time_ms * 1_000_000), &constant);
+                    assert_eq!(range.contains(&time_ms), passes, "{time_ms} ms {operator} {constant} ns");
+                }
+                let swapped = binary_expr(nanoseconds(constant), operator.swap().unwrap(), col("time"));
+                assert_eq!(time_range(&swapped), Some(range));
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_cast_that_loses_nothing_is_looked_through() {
+        let before = |unit| cast(col("time"), DataType::Timestamp(unit, None)).lt(nanoseconds(2_000_000));
+        assert_eq!(time_range(&before(TimeUnit::Nanosecond)), Some(0..2));
+        assert_eq!(time_range(&before(TimeUnit::Second)), None);
+    }
+
+    #[test]
+    fn a_filter_is_classified_by_the_columns_that_it_uses() {
+        let is_x = |column: &str| col(column).eq(lit("x"));
+        let cluster_hours = SeriesKind::Rollups(Level::cluster(Step::Hour));
+        for (kind, filter, expected) in [
+            (SeriesKind::Points, is_x("metric").or(is_x("app")), Some(FilterScope::Metric)),
+            (SeriesKind::Points, is_x("host"), Some(FilterScope::Host)),
+            (SeriesKind::Points, is_x("metric").or(is_x("host")), Some(FilterScope::Series)),
+            (SeriesKind::Minutes, is_x("uuid"), Some(FilterScope::Series)),
+            (cluster_hours, is_x("uuid"), Some(FilterScope::Metric)),
+            (SeriesKind::Minutes, col("server_time").lt(lit(5_i64)), Some(FilterScope::Time(0..5))),
+            (SeriesKind::Minutes, col("server_time").not_eq(lit(5_i64)), None),
+            (SeriesKind::Points, is_x("host").or(col("time").lt(nanoseconds(0))), None),
+            (SeriesKind::Points, col("value").gt(lit(1.0)), None),
+            (SeriesKind::Points, col("host").eq(placeholder("$1")), None),
+        ] {
+            assert_eq!(FilterScope::of(&filter, kind), expected, "{filter}");
+        }
+    }
+}
