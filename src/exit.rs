@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+/// The code for a misuse of flags.
+pub const USAGE_ERROR: u8 = 2;
 /// Nagios reads 1 and 2 as verdicts, so `status` exits with "unknown" when it cannot give one.
 pub const NAGIOS_UNKNOWN: u8 = 3;
 /// The code with which Rust ends a program whose main thread panics.

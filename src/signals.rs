@@ -1,4 +1,4 @@
-//! Requests to stop and to reload.
+//! Turns SIGTERM and SIGINT into requests to stop, and SIGHUP into requests to reload the settings.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::terminal;
 
-/// EMR gives a shutdown action 60 s. This leaves howdah done within 55.
+/// How long a stop may take to deliver what is left. EMR gives a shutdown action 60 s, and with this howdah ends in 55.
 pub const DRAIN_TIME: Duration = Duration::from_secs(53);
 
 pub enum Request {
@@ -21,10 +21,13 @@ pub struct Signals {
 }
 
 impl Signals {
+    /// Starts to listen. From then on these signals do not end the process by themselves.
     pub fn listen() -> std::io::Result<Self> {
-        let [terminate, interrupt, hang_up] =
-            [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
-        Ok(Self { terminate: terminate?, interrupt: interrupt?, hang_up: hang_up? })
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hang_up: signal(SignalKind::hangup())?,
+        })
     }
 
     pub async fn next(&mut self) -> Request {
@@ -35,8 +38,17 @@ impl Signals {
         }
     }
 
+    /// Waits for a request to stop, and ignores requests to reload.
     pub async fn stop(&mut self) {
         while let Request::Reload = self.next().await {}
+    }
+
+    /// Runs the start of a command, and fails if a request to stop comes first.
+    pub async fn unless_stopped<T>(&mut self, start: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+        tokio::select! {
+            started = start => started,
+            () = self.stop() => anyhow::bail!("stopped before the start was complete"),
+        }
     }
 
     /// Runs the last work of the process, unless a person presses Ctrl-C. A second SIGTERM does not

@@ -1,14 +1,14 @@
-//! What systemd is told. Without it, none of this does anything.
+//! Tells systemd about the start, the health and the stop of the process. Without systemd this does nothing.
 
 use sd_notify::NotifyState;
 
-/// Says that the start is complete, and shows signs of life for as long as the runtime's threads do.
+/// Reports that the start is complete. It then feeds systemd's watchdog from a task, so a stuck runtime is restarted.
 pub fn announce_ready() {
-    tell(NotifyState::Ready);
+    notify(NotifyState::Ready);
     if let Some(limit) = sd_notify::watchdog_enabled() {
         tokio::spawn(async move {
             loop {
-                tell(NotifyState::Watchdog);
+                notify(NotifyState::Watchdog);
                 tokio::time::sleep(limit / 4).await;
             }
         });
@@ -16,10 +16,10 @@ pub fn announce_ready() {
 }
 
 pub fn announce_stopping() {
-    tell(NotifyState::Stopping);
+    notify(NotifyState::Stopping);
 }
 
-/// If it cannot be told, it ends this process in time, and says so.
-fn tell(state: NotifyState) {
+/// A failure is ignored. systemd notices the missing message by itself, and reports a timeout.
+fn notify(state: NotifyState) {
     sd_notify::notify(&[state]).ok();
 }

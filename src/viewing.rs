@@ -111,3 +111,20 @@ pub fn last_upload(time_ms: Option<i64>) -> String {
         None => "no point has been uploaded".to_owned(),
     }
 }
+
+impl crate::settings::Server {
+    pub fn budget(&self) -> MemoryLimits {
+        let memory = self.memory.unwrap_or_else(crate::cgroup::memory_limit).max(crate::settings::LEAST_MEMORY);
+        MemoryLimits::new(memory as usize, self.wal_limit.get())
+    }
+}
+
+impl crate::settings::SqlLimits {
+    pub fn or_default(self, budget: &MemoryLimits) -> sql::Limits {
+        let default = sql::Limits::default();
+        sql::Limits {
+            time: self.sql_time_limit.unwrap_or(default.time),
+            memory: self.memory().unwrap_or(default.memory.min(budget.memory() / 4)),
+        }
+    }
+}

@@ -8,15 +8,15 @@ use archive::Location;
 use chrono::Utc;
 use incidents::Kind;
 use series::RetentionOverride;
-use store::{CompactOptions, CompactionStats, Store};
+use store::Store;
 use web::TABLES;
 
 use super::exit_code;
 use crate::settings::{Common, Compact};
-use crate::state::{ServerState, StateFile};
 use crate::tables::{access_to, incidents_beside, open_store};
 use crate::terminal::{complain, count, say};
 use crate::viewing;
+use control::{CompactOptions, CompactionStats, ServerState};
 
 pub async fn run(common: &Common, settings: &Compact) -> anyhow::Result<ExitCode> {
     let data_dir = common.data_dir()?;
@@ -72,7 +72,7 @@ async fn tend(
     options: &CompactOptions,
 ) -> anyhow::Result<Option<CompactionStats>> {
     if let Some(server) = own.filter(|_| Store::is_running(data_dir)) {
-        return server.compact(options).await.map(Some);
+        return Ok(Some(server.compact(options).await?));
     }
     if !Store::exists_in(&*common.access()?.storage(tables)?).await? {
         return Ok(None);
@@ -84,10 +84,11 @@ async fn tend(
     let incidents = incidents_beside(tables, &access)?;
     let known = incidents.open_incidents().await?;
     let store = open_store(lock, &access, tables, RetentionOverride::default(), viewing::budget()).await?;
-    let tended = store.compact(options, Utc::now().timestamp_millis()).await;
+    let options = serde_json::from_value(serde_json::to_value(options)?)?;
+    let tended = store.compact(&options, Utc::now().timestamp_millis()).await;
     // This empties the WAL, so a server that was killed on this data directory no longer counts as dead.
     store.close().await?;
-    let tended = tended?;
+    let tended = serde_json::from_value(serde_json::to_value(tended?)?)?;
     // No server will tell of the losses that this run has found.
     let mut losses = incidents.open_incidents().await?;
     losses.retain(|incident| incident.kind == Kind::LostPoints && !known.contains(incident));

@@ -8,7 +8,6 @@ use archive::disk::{self, Existing};
 use clap::Parser;
 use tokio::time::Instant;
 
-use super::daemon::Serving;
 use super::server::Server;
 use crate::settings::{Cli, Demo};
 use crate::signals::{DRAIN_TIME, Signals};

@@ -1,4 +1,4 @@
-//! `completions` and `manual`: the options, for shells and for `man`.
+//! `completions` and `manual`: generate a shell's completions and the manual pages from the flags.
 
 use std::path::Path;
 use std::process::ExitCode;

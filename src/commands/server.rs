@@ -23,17 +23,15 @@ use web::{
     AgentWatch, AppState, Bodies, Collector, HttpLink, Listener, Negotiator, OwnNames, TABLES, Tls, Token, Views,
 };
 
-use super::daemon::Serving;
 use crate::ams_site::AmsSite;
-use crate::settings::{self, Blame, Common};
-use crate::state::{self, ServerState, StateFile};
+use crate::settings::{self, Blame, Common, TOKEN_VARIABLE};
 use crate::tables::{access_to, open_store};
 use crate::terminal::{complain, say, say_unmasked};
 use crate::viewing;
+use control::ServerState;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:6188";
 pub const TOKEN_FILE: &str = "token";
-pub const TOKEN_VARIABLE: &str = "HOWDAH_TOKEN";
 /// For requests that are under way at a stop.
 const GRACE: Duration = Duration::from_secs(5);
 const PARALLEL_SORTS: usize = 3;
@@ -68,10 +66,8 @@ impl Opened {
     }
 }
 
-impl Serving for Server {
-    type Opened = Opened;
-
-    async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Opened> {
+impl Server {
+    pub async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Opened> {
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         crate::memory::reuse_buffers();
         let (data_dir, budget) = (common.data_dir()?, settings.budget());
@@ -144,7 +140,7 @@ impl Serving for Server {
     }
 
     /// Under a service manager the output is a log, so only `up` and a terminal are shown the token.
-    fn start(Opened { listener, control, site, url, token_file, ignored_settings }: Opened, is_up: bool) -> Self {
+    pub fn start(Opened { listener, control, site, url, token_file, ignored_settings }: Opened, is_up: bool) -> Self {
         if !ignored_settings.is_empty() {
             tracing::info!("these settings of ams-site.xml are ignored: {}", ignored_settings.join(", "));
         }
@@ -183,11 +179,11 @@ impl Serving for Server {
         Self { collector, stop, serving, routines }
     }
 
-    fn collector(&self) -> Option<Box<dyn monitor::Collector>> {
+    pub fn collector(&self) -> Option<Box<dyn monitor::Collector>> {
         Some(Box::new(InProcess(self.collector.clone()?)))
     }
 
-    async fn stop(mut self, deadline: Instant) -> bool {
+    pub async fn stop(mut self, deadline: Instant) -> bool {
         self.stop.cancel();
         timeout(GRACE, self.serving.join_all()).await.ok();
         self.routines.abort_all();
@@ -252,7 +248,6 @@ fn open_control(common: &Common, url: &Url, cluster: &str) -> anyhow::Result<(Li
         control_address: listener.address(),
         control_token: token.reveal_encoded(),
     };
-    ServerState::take_over(&common.data_dir()?)?;
     state.save(&common.data_dir()?)?;
     Ok((listener, token))
 }
@@ -268,7 +263,7 @@ fn member(common: &Common, scheme: &str, address: SocketAddr, token: &Token) -> 
 /// The cluster's name, its tables, the access to them and the data directory, once all can be written.
 async fn claim(common: &Common) -> anyhow::Result<(String, Location, Access, DataDir)> {
     let ((cluster, folder), data_dir) = (common.cluster()?, common.data_dir()?);
-    state::check(&data_dir)?;
+    agent::check_data_dir(&data_dir)?;
     let tables = folder.join(TABLES);
     let access = access_to(common, &tables).await.blame("archive")?;
     access.storage(&tables)?.check_writable().await.blame("archive")?;
@@ -299,7 +294,7 @@ fn listen(
     let mut listener = Listener::bind(address, settings.spare_port, settings.allow.clone(), tls).blame(flag)?;
 
     let of_ams = of_ams.split(':').next().filter(|name| name.contains(char::is_alphabetic)).map(str::to_owned);
-    let own = [common.hostname(), crate::node::full_name()].into_iter().chain(of_ams);
+    let own = [common.hostname(), agent::full_host_name()].into_iter().chain(of_ams);
     listener.names = OwnNames(own.chain(settings.server_name.clone()).collect());
     // Each sink keeps a connection, and a process starts with leave for only 1,024 files.
     let open_files = getrlimit(Resource::Nofile);

@@ -9,7 +9,7 @@ use sql::Answer;
 
 use super::sql::{Session, print};
 use crate::settings::{Common, Uuid};
-use crate::state::{ServerState, StateFile};
+use control::ServerState;
 
 const METRIC_COLUMNS: &str = "METRIC_NAME, APP_ID, INSTANCE_ID";
 

@@ -1,41 +1,30 @@
-//! Ties a failure to the setting behind it, so that the message can say where that was set.
+//! Ties an error to the setting that caused it, so that the message can say where that setting was given.
 
-use std::fmt;
-
-use super::Cli;
-
-#[derive(Debug)]
-struct Blamed {
-    flag: &'static str,
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+struct SettingError {
+    setting: &'static str,
     cause: anyhow::Error,
 }
 
 pub trait Blame<T> {
-    /// A failure is the fault of this setting, unless it is known to be another's.
-    fn blame(self, flag: &'static str) -> anyhow::Result<T>;
+    /// Marks an error as caused by `setting`, unless the error already names another.
+    fn blame(self, setting: &'static str) -> anyhow::Result<T>;
 }
 
 impl<T, E: Into<anyhow::Error>> Blame<T> for Result<T, E> {
-    fn blame(self, flag: &'static str) -> anyhow::Result<T> {
-        self.map_err(Into::into)
-            .map_err(|cause| if cause.is::<Blamed>() { cause } else { Blamed { flag, cause }.into() })
+    fn blame(self, setting: &'static str) -> anyhow::Result<T> {
+        self.map_err(|error| {
+            let cause = error.into();
+            if setting_at_fault(&cause).is_some() { cause } else { SettingError { setting, cause }.into() }
+        })
     }
 }
 
-impl Cli {
-    /// Puts the file and the key, or the variable, before the message.
-    pub fn locate(&self, error: anyhow::Error) -> anyhow::Error {
-        match error.downcast_ref::<Blamed>().and_then(|blamed| self.origins.get(blamed.flag)) {
-            Some(origin) => anyhow::anyhow!("{origin}: {error}"),
-            None => error,
-        }
+/// The setting that caused `error`, whether this crate or the agent has marked it.
+pub fn setting_at_fault(error: &anyhow::Error) -> Option<&'static str> {
+    match error.downcast_ref::<SettingError>() {
+        Some(marked) => Some(marked.setting),
+        None => error.downcast_ref::<agent::Error>()?.setting(),
     }
 }
-
-impl fmt::Display for Blamed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.cause.fmt(f)
-    }
-}
-
-impl std::error::Error for Blamed {}

@@ -1,183 +1,196 @@
-//! Lays the command line over the environment over the settings file.
+//! Reads the settings from the command line, the environment and the settings file.
+//!
+//! clap does all parsing. A variable becomes the `env` of its flag and a key of the file becomes the flag's default,
+//! so the three sources share one parser and one order of precedence.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{anyhow, bail};
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches};
 
-use super::Cli;
-use crate::commands::server::TOKEN_VARIABLE;
-use crate::exit;
+use super::cli::Cli;
 
+/// The variable that holds a server's token. It has no flag, because other users can read a command line.
+pub const TOKEN_VARIABLE: &str = "HOWDAH_TOKEN";
 const PREFIX: &str = "HOWDAH_";
-/// The exit code for a misuse of flags.
-const USAGE_ERROR: u8 = 2;
+/// A name within this many edits of a setting's name is taken for a misspelling of it.
+const MAX_TYPOS: usize = 2;
 
-/// The values in a settings file, by flag name.
+/// The values in a settings file, by the name of their flag.
 type FileValues = BTreeMap<String, Vec<String>>;
 
 impl Cli {
-    /// Reads the settings afresh. For `--help` or a misuse of flags it prints and exits.
+    /// Reads all settings. For `--help`, `--version` and a misuse of flags, the error is a [`clap::Error`].
     pub fn load() -> anyhow::Result<Self> {
-        let command = with_each_option(Self::command(), &with_variable);
+        let command = map_options(Self::command(), &with_variable);
         refuse_misspelt_variables(&command)?;
-        let mut matches = command.clone().try_get_matches().map_err(|error| one_line(&error))?;
+        let mut matches = command.clone().try_get_matches().map_err(hide_value)?;
         let mut origins = BTreeMap::new();
         if let Some(file) = matches.get_one::<PathBuf>("config") {
-            let values = read(file, &command)?;
+            let values = read_file(file, &command)?;
             origins.extend(values.keys().map(|flag| (flag.clone(), format!("{}: {flag}", file.display()))));
             let with_default = |arg: Arg| match values.get(arg.get_long().unwrap_or_default()) {
                 Some(values) => arg.default_values(values),
                 None => arg,
             };
-            matches = with_each_option(command, &with_default).try_get_matches().map_err(|error| one_line(&error))?;
+            matches = map_options(command, &with_default).try_get_matches().map_err(hide_value)?;
         }
-        let given = matches.subcommand().map_or(&matches, |(_, given)| given);
-        for id in given.ids() {
-            let flag = id.as_str().replace('_', "-");
-            match given.value_source(id.as_str()) {
-                Some(ValueSource::EnvVariable) => origins.insert(flag.clone(), variable(&flag)),
-                Some(ValueSource::CommandLine) => origins.remove(&flag),
-                _ => None,
-            };
-        }
-        Ok(Self { origins, ..Self::from_arg_matches(&matches).map_err(|error| one_line(&error))? })
+        override_origins(&mut origins, &matches);
+        let mut cli = Self::from_arg_matches(&matches).map_err(hide_value)?;
+        cli.origins = origins;
+        Ok(cli)
     }
 
-    /// Whether the command is `status`, even if the rest cannot be read.
+    /// Whether the command is `status`. This works even if the other arguments are wrong.
     pub fn is_status() -> bool {
-        Self::command()
-            .ignore_errors(true)
-            .try_get_matches()
-            .is_ok_and(|found| found.subcommand_name() == Some("status"))
+        let matches = Self::command().ignore_errors(true).try_get_matches();
+        matches.is_ok_and(|matches| matches.subcommand_name() == Some("status"))
     }
 }
 
-fn with_each_option(command: clap::Command, change: &impl Fn(Arg) -> Arg) -> clap::Command {
+/// Corrects the origin of each setting for which a variable or a flag has taken precedence over the file.
+fn override_origins(origins: &mut BTreeMap<String, String>, matches: &ArgMatches) {
+    let given = matches.subcommand().map_or(matches, |(_, given)| given);
+    for id in given.ids() {
+        let flag = id.as_str().replace('_', "-");
+        match given.value_source(id.as_str()) {
+            Some(ValueSource::EnvVariable) => origins.insert(flag.clone(), variable_name(&flag)),
+            Some(ValueSource::CommandLine) => origins.remove(&flag),
+            _ => None,
+        };
+    }
+}
+
+/// Applies `change` to each option, of every command, that a variable or a file may set.
+fn map_options(command: clap::Command, change: &dyn Fn(Arg) -> Arg) -> clap::Command {
     command
         .mut_args(|arg| if arg.is_positional() || is_consent(&arg) { arg } else { change(arg) })
-        .mut_subcommands(|subcommand| with_each_option(subcommand, change))
+        .mut_subcommands(|subcommand| map_options(subcommand, change))
 }
 
-/// Consent to a loss is given on the command line each time, and never by a file or a variable.
+/// Each option, of every command, that a variable or a file may set, with the name of its flag.
+fn options(command: &clap::Command) -> impl Iterator<Item = (&str, &Arg)> {
+    let all = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
+    all.filter(|arg| !is_consent(arg)).filter_map(|arg| Some((arg.get_long()?, arg)))
+}
+
+/// Whether the option consents to a loss of data. Such consent must be given on the command line each time.
 fn is_consent(arg: &Arg) -> bool {
     matches!(arg.get_long(), Some("all" | "trust-clock" | "drop-app" | "drop-host"))
 }
 
-/// A variable that is set but empty counts as unset, as service files often leave them.
+/// Lets the option's variable set it. An empty variable counts as unset, because service files often leave them so.
 fn with_variable(arg: Arg) -> Arg {
-    let name = variable(arg.get_long().unwrap_or_default());
+    let name = variable_name(arg.get_long().unwrap_or_default());
     if std::env::var_os(&name).is_some_and(|value| !value.is_empty()) { arg.env(name).hide_env(true) } else { arg }
 }
 
-fn variable(flag: &str) -> String {
+fn variable_name(flag: &str) -> String {
     format!("{PREFIX}{}", flag.to_uppercase().replace('-', "_"))
 }
 
-/// A name that is far from every setting passes, since scripts and Kubernetes make their own with this prefix.
+/// Fails on a variable whose name is close to that of a setting. Any other name passes, because scripts and
+/// Kubernetes make their own variables with this prefix.
 fn refuse_misspelt_variables(command: &clap::Command) -> anyhow::Result<()> {
-    let known: Vec<String> =
-        options(command).map(|(flag, _)| variable(flag)).chain([TOKEN_VARIABLE.to_owned()]).collect();
+    let mut known: Vec<String> = options(command).map(|(flag, _)| variable_name(flag)).collect();
+    known.push(TOKEN_VARIABLE.to_owned());
     for (name, _) in std::env::vars_os().filter(|(_, value)| !value.is_empty()) {
         let name = name.to_string_lossy().into_owned();
-        let Some(key) = name.strip_prefix(PREFIX).filter(|_| !known.contains(&name)) else { continue };
-        let distance = |known: &&String| strsim::osa_distance(known, &variable(key));
-        if let Some(meant) = known.iter().min_by_key(distance).filter(|known| distance(known) <= 2.min(key.len() / 3)) {
+        let Some(key) = name.strip_prefix(PREFIX) else { continue };
+        if known.contains(&name) {
+            continue;
+        }
+        // A short name such as HOME is within two edits of several settings, so it is allowed fewer.
+        let max_typos = MAX_TYPOS.min(key.len() / 3);
+        let distance = |known: &&String| strsim::osa_distance(known, &variable_name(key));
+        if let Some(meant) = known.iter().min_by_key(distance).filter(|nearest| distance(nearest) <= max_typos) {
             bail!("{name}: there is no such setting; did you mean {meant}?");
         }
     }
     Ok(())
 }
 
-/// Those of all commands, with their flags.
-fn options(command: &clap::Command) -> impl Iterator<Item = (&str, &Arg)> {
-    let all = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
-    all.filter(|arg| !is_consent(arg)).filter_map(|arg| Some((arg.get_long()?, arg)))
-}
-
-/// One file serves all commands, so a key may belong to any of them.
-fn read(file: &Path, command: &clap::Command) -> anyhow::Result<FileValues> {
+/// Reads and checks a settings file. One file serves all commands, so a key may belong to any of them.
+fn read_file(file: &Path, command: &clap::Command) -> anyhow::Result<FileValues> {
     let text = std::fs::read_to_string(file)
         .map_err(|cause| archive::Error::io(format_args!("read {}", file.display()), &cause))?;
-    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let place = error.span().unwrap_or_default();
-        let line = text.bytes().take(place.start).filter(|byte| *byte == b'\n').count() + 1;
-        let cause = match error.message() {
-            "duplicate key" => format!("{}: it is set twice; keep one", text.get(place).unwrap_or_default()),
-            other => format!("{other}; write each setting like archive = \"s3://BUCKET/PREFIX\""),
-        };
-        anyhow!("{}, line {line}: {cause}", file.display())
-    })?;
-    let mut all = FileValues::new();
+    let table: toml::Table = text.parse().map_err(|error| syntax_error(file, &text, &error))?;
+    let mut values = FileValues::new();
     for (key, value) in table {
-        let flag = key.to_lowercase().replace('_', "-");
-        let failed = |cause: &dyn std::fmt::Display| anyhow!("{}: {key}: {cause}", file.display());
-        if value.is_table() {
-            return Err(failed(&"the file has no sections; remove this heading"));
-        }
-        let known = options(command).filter(|(long, _)| *long != "config");
-        let option = match known.min_by_key(|(long, _)| strsim::osa_distance(long, &flag)) {
-            Some((long, option)) if long == flag => option,
-            Some((long, _)) if strsim::osa_distance(long, &flag) <= 2 => {
-                return Err(failed(&format_args!("there is no such setting; did you mean {long}?")));
-            }
-            _ => return Err(failed(&"there is no such setting; the keys are the options of `howdah COMMAND --help`")),
-        };
-        let values = texts(option, value).map_err(|cause| failed(&cause))?;
-        if all.insert(flag, values).is_some() {
-            return Err(failed(&"it is set twice, in two spellings; keep one"));
-        }
+        add_entry(&mut values, command, &key, value).map_err(|cause| anyhow!("{}: {key}: {cause}", file.display()))?;
     }
-    Ok(all)
+    Ok(values)
 }
 
-/// The value as the words that the flag would be given, checked by the flag's own parser.
-fn texts(option: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
-    let is_list = option.get_value_delimiter().is_some();
+fn syntax_error(file: &Path, text: &str, error: &toml::de::Error) -> anyhow::Error {
+    let span = error.span().unwrap_or_default();
+    let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+    let cause = match error.message() {
+        "duplicate key" => format!("{}: it is set twice; keep one", text.get(span).unwrap_or_default()),
+        other => format!("{other}; write each setting like archive = \"s3://BUCKET/PREFIX\""),
+    };
+    anyhow!("{}, line {line}: {cause}", file.display())
+}
+
+fn add_entry(values: &mut FileValues, command: &clap::Command, key: &str, value: toml::Value) -> anyhow::Result<()> {
+    if value.is_table() {
+        bail!("the file has no sections; remove this heading");
+    }
+    let flag = key.to_lowercase().replace('_', "-");
+    let known = options(command).filter(|(name, _)| *name != "config");
+    let option = match known.min_by_key(|(name, _)| strsim::osa_distance(name, &flag)) {
+        Some((name, option)) if name == flag => option,
+        Some((name, _)) if strsim::osa_distance(name, &flag) <= MAX_TYPOS => {
+            bail!("there is no such setting; did you mean {name}?")
+        }
+        _ => bail!("there is no such setting; the keys are the options of `howdah COMMAND --help`"),
+    };
+    if values.insert(flag, to_arguments(option, value)?).is_some() {
+        bail!("it is set twice, in two spellings; keep one");
+    }
+    Ok(())
+}
+
+/// Converts a TOML value into the arguments that the flag would be given, and checks them with the flag's own parser.
+fn to_arguments(option: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
+    let is_comma_separated = option.get_value_delimiter().is_some();
     let items = match value {
         toml::Value::Array(items) if matches!(option.get_action(), ArgAction::Append) => items,
         single => vec![single],
     };
-    let mut texts = Vec::new();
+    let mut arguments = Vec::new();
     for item in items {
         match item {
-            toml::Value::String(text) if is_list => texts.extend(text.split(',').map(str::to_owned)),
-            toml::Value::String(text) => texts.push(text),
-            toml::Value::Integer(number) => texts.push(number.to_string()),
-            toml::Value::Boolean(flag) => texts.push(flag.to_string()),
+            toml::Value::String(text) if is_comma_separated => arguments.extend(text.split(',').map(str::to_owned)),
+            toml::Value::String(text) => arguments.push(text),
+            toml::Value::Integer(number) => arguments.push(number.to_string()),
+            toml::Value::Boolean(flag) => arguments.push(flag.to_string()),
             _ => bail!("it takes one value, in quotes"),
         }
     }
+    // clap runs a value parser only as a part of a command, so this builds a command that has nothing else.
     let value = Arg::new("value").action(ArgAction::Set).value_parser(option.get_value_parser().clone());
     let probe = clap::Command::new("probe").arg(value);
-    for text in &texts {
-        probe.clone().try_get_matches_from(["probe", "--", text]).map_err(|error| anyhow!(cause_of(&error)))?;
+    for argument in &arguments {
+        probe.clone().try_get_matches_from(["probe", "--", argument]).map_err(|error| anyhow!(cause_of(&error)))?;
     }
-    Ok(texts)
+    Ok(arguments)
 }
 
-/// A bad value gets one line that leaves the value out, since a URL may hold a secret.
-fn one_line(error: &clap::Error) -> anyhow::Error {
+/// Replaces clap's message about an invalid value with one line that leaves the value out, because a URL may hold a
+/// secret. Other errors stay as they are.
+fn hide_value(error: clap::Error) -> anyhow::Error {
     if error.kind() != ErrorKind::ValueValidation {
-        // The message may repeat a stray argument, and that may hold a secret.
-        if error.use_stderr() {
-            history::mask(&error.render().to_string()).lines().for_each(crate::terminal::remark);
-            exit::immediately(if Cli::is_status() { exit::NAGIOS_UNKNOWN } else { USAGE_ERROR }.into());
-        }
-        error.print().ok();
-        exit::immediately(ExitCode::SUCCESS);
+        return error.into();
     }
-    let option = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
-    anyhow!(
-        "cannot use {}: {}",
-        option.split(' ').next().unwrap_or_default().trim_matches(['<', '>', '[', ']']),
-        cause_of(error)
-    )
+    // This is the option as `--help` shows it, such as "--archive <URL>" or "[SRC]".
+    let usage = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let name = usage.split(' ').next().unwrap_or_default().trim_matches(['<', '>', '[', ']']);
+    anyhow!("cannot use {name}: {}", cause_of(&error))
 }
 
 fn cause_of(error: &clap::Error) -> String {

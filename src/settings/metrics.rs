@@ -1,7 +1,5 @@
 //! The settings of the commands that read and compact metrics.
 
-#![expect(clippy::doc_markdown, reason = "these comments are the text of --help")]
-
 use std::num::NonZeroU64;
 use std::time::Duration;
 
@@ -10,7 +8,7 @@ use clap::{Args, ValueEnum};
 use series::{Retention, RetentionOverride};
 use url::Url;
 
-use super::values;
+use super::values::{self, InvalidValue};
 
 #[derive(Args, Clone)]
 pub struct Sql {
@@ -80,23 +78,23 @@ pub struct RetentionChanges {
 
 #[derive(Args, Clone)]
 pub struct Compact {
-    /// Tend every cluster of the archive, those that are gone too
+    /// Compact every cluster of the archive, including those that are gone
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub all_clusters: bool,
     /// Confirm that this machine's clock is right. After a pause of more than a day, expiry waits for this
     #[arg(long, value_parser = BoolishValueParser::new())]
-    trust_clock: bool,
+    pub trust_clock: bool,
     /// Forget all metrics of these apps, to make room for other names
     #[arg(long, value_name = "APP", value_delimiter = ',', conflicts_with = "all_clusters")]
-    drop_app: Vec<String>,
+    pub drop_app: Vec<String>,
     /// Forget these hosts, and the metrics that no other host has
     #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "all_clusters")]
-    drop_host: Vec<String>,
+    pub drop_host: Vec<String>,
 }
 
 impl Compact {
-    pub fn options(&self) -> store::CompactOptions {
-        store::CompactOptions {
+    pub fn options(&self) -> control::CompactOptions {
+        control::CompactOptions {
             trust_clock: self.trust_clock,
             drop_apps: self.drop_app.clone(),
             drop_hosts: self.drop_host.clone(),
@@ -108,41 +106,40 @@ impl SqlLimits {
     pub fn memory(self) -> Option<usize> {
         self.sql_memory_limit.map(|bytes| bytes.get() as usize)
     }
-
-    pub fn or_default(self, budget: &store::MemoryLimits) -> sql::Limits {
-        let default = sql::Limits::default();
-        sql::Limits {
-            time: self.sql_time_limit.unwrap_or(default.time),
-            memory: self.memory().unwrap_or(default.memory.min(budget.memory() / 4)),
-        }
-    }
 }
 
 impl RetentionChanges {
     pub fn wish(&self) -> RetentionOverride {
-        let mut wish = RetentionOverride::default();
-        self.retention.iter().for_each(|&(kind, days)| wish.exactly[kind] = Some(days));
-        wish
+        let mut changes = RetentionOverride::default();
+        for &(kind, days) in &self.retention {
+            changes.exactly[kind] = Some(days);
+        }
+        changes
     }
 }
 
-/// The index of a kind in [`Retention::KINDS`], and its days.
-fn retention(text: &str) -> Result<(usize, u16), String> {
+/// Parses `KIND=TIME` into the index of the kind in [`Retention::KINDS`] and a number of days.
+fn retention(text: &str) -> Result<(usize, u16), InvalidValue> {
     let parse = || {
         let (kind, time) = text.split_once('=')?;
-        let kind = Retention::KINDS.iter().position(|known| known.eq_ignore_ascii_case(kind.trim()))?;
-        if time.trim().eq_ignore_ascii_case("forever") {
-            return Some((kind, Retention::FOREVER));
-        }
-        // A bare "m" could be minutes or months.
-        let time = Some(time.trim().to_lowercase()).filter(|time| !time.ends_with('m'))?;
-        let time = humantime::parse_duration(&time).ok().filter(|time| *time >= Duration::from_hours(24))?;
-        Some((kind, time.as_secs().div_ceil(86_400).try_into().unwrap_or(u16::MAX)))
+        let index = Retention::KINDS.iter().position(|known| known.eq_ignore_ascii_case(kind.trim()))?;
+        Some((index, days(&time.trim().to_lowercase())?))
     };
     parse().ok_or_else(|| {
-        format!(
-            "write a kind and a day or more, such as raw=30d or logs=forever; the kinds are {}",
-            Retention::KINDS.join(", ")
-        )
+        let kinds = Retention::KINDS.join(", ");
+        format!("write a kind and a day or more, such as raw=30d or logs=forever; the kinds are {kinds}").into()
     })
+}
+
+/// Parses a time of at least one day, and rounds it up to whole days.
+fn days(time: &str) -> Option<u16> {
+    if time == "forever" {
+        return Some(Retention::FOREVER);
+    }
+    // A bare "m" could mean minutes or months.
+    if time.ends_with('m') {
+        return None;
+    }
+    let time = humantime::parse_duration(time).ok().filter(|time| *time >= Duration::from_hours(24))?;
+    Some(time.as_secs().div_ceil(86_400).try_into().unwrap_or(u16::MAX))
 }

@@ -1,4 +1,4 @@
-//! Parsers for single values. An error says what a good value looks like.
+//! Parsers for the values of single flags.
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU64;
@@ -6,12 +6,30 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use archive::Location;
+use ipnet::IpNet;
 use url::Url;
-use web::IpNet;
 
+/// The least memory, in bytes, that a server can work with.
 pub const LEAST_MEMORY: u64 = 200_000_000;
 const COLLECTOR_PORT: u16 = 6188;
 const CONTROLLER_PORT: u16 = 8321;
+
+/// Says what a valid value looks like.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidValue(String);
+
+impl From<&str> for InvalidValue {
+    fn from(remedy: &str) -> Self {
+        Self(remedy.to_owned())
+    }
+}
+
+impl From<String> for InvalidValue {
+    fn from(remedy: String) -> Self {
+        Self(remedy)
+    }
+}
 
 /// A value that the word "none" switches off.
 #[derive(Clone, PartialEq)]
@@ -29,31 +47,35 @@ impl<T: Clone> Choice<T> {
     }
 }
 
-fn choice<T>(text: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Choice<T>, String> {
+fn choice<T>(text: &str, parse: impl FnOnce(&str) -> Result<T, InvalidValue>) -> Result<Choice<T>, InvalidValue> {
     if text.trim().eq_ignore_ascii_case("none") { Ok(Choice::Off) } else { parse(text.trim()).map(Choice::Use) }
 }
 
-pub fn source(text: &str) -> Result<Choice<Location>, String> {
+pub fn source(text: &str) -> Result<Choice<Location>, InvalidValue> {
     choice(text, location)
 }
 
-pub fn pattern(text: &str) -> Result<Choice<String>, String> {
+/// Makes a glob pattern absolute, and keeps a final slash.
+pub fn pattern(text: &str) -> Result<Choice<String>, InvalidValue> {
     if text.matches('{').count() != text.matches('}').count() {
         return Err("a comma separates patterns, also between braces; write each pattern in full".into());
     }
-    choice(text, |text| Ok(format!("{}{}", path(text)?.display(), if text.ends_with('/') { "/" } else { "" })))
+    choice(text, |text| {
+        let final_slash = if text.ends_with('/') { "/" } else { "" };
+        Ok(format!("{}{final_slash}", path(text)?.display()))
+    })
 }
 
-pub fn collector(text: &str) -> Result<Choice<Url>, String> {
+pub fn collector(text: &str) -> Result<Choice<Url>, InvalidValue> {
     choice(text, |text| http_url(text, COLLECTOR_PORT))
 }
 
-pub fn server(text: &str) -> Result<Url, String> {
+pub fn server(text: &str) -> Result<Url, InvalidValue> {
     http_url(text.trim(), COLLECTOR_PORT)
 }
 
-/// A query may start with a comment, which a mistyped flag must not pass for.
-pub fn query(text: &str) -> Result<String, String> {
+/// A query may start with a `--` comment, but then it has a second line. Without one it is a mistyped flag.
+pub fn query(text: &str) -> Result<String, InvalidValue> {
     if text.starts_with('-') && !text.contains('\n') {
         Err("there is no such option; see --help".into())
     } else {
@@ -61,34 +83,34 @@ pub fn query(text: &str) -> Result<String, String> {
     }
 }
 
-pub fn daemon(text: &str) -> Result<Choice<(String, Url)>, String> {
-    choice(text, |text| {
-        let parse = || {
-            let (app, url) = text.split_once('=').map(|(app, url)| (app.trim(), url.trim()))?;
-            let url = Url::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") }).ok()?;
-            let is_usable = matches!(url.scheme(), "http" | "https")
-                && url.username().is_empty()
-                && url.password().is_none()
-                && !url.path().contains(',');
-            is_usable.then_some((folder_name(app).ok()?.to_lowercase(), url))
-        };
-        parse().ok_or_else(|| "write one app and its page, such as namenode=http://localhost:9870".into())
-    })
+/// Parses `APP=URL`, the app name of a daemon and the address of its web page.
+pub fn daemon(text: &str) -> Result<Choice<(String, Url)>, InvalidValue> {
+    let remedy = "write one app and its page, such as namenode=http://localhost:9870";
+    choice(text, |text| app_and_url(text).ok_or_else(|| remedy.into()))
 }
 
-pub fn controller(text: &str) -> Result<Url, String> {
+fn app_and_url(text: &str) -> Option<(String, Url)> {
+    let (app, url) = text.split_once('=')?;
+    let app = folder_name(app).ok()?.to_lowercase();
+    let url = url.trim();
+    let url = if url.contains("://") { Url::parse(url) } else { Url::parse(&format!("http://{url}")) }.ok()?;
+    // A comma in the path means that the user has tried to list several daemons in one value.
+    (is_http_without_login(&url) && !url.path().contains(',')).then_some((app, url))
+}
+
+pub fn controller(text: &str) -> Result<Url, InvalidValue> {
     http_url(text.trim(), CONTROLLER_PORT)
 }
 
-pub fn path(text: &str) -> Result<PathBuf, String> {
+pub fn path(text: &str) -> Result<PathBuf, InvalidValue> {
     match location(text)? {
         Location::Local(path) => Ok(path),
         _ => Err("it must be a local path".into()),
     }
 }
 
-/// One part of a key, so it cannot lead out of the archive.
-pub fn folder_name(text: &str) -> Result<String, String> {
+/// Accepts only a name that is safe as one part of a key, so that it cannot lead out of the archive.
+pub fn folder_name(text: &str) -> Result<String, InvalidValue> {
     let name = text.trim().trim_end_matches('/');
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
     if is_plain && (1..=200).contains(&name.len()) && !name.starts_with('.') {
@@ -97,56 +119,62 @@ pub fn folder_name(text: &str) -> Result<String, String> {
     Err("use letters, digits, '.', '_' and '-', with no '.' first".into())
 }
 
-pub fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, InvalidValue> {
     let text = text.trim();
-    let with_port = text.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, COLLECTOR_PORT)).ok();
-    // IPv4 first, as Hadoop's daemons resolve names.
+    let bare_ip = text.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, COLLECTOR_PORT)).ok();
+    // IPv4 is preferred, because that is how Hadoop's daemons resolve names.
     let resolved = || text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
-    with_port.or_else(resolved).ok_or_else(|| "write an address and a port, such as 127.0.0.1:6188".into())
+    bare_ip.or_else(resolved).ok_or_else(|| "write an address and a port, such as 127.0.0.1:6188".into())
 }
 
-pub fn network(text: &str) -> Result<IpNet, String> {
+pub fn network(text: &str) -> Result<IpNet, InvalidValue> {
     let text = text.trim();
     text.parse()
         .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
         .map_err(|_| "write a network such as 10.0.0.0/16".into())
 }
 
-pub fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, InvalidValue> {
     let duration = humantime::parse_duration(&text.trim().to_lowercase()).ok();
     duration
         .filter(|duration| *duration <= Duration::from_hours(24))
         .ok_or_else(|| "write a time of up to a day with its unit, such as 10s or 2m".into())
 }
 
-pub fn interval(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?)
-        .filter(|interval| *interval >= Duration::from_millis(10))
-        .ok_or_else(|| "it must be at least 10ms".into())
+pub fn interval(text: &str) -> Result<Duration, InvalidValue> {
+    let interval = duration(text)?;
+    if interval < Duration::from_millis(10) {
+        return Err("it must be at least 10ms".into());
+    }
+    Ok(interval)
 }
 
-pub fn size(text: &str) -> Result<NonZeroU64, String> {
+pub fn size(text: &str) -> Result<NonZeroU64, InvalidValue> {
     let size = text.trim().trim_end_matches("/s").parse::<bytesize::ByteSize>().ok();
     size.and_then(|size| NonZeroU64::new(size.as_u64()))
         .ok_or_else(|| "write a size above zero, such as 500KB or 10MiB".into())
 }
 
-pub fn memory(text: &str) -> Result<u64, String> {
-    Some(size(text)?.get()).filter(|size| *size >= LEAST_MEMORY).ok_or_else(|| "a server needs at least 200MB".into())
+pub fn memory(text: &str) -> Result<u64, InvalidValue> {
+    let bytes = size(text)?.get();
+    if bytes < LEAST_MEMORY {
+        return Err("a server needs at least 200MB".into());
+    }
+    Ok(bytes)
 }
 
-/// A `viewfs://` address becomes that of its target, by Hadoop's mount table.
-pub fn location(text: &str) -> Result<Location, String> {
+/// Parses a path or a URL. A `viewfs://` URL is resolved to its target through Hadoop's mount table.
+pub fn location(text: &str) -> Result<Location, InvalidValue> {
     let mut text = text.trim().to_owned();
     if text.to_lowercase().starts_with("viewfs:") {
         let resolved = hadoop::Config::from_environment().and_then(|config| config.resolve_viewfs(&text));
         text = resolved.map_err(|error| error.to_string())?;
     }
-    text.parse().map_err(|error: archive::LocationError| error.to_string())
+    text.parse().map_err(|error: archive::LocationError| error.to_string().into())
 }
 
-/// A bare host gets `default_port`. A URL with a scheme means what it says.
-fn http_url(text: &str, default_port: u16) -> Result<Url, String> {
+/// A bare host name gets `http` and `default_port`. A URL with a scheme and no port keeps the scheme's own port.
+fn http_url(text: &str, default_port: u16) -> Result<Url, InvalidValue> {
     let host = text.trim_end_matches('/');
     let has_port = host.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
     let url = match (text.contains("://"), has_port) {
@@ -154,7 +182,11 @@ fn http_url(text: &str, default_port: u16) -> Result<Url, String> {
         (false, true) => Url::parse(&format!("http://{host}")),
         (false, false) => Url::parse(&format!("http://{host}:{default_port}")),
     };
-    let is_usable =
-        |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none();
-    url.ok().filter(is_usable).ok_or_else(|| format!("write http://HOST:{default_port}, with no user or password"))
+    url.ok()
+        .filter(is_http_without_login)
+        .ok_or_else(|| format!("write http://HOST:{default_port}, with no user or password").into())
+}
+
+fn is_http_without_login(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use crate::terminal::inert;
+use crate::escape::escape_control;
 
 /// Text is masked in pieces of about this size. They are large so that a secret of several lines lies in one or two.
 const PIECE_LEN: usize = 1024 * 1024;
@@ -25,7 +25,7 @@ impl<W: Write> Printer<W> {
 
     /// Prints one line of howdah's own. It may have names in it that users chose.
     pub fn line(&mut self, line: &str) -> io::Result<()> {
-        writeln!(self.output, "{}", inert(&history::mask(line)))?;
+        writeln!(self.output, "{}", escape_control(&history::mask(line)))?;
         self.output.flush()
     }
 
@@ -70,7 +70,7 @@ impl<W: Write> Printer<W> {
             if words.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
                 self.output.write_all(stretch.as_bytes())?;
             } else {
-                write!(self.output, "{}{}", inert(words), &stretch[words.len()..])?;
+                write!(self.output, "{}{}", escape_control(words), &stretch[words.len()..])?;
             }
             self.is_at_line_start = stretch.ends_with('\n');
         }

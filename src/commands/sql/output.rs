@@ -6,8 +6,8 @@ use comfy_table::{CellAlignment, Table, presets};
 use serde_json::Value;
 use sql::Answer;
 
+use crate::escape::escape_control;
 use crate::settings::Format;
-use crate::terminal::inert;
 
 /// A closed pipe is the reader's choice, and no error.
 pub fn print(answer: &Answer, format: Format) -> anyhow::Result<()> {
@@ -25,8 +25,8 @@ pub fn print(answer: &Answer, format: Format) -> anyhow::Result<()> {
 
 fn table(Answer { columns, rows, .. }: &Answer) -> Table {
     let mut table = Table::new();
-    table.load_preset(presets::ASCII_FULL_CONDENSED).set_header(columns.iter().map(|name| inert(name)));
-    table.add_rows(rows.iter().map(|row| row.iter().map(|value| text(value, inert))));
+    table.load_preset(presets::ASCII_FULL_CONDENSED).set_header(columns.iter().map(|name| escape_control(name)));
+    table.add_rows(rows.iter().map(|row| row.iter().map(|value| text(value, escape_control))));
     for (index, column) in table.column_iter_mut().enumerate() {
         if rows.iter().any(|row| row[index].is_number()) {
             column.set_cell_alignment(CellAlignment::Right);

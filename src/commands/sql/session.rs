@@ -13,11 +13,11 @@ use store::Store;
 use url::{Host, Url};
 use web::{SQL_PATH, SqlRequest, Token};
 
-use crate::commands::server::{TOKEN_FILE, TOKEN_VARIABLE, chosen_token};
-use crate::settings::{Common, Reading, SqlLimits};
-use crate::state::{ServerState, StateFile};
+use crate::commands::server::{TOKEN_FILE, chosen_token};
+use crate::settings::{Common, Reading, SqlLimits, TOKEN_VARIABLE};
 use crate::terminal::remark;
 use crate::viewing;
+use control::ServerState;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 

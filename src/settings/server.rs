@@ -1,0 +1,68 @@
+//! The settings of the server in `up` and `serve`, and those of `demo`.
+
+use std::net::SocketAddr;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use archive::Location;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use ipnet::IpNet;
+
+use super::metrics::{RetentionChanges, SqlLimits};
+use super::values;
+
+#[derive(Args, Clone, PartialEq)]
+#[expect(clippy::struct_field_names, reason = "a field is named as its flag")]
+pub struct Server {
+    /// The address to listen on. Any but loopback needs --allow [default: that of --ams-site, or 127.0.0.1:6188]
+    #[arg(long, value_name = "ADDR", value_parser = values::address)]
+    pub listen: Option<SocketAddr>,
+    /// Also listen on this port. The server then starts while another program holds the port of --listen, and takes that as soon as it is free
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub spare_port: Option<u16>,
+    /// Networks that may use the AMS API, beside loopback
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::network)]
+    pub allow: Vec<IpNet>,
+    /// Names by which clients reach this server, beside its host's own. Requests for any other are refused
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = values::folder_name)]
+    pub server_name: Vec<String>,
+    /// The memory that buffers and limits are sized for [default: the limit of the cgroup, or all]
+    #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    pub memory: Option<u64>,
+    /// Posts are refused while the points that wait for the archive take this much disk
+    #[arg(long, value_name = "SIZE", default_value = "50GB", value_parser = values::size)]
+    pub wal_limit: NonZeroU64,
+    /// Take the address, filters, patterns and limits of an AMS collector from its ams-site.xml
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub ams_site: Option<PathBuf>,
+    #[command(flatten)]
+    pub retention: RetentionChanges,
+    /// Also read this directory of Spark event logs, as applications of this cluster. Repeat it for each
+    #[arg(long, value_name = "URL", value_parser = values::location)]
+    pub history: Vec<Location>,
+    /// Let holders of the token download event logs and shipped logs, with any secrets in them
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub raw_logs: bool,
+    /// Show the archive and change nothing in it. Read access is enough
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub read_only: bool,
+    #[command(flatten)]
+    pub sql_limits: SqlLimits,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key [default: in the same file]
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub tls_key: Option<PathBuf>,
+    /// Ask the AMS API's clients for Kerberos tickets for the HTTP principal in this keytab
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub spnego_keytab: Option<PathBuf>,
+}
+
+#[derive(Args, Clone)]
+pub struct Demo {
+    /// An address on loopback. Port 0 takes any that is free
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = values::address)]
+    pub listen: SocketAddr,
+}
