@@ -1,49 +1,47 @@
-//! Metric points: the write-ahead log (WAL), the head in memory, Delta tables in the archive, and their upkeep.
+//! Keeps a cluster's metric series durably, and reads them back.
 //!
-//! A point is acknowledged once the WAL is synced. About every minute the head is sealed, written as
-//! Parquet to a local outbox, uploaded and committed. Only then is the WAL trimmed.
+//! A point is acknowledged once it is synced to the write-ahead log (WAL) on local disk. About every minute, the
+//! points in memory are written as Parquet and committed to Delta tables in the archive. Only then is the WAL trimmed.
+//!
+//! Open a [`Store`], and use its [`Appender`] to write, its [`Querier`] to read and its [`Compactor`] to compact.
+//! There are two layers below these:
+//!
+//! - `points/` is the data model of the Ambari Metrics System (AMS): series of an app, a metric, an instance and a
+//!   host, with their ids, roll-ups and retention.
+//! - `engine/` has the WAL, the flush, the Parquet files and their merge. It knows nothing about that model.
+//!
+//! To see where a point becomes durable, follow [`Appender::append`] to `engine/ingester.rs`, and from there to
+//! `Log::write_and_sync` in `engine/wal/writer.rs`.
 
-mod api;
-mod budget;
-mod catalog;
-mod containers;
-mod copies;
-mod digests;
+mod appender;
+mod collectors;
+mod compactor;
+mod compat;
+mod data_dir;
+mod engine;
 mod error;
-mod files;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
-mod head;
-mod holdings;
-mod importing;
-mod layout;
-mod losses;
-mod mending;
-mod outbox;
-mod peers;
-mod reading;
-mod records;
-mod routine;
-mod stages;
+mod log_retention;
+mod points;
+mod querier;
 mod store;
-mod table;
-mod tables;
-mod terms;
-mod upkeep;
-mod uploader;
-mod wal;
 
 #[cfg(test)]
 mod tests;
 
-pub use api::{Appender, Collectors, Compactor, OpenOptions, Querier};
-pub use budget::MemoryLimits;
-pub use catalog::CardinalityGuard;
+pub use appender::Appender;
+pub use collectors::Collectors;
+pub use compactor::Compactor;
+pub use compat::*;
+pub use data_dir::DataDir;
+pub use engine::disk_usage::DiskUsage;
+pub use engine::files::QueryStats;
+pub use engine::limits::MemoryLimits;
 pub use error::Error;
-pub use files::QueryStats;
-pub use layout::Level;
-pub use peers::{Heartbeat, Link, Member, heartbeats};
-pub use reading::{Scan, ScanRequest};
-pub use store::{Backlog, Cluster, Cluster as ClusterStorage, DataDir, Store};
-pub use upkeep::{CompactOptions, CompactionStats};
-pub use wal::Disk;
+pub use points::cardinality::CardinalityGuard;
+pub use points::db::{ClusterStorage, OpenOptions};
+pub use points::level::Level;
+pub use points::query::{Scan, ScanRequest};
+pub use querier::Querier;
+pub use store::Store;

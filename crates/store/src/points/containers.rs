@@ -1,0 +1,115 @@
+//! Reads the last report of each YARN container, in memory that does not grow with the number of containers.
+
+use std::collections::{BTreeMap, HashSet};
+
+use control::peer::Request;
+use delta::{DataFile, Directory, records};
+use futures::{StreamExt, TryStreamExt};
+use series::{Container, LAST_TIME_MS, Name, Step};
+use tokio::sync::mpsc::Sender;
+
+use super::container_row::ContainerRow;
+use super::db::Db;
+use super::head::CONTAINER_SIZE;
+use super::repair::read_containers_or_quarantine;
+use super::shared::Shared;
+use crate::engine::files::hour_of;
+use crate::error::Error;
+
+const PARALLEL_READS: usize = 4;
+/// Roughly the bytes of memory that a container's id takes in a set.
+const ID_SIZE: usize = 100;
+
+/// One reading of all files, newest hour first. It yields only the containers whose id hashes to its `index`.
+struct Pass {
+    index: u64,
+    of_total: u64,
+    /// The containers that have been yielded. Any further report of one of them is older, and is dropped.
+    yielded: HashSet<Name>,
+    /// The reports that have been read and not yielded yet.
+    waiting: Vec<Container>,
+}
+
+/// Implements [`Querier::scan_containers`](crate::Querier::scan_containers).
+pub(crate) async fn scan(db: &Db, memory: usize, now_ms: i64, to: &Sender<Vec<Container>>) -> Result<(), Error> {
+    let shared = &db.shared;
+    shared.require_all_points(Step::Raw, LAST_TIME_MS)?;
+    // Unflushed reports are collected first. Any that are flushed meanwhile are in the table by the time it is read.
+    let mut not_in_table = unflushed(shared)?;
+    if let Some(peers) = shared.peers.get() {
+        let answers: Vec<Vec<Container>> = peers.ask_live(&Request::<()>::Containers).await?;
+        not_in_table.extend(answers.into_iter().flatten());
+    }
+    shared.require_all_points(Step::Raw, LAST_TIME_MS)?;
+    let mut table = db.tables.lock().await.containers.clone();
+    table.refresh().await?;
+
+    // The hour of the horizon is always listed, so that its turn yields all reports that are still waiting.
+    let horizon_ms = shared.retention().container_horizon_ms(now_ms);
+    let mut by_hour = BTreeMap::from([(horizon_ms, Vec::new())]);
+    for file in table.files()? {
+        by_hour.entry(hour_of(&file).unwrap_or(horizon_ms)).or_default().push(file);
+    }
+    let by_hour = by_hour.split_off(&horizon_ms);
+
+    let pass_count = passes_needed(&by_hour, memory);
+    for index in 0..pass_count {
+        let mut pass = Pass { index, of_total: pass_count, yielded: HashSet::new(), waiting: Vec::new() };
+        pass.add(not_in_table.iter().cloned());
+        for (hour_ms, files) in by_hour.iter().rev() {
+            read_files(db, &table.directory, files, &mut pass).await?;
+            to.send(pass.take_from(*hour_ms)).await.map_err(|_| Error::Abandoned)?;
+        }
+    }
+    Ok(())
+}
+
+/// The reports that this collector has acknowledged and not committed.
+pub(crate) fn unflushed(shared: &Shared) -> Result<Vec<Container>, Error> {
+    let stages = shared.buffer.read();
+    let mut reports: Vec<Container> = stages.heads.iter().flat_map(|head| head.containers.clone()).collect();
+    let batches = stages.persisted.clone();
+    drop(stages);
+    for encoded in batches.iter().flat_map(|batch| &batch.records) {
+        let rows =
+            records::decode(encoded.bytes.clone()).map_err(|error| Error::library(&encoded.file.path, &error))?;
+        reports.extend(ContainerRow::into_reports(rows));
+    }
+    Ok(reports)
+}
+
+async fn read_files(db: &Db, directory: &Directory, files: &[DataFile], pass: &mut Pass) -> Result<(), Error> {
+    let losses = db.writer().ok().map(|writer| &writer.ingester.losses);
+    let reads: Vec<_> =
+        files.iter().map(|file| read_containers_or_quarantine(&db.tables, losses, directory, file)).collect();
+    let mut reads = futures::stream::iter(reads).buffered(PARALLEL_READS);
+    while let Some(reports) = reads.try_next().await? {
+        pass.add(reports.into_iter().flatten());
+    }
+    Ok(())
+}
+
+/// A pass holds the ids of all of its containers, and their reports of one hour.
+fn passes_needed(by_hour: &BTreeMap<i64, Vec<DataFile>>, memory: usize) -> u64 {
+    let rows: Vec<usize> = by_hour.values().map(|files| files.iter().map(DataFile::row_count).sum()).collect();
+    let size = rows.iter().sum::<usize>() * ID_SIZE + rows.iter().max().unwrap_or(&0) * CONTAINER_SIZE;
+    size.div_ceil(memory.max(1)).max(1) as u64
+}
+
+impl Pass {
+    fn add(&mut self, reports: impl Iterator<Item = Container>) {
+        let is_ours = |report: &Container| crc_fast::crc64_nvme(report.id.as_bytes()) % self.of_total == self.index;
+        self.waiting.extend(reports.filter(is_ours));
+    }
+
+    /// Yields each container's last report among those that arrived at or after `hour_ms`.
+    ///
+    /// A file belongs to the hour of its newest report, so it may have older ones too. Those keep waiting, since a
+    /// file of their own hour may have a later report of the same container.
+    fn take_from(&mut self, hour_ms: i64) -> Vec<Container> {
+        let mut reports: Vec<_> = self.waiting.extract_if(.., |report| report.received_ms >= hour_ms).collect();
+        Container::keep_last(&mut reports);
+        reports.retain(|report| self.yielded.insert(report.id.clone()));
+        reports
+    }
+}

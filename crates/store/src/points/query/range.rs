@@ -1,0 +1,172 @@
+//! Answers a selection over a range of time.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use series::{
+    Bucket, Change, Combiner, HOST_APP, LAST_TIME_MS, Metric, Name, Point, SLICE_MARGIN_MS, Scope, Selection, Series,
+    Statistic, Step, summarize, unfinished_step,
+};
+
+use super::answer::Answer;
+use super::imported::overlay_imported;
+use super::reader::Reader;
+use super::summaries::{for_each_summary, slice_means};
+use crate::error::Error;
+use crate::points::filter::Filter;
+use crate::points::level::Level;
+use crate::points::shared::Shared;
+
+pub(crate) fn select_range(
+    shared: &Arc<Shared>,
+    selection: &Selection,
+    time_ms: &Range<i64>,
+    now_ms: i64,
+) -> Result<Vec<Series>, Error> {
+    let step = selection.step;
+    // Minutes have no roll-up, and are computed from raw points.
+    let stored_step = if step == Step::Minute { Step::Raw } else { step };
+    let mut start_ms = stored_step.ceil(time_ms.start.clamp(0, LAST_TIME_MS));
+    let mut end_ms = stored_step.ceil(time_ms.end.clamp(0, LAST_TIME_MS));
+    // A change between a part of a minute and a whole one would be distorted.
+    if step == Step::Minute && selection.change.is_some() {
+        start_ms = step.ceil(start_ms);
+        end_ms = step.floor(end_ms);
+    }
+
+    // Data that is past its retention is left out, whether or not compaction has removed it yet.
+    let manifest = shared.manifest();
+    let horizon_ms = |metric: &Metric| match stored_step {
+        Step::Raw if *metric.app == *HOST_APP => manifest.settings.retention.host_horizon_ms(now_ms),
+        _ => manifest.settings.horizon_ms(step, now_ms),
+    };
+    start_ms = start_ms.max(selection.metrics.iter().map(horizon_ms).min().unwrap_or_default());
+    if start_ms >= end_ms {
+        return Ok(Vec::new());
+    }
+
+    match &selection.scope {
+        Scope::Hosts(hosts) => select_hosts(shared, selection, hosts, start_ms..end_ms, horizon_ms, now_ms),
+        Scope::Cluster(hosts_of) => select_cluster(shared, selection, hosts_of, start_ms..end_ms, now_ms),
+    }
+}
+
+fn select_hosts(
+    shared: &Arc<Shared>,
+    selection: &Selection,
+    hosts: &BTreeSet<Name>,
+    time_ms: Range<i64>,
+    horizon_ms: impl Fn(&Metric) -> i64,
+    now_ms: i64,
+) -> Result<Vec<Series>, Error> {
+    let filter = Filter::new(&selection.metrics, Some(hosts.clone()), time_ms);
+    let reader = Reader::for_selection(shared, &filter, now_ms)?;
+    let mut found = if matches!(selection.step, Step::Raw | Step::Minute) {
+        points_or_minutes(&reader, selection, &filter, horizon_ms)?
+    } else {
+        let level = Level::host(selection.step);
+        let computed = summaries(&reader, selection, level, &filter)?;
+        overlay_imported(&reader, computed, selection, level, &filter)?
+    };
+    if let Some(change) = selection.change {
+        for series in &mut found {
+            series.points = change.apply(&mut None, &series.points);
+        }
+    }
+    Ok(found)
+}
+
+/// Combines all hosts, or if `hosts_of` names an app, the hosts that run that app.
+fn select_cluster(
+    shared: &Arc<Shared>,
+    selection: &Selection,
+    hosts_of: &Name,
+    time_ms: Range<i64>,
+    now_ms: i64,
+) -> Result<Vec<Series>, Error> {
+    let presence = (!hosts_of.is_empty()).then(|| Metric::presence(hosts_of, &Name::default()));
+    let filter = Filter::new(selection.metrics.iter().chain(&presence), None, time_ms);
+    let reader = Reader::for_selection(shared, &filter, now_ms)?;
+    let level = Level::cluster(selection.step);
+    let computed = match selection.change {
+        Some(change) => cluster_changes(&reader, selection, change, &filter)?,
+        None => summaries(&reader, selection, level, &filter)?,
+    };
+    overlay_imported(&reader, computed, selection, level, &filter)
+}
+
+fn points_or_minutes(
+    reader: &Reader,
+    selection: &Selection,
+    filter: &Filter,
+    horizon_ms: impl Fn(&Metric) -> i64,
+) -> Result<Vec<Series>, Error> {
+    let mut answer = Answer::<Point>::new(selection);
+    reader.read(reader.snapshot.raw_pieces(&filter.time_ms), filter, 0, |piece| {
+        let piece_start_ms = piece.time_ms.start;
+        piece.points()?.try_for_each(|mut series| {
+            if piece_start_ms < horizon_ms(&series.metric) {
+                return Ok(());
+            }
+            if selection.step == Step::Minute {
+                series.points = minutes(&series.points, selection, filter.time_ms.start, reader.now_ms);
+            }
+            answer.add(series)
+        })
+    })?;
+    Ok(answer.into_series().collect())
+}
+
+/// Summarises `points` by minute. A minute that begins before `start_ms` is dated at `start_ms`, since only its points
+/// from then on were read.
+fn minutes(points: &[Point], selection: &Selection, start_ms: i64, now_ms: i64) -> Vec<Point> {
+    let unfinished = selection.change.and_then(|_| unfinished_step(points, Step::Minute, now_ms));
+    let minutes = summarize(points, Step::Minute.ms()).into_iter().filter(|row| Some(row.start_ms) != unfinished);
+    minutes.map(|row| Point { time_ms: row.start_ms.max(start_ms), ..row.point(selection.statistic) }).collect()
+}
+
+fn summaries(reader: &Reader, selection: &Selection, level: Level, filter: &Filter) -> Result<Vec<Series>, Error> {
+    let mut answer = Answer::<Bucket>::new(selection);
+    for_each_summary(reader, level, filter, |series| answer.add(series))?;
+    Ok(answer.finish())
+}
+
+/// Takes each host's change before it combines the hosts, so that a host that joins, leaves or restarts causes no
+/// spike. That is why this reads the hosts' rows and not the cluster's roll-ups.
+fn cluster_changes(
+    reader: &Reader,
+    selection: &Selection,
+    change: Change,
+    filter: &Filter,
+) -> Result<Vec<Series>, Error> {
+    let step = selection.step;
+    let mut combiner = Combiner::new(step, reader.now_ms);
+    // The last mean of each series, from which its first change in the next piece is taken.
+    let mut previous_means = HashMap::new();
+    let mut add_means = |series: &Series, means: &[Point]| {
+        combiner.add_presence(series);
+        let previous = previous_means.entry((series.metric.clone(), series.host.clone())).or_default();
+        combiner.add_changes(series, &change.apply(previous, means));
+        Ok(())
+    };
+    let mut add_buckets = |series: Series<Bucket>| {
+        let means = series.with(series.points.iter().map(|bucket| bucket.point(Statistic::Mean)).collect());
+        add_means(&means, &means.points)
+    };
+    match step {
+        Step::Day => {
+            let mut days = Answer::<Bucket>::new(selection);
+            for_each_summary(reader, Level::host(step), filter, |series| days.fold(series))?;
+            days.into_series().try_for_each(add_buckets)?;
+        }
+        Step::FiveMinutes | Step::Hour => for_each_summary(reader, Level::host(step), filter, &mut add_buckets)?,
+        _ => reader.read(reader.snapshot.raw_pieces(&filter.time_ms), filter, SLICE_MARGIN_MS, |piece| {
+            let time_ms = piece.time_ms.clone();
+            piece.points()?.try_for_each(|series| add_means(&series, &slice_means(reader, &series, &time_ms)))
+        })?,
+    }
+    let mut answer = Answer::<Bucket>::new(selection);
+    combiner.take().try_for_each(|series| answer.add(series))?;
+    Ok(answer.finish())
+}
