@@ -10,7 +10,7 @@ use crate::text::count;
 
 /// A post that was not stored is a warning for this long.
 const PROBLEM_WARNING_MS: i64 = 10 * 60 * 1000;
-/// The server flushes once a minute, so this many waiting batches mean that the archive is five minutes behind.
+/// The server flushes every 50 seconds, so this many waiting batches mean that the archive is five minutes behind.
 const CRITICAL_UNFLUSHED_BATCHES: usize = 6;
 const MAX_LISTED_PROBLEMS: usize = 5;
 const MAX_LISTED_CLOCKS: usize = 20;
