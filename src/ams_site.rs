@@ -34,10 +34,7 @@ impl AmsSite {
         let has_spnego = authentication.eq_ignore_ascii_case("kerberos") && filters.contains("AuthenticationFilter");
         ensure!(!has_spnego || !keytab.is_empty(), "{}: Kerberos is on, and {KEYTAB_KEY} is not set", file.display());
 
-        let read_list = |list: &str| match std::fs::read_to_string(file.with_file_name("").join(list)) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            read => read.map(Some).map_err(|cause| format!("cannot read the list {list}: {cause}")),
-        };
+        let read_list = |list: &str| std::fs::read_to_string(file.with_file_name("").join(list));
         let site = ams::AmsConfig::new(settings, read_list).map_err(|cause| anyhow!("{}: {cause}", file.display()))?;
         Ok(Self { site, spnego_keytab: has_spnego.then(|| keytab.into()) })
     }

@@ -1,4 +1,4 @@
-//! The body of `POST /containermetrics`.
+//! Reads the body of `POST /containermetrics`, in which a NodeManager reports the containers that have finished.
 
 use std::sync::LazyLock;
 
@@ -7,25 +7,37 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use series::Container;
 
-use crate::post::MAX_NAME_LEN;
-use crate::{Failure, Rejection, Rejections, Rules};
+use crate::failure::Failure;
+use crate::json::parse_json;
+use crate::limits::MAX_NAME_LEN;
+use crate::rejection::{EntryError, Rejection, Rejections};
+use crate::rules::Rules;
 
+/// A longer entry is not parsed, because a JSON value takes many times the memory of its text.
 const MAX_ENTRY_LEN: usize = 64 * 1024;
+/// Captures the part that a container's id shares with its application's.
 static CONTAINER_ID: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("^container(?:_e[0-9]{1,19})?_([0-9]{1,19}_[0-9]{1,10})_[0-9]{1,10}_[0-9]{1,19}$").expect("it is valid")
 });
 
-/// The good reports, and the bad ones.
+/// Returns the containers that can be stored, and the entries that cannot.
 pub fn read_containers(body: &[u8], rules: &Rules, now_ms: i64) -> Result<(Vec<Container>, Rejections), Failure> {
-    let (text, mut mended) = (String::from_utf8_lossy(body), String::new());
-    let entries: Vec<&RawValue> = crate::parse_json(&text, &mut mended)?;
-    let (mut reports, mut rejections) = (Vec::new(), Rejections::default());
-    for (index, entry) in entries.iter().enumerate().filter(|_| rules.keeps_containers) {
-        // Parsed, JSON takes many times the room of its text.
-        let is_small = entry.get().len() <= MAX_ENTRY_LEN;
-        let entry: Value = is_small.then(|| serde_json::from_str(entry.get()).ok()).flatten().unwrap_or_default();
-        match if is_small { report(&entry, now_ms) } else { Err(format!("it is longer than {MAX_ENTRY_LEN} bytes")) } {
-            Ok(report) => reports.push(report),
+    let text = String::from_utf8_lossy(body);
+    let mut repaired = String::new();
+    let entries: Vec<&RawValue> = parse_json(&text, &mut repaired)?;
+    let mut containers = Vec::new();
+    let mut rejections = Rejections::default();
+    if !rules.keeps_containers {
+        return Ok((containers, rejections));
+    }
+    for (index, entry) in entries.iter().enumerate() {
+        if entry.get().len() > MAX_ENTRY_LEN {
+            rejections.push(Rejection { index, name: None, host: None, cause: EntryError::TooLong(MAX_ENTRY_LEN) });
+            continue;
+        }
+        let entry: Value = serde_json::from_str(entry.get()).unwrap_or_default();
+        match container(&entry, now_ms) {
+            Ok(container) => containers.push(container),
             Err(cause) => rejections.push(Rejection {
                 index,
                 name: entry["containerId"].as_str().map(Into::into),
@@ -34,20 +46,20 @@ pub fn read_containers(body: &[u8], rules: &Rules, now_ms: i64) -> Result<(Vec<C
             }),
         }
     }
-    Ok((reports, rejections))
+    Ok((containers, rejections))
 }
 
-fn report(entry: &Value, received_ms: i64) -> Result<Container, String> {
+fn container(entry: &Value, received_ms: i64) -> Result<Container, EntryError> {
     let id = entry["containerId"].as_str().unwrap_or_default();
-    let parts = CONTAINER_ID.captures(id).ok_or("its containerId is not one of YARN's")?;
+    let parts = CONTAINER_ID.captures(id).ok_or(EntryError::BadContainerId)?;
     let host = entry["hostName"].as_str();
     if host.is_some_and(|host| host.len() > MAX_NAME_LEN) {
-        return Err(format!("its hostName is longer than {MAX_NAME_LEN} bytes"));
+        return Err(EntryError::FieldTooLong("hostName"));
     }
-    if let Some((field, _)) =
-        Container::FIGURES.iter().find(|(field, _)| !entry[field].is_i64() && !entry[field].is_null())
-    {
-        return Err(format!("its {field} is not a whole number"));
+    for (field, _) in Container::FIGURES {
+        if !entry[field].is_i64() && !entry[field].is_null() {
+            return Err(EntryError::NotWholeNumber(field));
+        }
     }
     Ok(Container {
         id: id.into(),

@@ -1,22 +1,24 @@
-//! Finding apps, metrics and hosts by name or by pattern. There is one look-up, for every endpoint.
+//! Finds apps, metrics and hosts by name or by pattern. Every endpoint uses these functions, so all agree on a match.
 
 use regex::{Regex, RegexBuilder};
 use series::{HOST_APP, Metadata, Metric, Name, SeriesIndex};
 
-use crate::{Failure, Rules};
+use crate::failure::Failure;
+use crate::rules::Rules;
 
-/// The metric that counts an app's hosts.
+/// The metric that AMS derives for each app, which counts the hosts that report it.
 pub const LIVE_HOSTS: &str = "live_hosts";
 
-/// A name, or a pattern of SQL's `LIKE`: `%` is any run, `_` any character, and `\` escapes.
+/// Matches a name, or a pattern of SQL's `LIKE`, in which `%` is any text, `_` is any character, and `\` escapes.
 pub(crate) struct Matcher {
-    /// What every match starts with.
+    /// What every match starts with. It narrows the search of the sorted index.
     prefix: String,
+    /// `None` if the prefix is the whole name.
     pattern: Option<Regex>,
 }
 
 impl Matcher {
-    /// A name without `%` is literal.
+    /// Reads `text` as a pattern only if it has a `%`, as AMS does. So `_` in a plain name is no wildcard.
     pub fn new(text: &str) -> Result<Self, Failure> {
         if text.contains('%') { Self::like(text, false) } else { Ok(Self::literal(text)) }
     }
@@ -30,17 +32,19 @@ impl Matcher {
     }
 
     pub fn like(text: &str, ignores_case: bool) -> Result<Self, Failure> {
-        let (mut pattern, mut prefix, mut is_fixed) = (String::from("(?s)^"), String::new(), !ignores_case);
+        let mut pattern = String::from("(?s)^");
+        let mut prefix = String::new();
+        let mut is_in_prefix = !ignores_case;
         let mut characters = text.chars();
         while let Some(character) = characters.next() {
-            is_fixed &= !matches!(character, '%' | '_');
+            is_in_prefix &= !matches!(character, '%' | '_');
             match character {
                 '%' => pattern.push_str(".*"),
                 '_' => pattern.push('.'),
                 _ => {
                     let literal = if character == '\\' { characters.next().unwrap_or('\\') } else { character };
                     pattern.push_str(&regex::escape(&literal.to_string()));
-                    prefix.extend(is_fixed.then_some(literal));
+                    prefix.extend(is_in_prefix.then_some(literal));
                 }
             }
         }
@@ -52,48 +56,47 @@ impl Matcher {
         self.pattern.as_ref().map_or(name == self.prefix, |pattern| pattern.is_match(name))
     }
 
-    /// The metrics of `app` whose names match.
-    pub fn metrics<'a>(
-        &self,
-        directory: &'a SeriesIndex,
-        app: &Name,
-    ) -> impl Iterator<Item = (&'a Metric, &'a Metadata)> {
+    /// Returns the metrics of `app` whose names match.
+    pub fn metrics<'a>(&self, index: &'a SeriesIndex, app: &Name) -> impl Iterator<Item = (&'a Metric, &'a Metadata)> {
         let may_match =
             |name: &str| if self.pattern.is_some() { name.starts_with(&self.prefix) } else { name == self.prefix };
-        let candidates =
-            directory.metrics_from(app, &self.prefix).take_while(move |(metric, _)| may_match(&metric.name));
+        let candidates = index.metrics_from(app, &self.prefix).take_while(move |(metric, _)| may_match(&metric.name));
         candidates.filter(|(metric, _)| self.matches(&metric.name))
     }
 }
 
-/// The apps that `asked` means: all for none, else those that match as written, else in any letter case.
-pub(crate) fn apps(directory: &SeriesIndex, asked: Option<&str>) -> Result<Vec<Name>, Failure> {
-    let Some(asked) = asked else { return Ok(directory.apps().cloned().collect()) };
-    let matching = |matcher: Matcher| directory.apps().filter(|app| matcher.matches(app)).cloned().collect::<Vec<_>>();
+/// Returns the apps that match `asked` as written, or else those that match in any letter case. `None` asks for all.
+pub(crate) fn apps(index: &SeriesIndex, asked: Option<&str>) -> Result<Vec<Name>, Failure> {
+    let Some(asked) = asked else { return Ok(index.apps().cloned().collect()) };
+    let matching = |matcher: Matcher| index.apps().filter(|app| matcher.matches(app)).cloned().collect::<Vec<_>>();
     let as_written = matching(Matcher::new(asked)?);
-    Ok(match (as_written.is_empty(), asked.contains('%')) {
-        (false, _) => as_written,
-        (true, true) => matching(Matcher::like(asked, true)?),
-        (true, false) => directory.apps().filter(|app| app.to_lowercase() == asked.to_lowercase()).cloned().collect(),
+    Ok(if !as_written.is_empty() {
+        as_written
+    } else if asked.contains('%') {
+        matching(Matcher::like(asked, true)?)
+    } else {
+        index.apps().filter(|app| app.to_lowercase() == asked.to_lowercase()).cloned().collect()
     })
 }
 
-/// Whether a sender has reported a metric of this name, which then wins over one that is derived.
-pub(crate) fn is_reported(directory: &SeriesIndex, app: &Name, name: &str) -> bool {
-    directory.metrics_from(app, name).next().is_some_and(|(metric, _)| *metric.name == *name)
+/// Whether a sender has reported this metric. A reported metric hides a derived one of the same name.
+pub(crate) fn is_reported(index: &SeriesIndex, app: &Name, name: &str) -> bool {
+    index.metrics_from(app, name).next().is_some_and(|(metric, _)| *metric.name == *name)
 }
 
-/// The metrics of `HOST` that match, and that are also served as `app`'s, over the hosts that run it.
+/// Returns the matching metrics of `HOST` that are also served under `app`.
+///
+/// For some apps, AMS aggregates each metric of `HOST` over the hosts that run the app, such as the DataNodes' CPU.
 pub(crate) fn host_metrics_of<'a>(
-    directory: &'a SeriesIndex,
+    index: &'a SeriesIndex,
     rules: &Rules,
     app: &Name,
     matcher: &Matcher,
 ) -> Vec<(&'a Metric, &'a Metadata)> {
     let host_app = Name::from(HOST_APP);
     let is_served = *app != host_app && rules.host_metric_apps.iter().any(|named| named.eq_ignore_ascii_case(app));
-    let metrics = is_served.then(|| matcher.metrics(directory, &host_app)).into_iter().flatten();
-    metrics.filter(|(metric, _)| !is_reported(directory, app, &metric.name)).collect()
+    let metrics = is_served.then(|| matcher.metrics(index, &host_app)).into_iter().flatten();
+    metrics.filter(|(metric, _)| !is_reported(index, app, &metric.name)).collect()
 }
 
 #[cfg(test)]
@@ -118,7 +121,7 @@ mod tests {
         #![proptest_config(ProptestConfig::with_cases(2000))]
 
         #[test]
-        fn a_pattern_is_like_and_nothing_else(pattern in r"[a(\[*.%_\\日]{0,5}", text in r"[a(\[*.%_\\日]{0,4}") {
+        fn a_pattern_matches_exactly_what_sql_like_matches(pattern in r"[a(\[*.%_\\日]{0,5}", text in r"[a(\[*.%_\\日]{0,4}") {
             let [wanted, found] = [&pattern, &text].map(|text| text.chars().collect::<Vec<_>>());
             let matcher = Matcher::like(&pattern, false)?;
             prop_assert_eq!(matcher.matches(&text), is_like(&wanted, &found));

@@ -1,4 +1,4 @@
-//! A collector's settings, and what they make of each metric.
+//! The settings that change how posts and queries are handled, and the filters that decide which metrics are kept.
 
 use std::collections::HashSet;
 
@@ -6,21 +6,22 @@ use regex::{Regex, RegexSet};
 use series::{Name, Treatment};
 
 const DAY_S: i64 = 86_400;
+/// Starts a line of a name list that is a regular expression.
 const PATTERN_MARK: &str = "._p_";
-/// AMS's own HBase, whose metrics have a list of their own.
+/// The app of AMS's own HBase, whose metrics have a whitelist of their own.
 const OWN_HBASE_APP: &str = "ams-hbase";
 
-/// By default every metric is accepted and rolled up, and the rest is as under Ambari.
+/// The rules of one collector. By default every metric is accepted and rolled up, and the limits are Ambari's defaults.
 #[derive(Debug, Clone)]
 pub struct Rules {
-    /// The rows that an answer should stay within.
+    /// The number of rows that an answer should stay within.
     pub(crate) result_limit: i64,
-    /// For hosts and for clusters, at each precision: a range of this many seconds gets a coarser one.
-    /// These are AMS's retentions, on which the verdicts of Ambari's alerts depend.
+    /// For hosts and for the cluster, at each precision: the range in seconds from which a query gets a coarser one.
+    /// These are AMS's TTLs. Ambari's alerts were tuned to the precisions that they give.
     pub(crate) longest_ranges_s: [[i64; 4]; 2],
     /// The apps under which `HOST`'s metrics are served too.
     pub(crate) host_metric_apps: Vec<String>,
-    /// Set where one collector serves several clusters.
+    /// The instance for posts and queries that name none. It is set only if one collector serves several clusters.
     pub(crate) default_instance: Option<Name>,
     pub(crate) keeps_containers: bool,
     pub(crate) denied_apps: Vec<String>,
@@ -32,11 +33,18 @@ pub struct Rules {
     pub(crate) events: RegexSet,
 }
 
-/// A file with a name on each line, or a regular expression after `._p_`.
+/// A blacklist or whitelist. Each line of its file has a name, or a regular expression after `._p_`.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct NameList {
     names: HashSet<String>,
     patterns: Vec<Regex>,
+}
+
+/// A line of a name list whose regular expression is wrong.
+#[derive(Debug)]
+pub(crate) struct BadLine {
+    pub number: usize,
+    pub cause: regex::Error,
 }
 
 impl Default for Rules {
@@ -59,31 +67,39 @@ impl Default for Rules {
 }
 
 impl Rules {
+    /// Decides whether a metric is stored, and how it is rolled up.
     pub(crate) fn treatment(&self, app: &str, name: &str) -> Treatment {
+        if !self.accepts(app, name) {
+            Treatment::Filtered
+        } else if !self.transient.is_empty() && self.transient.is_match(name) {
+            Treatment::Transient
+        } else if !self.events.is_empty() && self.events.is_match(name) {
+            Treatment::Event
+        } else {
+            Treatment::Plain
+        }
+    }
+
+    fn accepts(&self, app: &str, name: &str) -> bool {
         let is_among = |apps: &[String]| apps.iter().any(|listed| listed.eq_ignore_ascii_case(app));
-        let is_accepted = match () {
-            () if is_among(&self.denied_apps) || self.denied_names.holds(name) => false,
-            () if app == OWN_HBASE_APP && !self.own_hbase_names.is_empty() => self.own_hbase_names.holds(name),
-            () => is_among(&self.allowed_apps) || self.allowed_names.is_empty() || self.allowed_names.holds(name),
-        };
-        match () {
-            () if !is_accepted => Treatment::Filtered,
-            () if !self.transient.is_empty() && self.transient.is_match(name) => Treatment::Transient,
-            () if !self.events.is_empty() && self.events.is_match(name) => Treatment::Event,
-            () => Treatment::Plain,
+        if is_among(&self.denied_apps) || self.denied_names.contains(name) {
+            false
+        } else if app == OWN_HBASE_APP && !self.own_hbase_names.is_empty() {
+            self.own_hbase_names.contains(name)
+        } else {
+            is_among(&self.allowed_apps) || self.allowed_names.is_empty() || self.allowed_names.contains(name)
         }
     }
 }
 
 impl NameList {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, BadLine> {
         let mut list = Self::default();
         for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
-            match line.strip_prefix(PATTERN_MARK) {
-                Some(pattern) => list
-                    .patterns
-                    .push(Regex::new(pattern).map_err(|error| format!("line {number}: {}", last_line(&error)))?),
-                None => list.names.extend((!line.is_empty()).then(|| line.to_owned())),
+            if let Some(pattern) = line.strip_prefix(PATTERN_MARK) {
+                list.patterns.push(Regex::new(pattern).map_err(|cause| BadLine { number, cause })?);
+            } else if !line.is_empty() {
+                list.names.insert(line.to_owned());
             }
         }
         Ok(list)
@@ -93,20 +109,20 @@ impl NameList {
         self.names.is_empty() && self.patterns.is_empty()
     }
 
-    fn holds(&self, name: &str) -> bool {
+    fn contains(&self, name: &str) -> bool {
         self.names.contains(name) || self.patterns.iter().any(|pattern| pattern.is_match(name))
     }
 }
 
-/// Patterns as ams-site.xml has them: regular expressions for whole names, in which `%` is
+/// Compiles patterns of ams-site.xml. They are regular expressions for whole names, in which `%` is
 /// anything, `__%` two or more characters, and `*` itself.
-pub(crate) fn name_patterns(patterns: &[String]) -> Result<RegexSet, String> {
+pub(crate) fn name_patterns(patterns: &[String]) -> Result<RegexSet, regex::Error> {
     let regex =
         |pattern: &String| format!("^(?:{})$", pattern.replace('*', r"\*").replace("__%", "..%").replace('%', ".*"));
-    RegexSet::new(patterns.iter().map(regex)).map_err(|error| last_line(&error))
+    RegexSet::new(patterns.iter().map(regex))
 }
 
-/// The library draws the pattern above its message.
-pub(crate) fn last_line(error: &regex::Error) -> String {
+/// Returns the error in one line. The library would draw the pattern above its message.
+pub(crate) fn regex_message(error: &regex::Error) -> String {
     error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
 }

@@ -1,70 +1,82 @@
-//! The quick way through a body as senders really write it: one pass, and no allocation.
+//! The fast path for a body as real senders write it. It makes one pass, and allocates nothing for an entry.
 //!
-//! It gives up at anything else, such as an escape or an entry that is wrong. The JSON library then reads the body.
+//! Every method returns `None` to give up, which it does at anything unusual, such as an escape in a string or a wrong
+//! entry. The parser then reads the body from its start, so the scanner never has to explain an error.
 
 use series::{Point, SeriesHeader};
 
 use super::entry::{self, Entry};
 
-/// With no more digits than this, a decimal is one exact division of two doubles.
+/// With at most this many digits, both a decimal's digits and its power of ten are exact as doubles. One division then
+/// gives the correctly rounded value.
 const EXACT_DIGITS: usize = 15;
 const POWERS_OF_TEN: [f64; EXACT_DIGITS + 1] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+/// A word with 1 in each byte. Multiplying it by a byte repeats that byte eight times.
 const EACH_BYTE: u64 = u64::from_le_bytes([1; 8]);
 
 struct Scanner<'a> {
     text: &'a str,
+    /// The offset of the next byte to read.
     at: usize,
 }
 
-/// Hands each entry to `take`. After `None`, what it has handed over is void.
-pub(super) fn entries<'a>(text: &'a str, mut take: impl FnMut(&mut Entry<'a>)) -> Option<()> {
-    let (mut scanner, mut entry) = (Scanner { text, at: 0 }, Entry::default());
+/// Hands each entry to `on_entry`. If it returns `None`, the caller must discard the entries that it was handed.
+pub(super) fn scan_entries<'a>(text: &'a str, mut on_entry: impl FnMut(&mut Entry<'a>)) -> Option<()> {
+    let mut scanner = Scanner { text, at: 0 };
+    // One entry is used again and again, so that its vector of points is allocated only once.
+    let mut entry = Entry::default();
     scanner.expect(b'{')?;
     (scanner.key()? == "metrics").then_some(())?;
-    scanner.list(*b"[]", |scanner| scanner.entry(&mut entry).map(|()| take(&mut entry)))?;
+    scanner.list(*b"[]", |scanner| scanner.entry(&mut entry).map(|()| on_entry(&mut entry)))?;
     scanner.expect(b'}')?;
     scanner.peek().is_none().then_some(())
 }
 
 impl<'a> Scanner<'a> {
     fn entry(&mut self, entry: &mut Entry<'a>) -> Option<()> {
-        (entry.heading, entry.empty_values) = (SeriesHeader::default(), 0);
+        entry.header = SeriesHeader::default();
+        entry.empty_values = 0;
         entry.points.clear();
+        // One bit for each known field. A repeated field is an error, which is left to the parser.
         let mut seen = 0_u8;
         self.list(*b"{}", |scanner| {
             let (field, read) = match scanner.key()? {
-                "metricname" => (0, scanner.name(&mut entry.heading.name)),
-                "appid" => (1, scanner.name(&mut entry.heading.app)),
-                "hostname" => (2, scanner.name(&mut entry.heading.host)),
-                "instanceid" => (3, scanner.name(&mut entry.heading.instance)),
-                "type" => (4, scanner.name(&mut entry.heading.kind)),
-                "units" => (5, scanner.name(&mut entry.heading.units)),
+                "metricname" => (0, scanner.name(&mut entry.header.name)),
+                "appid" => (1, scanner.name(&mut entry.header.app)),
+                "hostname" => (2, scanner.name(&mut entry.header.host)),
+                "instanceid" => (3, scanner.name(&mut entry.header.instance)),
+                "type" => (4, scanner.name(&mut entry.header.kind)),
+                "units" => (5, scanner.name(&mut entry.header.units)),
                 "metrics" => (6, scanner.list(*b"{}", |scanner| scanner.point(entry))),
-                "metadata" => (7, scanner.hints(&mut entry.heading)),
-                _ => return scanner.plain_value().map(drop),
+                "metadata" => (7, scanner.metadata(&mut entry.header)),
+                _ => return scanner.scalar().map(drop),
             };
-            let is_first = seen & 1 << field == 0;
+            let is_first = seen & (1 << field) == 0;
             seen |= 1 << field;
             read.filter(|()| is_first)
         })
     }
 
+    /// Reads a string into `name`. A null is read as the empty string.
     fn name(&mut self, name: &mut &'a str) -> Option<()> {
-        *name = if self.peek()? == b'"' { self.string()? } else { (self.plain_value()? == "null").then_some("")? };
+        *name = if self.peek()? == b'"' { self.string()? } else { (self.scalar()? == "null").then_some("")? };
         Some(())
     }
 
-    fn hints(&mut self, heading: &mut SeriesHeader) -> Option<()> {
-        let mut hint = None;
+    /// Reads an entry's `metadata`, of which only `skipAggregation` matters.
+    fn metadata(&mut self, header: &mut SeriesHeader) -> Option<()> {
+        let mut flag = None;
         self.list(*b"{}", |scanner| {
-            let (key, value) = (scanner.key()?, scanner.plain_value()?);
-            (key != "skipAggregation" || hint.replace(value).is_none()).then_some(())
+            let key = scanner.key()?;
+            let value = scanner.scalar()?;
+            (key != "skipAggregation" || flag.replace(value).is_none()).then_some(())
         })?;
-        heading.skips_aggregation = hint.is_some_and(entry::is_true);
+        header.skips_aggregation = flag.is_some_and(entry::is_true);
         Some(())
     }
 
+    /// Reads one `"time":value` pair.
     #[inline]
     fn point(&mut self, entry: &mut Entry) -> Option<()> {
         self.expect(b'"')?;
@@ -74,7 +86,7 @@ impl<'a> Scanner<'a> {
         let value = if let b'-' | b'0'..=b'9' = self.peek()? {
             self.number().map(|value| Some(value).filter(|value| value.is_finite()))?
         } else {
-            entry::value(self.plain_value()?).ok()?
+            entry::parse_value(self.scalar()?).ok()?
         };
         match value {
             Some(value) => entry.points.push(Point { time_ms: time_ms.cast_signed(), value }),
@@ -83,7 +95,7 @@ impl<'a> Scanner<'a> {
         Some(())
     }
 
-    /// Calls `member` for each member between the two brackets.
+    /// Reads an array or an object, by the two brackets that are given, and calls `member` for each of its members.
     #[inline]
     fn list(&mut self, [open, close]: [u8; 2], mut member: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
         self.expect(open)?;
@@ -101,9 +113,10 @@ impl<'a> Scanner<'a> {
         self.string().filter(|_| self.expect(b':').is_some())
     }
 
-    /// The text of a value that is no list or object.
-    fn plain_value(&mut self) -> Option<&'a str> {
-        let (first, start) = (self.peek()?, self.at);
+    /// Reads a value that is not an array or an object, and returns its JSON text.
+    fn scalar(&mut self) -> Option<&'a str> {
+        let first = self.peek()?;
+        let start = self.at;
         match first {
             b'"' => _ = self.string()?,
             b'-' | b'0'..=b'9' => _ = self.number()?,
@@ -112,15 +125,18 @@ impl<'a> Scanner<'a> {
         Some(&self.text[start..self.at])
     }
 
-    /// Looks at eight bytes at a time for a quote, a backslash or a control character.
+    /// Reads a string without escapes. It searches eight bytes at a time for a quote, a backslash or a control character.
     #[inline]
     fn string(&mut self) -> Option<&'a str> {
         self.expect(b'"')?;
         let start = self.at;
         while let Some(bytes) = self.text.as_bytes()[self.at..].first_chunk() {
-            let is_below = |word: u64, bound: u64| word.wrapping_sub(EACH_BYTE * bound) & !word & EACH_BYTE << 7;
+            // Sets the top bit of the first byte that is below `bound`. Later bytes may be marked wrongly, but earlier
+            // ones never are. A byte that equals a character is below 1 after an XOR with that character.
+            let is_below = |word: u64, bound: u64| word.wrapping_sub(EACH_BYTE * bound) & !word & (EACH_BYTE << 7);
             let word = u64::from_le_bytes(*bytes);
-            let (quotes, backslashes) = (word ^ (EACH_BYTE * u64::from(b'"')), word ^ (EACH_BYTE * u64::from(b'\\')));
+            let quotes = word ^ (EACH_BYTE * u64::from(b'"'));
+            let backslashes = word ^ (EACH_BYTE * u64::from(b'\\'));
             let found = is_below(word, 0x20) | is_below(quotes, 1) | is_below(backslashes, 1);
             if found != 0 {
                 self.at += found.trailing_zeros() as usize / 8;
@@ -136,8 +152,12 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn number(&mut self) -> Option<f64> {
-        let (start, is_negative) = (self.at, self.eat(b'-'));
-        let (starts_with_zero, (whole_len, mut digits), mut fraction_len) = (self.byte()? == b'0', self.digits(0), 0);
+        let start = self.at;
+        let is_negative = self.eat(b'-');
+        let starts_with_zero = self.byte()? == b'0';
+        let (whole_len, mut digits) = self.digits(0);
+        let mut fraction_len = 0;
+        // JSON allows no leading zero.
         (whole_len == 1 || whole_len > 1 && !starts_with_zero).then_some(())?;
         if self.eat(b'.') {
             (fraction_len, digits) = Some(self.digits(digits)).filter(|(len, _)| *len > 0)?;
@@ -146,13 +166,13 @@ impl<'a> Scanner<'a> {
             _ = self.eat(b'-') || self.eat(b'+');
             self.digits(0);
         } else if whole_len + fraction_len <= EXACT_DIGITS {
-            let size = digits as f64 / POWERS_OF_TEN[fraction_len];
-            return Some(if is_negative { -size } else { size });
+            let magnitude = digits as f64 / POWERS_OF_TEN[fraction_len];
+            return Some(if is_negative { -magnitude } else { magnitude });
         }
         self.text[start..self.at].parse().ok()
     }
 
-    /// How many follow, and `number` with them added at its end.
+    /// Reads digits. Returns how many there were, and `number` with them appended, which wraps around if they are many.
     #[inline]
     fn digits(&mut self, mut number: u64) -> (usize, u64) {
         let start = self.at;
@@ -163,12 +183,13 @@ impl<'a> Scanner<'a> {
         (self.at - start, number)
     }
 
+    /// Skips white space, and then reads `byte`.
     #[inline]
     fn expect(&mut self, byte: u8) -> Option<()> {
         (self.eat(byte) || self.peek().is_some() && self.eat(byte)).then_some(())
     }
 
-    /// The next byte that is no space.
+    /// Skips white space, and returns the next byte without reading it.
     #[inline]
     fn peek(&mut self) -> Option<u8> {
         while let b' ' | b'\t' | b'\r' | b'\n' = self.byte()? {
@@ -177,6 +198,7 @@ impl<'a> Scanner<'a> {
         self.byte()
     }
 
+    /// Reads `byte` if it is the very next one.
     #[inline]
     fn eat(&mut self, byte: u8) -> bool {
         let is_there = self.byte() == Some(byte);
@@ -197,18 +219,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::post::parser::parse_entries;
 
     const NUMBER: &str = r"-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?([eE][-+]?[0-9]{1,3})?";
 
-    /// As text, so that the sign of a zero counts.
+    /// Returns the entries as text, so that a comparison tells 0 from -0.
     fn scanned(body: &str) -> Option<Vec<String>> {
         let mut all = Vec::new();
-        entries(body, |entry| all.push(format!("{entry:?}"))).map(|()| all)
+        scan_entries(body, |entry| all.push(format!("{entry:?}"))).map(|()| all)
     }
 
     fn parsed(body: &str) -> Option<Vec<String>> {
         let mut all = Vec::new();
-        entry::parse_each(body.as_bytes(), |entry| all.push(format!("{:?}", entry.ok().map(|entry| &*entry)))).ok()?;
+        parse_entries(body.as_bytes(), |entry| all.push(format!("{:?}", entry.ok().map(|entry| &*entry)))).ok()?;
         all.iter().map(|text| Some(text.strip_prefix("Some(")?.strip_suffix(')')?.to_owned())).collect()
     }
 
@@ -216,7 +239,7 @@ mod tests {
         #![proptest_config(ProptestConfig::with_cases(3000))]
 
         #[test]
-        fn the_quick_way_finds_what_the_library_finds_or_gives_up(
+        fn the_scanner_finds_what_the_parser_finds_or_gives_up(
             (name, numbers, space) in (r#"[^~"\\\x00-\x1f]{0,20}"#, prop::array::uniform2(NUMBER), r"[ \r\n]?"),
             (at, damage) in (any::<prop::sample::Index>(), r#"[-+.0e"\\,:{}\[\] \x01é]?"#),
         ) {

@@ -1,0 +1,225 @@
+//! Looks up the series that a query means, and decides at which precision and with which functions each is read.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use series::{HOST_APP, MAX_POINTS, Metadata, Metric, Name, Scope, Selection, SeriesIndex, Statistic, Step, Treatment};
+
+use super::functions::{Functions, TopN};
+use super::metric_names::{self, Item};
+use super::plan::{Plan, ReadMode, stamp_offset_ms};
+use super::precision::{Precision, QuerySize};
+use super::request::Query;
+use crate::failure::Failure;
+use crate::lookup::{self, LIVE_HOSTS, Matcher};
+use crate::rules::Rules;
+
+/// How far back the archive has rows of one step, in Unix milliseconds.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Kept {
+    /// Rows before this time have expired.
+    pub horizon_ms: i64,
+    /// Before this time only coarser steps have rows, as after an import of AMS's history.
+    pub coarser_until_ms: i64,
+}
+
+/// Collects the metrics that match the items of a query.
+struct SeriesFinder<'a> {
+    query: &'a Query,
+    index: &'a SeriesIndex,
+    rules: &'a Rules,
+    instance: Option<Matcher>,
+    found: BTreeMap<ReadMode, BTreeSet<Metric>>,
+    /// When the oldest of the found metrics was first reported.
+    first_ms: i64,
+}
+
+impl Query {
+    /// Plans the query. `kept` is given a step and whether the cluster's rows are meant, and tells how far back they go.
+    pub fn plan(&self, index: &SeriesIndex, rules: &Rules, kept: impl Fn(Step, bool) -> Kept) -> Result<Plan, Failure> {
+        let apps = lookup::apps(index, self.app.as_deref())?;
+        let is_known = |name: &str| apps.iter().any(|app| lookup::is_reported(index, app, name));
+        let items = metric_names::parse(&self.names, is_known)?;
+        let instance = self.instance.as_deref().map(Matcher::new).transpose()?;
+        let mut finder =
+            SeriesFinder { query: self, index, rules, instance, found: BTreeMap::new(), first_ms: i64::MAX };
+        for Item { name, functions } in &items {
+            // A host's latest value is its last point, whatever the suffix.
+            let functions =
+                if self.time_ms.is_none() && !self.hosts.is_empty() { Functions::default() } else { *functions };
+            // As a pattern, a name with a backslash would not match itself.
+            let is_literal = name.contains('\\') && is_known(name);
+            let matcher = if is_literal { Matcher::literal(name) } else { Matcher::new(name)? };
+            apps.iter().for_each(|app| finder.find(app, &matcher, functions));
+        }
+        let hosts = self.matching_hosts(index)?;
+        let top_n = self.top_n.filter(|_| self.can_rank(&items));
+        let precision = match (&self.time_ms, self.precision) {
+            (None, _) => Precision::Seconds,
+            (Some(_), Some(named)) => finder.size(&items, &hosts, top_n).check(named, rules)?,
+            (Some(time_ms), None) => {
+                let is_all_host = finder.found.values().flatten().all(|metric| *metric.app == *HOST_APP);
+                let is_kept = |step| {
+                    let Kept { horizon_ms, coarser_until_ms } = kept(step, self.hosts.is_empty());
+                    // Raw points of `HOST` may be kept for longer than those of other apps.
+                    let has_host_points = step == Step::Minute && is_all_host && time_ms.start >= self.host_horizon_ms;
+                    time_ms.start >= coarser_until_ms && (time_ms.start >= horizon_ms || has_host_points)
+                };
+                finder.size(&items, &hosts, top_n).choose(rules, is_kept)
+            }
+        };
+        let part = |(mode, metrics): (ReadMode, _)| {
+            let selection = self.selection(&mode, metrics, &hosts, precision);
+            (mode, selection)
+        };
+        let needs_preference = self.instance.is_none() && !self.hosts.is_empty();
+        Ok(Plan {
+            preferred_instance: needs_preference.then(|| rules.default_instance.clone().unwrap_or_default()),
+            parts: finder.found.into_iter().map(part).collect(),
+            top_n,
+            aggregate: self.aggregate,
+            time_ms: self.time_ms.clone(),
+        })
+    }
+
+    /// Returns the hosts that the query means. If one name has a `%`, all are patterns, as in AMS.
+    /// A query about the cluster gets all hosts, because each host answers for a transient metric.
+    fn matching_hosts(&self, index: &SeriesIndex) -> Result<BTreeSet<Name>, Failure> {
+        if !self.hosts.is_empty() && !self.has_host_pattern() {
+            return Ok(self.hosts.iter().map(|host| host.as_str().into()).collect());
+        }
+        let patterns: Vec<_> = self.hosts.iter().map(|host| Matcher::like(host, false)).collect::<Result<_, _>>()?;
+        let is_meant = |host: &&Name| patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(host));
+        Ok(index.hosts.keys().filter(is_meant).cloned().collect())
+    }
+
+    fn has_host_pattern(&self) -> bool {
+        self.hosts.iter().any(|host| host.contains('%'))
+    }
+
+    /// `topN` ranks the hosts of one metric, or the metrics of one host or of the cluster. AMS ignores it otherwise.
+    fn can_rank(&self, items: &[Item]) -> bool {
+        let has_many_metrics = items.len() > 1 || items.iter().any(|item| item.name.contains('%'));
+        has_many_metrics != (self.hosts.len() > 1 || self.has_host_pattern())
+    }
+
+    fn selection(
+        &self,
+        mode: &ReadMode,
+        metrics: BTreeSet<Metric>,
+        hosts: &BTreeSet<Name>,
+        precision: Precision,
+    ) -> Selection {
+        let Functions { change, statistic } = mode.functions;
+        let is_cluster = mode.hosts_of.is_some();
+        // Transient metrics have no roll-ups, whatever the precision.
+        let row_step = if mode.is_transient { Step::Minute } else { precision.step(is_cluster) };
+        // AMS applies a statistic to each minute of a host's raw points. Without one, it gives the points themselves.
+        let step = if row_step == Step::Minute && statistic.is_none() { Step::Raw } else { row_step };
+        let offset_ms = stamp_offset_ms(step);
+        // `._sum` is a sum over hosts and not over time, so that a graph keeps its level at every precision.
+        let statistic = match statistic {
+            Some(Statistic::Sum) if is_cluster => Statistic::Total,
+            Some(Statistic::Sum) if !mode.sums_over_time => Statistic::Mean,
+            other => other.unwrap_or(Statistic::Mean),
+        };
+        Selection {
+            metrics,
+            scope: mode.hosts_of.clone().map_or_else(|| Scope::Hosts(hosts.clone()), Scope::Cluster),
+            time_ms: self.time_ms.as_ref().map(|time_ms| time_ms.start - offset_ms..time_ms.end - offset_ms),
+            step,
+            statistic,
+            change,
+            max_points: MAX_POINTS,
+        }
+    }
+}
+
+impl SeriesFinder<'_> {
+    /// Adds the metrics of `app` that match: the reported ones, and for the cluster the derived ones too.
+    fn find(&mut self, app: &Name, matcher: &Matcher, functions: Functions) {
+        let index = self.index;
+        let is_cluster = self.query.hosts.is_empty();
+        for (metric, metadata) in matcher.metrics(index, app) {
+            self.add(metric, metadata, is_cluster.then(Name::default), functions);
+        }
+        if !is_cluster {
+            return;
+        }
+        for (metric, metadata) in lookup::host_metrics_of(index, self.rules, app, matcher) {
+            if metadata.details.treatment != Treatment::Transient {
+                self.add(metric, metadata, Some(app.clone()), functions);
+            }
+        }
+        if matcher.matches(LIVE_HOSTS) && !lookup::is_reported(index, app, LIVE_HOSTS) {
+            let mode =
+                ReadMode { functions, hosts_of: Some(Name::default()), is_transient: false, sums_over_time: false };
+            for (metric, metadata) in index.metrics_from(app, "") {
+                self.insert(Metric::presence(app, &metric.instance), &mode, metadata);
+            }
+        }
+    }
+
+    /// Decides how a metric is read. One that skips aggregation has no cluster series, and is left out of a query for it.
+    fn add(&mut self, metric: &Metric, metadata: &Metadata, hosts_of: Option<Name>, functions: Functions) {
+        let treatment = metadata.details.treatment;
+        let is_transient = treatment == Treatment::Transient;
+        // Transient metrics have no cluster series, so each host answers for itself.
+        let hosts_of = hosts_of.filter(|_| !is_transient);
+        if hosts_of.is_none() || !metadata.details.skips_aggregation {
+            let sums_over_time = is_transient || treatment == Treatment::Event;
+            self.insert(metric.clone(), &ReadMode { functions, hosts_of, is_transient, sums_over_time }, metadata);
+        }
+    }
+
+    /// Adds a metric if its instance matches. If the query names none, a host answers with each of its instances, and the
+    /// cluster with one series that covers them all.
+    fn insert(&mut self, mut metric: Metric, mode: &ReadMode, metadata: &Metadata) {
+        match &self.instance {
+            None if mode.hosts_of.is_some() => metric.instance = Name::default(),
+            None => {}
+            Some(instance) if instance.matches(&metric.instance) => {}
+            Some(_) => return,
+        }
+        self.first_ms = self.first_ms.min(metadata.start_ms);
+        let found = self.found.entry(mode.clone()).or_default();
+        // The cluster's series without an instance covers all instances. It sorts first, so it is known by now if it exists.
+        if mode.hosts_of.is_none() || !found.contains(&Metric { instance: Name::default(), ..metric.clone() }) {
+            found.insert(metric);
+        }
+    }
+
+    fn size(&self, items: &[Item], hosts: &BTreeSet<Name>, top_n: Option<TopN>) -> QuerySize {
+        let mut host_counts = HashMap::<(&Name, &Name), usize>::new();
+        for (app, instance) in hosts.iter().filter_map(|name| self.index.hosts.get(name)).flat_map(|host| &host.apps) {
+            *host_counts.entry((app, instance)).or_default() += 1;
+        }
+        let series_count = |mode: &ReadMode, metric: &Metric| match mode.hosts_of {
+            _ if mode.is_transient => 0,
+            Some(_) => 1,
+            None => host_counts.get(&(&metric.app, &metric.instance)).copied().unwrap_or(0),
+        };
+        // Several functions of one series read the same rows, so the map counts each series once.
+        let series = self.found.iter().flat_map(|(mode, metrics)| {
+            metrics.iter().map(move |metric| ((&mode.hosts_of, metric), series_count(mode, metric)))
+        });
+        let read_series: usize = series.collect::<BTreeMap<_, _>>().values().sum();
+        let names = items.iter().map(|item| item.name).collect::<BTreeSet<_>>().len();
+        let time_ms = self.query.time_ms.clone().unwrap_or_default();
+        let [named_series, returned_series, read_series] = [
+            names * self.query.hosts.len().max(1),
+            top_n.map_or(read_series, |top_n| top_n.count.min(read_series)),
+            read_series,
+        ]
+        .map(|count| i64::try_from(count).unwrap_or(i64::MAX));
+        QuerySize {
+            is_cluster: self.query.hosts.is_empty(),
+            range_ms: (time_ms.end - time_ms.start).max(0),
+            recorded_ms: (time_ms.end - time_ms.start.max(self.first_ms.min(time_ms.end))).max(0),
+            named_series,
+            read_series,
+            returned_series,
+            min_rows: 1 + i64::from(items.iter().any(|item| item.functions.change.is_some())),
+            limit: self.query.limit,
+        }
+    }
+}
