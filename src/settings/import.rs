@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use chrono::{DateTime, FixedOffset};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use url::Url;
@@ -15,10 +16,10 @@ pub struct ImportAms {
     /// The AMS collector, such as http://ams.example.com:6188
     #[arg(value_name = "URL", value_parser = values::server)]
     pub url: Url,
-    /// The most requests in a second. After each, AMS also gets a rest as long as it took
+    /// The most requests in a second. After each request, the import also pauses for as long as that took
     #[arg(long, value_name = "COUNT", default_value = "20")]
     pub rate: NonZeroU32,
-    /// Keep rows at least as long as this ams-site.xml has AMS keep them
+    /// Keep rows at least as long as the TTLs in this ams-site.xml
     #[arg(long, value_name = "FILE", value_parser = values::path)]
     pub ams_site: Option<PathBuf>,
     /// Only show what AMS holds and where it would go
@@ -30,6 +31,9 @@ pub struct ImportAms {
     /// Then go on copying new points until AMS is stopped
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub follow: bool,
+    /// Only copy the raw points that AMS has stored since this time, which an earlier import has printed
+    #[arg(long, value_name = "TIME", value_parser = DateTime::parse_from_rfc3339, conflicts_with = "compare")]
+    pub new_points_since: Option<DateTime<FixedOffset>>,
     #[command(flatten)]
     pub retention: RetentionChanges,
 }

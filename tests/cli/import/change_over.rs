@@ -52,6 +52,33 @@ fn a_comparison_passes_after_an_import_and_names_each_kind_of_difference() -> Re
 }
 
 #[test]
+fn a_pass_over_new_points_copies_only_raw_points_and_fails_if_any_is_missing() -> Result<()> {
+    let howdah = machine()?;
+    let since_ms = now_ms() - HOUR_MS;
+    // The second post is filed under a time before `since_ms`, as one is that AMS got a little later.
+    let mut rows = rolled_rows(today_ms());
+    rows.extend([-HOUR_MS, -120_000, 60_000].map(|offset_ms| raw_row("HOST", "m", since_ms + offset_ms, json!(2))));
+    let ams = StandIn::start(rows, 5760)?;
+    let since = chrono::DateTime::from_timestamp_millis(since_ms).context("no time")?.to_rfc3339();
+    let flag = format!("--new-points-since {since}");
+
+    ams.state().broken_metric = Some("m");
+    let failed = import(&howdah, &ams, &flag)?;
+    assert!(failed.code == Some(1) && !failed.stdout.contains("copied up to"), "{failed:?}");
+
+    ams.state().broken_metric = None;
+    let outcome = import(&howdah, &ams, &flag)?;
+    assert!(outcome.code == Some(0) && outcome.stdout.starts_with("new points: 4 rows\nAMS's points"), "{outcome:?}");
+    let counts = format!(
+        "SELECT (SELECT count(*) FROM points) AS points, \
+        (SELECT count(*) FROM METRIC_RECORD_HOURLY_UUID WHERE SERVER_TIME < {}) AS old_hours",
+        since_ms - 24 * HOUR_MS
+    );
+    assert_eq!(howdah.rows("", &counts)?, json!([{ "points": 4, "old_hours": 0 }]));
+    Ok(())
+}
+
+#[test]
 fn following_brings_new_points_metrics_and_hosts_until_ams_stops() -> Result<()> {
     let howdah = machine()?;
     let ams = StandIn::start(vec![raw_row("HOST", "m", now_ms() - HOUR_MS, json!(2))], 5760)?;

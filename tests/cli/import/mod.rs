@@ -1,4 +1,4 @@
-//! `import-ams`, against a stand-in that cuts its answers.
+//! Tests `import-ams` against a stand-in for AMS that cuts its answers.
 
 mod change_over;
 mod stand_in;
@@ -21,7 +21,7 @@ fn today_ms() -> i64 {
     crate::now_ms() / DAY_MS * DAY_MS
 }
 
-/// Eight rows of each series in each table. Row `n` has the mean `n`.
+/// Returns eight rows of each series in each rolled-up table. Row `n` has the mean `n`.
 fn rolled_rows(today_ms: i64) -> Vec<Row> {
     let mut rows = Vec::new();
     for (precision, step_ms, days) in ROLLED {
@@ -63,17 +63,18 @@ fn import(howdah: &Howdah, ams: &StandIn, flags: &str) -> Result<xtask::Outcome>
     howdah.attempt(&format!("import-ams {} --rate 100000 {flags}", ams.url))
 }
 
-/// A row's value, from its number.
+/// Gives the value that is expected of the row with a given number.
 type Expected = fn(i64) -> i64;
 
 #[test]
 fn every_precision_comes_whole_and_a_second_run_adds_nothing() -> Result<()> {
-    let (today_ms, howdah) = (today_ms(), machine()?);
+    let today_ms = today_ms();
+    let howdah = machine()?;
     let mut rows = rolled_rows(today_ms);
-    // Rows of a second each, which AMS's estimate takes for a sixtieth as many.
+    // There is a row for each second. AMS's estimate assumes one for each minute, so it will cut its answers.
     rows.extend((0..2500).map(|n| raw_row("HOST", "cpu_user", today_ms - HOUR_MS + n * 1000, json!(n))));
     rows.push(raw_row("nimbus", "topology.x", today_ms - HOUR_MS, json!("NaN")));
-    // The time of day decides where a request ends, so even half of those rows are too many.
+    // The time of day decides where a request ends. So the limit must be below half of those rows to be sure of a cut.
     let ams = StandIn::start(rows, 1200)?;
     let outcome = import(&howdah, &ams, "")?;
     assert!(outcome.code == Some(0) && ams.state().cut_answers > 0, "{outcome:?}");
@@ -154,8 +155,9 @@ fn rows_beyond_the_usual_time_come_among_many_series() -> Result<()> {
 }
 
 #[test]
-fn an_imported_row_holds_over_one_that_is_computed() -> Result<()> {
-    let (hour_ms, howdah) = (today_ms() - 2 * HOUR_MS, machine()?);
+fn an_imported_row_wins_over_one_that_is_computed() -> Result<()> {
+    let hour_ms = today_ms() - 2 * HOUR_MS;
+    let howdah = machine()?;
     let raw = [hour_ms, hour_ms + HOUR_MS].map(|time_ms| raw_row("HOST", "m", time_ms, json!(1.5)));
     let rolled =
         Row { precision: "hours", time_ms: hour_ms + HOUR_MS - 1000, values: vec![(0, json!(7)); 4], ..raw[0].clone() };
@@ -179,7 +181,8 @@ fn an_imported_row_holds_over_one_that_is_computed() -> Result<()> {
 
 #[test]
 fn what_does_not_come_is_counted_and_comes_with_the_next_run() -> Result<()> {
-    let (today_ms, howdah) = (today_ms(), machine()?);
+    let today_ms = today_ms();
+    let howdah = machine()?;
     let mut rows = rolled_rows(today_ms);
     rows.extend(["cpu_user", "cpu_bad"].map(|metric| raw_row("HOST", metric, today_ms - HOUR_MS, json!(2))));
     rows.push(raw_row("HOST", "cpu_user", today_ms - 14 * DAY_MS - HOUR_MS, json!(2)));

@@ -1,11 +1,12 @@
-//! An AMS with fixed rows, which refuses and cuts as the real one does.
+//! A stand-in for AMS that serves given rows. Like the real one, it refuses large queries and silently cuts long replies.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 /// A stored row. Its host is empty in a cluster's table.
@@ -14,11 +15,11 @@ pub struct Row {
     pub app: &'static str,
     pub metric: &'static str,
     pub host: &'static str,
-    /// Only Ambari 2.6 is played with instances.
+    /// Only tests of Ambari 2.6 use instances.
     pub instance: Option<&'static str>,
     pub precision: &'static str,
     pub time_ms: i64,
-    /// In a raw row: its points' offsets and values. In any other: its mean, sum, minimum and maximum.
+    /// A raw row holds each point's offset in time and value. Any other holds its mean, sum, minimum and maximum.
     pub values: Vec<(i64, Value)>,
 }
 
@@ -28,14 +29,14 @@ pub struct State {
     pub limit: usize,
     pub requests: usize,
     pub cut_answers: usize,
-    /// A request that names it gets a 500.
+    /// A request that names this metric gets a 500.
     pub broken_metric: Option<&'static str>,
     /// After this many requests, connections are closed at once.
     pub lifetime: Option<usize>,
-    /// It then behaves as in Ambari 2.5 and 2.6: it gives no ids, lists a metric whose name starts with `filtered`
+    /// If set, the stand-in behaves as in Ambari 2.5 and 2.6. It gives no UUIDs, lists a metric whose name starts with `filtered`
     /// only on request, and answers for at most 20 hosts.
     pub is_of_ambari_2_6: bool,
-    /// It stops listening at the next connection.
+    /// If set, the stand-in stops listening at the next connection.
     pub is_stopped: bool,
 }
 
@@ -47,19 +48,19 @@ pub struct StandIn {
 impl StandIn {
     /// Its thread ends with the test process.
     pub fn start(rows: Vec<Row>, limit: usize) -> Result<Self> {
-        let (listener, state) =
-            (TcpListener::bind("127.0.0.1:0")?, Arc::new(Mutex::new(State { rows, limit, ..State::default() })));
-        let (url, served) =
-            (format!("http://{}", listener.local_addr()?), Self { url: String::new(), state: state.clone() });
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let state = Arc::new(Mutex::new(State { rows, limit, ..State::default() }));
+        let url = format!("http://{}", listener.local_addr()?);
+        let served = state.clone();
         std::thread::spawn(move || {
-            let clients = listener.incoming().flatten().take_while(|_| !served.state().is_stopped);
-            clients.for_each(|client| drop(served.state().serve(&client)));
+            let clients = listener.incoming().flatten().take_while(|_| !served.lock().is_stopped);
+            clients.for_each(|client| drop(served.lock().serve(&client)));
         });
         Ok(Self { url, state })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 
@@ -105,10 +106,12 @@ impl State {
         json!(hosts)
     }
 
-    /// The limit holds against the estimate, which takes a raw row for a minute, and then silently against the rows.
+    /// Refuses a query whose estimate is above the limit, and cuts the rows of any other at the limit.
+    /// The estimate assumes one raw row for each minute.
     fn query(&mut self, parameters: &BTreeMap<String, String>) -> Result<(u16, Value)> {
         let text = |name: &str| parameters.get(name).map_or("", String::as_str);
-        let (time_ms, precision) = (text("startTime").parse::<i64>()?..text("endTime").parse()?, text("precision"));
+        let time_ms = text("startTime").parse::<i64>()?..text("endTime").parse()?;
+        let precision = text("precision");
         let items: Vec<_> =
             text("metricNames").split(',').map(|item| item.split_once("._").unwrap_or((item, ""))).collect();
         let (mut names, hosts): (Vec<_>, Vec<_>) =
