@@ -1,5 +1,7 @@
-//! The part of Ambari that howdah-ambari uses. As in the real one, a component is started while its
-//! pid files name live processes, and an order to reach the state that it is in does nothing.
+//! A stand-in for the part of Ambari's API that `howdah-ambari` uses.
+//!
+//! As in the real Ambari, a component counts as started while its pid files name live processes, and an order to reach
+//! the state that it is already in does nothing.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -9,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use xtask::{Machine, Network};
 
-/// `admin:a "hard" one`
+/// The user `admin` with [`PASSWORD`], as HTTP encodes them.
 const LOGIN: &str = "Basic YWRtaW46YSAiaGFyZCIgb25l";
 pub const PASSWORD: &str = r#"a "hard" one"#;
 pub const COLLECTOR: &str = "METRICS_COLLECTOR";
@@ -27,7 +29,7 @@ pub struct Ambari<'a> {
     pub changes: usize,
     /// Runs between the next order to stop a component and its stop.
     pub before_stop: Option<Box<dyn FnOnce() -> Result<()> + 'a>>,
-    /// By id: each one's name, and whether it is enabled.
+    /// Each alert's name, and whether it is enabled. Its index is its id.
     pub alerts: Vec<(&'static str, bool)>,
 }
 
@@ -55,7 +57,7 @@ impl<'a> Ambari<'a> {
         Ok(ambari)
     }
 
-    /// Answers while `script` runs.
+    /// Runs `script` on the machine, and answers its requests until it ends.
     pub fn during(&mut self, script: &str) -> Result<xtask::Outcome> {
         let machine = self.machine;
         std::thread::scope(|scope| {
@@ -77,7 +79,8 @@ impl<'a> Ambari<'a> {
 
     fn move_to(&self, component: &str, state: &str) -> Result<()> {
         if self.state(component)? != state {
-            let (files, pid) = (pid_files(component), format!("systemctl show --value --property=MainPID {component}"));
+            let files = pid_files(component);
+            let pid = format!("systemctl show --value --property=MainPID {component}");
             self.machine.sh(&match state {
                 "STARTED" => format!("sudo systemctl start {component}; for file in {files}; do {pid} | sudo install -D /dev/stdin $file; done"),
                 _ => format!("sudo systemctl stop {component}; sudo rm {files}"),
@@ -87,7 +90,8 @@ impl<'a> Ambari<'a> {
     }
 
     fn serve(&mut self, mut client: &TcpStream) -> Result<()> {
-        let (mut request, mut head) = (BufReader::new(client), String::new());
+        let mut request = BufReader::new(client);
+        let mut head = String::new();
         while request.read_line(&mut head)? > 2 {}
         let body_len = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).unwrap_or(0);
         let body = std::io::read_to_string(request.take(body_len))?;
@@ -104,7 +108,8 @@ impl<'a> Ambari<'a> {
         Ok(write!(client, "HTTP/1.0 {reply}")?)
     }
 
-    /// Neither the user nor a directory is the default one, and this host's configuration group overrides one.
+    /// AMS's user and directories differ from the defaults, and this host's configuration group overrides one directory.
+    /// So the script passes only if it reads them from Ambari.
     fn configuration(&self, query: &str) -> Result<Value> {
         Ok(match query {
             "type=ams-env&tag=version1" => json!({
@@ -116,6 +121,7 @@ impl<'a> Ambari<'a> {
             "type=ams-hbase-env&tag=version1" => json!({"hbase_pid_dir": "/run/ams/hbase/"}),
             "type=ams-site&tag=version1" => json!({
                 "timeline.metrics.service.webapp.address": "0.0.0.0:6188",
+                "timeline.metrics.cache.commit.interval": "1",
                 AGGREGATION: self.aggregation,
                 format!("{AGGREGATION}.port"): "61888",
             }),
@@ -147,8 +153,8 @@ impl<'a> Ambari<'a> {
         }
         let component =
             target.strip_prefix("hosts/master.example.com/host_components/").and_then(|rest| rest.split('?').next());
-        let (component, change) =
-            (component.with_context(|| format!("Ambari has no {target}"))?, &body["Body"]["HostRoles"]);
+        let component = component.with_context(|| format!("Ambari has no {target}"))?;
+        let change = &body["Body"]["HostRoles"];
         self.before_stop.take_if(|_| change["state"] == "INSTALLED").map(|step| step()).transpose()?;
         change["state"].as_str().map(|state| self.move_to(component, state)).transpose()?;
         self.in_maintenance
