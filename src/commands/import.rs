@@ -14,7 +14,7 @@ use hadoop::Http;
 use importer::{Ams, AmsTable, Comparison, Import, ImportStats};
 use indicatif::{ProgressBar, ProgressStyle};
 use series::RetentionOverride;
-use store::Store;
+use store::DataDir;
 use web::Collector;
 
 use super::exit_code;
@@ -54,7 +54,7 @@ async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow
     }
     let retention = RetentionOverride { at_least: site.retention_days, ..settings.retention.wish() };
     let store =
-        Arc::new(open_store(Store::lock(scratch)?, &access, &tables, retention, crate::viewing::budget()).await?);
+        Arc::new(open_store(DataDir::lock(scratch)?, &access, &tables, retention, crate::viewing::budget()).await?);
     let mut import = Import::new(ams, &store, clock.clone()).await?;
 
     let is_complete = if let Some(since) = settings.new_points_since {
