@@ -9,10 +9,6 @@
     allow(dead_code, unused_imports, reason = "howdah-slim parses the server's settings too, and uses none of them")
 )]
 
-#[cfg(feature = "server")]
-mod ams_site;
-#[cfg(feature = "server")]
-mod cgroup;
 mod commands;
 mod escape;
 mod exit;
@@ -21,11 +17,7 @@ mod memory;
 mod settings;
 mod signals;
 mod systemd;
-#[cfg(feature = "server")]
-mod tables;
 mod terminal;
-#[cfg(feature = "server")]
-mod viewing;
 
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};

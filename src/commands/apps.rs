@@ -1,11 +1,15 @@
-//! `apps`: YARN's applications, of all clusters of an archive.
+//! `apps`: lists the applications that YARN ran, in all clusters of an archive.
 
-use std::cmp::Reverse;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use monitor::yarn::{self, Application, Summary};
+use comfy_table::{Table, presets};
+use history::yarn::{YarnRecord, YarnSummary};
+use history::{SearchWords, YarnMatches, search_yarn_records};
+use serde_json::value::RawValue;
 
+use super::clusters::clusters_to_read;
+use crate::escape::escape_control;
 use crate::settings::{Apps, Common};
 use crate::terminal::{count, say, say_json};
 
@@ -23,79 +27,41 @@ const HEADINGS: [&str; 11] = [
     "NAME",
 ];
 
+/// One element of the output of `--json`.
 #[derive(serde::Serialize)]
-struct Line<'a> {
+struct JsonEntry<'a> {
     cluster: &'a str,
-    application: &'a serde_json::value::RawValue,
+    application: &'a RawValue,
 }
 
 pub async fn run(common: &Common, settings: &Apps) -> anyhow::Result<ExitCode> {
-    let (archive, access) = (common.archive_or_default()?, common.access()?);
-    let mut clusters = access.storage(&archive)?.folders().await?;
-    clusters.retain(|cluster| common.cluster.as_ref().is_none_or(|named| named == cluster));
-    anyhow::ensure!(!clusters.is_empty(), "{archive} holds no such cluster; check --archive and --cluster");
+    let archive = common.archive_or_default()?;
+    let access = common.access()?;
+    let clusters = clusters_to_read(&access, &archive, common.cluster.as_deref()).await?;
+    let words = SearchWords::new(settings.words.iter().map(String::as_str));
+    let YarnMatches { newest, total, failure } =
+        search_yarn_records(&access, &archive, &clusters, &words, settings.limit).await?;
 
-    let words: Vec<String> = settings.words.iter().map(|word| word.to_lowercase()).collect();
-    let (mut found, mut total) = (Vec::<(&str, Application)>::new(), 0);
-    let keep_newest = |found: &mut Vec<(&str, Application)>| {
-        found.sort_by_key(|(_, application)| Reverse(application.summary.started_time));
-        found.truncate(settings.limit);
-    };
-    let mut outcome = Ok(());
-    for cluster in &clusters {
-        let storage = access.storage(&archive.join(cluster).join(yarn::FOLDER))?;
-        let visit = |mut application: Application| {
-            // A search must not find what is masked, and a secret may span the lines that are printed one by one.
-            application.summary = history::masked_summary(application.summary);
-            if has_words(cluster, &application.summary, &words) {
-                total += 1;
-                found.push((cluster, application));
-            }
-            if found.len() / 2 > settings.limit {
-                keep_newest(&mut found);
-            }
-        };
-        outcome = outcome.and(yarn::read_all(&*storage, visit).await);
+    // After a failure, whatever was found is still printed. An empty result is not, because it would be misleading.
+    if total > 0 || failure.is_none() {
+        if settings.json {
+            let entries = newest.iter().map(|(cluster, record)| JsonEntry { cluster, application: &record.report });
+            say_json(&entries.collect::<Vec<_>>())?;
+        } else {
+            print(&newest, total);
+        }
     }
-    if found.is_empty() {
-        outcome.clone()?;
-    }
-    keep_newest(&mut found);
-
-    if settings.json {
-        let lines: Vec<_> = found.iter().map(|(cluster, each)| Line { cluster, application: &each.report }).collect();
-        say_json(&lines)?;
-    } else {
-        print(&found, total);
-    }
-    outcome?;
-    Ok(ExitCode::SUCCESS)
+    failure.map_or(Ok(ExitCode::SUCCESS), |error| Err(error.into()))
 }
 
-fn has_words(cluster: &str, summary: &Summary, words: &[String]) -> bool {
-    let Summary { id, user, name, queue, application_type, diagnostics, .. } = summary;
-    let text =
-        [cluster, id, user, name, queue, application_type, summary.status(), diagnostics].join("\n").to_lowercase();
-    words.iter().all(|word| text.contains(word))
-}
-
-fn print(found: &[(&str, Application)], total: usize) {
-    let rows = found.iter().map(|(cluster, application)| row(cluster, &application.summary));
-    let rows: Vec<_> = [HEADINGS.map(str::to_owned)].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..HEADINGS.len() - 1).map(width).chain([0]).collect();
-    for row in rows.iter().filter(|_| !found.is_empty()) {
-        say(&row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width.saturating_sub(cell.chars().count()))))
-            .collect::<Vec<_>>()
-            .join("  "));
+fn print(shown: &[(&str, YarnRecord)], total: usize) {
+    if !shown.is_empty() {
+        table(shown).lines().for_each(|line| say(line.trim_end()));
     }
-    match found {
+    match shown {
         [(_, only)] if total == 1 => only.summary.diagnostics.lines().for_each(say),
-        _ if total > found.len() => {
-            say(&format!("and {} older; raise --limit", count(total - found.len(), "application")));
+        _ if total > shown.len() => {
+            say(&format!("and {} older; raise --limit", count(total - shown.len(), "application")));
         }
         [] => say(
             "no application that YARN recorded matches; those of Spark are in `howdah sql`, as the table applications",
@@ -104,8 +70,23 @@ fn print(found: &[(&str, Application)], total: usize) {
     }
 }
 
-fn row(cluster: &str, summary: &Summary) -> [String; 11] {
-    let span = |from_ms: i64, to_ms: i64| match u64::try_from(to_ms.saturating_sub(from_ms)) {
+/// A table without borders, whose columns are two spaces apart.
+fn table(applications: &[(&str, YarnRecord)]) -> Table {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(HEADINGS);
+    for (cluster, record) in applications {
+        // A line break in a name is escaped here, or it would start a new line of the table.
+        table.add_row(row(cluster, &record.summary).map(|cell| escape_control(&cell)));
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table
+}
+
+fn row(cluster: &str, summary: &YarnSummary) -> [String; 11] {
+    // YARN reports 0 for a time that has not come yet.
+    let time_between = |from_ms: i64, to_ms: i64| match u64::try_from(to_ms.saturating_sub(from_ms)) {
         Ok(ms) if from_ms > 0 => humantime::format_duration(Duration::from_secs(ms / 1000)).to_string(),
         _ => "-".to_owned(),
     };
@@ -116,10 +97,29 @@ fn row(cluster: &str, summary: &Summary) -> [String; 11] {
         summary.status().to_owned(),
         summary.user.clone(),
         summary.queue.clone(),
-        span(summary.started_time, summary.launch_time),
-        span(summary.launch_time, summary.finished_time),
+        time_between(summary.started_time, summary.launch_time),
+        time_between(summary.launch_time, summary.finished_time),
         format!("{:.2}", summary.vcore_seconds as f64 / 3600.0),
         format!("{:.2}", summary.memory_seconds as f64 / 1024.0 / 3600.0),
         summary.name.clone(),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_application_takes_one_line_and_columns_are_two_spaces_apart() {
+        let report = r#"{"id":"application_1_0001","state":"RUNNING","user":"etl","queue":"q","name":"a\nb"}"#;
+        let record = YarnRecord::parse(RawValue::from_string(report.into()).unwrap()).unwrap();
+        let lines: Vec<String> = table(&[("prod", record)]).lines().map(|line| line.trim_end().to_owned()).collect();
+        assert_eq!(
+            lines,
+            [
+                "CLUSTER  APPLICATION         SUBMITTED (UTC)      STATUS   USER  QUEUE  WAITED  RAN  CORE-HOURS  GiB-HOURS  NAME",
+                r"prod     application_1_0001  1970-01-01 00:00:00  RUNNING  etl   q      -       -    0.00        0.00       a\nb",
+            ]
+        );
+    }
 }

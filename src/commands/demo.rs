@@ -1,10 +1,11 @@
-//! `demo`: a recording of a real slow job, served from a temporary archive.
+//! `demo`: serves a recording of a real slow job from a temporary archive.
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use archive::disk::{self, Existing};
+use archive::layout;
 use clap::Parser;
 use tokio::time::Instant;
 
@@ -13,17 +14,24 @@ use crate::settings::{Cli, Demo};
 use crate::signals::{DRAIN_TIME, Signals};
 use crate::terminal::say;
 
-/// `cargo xtask demo` records both.
+/// The job's event log. `cargo xtask demo` records it, together with the metrics.
 const EVENT_LOG: &[u8] = include_bytes!("../../demo/events.zstd");
-/// The body of a POST to the AMS API.
+/// The host's metrics, as the compressed body of a POST to the AMS API.
 const METRICS: &[u8] = include_bytes!("../../demo/metrics.json.zst");
+const CLUSTER: &str = "demo";
 
 pub async fn run(settings: &Demo) -> anyhow::Result<ExitCode> {
-    let (mut signals, dir) = (Signals::listen()?, tempfile::tempdir().context("cannot make a temporary directory")?);
-    disk::publish_bytes(&dir.path().join("archive/demo/sparklogs/nightly-report.zstd"), EVENT_LOG, Existing::Replace)?;
-    let cli = own_settings(dir.path(), settings)?;
-    let opened = Server::open(&cli.common, cli.command.server().context("it is no server")?).await?;
-    opened.accept(zstd::decode_all(METRICS)?).await?;
+    let mut signals = Signals::listen()?;
+    let dir = tempfile::tempdir().context("cannot make a temporary directory")?;
+    let logs_dir = dir.path().join("archive").join(CLUSTER).join(layout::SPARK_LOGS);
+    disk::publish_bytes(&logs_dir.join("nightly-report.zstd"), EVENT_LOG, Existing::Replace)?;
+
+    let cli = server_settings(dir.path(), settings)?;
+    let opened = Server::open(&cli.common, cli.command.server().context("the demo's settings name no server")?).await?;
+    let collector = opened.service.collector()?;
+    collector.ingester.post_metrics(&zstd::decode_all(METRICS)?).await?;
+    collector.flush().await?;
+
     say(
         "This is a recording of a real Spark job and of the host that ran it. Ctrl-C ends it, and leaves nothing behind.",
     );
@@ -33,8 +41,10 @@ pub async fn run(settings: &Demo) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Neither variables nor a file of settings are read, so it can never reach a real archive.
-fn own_settings(dir: &Path, settings: &Demo) -> anyhow::Result<Cli> {
-    let (data, listen) = (format!("--data={}", dir.display()), format!("--listen={}", settings.listen));
-    Ok(Cli::try_parse_from(["howdah", "serve", "--cluster=demo", "--retention=raw=100years", &data, &listen])?)
+/// These settings come from no environment variable and no settings file, so the demo can never reach a real archive.
+fn server_settings(data_dir: &Path, settings: &Demo) -> anyhow::Result<Cli> {
+    let cluster = format!("--cluster={CLUSTER}");
+    let data = format!("--data={}", data_dir.display());
+    let listen = format!("--listen={}", settings.listen);
+    Ok(Cli::try_parse_from(["howdah", "serve", "--retention=raw=100years", &cluster, &data, &listen])?)
 }

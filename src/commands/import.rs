@@ -4,7 +4,6 @@
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -14,14 +13,12 @@ use hadoop::Http;
 use importer::{Ams, AmsTable, Comparison, Import, ImportStats};
 use indicatif::{ProgressBar, ProgressStyle};
 use series::RetentionOverride;
-use store::DataDir;
-use web::Collector;
+use service::collector::AmsQueries;
+use service::{AmsSite, DataDir, MetricTables, command_memory_limits};
 
 use super::exit_code;
-use crate::ams_site::AmsSite;
 use crate::settings::{Blame, Common, ImportAms};
 use crate::signals::Signals;
-use crate::tables::{access_to, open_store};
 use crate::terminal::{complain, count, remark, say};
 
 /// The time between two lines of progress, where there is no terminal for a bar.
@@ -41,20 +38,22 @@ pub async fn run(common: &Common, settings: &ImportAms) -> anyhow::Result<ExitCo
 }
 
 async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow::Result<ExitCode> {
-    let tables = common.cluster()?.1.join(archive::layout::METRICS);
+    let (_, cluster_folder) = common.cluster()?;
     let access = common.access()?;
     let clock = access.clock.clone();
-    let site = settings.ams_site.as_deref().map(AmsSite::read).transpose().blame("ams-site")?.unwrap_or_default().site;
+    let site =
+        settings.ams_site.as_deref().map(AmsSite::read).transpose().blame("ams-site")?.unwrap_or_default().config;
     let ams = Ams::connect(settings.url.clone(), Http::new(access.hadoop_identity.clone())?, settings.rate).await?;
-    let access = access_to(common, &tables).await?;
+    let tables = MetricTables::locate(access, &cluster_folder).await?;
     if settings.dry_run {
         let metrics = count(ams.metric_count(), "metric");
-        say(&format!("would copy {metrics} of {} from {} to {tables}", count(ams.host_count(), "host"), settings.url));
+        let hosts = count(ams.host_count(), "host");
+        say(&format!("would copy {metrics} of {hosts} from {} to {}", settings.url, tables.location()));
         return Ok(ExitCode::SUCCESS);
     }
     let retention = RetentionOverride { at_least: site.retention_days, ..settings.retention.wish() };
     let store =
-        Arc::new(open_store(DataDir::lock(scratch)?, &access, &tables, retention, crate::viewing::budget()).await?);
+        tables.check_writable().await?.open(DataDir::lock(scratch)?, retention, command_memory_limits()).await?;
     let mut import = Import::new(ams, &store, clock.clone()).await?;
 
     let is_complete = if let Some(since) = settings.new_points_since {
@@ -62,7 +61,8 @@ async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow
         copy_new_points(&mut import).await?
     } else {
         copy_history(&mut import).await?
-            && (!settings.compare || compare(&mut import, &Collector::new(store.clone(), site.rules)).await?)
+            && (!settings.compare
+                || compare(&mut import, &AmsQueries::new(store.clone(), site.rules, clock.clone())).await?)
             && catch_up(&mut import, &clock).await?
     };
     if is_complete {
@@ -105,9 +105,9 @@ async fn copy_history(import: &mut Import<'_>) -> anyhow::Result<bool> {
 }
 
 /// Returns whether howdah gives every compared row as AMS does.
-async fn compare(import: &mut Import<'_>, howdah: &Collector) -> anyhow::Result<bool> {
+async fn compare(import: &mut Import<'_>, howdah: &AmsQueries) -> anyhow::Result<bool> {
     let mut comparison = Comparison::default();
-    let answer = async |parameters: &ams::Parameters| howdah.answer(parameters).await;
+    let answer = async |parameters: &ams::Parameters| howdah.points(parameters).await;
     for table in AmsTable::ALL {
         import.compare(table, &answer, &mut comparison).await?;
     }

@@ -10,6 +10,7 @@
 mod accept;
 mod agent;
 mod apps;
+mod clusters;
 mod doctor;
 mod output;
 mod push;
@@ -32,6 +33,8 @@ mod serve;
 mod server;
 #[cfg(feature = "server")]
 mod sql;
+#[cfg(feature = "server")]
+mod token;
 #[cfg(feature = "server")]
 mod uuid;
 

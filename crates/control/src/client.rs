@@ -5,7 +5,10 @@ use std::time::Duration;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Method, RequestBuilder, Response};
 
-use crate::{CompactOptions, CompactionStats, Error, ServerReport, ServerState};
+use crate::compaction::{CompactOptions, CompactionStats};
+use crate::error::Error;
+use crate::report::ServerReport;
+use crate::server_state::ServerState;
 
 /// A GET of this path returns a [`ServerReport`].
 pub const STATUS_PATH: &str = "/-/status";

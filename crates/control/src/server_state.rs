@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::Error;
+use crate::error::Error;
 
 const FILE_NAME: &str = "server.json";
 

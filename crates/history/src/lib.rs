@@ -14,6 +14,7 @@ mod log;
 mod model;
 mod old_names;
 mod plans;
+mod search;
 mod secrets;
 pub mod spark_api;
 mod tez;
@@ -35,6 +36,7 @@ pub use model::{
 };
 pub use old_names::*;
 pub use plans::{PlanGraph, PlanNode};
+pub use search::{SearchWords, YarnMatches, search_yarn_records};
 pub use secrets::{Redacted, mask, mask_json};
 pub use tez::Dag;
 

@@ -1,1 +1,37 @@
-//! Everything that a user can ask of a server.
+//! Everything that a user can ask of a howdah server.
+//!
+//! The page, the HTTP APIs and the commands are thin layers over this crate. It takes plain arguments and returns
+//! plain data or an [`Error`], and it knows nothing of routes, flags or terminals.
+//!
+//! Start with [`Service`], which opens an archive and hands out the rest:
+//!
+//! - [`collector`] receives points and answers AMS's queries. A posted point enters at [`collector::Ingester`].
+//! - [`metrics`] reads host metrics for charts.
+//! - [`applications`] searches and explains Spark, Tez and YARN applications.
+//! - [`logs`] finds and reads container logs.
+//! - [`queries`] runs SQL.
+//! - [`auth`] checks tokens, browser sessions and Kerberos tickets.
+
+mod ams_site;
+pub mod applications;
+pub mod auth;
+mod clusters;
+pub mod collector;
+mod compaction;
+mod error;
+pub mod logs;
+mod memory;
+pub mod metrics;
+pub mod queries;
+mod service;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+pub use ams_site::AmsSite;
+pub use compaction::{Compacted, compact_cluster};
+pub use error::{ConfigError, Error, StopError};
+pub use memory::{available_memory, command_memory_limits};
+pub use service::{BackgroundTasks, Recording, Service, ServiceConfig};
+pub use store::{DataDir, MemoryLimits};
+pub use tables::{MetricTables, WritableTables};

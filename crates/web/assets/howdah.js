@@ -1,9 +1,10 @@
-// Dragging to zoom, and reading values under the pointer. Every page works without it.
+// Adds dragging to zoom a timeline, the values under the pointer, and Ctrl-Enter in the SQL box.
+// Every page works without this script.
 
 const MIN_DRAG_PIXELS = 8;
 
 /**
- * A path's height at `x`, from its nearest point. `undefined` where it has a gap.
+ * Returns the y of the point of an SVG path that is nearest to `x`, or `undefined` where the path has a gap.
  * @param {string} path
  * @param {number} x
  */
@@ -16,12 +17,13 @@ function heightAt(path, x) {
 }
 
 /**
- * Puts each line's value at `share` of the width in the legend, or else its peak.
+ * Fills a chart's legend with each line's value at `share` of the width, from 0 to 1, or with its peak if there is none.
  * @param {HTMLElement} chart
  * @param {number | undefined} share
  */
 function showValues(chart, share) {
-  const [bottom, top] = [Number(chart.dataset.bottom), Number(chart.dataset.top)];
+  const bottom = Number(chart.dataset.bottom);
+  const top = Number(chart.dataset.top);
   const paths = chart.querySelectorAll("path");
   chart.querySelectorAll("data").forEach((cell, index) => {
     const height = heightAt(paths[index].getAttribute("d") ?? "", (share ?? 0) * 1000);
@@ -32,12 +34,18 @@ function showValues(chart, share) {
   chart.querySelector(".caption")?.replaceChildren(share === undefined ? "peak" : "here");
 }
 
-/** @param {HTMLElement} timeline */
+/**
+ * Makes a timeline show a cursor under the pointer, and zoom to the period over which the pointer is dragged.
+ * @param {HTMLElement} timeline
+ */
 function followPointer(timeline) {
-  const [rows, cursor] = [timeline.querySelector(".rows"), timeline.querySelector(".cursor")];
-  const [axis, clock] = [timeline.querySelector(".plot"), timeline.querySelector("output")];
+  const rows = timeline.querySelector(".rows");
+  const cursor = timeline.querySelector(".cursor");
+  const axis = timeline.querySelector(".plot");
+  const clock = timeline.querySelector("output");
   if (!(rows instanceof HTMLElement && cursor instanceof HTMLElement && axis && clock)) return;
-  const [from, to] = [Number(timeline.dataset.from), Number(timeline.dataset.to)];
+  const from = Number(timeline.dataset.from);
+  const to = Number(timeline.dataset.to);
   const charts = [...timeline.querySelectorAll("div.chart")].filter((chart) => chart instanceof HTMLElement);
   const shareAt = (/** @type {number} */ x) => {
     const box = axis.getBoundingClientRect();

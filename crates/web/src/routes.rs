@@ -1,86 +1,57 @@
-//! Every route, each with the rule that guards it. There is no other way to add one.
+//! Every route, with the rule that guards it. A route can be added only here, so none can be left unguarded.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
-use axum::routing::{MethodRouter, get, post};
+use service::Service;
+use service::auth::Token;
+use tokio_util::sync::CancellationToken;
 
-use crate::access::{self, Gate};
-use crate::{AppState, Listener, Token, control, negotiate, pages, peers, prometheus, queries, spark_api, timeline};
+use crate::auth::{self, Credentials, Guards, Rule};
+use crate::server::Listener;
+use crate::state::{AppState, Routes};
+use crate::{api, pages};
 
-/// Paths, and what answers them.
-pub(crate) type Routes = Vec<(String, MethodRouter<Arc<AppState>>)>;
-
-#[derive(Clone, Copy)]
-enum Rule {
-    /// A probe of health tells nothing of the cluster, so the caller's address always decides.
-    Probe,
-    /// Hadoop's sinks cannot send a token, so on a collector the caller's address decides. A viewer has no sinks, and
-    /// asks for the token as well.
-    Address,
-    /// As [`Self::Address`], and a collector asks for a Kerberos ticket where that is on.
-    AddressAndTicket,
-    /// The address, and the token in this collector's heartbeat.
-    AddressAndPeerToken,
-    /// The token, or a session that it has begun.
-    Token,
-}
-
-fn all() -> [(Rule, Routes); 9] {
-    let probes = vec![("/-/ready".into(), get("ready\n")), ("/-/healthy".into(), get("healthy\n"))];
-    // `verify` flushes from nodes that have no token. A flush only writes sooner what the same callers may post.
-    let operation = vec![("/-/flush".into(), post(timeline::flush)), ("/metrics".into(), get(prometheus::figures))];
+/// The routes of the server's main port.
+fn public_routes() -> [(Rule, Routes); 5] {
     [
-        (Rule::Probe, probes),
-        (Rule::Address, operation),
-        (Rule::Address, timeline::discovery()),
-        (Rule::AddressAndTicket, timeline::routes()),
-        (Rule::AddressAndPeerToken, peers::routes()),
-        (Rule::Token, queries::routes()),
-        (Rule::Token, spark_api::routes()),
-        (Rule::Token, pages::assets()),
-        (Rule::Token, pages::routes()),
+        (Rule::Probe, api::operations::probes()),
+        // `verify` flushes from nodes that have no token. A flush only writes sooner what the same callers may post.
+        (Rule::Address, [api::operations::flush_route(), api::prometheus::routes(), api::ams::discovery()].concat()),
+        (Rule::AddressAndTicket, api::ams::routes()),
+        (Rule::AddressAndPeerToken, api::operations::peer_routes()),
+        (Rule::Token, [api::sql::routes(), api::spark::routes(), pages::routes()].concat()),
     ]
 }
 
-/// The patterns of all paths: of the server's port, and of the one for its own commands.
+/// The routes of the control port, which all need its token.
+fn control_routes() -> Routes {
+    [api::operations::control_routes(), api::sql::routes()].concat()
+}
+
+/// The patterns of all paths, first of the main port and then of the control port. Tests check that each is guarded.
 pub fn paths() -> [Vec<String>; 2] {
-    let public = all().into_iter().flat_map(|(_, routes)| routes).collect();
-    [public, of_control()].map(|routes: Routes| routes.into_iter().map(|(path, _)| path).collect())
+    let public = public_routes().into_iter().flat_map(|(_, routes)| routes).collect();
+    [public, control_routes()].map(|routes: Routes| routes.into_iter().map(|(path, _)| path).collect())
 }
 
-pub(crate) fn public(listener: &Listener, site: &Arc<AppState>) -> Router {
-    let [gate, peer_gate] = [&site.token, &site.peer_token].map(|token| Arc::new(Gate::new(listener, token.clone())));
-    let by_address = from_fn_with_state(gate.clone(), access::require_allowed_address);
-    let by_token = from_fn_with_state(gate, access::require_token_or_session);
-    let is_viewer = !site.history.settings().is_recording;
-    let guarded = |(rule, routes)| match (rule, site.negotiator.clone()) {
-        (Rule::Address | Rule::AddressAndTicket, _) if is_viewer => {
-            router(routes).route_layer(by_token.clone()).route_layer(by_address.clone())
-        }
-        (Rule::AddressAndTicket, Some(negotiator)) => router(routes)
-            .route_layer(from_fn_with_state(negotiator, negotiate::require_ticket))
-            .route_layer(by_address.clone()),
-        (Rule::Probe | Rule::Address | Rule::AddressAndTicket, _) => router(routes).route_layer(by_address.clone()),
-        (Rule::AddressAndPeerToken, _) => router(routes)
-            .route_layer(from_fn_with_state(peer_gate.clone(), access::require_token))
-            .route_layer(by_address.clone()),
-        (Rule::Token, _) => router(routes).route_layer(by_token.clone()),
-    };
-    all().into_iter().map(guarded).fold(Router::new(), Router::merge).with_state(site.clone())
+/// Serves the main port until `stop` is cancelled, and then finishes the requests that are under way.
+pub async fn serve(listener: Listener, service: Arc<Service>, credentials: Credentials, stop: CancellationToken) {
+    let guards = Guards::new(&listener, &service, credentials);
+    let mut all = Router::new();
+    for (rule, routes) in public_routes() {
+        all = all.merge(router(routes).route_layer(from_fn_with_state(guards.for_rule(rule), auth::enforce)));
+    }
+    listener.serve(all.with_state(AppState::new(service)), stop).await;
 }
 
-pub(crate) fn control(listener: &Listener, token: Token, site: Arc<AppState>) -> Router {
-    router(of_control())
-        .layer(from_fn_with_state(Arc::new(Gate::new(listener, token)), access::require_token))
-        .with_state(site)
-}
-
-fn of_control() -> Routes {
-    [control::routes(), queries::routes()].concat()
+/// Serves the control port, on which howdah's own commands on this machine need neither TLS nor a Kerberos ticket.
+pub async fn serve_control(listener: Listener, service: Arc<Service>, token: Token, stop: CancellationToken) {
+    let guarded = router(control_routes()).layer(from_fn_with_state(Guards::for_control_port(token), auth::enforce));
+    listener.serve(guarded.with_state(AppState::new(service)), stop).await;
 }
 
 fn router(routes: Routes) -> Router<Arc<AppState>> {
-    routes.into_iter().fold(Router::new(), |router, (path, route)| router.route(&path, route))
+    routes.into_iter().fold(Router::new(), |router, (path, handlers)| router.route(&path, handlers))
 }

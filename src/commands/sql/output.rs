@@ -1,15 +1,15 @@
-//! Rows as a table, as CSV or as JSON.
+//! Prints the rows of an answer as a table, as CSV or as JSON.
 
 use std::io::{self, BufWriter, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::Value;
-use sql::Answer;
+use service::queries::Answer;
 
 use crate::escape::escape_control;
 use crate::settings::Format;
 
-/// A closed pipe is the reader's choice, and no error.
+/// A closed pipe is not an error, because the reader may stop early, as `head` does.
 pub fn print(answer: &Answer, format: Format) -> anyhow::Result<()> {
     let mut output = BufWriter::new(io::stdout().lock());
     let written = match format {
@@ -36,9 +36,9 @@ fn table(Answer { columns, rows, .. }: &Answer) -> Table {
 }
 
 fn write_csv(output: &mut impl Write, Answer { columns, rows, .. }: &Answer) -> io::Result<()> {
-    let records = rows.iter().map(|row| row.iter().map(|value| text(value, no_formula)).collect::<Vec<_>>());
+    let records = rows.iter().map(|row| row.iter().map(|value| text(value, escape_formulas)).collect::<Vec<_>>());
     let mut csv = csv::Writer::from_writer(output);
-    for record in [columns.iter().map(|name| no_formula(name)).collect()].into_iter().chain(records) {
+    for record in [columns.iter().map(|name| escape_formulas(name)).collect()].into_iter().chain(records) {
         csv.write_record(record).map_err(|error| match error.into_kind() {
             csv::ErrorKind::Io(cause) => cause,
             other => io::Error::other(format!("{other:?}")),
@@ -47,7 +47,7 @@ fn write_csv(output: &mut impl Write, Answer { columns, rows, .. }: &Answer) -> 
     csv.flush()
 }
 
-/// An object on each line, with its fields in the order of the columns.
+/// Writes an array with one object on each line. The fields keep the order of the columns, and their names may repeat.
 fn write_json(output: &mut impl Write, Answer { columns, rows, .. }: &Answer) -> io::Result<()> {
     let names: Vec<Value> = columns.iter().cloned().map(Value::from).collect();
     write!(output, "[")?;
@@ -58,22 +58,24 @@ fn write_json(output: &mut impl Write, Answer { columns, rows, .. }: &Answer) ->
     writeln!(output, "]")
 }
 
-fn text(value: &Value, defuse: fn(&str) -> String) -> String {
+/// `escape` makes a string safe for the place where it will be shown.
+fn text(value: &Value, escape: fn(&str) -> String) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) => defuse(text),
+        Value::String(text) => escape(text),
         other => other.to_string(),
     }
 }
 
-/// Names come from senders, and a spreadsheet runs a cell that starts like a formula. With some
-/// regional settings it starts a new cell at a semicolon or a tab, and a new row inside quotes.
-fn no_formula(text: &str) -> String {
-    let defuse = |cell: &str| {
+/// Puts an apostrophe before anything that a spreadsheet would run as a formula, because senders choose the names in an
+/// answer. With some regional settings a spreadsheet starts a new cell at a semicolon or a tab, and a new row even
+/// inside quotes, so each of those parts is checked as well.
+fn escape_formulas(text: &str) -> String {
+    let escape = |cell: &str| {
         let is_formula =
             cell.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(['=', '+', '-', '@']);
         format!("{}{cell}", if is_formula { "'" } else { "" })
     };
-    let defused: String = text.split_inclusive([';', '\t', '\r', '\n']).map(defuse).collect();
-    if defused.starts_with(['\t', '\r']) { format!("'{defused}") } else { defused }
+    let escaped: String = text.split_inclusive([';', '\t', '\r', '\n']).map(escape).collect();
+    if escaped.starts_with(['\t', '\r']) { format!("'{escaped}") } else { escaped }
 }

@@ -59,7 +59,7 @@ impl Link for HttpLink {
 fn build_client(has_tls: bool) -> Result<Client, LinkError> {
     let builder = Client::builder().no_proxy().redirect(Policy::none());
     let builder = if has_tls {
-        builder.tls_backend_preconfigured(monitor::tls_config().map_err(|error| LinkError(error.to_string()))?)
+        builder.tls_backend_preconfigured(hadoop::tls_config().map_err(|error| LinkError(error.to_string()))?)
     } else {
         builder.tls_certs_only([])
     };

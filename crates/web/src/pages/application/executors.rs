@@ -1,97 +1,73 @@
-//! All executors, and one.
+//! The table of an application's executors, and the page of one executor.
 
 use std::ops::Range;
 
-use history::{Application, Error, Executor, Status, units};
+use history::{Application, Executor, units};
+use service::Error;
 
-use super::Context;
-use super::stages::{self, FIGURE_HEADINGS, figure_cells};
-use crate::pages::Address;
-use crate::pages::timeline::Span;
-use crate::pages::view::{Block, Cell, Link, Page, Pager};
+use super::cells::{METRIC_HEADINGS, metric_cells, progress_cell};
+use super::context::Context;
+use super::stages;
+use crate::pages::view::{Band, Block, Cell, Link, Page, Pager, Span, host_address};
 
-pub(super) fn all(context: &Context, application: &Application, page: Page) -> Page {
-    let (mut executors, pager): (Vec<&Executor>, _) =
-        (application.executors.values().collect(), Pager::of(context.address));
-    executors.sort_by_key(|executor| (executor.lost_tasks == 0, executor.added_ms));
-    let blocks = [table(context, pager.cut(executors.iter().copied()))].into_iter().chain(pager.links(executors.len()));
-    page.section(format!("{}, the driver included", units::count(executors.len(), "executor")), blocks)
+pub(super) fn show_all(context: &Context, page: Page) -> Page {
+    let executors = context.app.executors();
+    let pager = Pager::new(context.address);
+    let table = table(context, &pager.select(executors.iter().copied()));
+    let title = format!("{}, the driver included", units::count(executors.len(), "executor"));
+    page.section(&title, pager.with_links(table, executors.len()))
 }
 
-pub(super) async fn one(context: &Context<'_>, application: &Application, id: &str, page: Page) -> Result<Page, Error> {
-    let executor = application
-        .executors
-        .get(id)
-        .ok_or_else(|| Error::Unknown(format!("The application has no executor {id}.")))?;
-    let shown = context.window(&time_ms(context, executor))?;
-    let load = context.load(&[executor.host()].into(), &shown).await;
-    let logs =
-        Link::new("Shipped logs", &context.base.join(["logs"]).with("q", executor.container().unwrap_or_default()));
-    let host = load
-        .address(&context.listed.cluster, executor.host(), &shown)
-        .map(|address| Link::new("Its host's charts", &address));
-    let about = [table(context, [executor].into_iter()), Block::Links([logs].into_iter().chain(host).collect())];
-    let spans = application
-        .stages
-        .values()
-        .filter(|stage| stage.shares.contains_key(id))
-        .filter_map(|stage| stages::span(context, stage));
+pub(super) async fn show_one(context: &Context<'_>, id: &str, page: Page) -> Result<Page, Error> {
+    let executor = context.app.executor(id)?;
+    let shown = context.shown_period(&lifetime(context, executor))?;
+    let load = context.host_load(&[executor.host()].into(), &shown).await;
+
+    let mut links = vec![Link::new("Shipped logs", &context.logs_address(executor.container()))];
+    if let Some(address) = host_address(context.cluster(), &load, executor.host(), &shown) {
+        links.push(Link::new("Its host's charts", &address));
+    }
+    let spans = context.app.stages_of_executor(executor).into_iter().filter_map(|stage| stages::span(context, stage));
+    let band = Band { title: "Its stages", spans: spans.collect() };
     Ok(page
-        .section(format!("Executor {id}"), about)
-        .section("Timeline", context.timeline(shown, vec![("Its stages", spans.collect())], &load)))
+        .section(&format!("Executor {id}"), vec![table(context, &[executor]), Block::Links(links)])
+        .section("Timeline", context.timeline(shown, vec![band], &load)))
 }
 
-fn table<'a>(context: &Context, executors: impl Iterator<Item = &'a Executor>) -> Block {
-    let row = |executor: &Executor| {
-        let time_ms = time_ms(context, executor);
-        let mut cells = vec![
-            Cell::link(&executor.id, &address(context, &executor.id)).above(executor.host()),
-            Cell::status(status(context, executor)),
-            Cell::time(Some(executor.added_ms)),
-            Cell::duration(time_ms.end.saturating_sub(time_ms.start)),
-            Cell::count(executor.cores()),
-            stages::progress(&executor.counts, executor.counts.succeeded),
-            Cell::duration(executor.task_time_ms),
-            Cell::size(executor.peak_heap().unwrap_or(0)),
-        ];
-        cells.extend(
-            figure_cells(&executor.figures)
-                .into_iter()
-                .chain([Cell::long(executor.removal_reason.as_deref().unwrap_or_default())]),
-        );
-        cells
-    };
-    let own = ["Executor", "Status", "Added (UTC)", "#Lived", "#Cores", "#Tasks", "#Task time", "#Peak heap"];
-    Block::table(
-        &[&own[..], &FIGURE_HEADINGS, &["Why it was removed"]].concat(),
-        executors.map(row),
-        "No executor has registered.",
-    )
-}
-
-pub(super) fn spans(context: &Context, application: &Application) -> Vec<Span> {
+/// The bars of all executors but the driver.
+pub(super) fn spans(context: &Context, model: &Application) -> Vec<Span> {
     let span = |executor: &Executor| Span {
-        time_ms: time_ms(context, executor),
+        time_ms: lifetime(context, executor),
         label: format!("{} · {}", executor.id, executor.host()),
         status: if executor.lost_tasks > 0 { "lost" } else { "held" }.into(),
-        address: address(context, &executor.id),
+        address: context.executor_address(&executor.id),
     };
-    application.executors.values().filter(|executor| executor.id != Executor::DRIVER).map(span).collect()
+    model.executors.values().filter(|executor| executor.id != Executor::DRIVER).map(span).collect()
 }
 
-pub(super) fn address(context: &Context, id: &str) -> Address {
-    context.base.join(["executors", id])
+fn table(context: &Context, executors: &[&Executor]) -> Block {
+    let first = ["Executor", "Status", "Added (UTC)", "#Lived", "#Cores", "#Tasks", "#Task time", "#Peak heap"];
+    let headings = [&first[..], &METRIC_HEADINGS, &["Why it was removed"]].concat();
+    let rows = executors.iter().map(|executor| row(context, executor)).collect();
+    Block::table(&headings, rows, "No executor has registered.")
 }
 
-fn status(context: &Context, executor: &Executor) -> &'static str {
-    match executor.removed_ms {
-        _ if executor.lost_tasks > 0 => "lost",
-        Some(_) => "removed",
-        None if context.status == Status::Running => "running",
-        None => "ended",
-    }
+fn row(context: &Context, executor: &Executor) -> Vec<Cell> {
+    let mut cells = vec![
+        Cell::link(&executor.id, &context.executor_address(&executor.id)).with_aside(executor.host()),
+        Cell::status(context.app.executor_status(executor)),
+        Cell::time(Some(executor.added_ms)),
+        Cell::length_of(Some(lifetime(context, executor))),
+        Cell::count(executor.cores()),
+        progress_cell(&executor.counts, executor.counts.succeeded),
+        Cell::duration(executor.task_time_ms),
+        Cell::size(executor.peak_heap().unwrap_or(0)),
+    ];
+    cells.extend(metric_cells(executor.metrics()));
+    cells.push(Cell::long(executor.removal_reason.as_deref().unwrap_or_default()));
+    cells
 }
 
-fn time_ms(context: &Context, executor: &Executor) -> Range<i64> {
-    executor.added_ms..executor.removed_ms.unwrap_or(context.now_ms()).max(executor.added_ms)
+fn lifetime(context: &Context, executor: &Executor) -> Range<i64> {
+    context.app.period(executor.added_ms, executor.removed_ms)
 }

@@ -1,66 +1,83 @@
-//! SQL executions and their plans.
+//! The table of an application's SQL executions, and the plan of one execution.
 
-use history::{Application, Error, Execution, Graph, Node, units};
+use history::{Application, Job, PlanNode, SqlExecution, units};
+use service::Error;
 
-use super::{Context, stages};
+use super::context::Context;
+use super::jobs;
 use crate::pages::view::{Block, Cell, Page, Pager};
 
-/// Deeper operators are not indented further.
+/// Operators that lie deeper than this are not indented further.
 const MAX_INDENT: usize = 24;
-/// Of a description.
-const MAX_SHOWN: usize = 20_000;
-/// Of a plan's text. The API has all of it.
-const MAX_TEXT_LEN: usize = 1_000_000;
+/// The most characters that are shown of a description.
+const MAX_DESCRIPTION_LEN: usize = 20_000;
+/// The most bytes that are shown of a plan's text.
+const MAX_PLAN_TEXT_LEN: usize = 1_000_000;
 
-pub(super) fn all(context: &Context, application: &Application, page: Page) -> Page {
-    let (pager, total) = (Pager::of(context.address), application.executions.len());
-    let blocks = [table(context, application, pager.cut(application.executions.values().rev()))]
-        .into_iter()
-        .chain(pager.links(total));
-    page.section(units::count(total, "SQL execution"), blocks)
+pub(super) fn show_all(context: &Context, model: &Application, page: Page) -> Page {
+    let pager = Pager::new(context.address);
+    let total = model.executions.len();
+    let table = table(context, model, &pager.select(model.executions.values().rev()));
+    page.section(&units::count(total, "SQL execution"), pager.with_links(table, total))
 }
 
-pub(super) fn one(context: &Context, application: &Application, id: &str, page: Page) -> Result<Page, Error> {
-    let execution = id.parse().ok().and_then(|id| application.executions.get(&id));
-    let execution = execution.ok_or_else(|| Error::Unknown(format!("The application has no SQL execution {id}.")))?;
-    let whole = Cell::long(&execution.description).more.map(|text| Block::Code(format!("{text:.MAX_SHOWN$}")));
-    let about = [table(context, application, [execution].into_iter())].into_iter().chain(whole);
+pub(super) async fn show_one(context: &Context<'_>, model: &Application, id: &str, page: Page) -> Result<Page, Error> {
+    let execution = context.app.sql_execution(id)?;
+    let plan = context.app.sql_plan(model, execution).await;
+
+    let mut summary = vec![table(context, model, &[execution])];
+    // The table shows only the start of a long description.
+    if let Some(description) = Cell::long(&execution.description).more {
+        summary.push(Block::Code(format!("{description:.MAX_DESCRIPTION_LEN$}")));
+    }
+    let jobs: Vec<&Job> = execution.jobs.iter().filter_map(|id| model.jobs.get(id)).collect();
     let headings = ["Operator", "Metrics: total (min, median, max, and where the max was)"];
-    let plan = Block::table(&headings, Graph::of(application, execution).nodes.iter().map(row), "It has no plan.");
-    let text = &execution.plan_text[..execution.plan_text.floor_char_boundary(MAX_TEXT_LEN)];
-    let cut = (text.len() < execution.plan_text.len())
-        .then(|| Block::Note("This is its first megabyte. The API has all of it.".into()));
-    let jobs = stages::job_table(context, execution.jobs.iter().filter_map(|id| application.jobs.get(id)));
-    let page = page.section(format!("SQL execution {id}"), about).section("Jobs", [jobs]).section("Plan", [plan]);
-    Ok(page.section("Plan as text", [Block::Code(text.to_owned())].into_iter().chain(cut)))
+    let operators = Block::table(&headings, plan.nodes.iter().map(operator_row).collect(), "It has no plan.");
+    Ok(page
+        .section(&format!("SQL execution {id}"), summary)
+        .section("Jobs", vec![jobs::table(context, &jobs)])
+        .section("Plan", vec![operators])
+        .section("Plan as text", plan_text_blocks(&execution.plan_text)))
 }
 
-fn table<'a>(context: &Context, application: &Application, executions: impl Iterator<Item = &'a Execution>) -> Block {
-    let row = |execution: &Execution| {
-        let address = context.base.join(["sql"]).join([execution.id]);
+fn plan_text_blocks(text: &str) -> Vec<Block> {
+    let shown = &text[..text.floor_char_boundary(MAX_PLAN_TEXT_LEN)];
+    let mut blocks = vec![Block::Code(shown.to_owned())];
+    if shown.len() < text.len() {
+        blocks.push(Block::Note("This is its first megabyte. The API has all of it.".into()));
+    }
+    blocks
+}
+
+fn table(context: &Context, model: &Application, executions: &[&SqlExecution]) -> Block {
+    let row = |execution: &&SqlExecution| {
+        let address = context.sql_address(execution.id);
         vec![
             Cell::link(execution.id, &address),
-            Cell::long(&execution.description).to(&address),
-            Cell::status(context.word(execution.status(application))),
+            Cell::long(&execution.description).linked_to(&address),
+            context.status_cell(execution.status(model)),
             Cell::time(Some(execution.start_ms)),
-            Cell::duration(execution.end_ms.unwrap_or(context.now_ms()).saturating_sub(execution.start_ms)),
+            Cell::length_of(Some(context.app.period(execution.start_ms, execution.end_ms))),
             Cell::count(execution.jobs.len() as u64),
             Cell::long(execution.error.as_deref().unwrap_or_default()),
         ]
     };
-    Block::table(
-        &["Id", "Description", "Status", "Started (UTC)", "#Took", "#Jobs", "Error"],
-        executions.map(row),
-        "It has run no SQL and no DataFrame action.",
-    )
+    let headings = ["Id", "Description", "Status", "Started (UTC)", "#Took", "#Jobs", "Error"];
+    Block::table(&headings, executions.iter().map(row).collect(), "It has run no SQL and no DataFrame action.")
 }
 
-/// Metrics that are zero are left out.
-fn row(node: &Node) -> Vec<Cell> {
+fn operator_row(node: &PlanNode) -> Vec<Cell> {
     let name = Cell::text(format!("{}{}", "│ ".repeat(node.depth.min(MAX_INDENT)), node.name));
-    let values = node.metrics.iter().filter_map(|(name, text)| Some((name, text.lines().last()?)));
-    let values = values.filter(|(_, value)| !matches!(value.split(' ').next(), Some("0" | "0.0")));
-    let lines: Vec<String> = values.map(|(name, value)| format!("{name}: {value}")).collect();
-    let more = Some(format!("{:.MAX_SHOWN$}", node.description)).filter(|description| *description != node.name);
+    let description = format!("{:.MAX_DESCRIPTION_LEN$}", node.description);
+    let more = (description != node.name).then_some(description);
+    let mut lines = Vec::new();
+    for (metric, text) in &node.metrics {
+        // Spark puts a legend on the line above the values. The column's heading replaces it here.
+        let Some(values) = text.lines().last() else { continue };
+        let is_zero = matches!(values.split(' ').next(), Some("0" | "0.0"));
+        if !is_zero {
+            lines.push(format!("{metric}: {values}"));
+        }
+    }
     vec![Cell { class: "operator", more, ..name }, Cell { class: "lines", ..Cell::text(lines.join("\n")) }]
 }

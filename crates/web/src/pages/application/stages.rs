@@ -1,118 +1,55 @@
-//! Tables of jobs and stages.
+//! The table of an application's stages.
 
-use history::{Application, Counts, Job, Stage, TaskMetric, TaskMetrics, units};
+use history::{Stage, units};
 
-use super::Context;
-use crate::pages::Address;
-use crate::pages::timeline::Span;
-use crate::pages::view::{Block, Cell, Page, Pager};
+use super::cells::{METRIC_HEADINGS, metric_cells, progress_cell};
+use super::context::Context;
+use super::jobs;
+use crate::pages::view::{Block, Cell, Page, Pager, Span};
 
-/// Of [`figure_cells`].
-pub(super) const FIGURE_HEADINGS: [&str; 6] =
-    ["#GC", "#Input", "#Shuffle read", "#Shuffle write", "#Output", "#Spilled"];
-
-pub(super) fn jobs(context: &Context, application: &Application, page: Page) -> Page {
-    let pager = Pager::of(context.address);
-    let table = job_table(context, pager.cut(application.jobs.values().rev()));
-    page.section(
-        units::count(application.jobs.len(), "job"),
-        [table].into_iter().chain(pager.links(application.jobs.len())),
-    )
+/// Shows all stages, or those of the job that the parameter `job` names.
+pub(super) fn show_all(context: &Context, mut page: Page) -> Page {
+    let job = context.address.get("job").and_then(|id| context.app.job(id));
+    if let Some(job) = job {
+        page = page.section("Job", vec![jobs::table(context, &[job])]);
+    }
+    let stages = context.app.stages(job);
+    let pager = Pager::new(context.address);
+    let table = table(context, &pager.select(stages.iter().copied()));
+    page.section(&units::count(stages.len(), "stage"), pager.with_links(table, stages.len()))
 }
 
-pub(super) fn job_table<'a>(context: &Context, jobs: impl Iterator<Item = &'a Job>) -> Block {
-    let row = |job: &Job| {
-        let stages = context.base.join(["stages"]).with("job", job.id);
-        vec![
-            Cell::link(job.id, &stages),
-            Cell::long(job.title()).to(&stages).above(job.group.as_deref().unwrap_or_default()),
-            Cell::status(context.word(job.status.name())),
-            Cell::time(job.start_ms),
-            Cell::duration(
-                job.start_ms.map_or(0, |start_ms| job.end_ms.unwrap_or(context.now_ms()).saturating_sub(start_ms)),
-            ),
-            progress(&job.counts, job.planned_tasks.saturating_sub(job.skipped_tasks)),
-            job.execution
-                .map(|id| Cell::link(format!("query {id}"), &context.base.join(["sql"]).join([id])))
-                .unwrap_or_default(),
-            Cell::long(job.failure.as_deref().unwrap_or_default()),
-        ]
-    };
-    Block::table(
-        &["Job", "Description", "Status", "Started (UTC)", "#Took", "#Tasks", "SQL", "Failure"],
-        jobs.map(row),
-        "No job has started.",
-    )
+pub(super) fn table(context: &Context, stages: &[&Stage]) -> Block {
+    let headings = [["Stage", "Description", "Status", "Started (UTC)", "#Took", "#Tasks"], METRIC_HEADINGS].concat();
+    Block::table(&headings, stages.iter().map(|stage| row(context, stage)).collect(), "No stage has been planned.")
 }
 
-/// All, or those of the job in the address.
-pub(super) fn all(context: &Context, application: &Application, page: Page) -> Page {
-    let job = context.address.get("job").and_then(|id| application.jobs.get(&id.parse().ok()?));
-    let stages: Vec<&Stage> = application
-        .stages
-        .values()
-        .rev()
-        .filter(|stage| job.is_none_or(|job| job.stages.contains(&stage.key().0)))
-        .collect();
-    let (pager, page) =
-        (Pager::of(context.address), page.section("Job", job.map(|job| job_table(context, [job].into_iter()))));
-    page.section(
-        units::count(stages.len(), "stage"),
-        [table(context, pager.cut(stages.iter().copied()))].into_iter().chain(pager.links(stages.len())),
-    )
-}
-
-pub(super) fn table<'a>(context: &Context, stages: impl Iterator<Item = &'a Stage>) -> Block {
-    let row = |stage: &Stage| {
-        let (address, time_ms) = (address(context, stage.key()), stage.time_ms(context.now_ms()));
-        let reason = stage.failure().map(|failure| Cell::long(failure).text);
-        let mut cells = vec![
-            Cell::link(stage.label(), &address),
-            Cell::long(title(stage)).to(&address).above(reason.unwrap_or_default()),
-            Cell::status(context.word(stage.status.name())),
-            Cell::time(time_ms.as_ref().map(|time_ms| time_ms.start)),
-            Cell::duration(time_ms.map_or(0, |time_ms| time_ms.end.saturating_sub(time_ms.start))),
-            progress(&stage.counts, stage.planned_tasks()),
-        ];
-        cells.extend(figure_cells(&stage.figures));
-        cells
-    };
-    let headings = [["Stage", "Description", "Status", "Started (UTC)", "#Took", "#Tasks"], FIGURE_HEADINGS].concat();
-    Block::table(&headings, stages.map(row), "No stage has been planned.")
-}
-
-pub(super) fn figure_cells(figures: &TaskMetrics) -> [Cell; 6] {
-    [
-        Cell::duration(figures[TaskMetric::GcTime]),
-        Cell::size(figures[TaskMetric::InputBytes]),
-        Cell::size(figures.shuffle_bytes_read()),
-        Cell::size(figures[TaskMetric::ShuffleBytesWritten]),
-        Cell::size(figures[TaskMetric::OutputBytes]),
-        Cell::size(figures[TaskMetric::DiskSpilled]),
-    ]
-}
-
-pub(super) fn progress(counts: &Counts, planned: u32) -> Cell {
-    let odd = [(counts.failed, "failed"), (counts.killed, "killed")].into_iter().filter(|(tasks, _)| *tasks > 0);
-    let done = if counts.succeeded == planned {
-        units::number(planned)
-    } else {
-        format!("{} of {}", units::number(counts.succeeded), units::number(planned))
-    };
-    Cell::number(done)
-        .above(odd.map(|(tasks, word)| format!("{} {word}", units::number(tasks))).collect::<Vec<_>>().join(", "))
-}
-
+/// The stage's bar on the timeline, or `None` if it never ran.
 pub(super) fn span(context: &Context, stage: &Stage) -> Option<Span> {
-    let (label, status) =
-        (format!("{} · {:.200}", stage.label(), title(stage)), context.word(stage.status.name()).into());
-    Some(Span { time_ms: stage.time_ms(context.now_ms())?, label, status, address: address(context, stage.key()) })
+    Some(Span {
+        time_ms: context.app.stage_period(stage)?,
+        label: format!("{} · {:.200}", stage.label(), title(stage)),
+        status: context.app.effective_status(stage.status.name()).into(),
+        address: context.stage_address(stage.key()),
+    })
 }
 
-pub(super) fn address(context: &Context, (id, attempt): (i32, i32)) -> Address {
-    context.base.join(["stages"]).join([id, attempt])
+fn row(context: &Context, stage: &Stage) -> Vec<Cell> {
+    let address = context.stage_address(stage.key());
+    let time_ms = context.app.stage_period(stage);
+    let failure_preview = stage.failure().map(|failure| Cell::long(failure).text);
+    let mut cells = vec![
+        Cell::link(stage.label(), &address),
+        Cell::long(title(stage)).linked_to(&address).with_aside(failure_preview.unwrap_or_default()),
+        context.status_cell(stage.status.name()),
+        Cell::time(time_ms.as_ref().map(|time_ms| time_ms.start)),
+        Cell::length_of(time_ms),
+        progress_cell(&stage.counts, stage.planned_tasks()),
+    ];
+    cells.extend(metric_cells(stage.metrics()));
+    cells
 }
 
-pub(super) fn title(stage: &Stage) -> &str {
+fn title(stage: &Stage) -> &str {
     stage.description.as_deref().unwrap_or(stage.name())
 }

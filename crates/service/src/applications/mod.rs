@@ -1,0 +1,14 @@
+//! Searches the applications of an archive, and answers questions about one of them.
+//!
+//! The `history` crate lists applications and replays their logs. This module selects, sorts and summarizes what
+//! `history` has built. Start with [`ApplicationView`].
+
+mod failures;
+mod listing;
+mod tasks;
+mod view;
+
+pub use failures::Failure;
+pub use listing::{ApplicationFilter, ClusterSummary, application_types, cluster_summaries};
+pub use tasks::{MeasureUnit, Quartiles, TASK_MEASURES, TaskMeasure, TaskPage, task_time_ms};
+pub use view::{ApplicationView, Setting};

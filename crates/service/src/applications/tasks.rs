@@ -1,0 +1,143 @@
+//! Sorts and summarizes the tasks of one stage, of which there may be millions.
+
+use std::ops::Range;
+
+use history::{Stage, Task, TaskMetric, TaskStatus};
+
+use super::view::ApplicationView;
+use crate::error::Error;
+
+/// A number that can be taken from each task.
+pub struct TaskMeasure {
+    pub name: &'static str,
+    pub unit: MeasureUnit,
+    pub value: fn(&Task) -> i64,
+}
+
+#[derive(Clone, Copy)]
+pub enum MeasureUnit {
+    Milliseconds,
+    Bytes,
+    Count,
+}
+
+/// The measures of a task, the most telling first.
+#[expect(clippy::redundant_closure_for_method_calls, reason = "a method of `Task` would not accept every lifetime")]
+pub static TASK_MEASURES: [TaskMeasure; 15] = {
+    use MeasureUnit::{Bytes, Count, Milliseconds};
+    const fn measure(name: &'static str, unit: MeasureUnit, value: fn(&Task) -> i64) -> TaskMeasure {
+        TaskMeasure { name, unit, value }
+    }
+    [
+        measure("Took", Milliseconds, |task| task.duration_ms),
+        measure("Records read", Count, |task| task.metrics().records_read()),
+        // Spark counts CPU time in nanoseconds.
+        measure("CPU time", Milliseconds, |task| task.metrics()[TaskMetric::CpuTime] / 1_000_000),
+        measure("GC", Milliseconds, |task| task.metrics()[TaskMetric::GcTime]),
+        measure("Input", Bytes, |task| task.metrics()[TaskMetric::InputBytes]),
+        measure("Shuffle read", Bytes, |task| task.metrics().shuffle_bytes_read()),
+        measure("Shuffle write", Bytes, |task| task.metrics()[TaskMetric::ShuffleBytesWritten]),
+        measure("Output", Bytes, |task| task.metrics()[TaskMetric::OutputBytes]),
+        measure("Spilled", Bytes, |task| task.metrics()[TaskMetric::DiskSpilled]),
+        measure("Run time", Milliseconds, |task| task.metrics()[TaskMetric::RunTime]),
+        measure("Scheduler delay", Milliseconds, |task| task.scheduler_delay_ms()),
+        measure("Start-up", Milliseconds, |task| task.metrics()[TaskMetric::DeserializeTime]),
+        measure("Wait for shuffle data", Milliseconds, |task| task.metrics()[TaskMetric::FetchWaitTime]),
+        measure("Fetch of the result", Milliseconds, |task| task.fetch_time_ms()),
+        measure("Peak memory", Bytes, |task| task.metrics()[TaskMetric::PeakMemory]),
+    ]
+};
+
+/// Some of the tasks that match a request.
+pub struct TaskPage<'a> {
+    pub tasks: Vec<Task<'a>>,
+    /// How many tasks match in all.
+    pub total: usize,
+}
+
+/// How one measure is distributed over tasks.
+pub struct Quartiles {
+    pub measure: &'static TaskMeasure,
+    /// The minimum, the three quartiles and the maximum.
+    pub values: [i64; 5],
+}
+
+impl ApplicationView {
+    pub async fn task<'a>(&self, stage: &'a Stage, id: &str) -> Result<Task<'a>, Error> {
+        let find = || id.parse().ok().and_then(|id: u64| stage.tasks(self.time_ms.end).find(|task| task.id == id));
+        let task = self.with_sort_permit(find).await;
+        task.ok_or_else(|| Error::NotFound(format!("Stage {} has no task {id}.", stage.label())))
+    }
+
+    /// Sorts the tasks by `measure`, highest first, and returns those at the positions `rows`.
+    pub async fn sorted_tasks<'a>(
+        &self,
+        stage: &'a Stage,
+        measure: &TaskMeasure,
+        only_failed: bool,
+        rows: Range<usize>,
+    ) -> TaskPage<'a> {
+        let rank = |task: &Task| (!only_failed || task.error.is_some()).then(|| (measure.value)(task));
+        self.highest_ranked(stage, &rank, rows).await
+    }
+
+    /// Returns up to `limit` of the tasks that ran during a period: first the failed ones, and then the longest.
+    pub async fn notable_tasks<'a>(&self, stage: &'a Stage, period_ms: &Range<i64>, limit: usize) -> TaskPage<'a> {
+        let rank = |task: &Task| {
+            let time_ms = task_time_ms(task);
+            let overlaps = time_ms.end >= period_ms.start && time_ms.start <= period_ms.end;
+            overlaps.then_some(if task.status == TaskStatus::Failed { i64::MAX } else { task.duration_ms })
+        };
+        self.highest_ranked(stage, &rank, 0..limit).await
+    }
+
+    /// The distribution of each measure over the tasks that succeeded. A measure that is never above 0 is left out.
+    pub async fn task_quartiles(&self, stage: &Stage) -> Vec<Quartiles> {
+        let of_succeeded = TASK_MEASURES
+            .each_ref()
+            .map(|measure| move |task: &Task| (task.status == TaskStatus::Succeeded).then(|| (measure.value)(task)));
+        let mut distributions = Vec::new();
+        let visit = |index: usize, sorted: &[i64]| {
+            if sorted.last().is_some_and(|max| *max > 0) {
+                distributions.push(Quartiles { measure: &TASK_MEASURES[index], values: quartiles(sorted) });
+            }
+        };
+        self.with_sort_permit(|| stage.visit_sorted(self.time_ms.end, &of_succeeded, visit)).await;
+        distributions
+    }
+
+    /// A task for which `rank` returns `None` does not match.
+    async fn highest_ranked<'a>(
+        &self,
+        stage: &'a Stage,
+        rank: &(dyn Fn(&Task) -> Option<i64> + Sync),
+        rows: Range<usize>,
+    ) -> TaskPage<'a> {
+        let sort = || {
+            let (tasks, total) = stage.task_page(self.time_ms.end, rank, true, rows);
+            TaskPage { tasks: tasks.collect(), total }
+        };
+        self.with_sort_permit(sort).await
+    }
+}
+
+/// When a task ran.
+pub fn task_time_ms(task: &Task) -> Range<i64> {
+    task.launch_ms..task.launch_ms.saturating_add(task.duration_ms)
+}
+
+/// `sorted` must not be empty.
+fn quartiles(sorted: &[i64]) -> [i64; 5] {
+    [0, 1, 2, 3, 4].map(|quarter| sorted[(sorted.len() * quarter / 4).min(sorted.len() - 1)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quartiles_are_values_that_occur() {
+        assert_eq!(quartiles(&[7]), [7; 5]);
+        assert_eq!(quartiles(&[1, 2, 3, 4, 5, 6, 7, 80]), [1, 3, 5, 7, 80]);
+    }
+}

@@ -1,0 +1,71 @@
+//! Hands out logs exactly as they are stored. They may hold secrets, so every function here checks that the server's
+//! operator has allowed this.
+
+use std::fs::File;
+
+use bytes::Bytes;
+use container_logs::{AggregatedLogs, ContainerId, ShippedLogs};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use history::Attempt;
+
+use super::listing::LISTING_PERMITS;
+use crate::error::Error;
+use crate::service::Service;
+
+pub const RAW_LOGS_ARE_OFF: &str = "Raw logs keep their secrets, so this server gives them out only with --raw-logs.";
+
+/// The bytes of one log. Its first chunk has already been read, so an error can only come later.
+pub type LogStream = BoxStream<'static, Result<Bytes, container_logs::Error>>;
+
+impl Service {
+    /// Reads a log that an agent shipped. `key` starts with the name of the host.
+    pub async fn raw_shipped_log(&self, cluster: &str, key: &str) -> Result<LogStream, Error> {
+        self.require_raw_logs()?;
+        let shipped = ShippedLogs::new(self.access(), &self.cluster_folder(cluster).await?)?;
+        let chunks = shipped.read(key).await?.ok_or_else(no_such_log)?;
+        read_first_chunk(chunks.boxed()).await
+    }
+
+    /// Reads the log called `name` of one container from the aggregated file at `key`.
+    pub async fn raw_aggregated_log(
+        &self,
+        cluster: &str,
+        key: &str,
+        container: &str,
+        name: &str,
+    ) -> Result<LogStream, Error> {
+        self.require_raw_logs()?;
+        let aggregated = AggregatedLogs::new(self.access(), &self.cluster_folder(cluster).await?);
+        let container: ContainerId = container.parse().map_err(|_| no_such_log())?;
+        let file = aggregated.file(key).await?.ok_or_else(no_such_log)?;
+        let listing = {
+            let _permit = LISTING_PERMITS.acquire().await;
+            file.list(Some(container)).await
+        };
+        match listing.logs.iter().find(|log| log.name == name) {
+            Some(log) => read_first_chunk(log.read().boxed()).await,
+            None => Err(listing.problems.into_iter().next().map_or_else(no_such_log, Error::from)),
+        }
+    }
+
+    /// Packs the event logs of `attempts` into a temporary zip file, as Spark's History Server does.
+    pub async fn raw_event_logs(&self, attempts: &[Attempt]) -> Result<File, Error> {
+        self.require_raw_logs()?;
+        Ok(history::spark_api::zip(attempts).await?)
+    }
+
+    fn require_raw_logs(&self) -> Result<(), Error> {
+        if self.serves_raw_logs() { Ok(()) } else { Err(Error::Forbidden(RAW_LOGS_ARE_OFF.into())) }
+    }
+}
+
+/// Turns a log that cannot be read at all into an error, while the caller can still choose how to reply.
+async fn read_first_chunk(mut chunks: LogStream) -> Result<LogStream, Error> {
+    let first = chunks.try_next().await?;
+    Ok(stream::iter(first.map(Ok)).chain(chunks).boxed())
+}
+
+fn no_such_log() -> Error {
+    Error::NotFound("There is no such log.".into())
+}

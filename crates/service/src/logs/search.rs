@@ -1,0 +1,102 @@
+//! Finds an application's container logs in an archive, from nothing but the application's id.
+
+use std::collections::BTreeSet;
+
+use archive::{Access, Location};
+use container_logs::{AggregatedLogs, ApplicationId, ContainerId, ContainerLog, Listing, ShippedLogs};
+
+use crate::error::Error;
+
+/// An error about an unknown name lists this many of the names that exist.
+const MAX_SUGGESTED_NAMES: usize = 20;
+
+/// How a log came into the archive.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Aggregated,
+    Shipped,
+}
+
+/// One copy of a log. The archive may have a copy of each origin.
+pub struct ArchivedLog {
+    pub log: ContainerLog,
+    pub origin: Origin,
+}
+
+/// The container logs that the archive has of one application.
+#[derive(Default)]
+pub struct ContainerLogs {
+    /// Sorted by container, name and origin.
+    pub logs: Vec<ArchivedLog>,
+    /// Why logs may be missing.
+    pub problems: Vec<String>,
+}
+
+impl ContainerLogs {
+    /// Searches the folders of `clusters` for the logs of an application, or of one of its containers.
+    ///
+    /// An application's id includes the millisecond at which its ResourceManager started, so only one cluster has it.
+    /// Aggregated logs are cheap to find, and they show in which cluster the shipped logs are worth listing.
+    pub async fn search(
+        access: &Access,
+        clusters: &[Location],
+        application: ApplicationId,
+        container: Option<ContainerId>,
+    ) -> Self {
+        let mut result = Self::default();
+        let mut candidates = clusters;
+        for cluster in clusters {
+            let found = AggregatedLogs::new(access, cluster).files_of(application, None).await;
+            if found.files.is_empty() {
+                result.add_problems(&found.problems);
+                continue;
+            }
+            // The application is in this cluster, so what could not be read in the others does not matter.
+            result.problems.clear();
+            result.add_problems(&found.problems);
+            let listing = Listing::of(&found.files, container).await;
+            result.add_problems(&listing.problems);
+            result.add_logs(listing.logs, Origin::Aggregated);
+            candidates = std::slice::from_ref(cluster);
+            break;
+        }
+        for cluster in candidates {
+            match async { ShippedLogs::new(access, cluster)?.logs_of(application).await }.await {
+                Ok(logs) if logs.is_empty() => {}
+                Ok(mut logs) => {
+                    logs.retain(|log| container.is_none_or(|container| container == log.container));
+                    result.add_logs(logs, Origin::Shipped);
+                    break;
+                }
+                Err(error) => result.add_problems(&[error]),
+            }
+        }
+        result
+            .logs
+            .sort_by(|a, b| (a.log.container, &a.log.name, a.origin).cmp(&(b.log.container, &b.log.name, b.origin)));
+        result
+    }
+
+    /// Keeps only the logs that have one of `names`, or all if `names` is empty. It is an error if none would be left.
+    pub fn keep_named(&mut self, names: &[String]) -> Result<(), Error> {
+        let is_wanted = |copy: &ArchivedLog| {
+            names.is_empty() || names.iter().any(|name| name.trim().eq_ignore_ascii_case(&copy.log.name))
+        };
+        if !self.logs.iter().any(is_wanted) {
+            let existing: BTreeSet<&str> = self.logs.iter().map(|copy| copy.log.name.as_str()).collect();
+            let existing: Vec<&str> = existing.into_iter().take(MAX_SUGGESTED_NAMES).collect();
+            let message = format!("there is no log called {}; there are {}", names.join(" or "), existing.join(", "));
+            return Err(Error::NotFound(message));
+        }
+        self.logs.retain(is_wanted);
+        Ok(())
+    }
+
+    fn add_logs(&mut self, logs: Vec<ContainerLog>, origin: Origin) {
+        self.logs.extend(logs.into_iter().map(|log| ArchivedLog { log, origin }));
+    }
+
+    fn add_problems(&mut self, problems: &[impl ToString]) {
+        self.problems.extend(problems.iter().map(ToString::to_string));
+    }
+}

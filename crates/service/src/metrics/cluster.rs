@@ -1,0 +1,117 @@
+//! [`ClusterMetrics`], and the reads that its answers share.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use history::units;
+use series::{HOST_APP, Metric, Name, Scope, Selection, Series, SeriesIndex, Statistic, Step};
+use store::Store;
+
+use super::resolution;
+use crate::error::Error;
+use crate::service::Service;
+
+/// What to tell a user who asks for the metrics of a cluster that has only logs.
+pub const NO_METRICS: &str = "This cluster has recorded no metrics. Run howdah serve, and howdah agent on each node.";
+
+/// A cluster whose newest point is older than this counts as no longer reporting.
+const MAX_LIVE_AGE_MS: i64 = 60_000;
+
+/// The metrics of one cluster, for the length of one request.
+pub struct ClusterMetrics {
+    pub(super) store: Arc<Store>,
+    pub(super) now_ms: i64,
+}
+
+impl Service {
+    /// Returns the metrics of any cluster of the archive, or `None` if it has recorded none.
+    pub async fn metrics(&self, cluster: &str) -> Result<Option<ClusterMetrics>, Error> {
+        let store = self.store(cluster).await?;
+        Ok(store.map(|store| ClusterMetrics { store, now_ms: self.clock().now_ms() }))
+    }
+}
+
+impl ClusterMetrics {
+    pub fn newest_point_ms(&self) -> Option<i64> {
+        self.store.querier().newest_point_ms()
+    }
+
+    /// When points last reached the archive.
+    pub fn last_upload_ms(&self) -> Option<i64> {
+        self.store.querier().last_upload_ms()
+    }
+
+    /// Where a period should end if the user names no end: now, or at the last point of a cluster that is gone.
+    pub fn default_end_ms(&self) -> i64 {
+        let ended_at = self.newest_point_ms().filter(|newest_ms| *newest_ms < self.now_ms - MAX_LIVE_AGE_MS);
+        ended_at.unwrap_or(self.now_ms) + 1
+    }
+
+    /// The hosts that have reported host metrics, in the order of their names.
+    pub fn hosts(&self) -> Vec<Name> {
+        self.hosts_of_app(HOST_APP)
+    }
+
+    pub(super) fn hosts_of_app(&self, app: &str) -> Vec<Name> {
+        self.with_index(|index| {
+            index.hosts.iter().filter(|(_, host)| host.has_run(app)).map(|(name, _)| name.clone()).collect()
+        })
+    }
+
+    pub(super) fn with_index<T>(&self, read: impl FnOnce(&SeriesIndex) -> T) -> T {
+        self.store.querier().with_index(read)
+    }
+
+    /// Chooses the resolution for `series_count` series of `app`. `finest` is raw for the series of single hosts, and
+    /// a slice for those of the whole cluster.
+    pub(super) fn choose_step(&self, time_ms: &Range<i64>, series_count: usize, finest: Step, app: &str) -> Step {
+        let querier = self.store.querier();
+        // The raw points of host metrics may have a longer retention than other raw points.
+        let has_raw_host_points = app == HOST_APP && querier.retention().host_horizon_ms(self.now_ms) <= time_ms.start;
+        let is_kept =
+            |step| (step == Step::Raw && has_raw_host_points) || querier.horizon_ms(step, self.now_ms) <= time_ms.start;
+        resolution::choose_step(time_ms, series_count, finest, &is_kept)
+    }
+
+    /// Reads the means of the host metrics called `names`. A collector that serves several clusters gives each metric
+    /// an instance, so metrics of every instance are read.
+    pub(super) async fn select_host_metrics(
+        &self,
+        names: &BTreeSet<&str>,
+        scope: Scope,
+        time_ms: &Range<i64>,
+        step: Step,
+    ) -> Result<Vec<Series>, Error> {
+        let mut metrics = BTreeSet::<Metric>::new();
+        self.with_index(|index| {
+            for name in names {
+                let from_name = index.metrics_from(HOST_APP, name).map(|(metric, _)| metric);
+                metrics.extend(from_name.take_while(|metric| *metric.name == **name).cloned());
+            }
+        });
+        let raw = Selection::raw(metrics, BTreeSet::new(), resolution::with_margin(time_ms, step));
+        self.select(Selection { scope, step, statistic: Statistic::Mean, ..raw }).await
+    }
+
+    pub(super) async fn select(&self, selection: Selection) -> Result<Vec<Series>, Error> {
+        self.store.querier().select(selection, self.now_ms).await.map_err(Error::unreadable_metrics)
+    }
+
+    /// Explains why the cluster may have no point in a period.
+    pub(super) fn why_empty(&self, time_ms: &Range<i64>) -> String {
+        let first_ms = self.with_index(|index| index.metrics.values().map(|metadata| metadata.start_ms).min());
+        match (first_ms, self.newest_point_ms()) {
+            (None, _) => "No metric has been reported yet.".into(),
+            (Some(first_ms), _) if first_ms > time_ms.end => {
+                format!("The cluster's metrics begin later, at {} UTC.", units::time(first_ms))
+            }
+            (_, Some(last_ms)) if last_ms < time_ms.start => {
+                format!("The cluster's metrics end earlier, at {} UTC.", units::time(last_ms))
+            }
+            _ => "No point was recorded in this period. \
+                The agent may have been down, or the period is shorter than its interval."
+                .into(),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The use of CPU, memory, disk and network by the hosts of an application, or by a whole cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use history::findings::{self, HostSeries};
+use history::{HostMatch, match_host};
+use series::{HOST_APP, Name, Point, Scope, Series, Step};
+
+use super::cluster::{ClusterMetrics, NO_METRICS};
+use super::plot::{Line, Plot, Plots, Unit};
+use crate::error::Error;
+use crate::service::Service;
+
+/// The estimates by which the resolution is chosen: how many series are read for a cluster, and for each host.
+const SERIES_PER_CLUSTER: usize = 8;
+const SERIES_PER_HOST: usize = 12;
+const MAX_LISTED_HOSTS: usize = 5;
+
+/// A resource whose use is computed from two host metrics.
+struct Resource {
+    title: &'static str,
+    unit: Unit,
+    metrics: [&'static str; 2],
+    combine: fn(f64, f64) -> f64,
+}
+
+const RESOURCES: [Resource; 4] = [
+    Resource {
+        title: "CPU",
+        unit: Unit::Percent,
+        metrics: ["cpu_idle", "cpu_idle"],
+        combine: |idle, _| (100.0 - idle).max(0.0),
+    },
+    Resource { title: "Memory", unit: Unit::Percent, metrics: ["mem_free", "mem_total"], combine: used_memory_percent },
+    Resource {
+        title: "Disk",
+        unit: Unit::BytesPerSecond,
+        metrics: ["read_bps", "write_bps"],
+        combine: |read, written| read + written,
+    },
+    Resource {
+        title: "Network",
+        unit: Unit::BytesPerSecond,
+        metrics: ["bytes_in", "bytes_out"],
+        combine: |received, sent| received + sent,
+    },
+];
+
+/// The host metrics of some hosts during one period.
+pub struct HostLoad {
+    /// The points of each host, under the name that the application's log uses.
+    pub hosts: Vec<HostSeries>,
+    /// For each name in the log that could be matched, the name under which that host's agent reports.
+    pub recorded_names: BTreeMap<String, Name>,
+    /// Sentences about the hosts that are left out.
+    pub notes: Vec<String>,
+    step: Step,
+    why_empty: String,
+}
+
+/// The outcome of matching the host names in a log with those that agents have reported.
+#[derive(Default)]
+struct MatchedHosts<'a> {
+    /// Each machine once, under its first name in the log, with every name that it has reported under.
+    machines: BTreeMap<&'a str, Vec<Name>>,
+    recorded_names: BTreeMap<String, Name>,
+    notes: Vec<String>,
+}
+
+impl Service {
+    /// Like [`ClusterMetrics::load`], but a failure gives an empty load that says why. An application's log is worth
+    /// showing even when its metrics cannot be read.
+    pub async fn host_load(&self, cluster: &str, logged_hosts: &BTreeSet<&str>, time_ms: &Range<i64>) -> HostLoad {
+        let load = match self.metrics(cluster).await {
+            Ok(Some(metrics)) => metrics.load(logged_hosts, time_ms).await,
+            Ok(None) => Ok(HostLoad::empty(NO_METRICS.into())),
+            Err(error) => Err(error),
+        };
+        load.unwrap_or_else(|error| HostLoad::empty(format!("The metrics cannot be read: {error}")))
+    }
+}
+
+impl ClusterMetrics {
+    /// Reads the load of the hosts that a log names. If it names none, this reads the mean of the whole cluster.
+    pub async fn load(&self, logged_hosts: &BTreeSet<&str>, time_ms: &Range<i64>) -> Result<HostLoad, Error> {
+        let mut metrics: BTreeSet<&str> = RESOURCES.iter().flat_map(|resource| resource.metrics).collect();
+        if logged_hosts.is_empty() {
+            let step = self.choose_step(time_ms, SERIES_PER_CLUSTER, Step::Slice, HOST_APP);
+            let found = self.select_host_metrics(&metrics, Scope::Cluster(Name::default()), time_ms, step).await?;
+            let hosts = vec![host_series("mean of all hosts", found.iter())];
+            return Ok(HostLoad { hosts, step, ..HostLoad::empty(self.why_empty(time_ms)) });
+        }
+
+        let MatchedHosts { machines, recorded_names, notes } = match_hosts(logged_hosts, &self.hosts());
+        let all_names: BTreeSet<Name> = machines.values().flatten().cloned().collect();
+        if all_names.is_empty() {
+            return Ok(HostLoad { notes, ..HostLoad::empty("None of these hosts has recorded metrics.".into()) });
+        }
+        metrics.extend(findings::HOST_METRICS);
+        let step = self.choose_step(time_ms, SERIES_PER_HOST * all_names.len(), Step::Raw, HOST_APP);
+        let found = self.select_host_metrics(&metrics, Scope::Hosts(all_names), time_ms, step).await?;
+        let hosts = machines.iter().map(|(logged_name, names)| {
+            host_series(logged_name, names.iter().flat_map(|name| found.iter().filter(|series| series.host == *name)))
+        });
+        Ok(HostLoad { hosts: hosts.collect(), recorded_names, notes, step, why_empty: self.why_empty(time_ms) })
+    }
+}
+
+impl HostLoad {
+    /// One plot for each resource. Each has a line for each host, labelled with the host's name in the log.
+    pub fn plots(&self) -> Plots {
+        let plot = |resource: &Resource| Plot {
+            title: resource.title.to_owned(),
+            unit: resource.unit,
+            lines: self.hosts.iter().map(|host| resource.line(host)).collect(),
+        };
+        Plots { plots: RESOURCES.iter().map(plot).collect(), step: self.step, why_empty: self.why_empty.clone() }
+    }
+
+    fn empty(why_empty: String) -> Self {
+        Self { hosts: Vec::new(), recorded_names: BTreeMap::new(), notes: Vec::new(), step: Step::Raw, why_empty }
+    }
+}
+
+impl Resource {
+    /// Combines the two metrics at each time at which the host has both.
+    fn line(&self, host: &HostSeries) -> Line {
+        let [first, second] = self.metrics.map(|name| host.points.get(name).map_or(&[][..], Vec::as_slice));
+        let combined = first.iter().filter_map(|point| {
+            let index = second.binary_search_by_key(&point.time_ms, |other| other.time_ms).ok()?;
+            Some(Point { value: (self.combine)(point.value, second[index].value), ..*point })
+        });
+        Line { label: host.host.clone(), points: combined.collect() }
+    }
+}
+
+pub(super) fn used_memory_percent(free: f64, total: f64) -> f64 {
+    100.0 - free / total.max(1.0) * 100.0
+}
+
+fn match_hosts<'a>(logged_hosts: &BTreeSet<&'a str>, recorded_hosts: &[Name]) -> MatchedHosts<'a> {
+    let mut matched = MatchedHosts::default();
+    let mut unknown = Vec::new();
+    for &host in logged_hosts {
+        match match_host(host, recorded_hosts) {
+            HostMatch::One(names) => {
+                let is_new_machine = !matched.recorded_names.values().any(|name| names.contains(name));
+                matched.recorded_names.insert(host.to_owned(), names[0].clone());
+                if is_new_machine {
+                    matched.machines.insert(host, names);
+                }
+            }
+            HostMatch::Ambiguous(names) => {
+                matched.notes.push(format!("{host} is not drawn, since it may be any of {}.", names.join(", ")));
+            }
+            HostMatch::Unknown => unknown.push(host),
+        }
+    }
+    if !unknown.is_empty() {
+        let (listed, others) = unknown.split_at(unknown.len().min(MAX_LISTED_HOSTS));
+        let names = listed.join(", ");
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        matched.notes.push(format!("No agent has reported as {names}{more}. An agent's --hostname sets its name."));
+    }
+    matched
+}
+
+/// If a machine has reported one metric under two names, the first series that has points is used.
+fn host_series<'a>(host: &str, found: impl Iterator<Item = &'a Series>) -> HostSeries {
+    let mut points = BTreeMap::new();
+    for series in found.filter(|series| !series.points.is_empty()) {
+        points.entry(series.metric.name.to_string()).or_insert_with(|| series.points.clone());
+    }
+    HostSeries { host: host.to_owned(), points }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_machine_with_two_names_is_read_once_and_the_unmatched_are_explained() {
+        let recorded = ["n1.example.com", "n2.a.example", "n2.b.example"].map(Name::from);
+        let matched = match_hosts(&["n1", "n1.example.com", "n2", "n3"].into(), &recorded);
+        assert_eq!(matched.machines.into_keys().collect::<Vec<_>>(), ["n1"]);
+        assert_eq!(matched.recorded_names.into_keys().collect::<Vec<_>>(), ["n1", "n1.example.com"]);
+        assert!(matched.notes[0].starts_with("n2 is not drawn"), "{:?}", matched.notes);
+        assert!(matched.notes[1].starts_with("No agent has reported as n3."), "{:?}", matched.notes);
+    }
+
+    #[test]
+    fn a_resource_has_a_point_only_where_both_of_its_metrics_have_one() {
+        let point = |time_ms, value| Point { time_ms, value };
+        let points = [
+            ("mem_free".to_owned(), vec![point(1, 25.0), point(2, 50.0)]),
+            ("mem_total".to_owned(), vec![point(1, 100.0), point(3, 100.0)]),
+        ];
+        let line = RESOURCES[1].line(&HostSeries { host: "n1".into(), points: points.into() });
+        assert_eq!(line.points, [point(1, 75.0)]);
+    }
+}

@@ -1,0 +1,17 @@
+//! Reads a cluster's metrics for charts and tables.
+//!
+//! [`Service::metrics`](crate::Service::metrics) gives a [`ClusterMetrics`], and the files here add one kind of
+//! answer each. An answer picks its own resolution, and says why it is empty if it is.
+
+mod cluster;
+mod explorer;
+mod hosts;
+mod load;
+mod plot;
+mod resolution;
+
+pub use cluster::{ClusterMetrics, NO_METRICS};
+pub use explorer::{MetricNames, MetricQuery, STATISTICS};
+pub use hosts::HostSummary;
+pub use load::HostLoad;
+pub use plot::{Line, Plot, Plots, Unit};

@@ -1,0 +1,12 @@
+//! Runs SQL over one cluster, either in a server or in a command that reads the archive by itself.
+//!
+//! The `sql` crate evaluates the queries. This module chooses the cluster, its store and the limits.
+
+mod local;
+mod request;
+mod uuid;
+
+pub use local::LocalSql;
+pub use request::{SqlRequest, sql_limits};
+pub use sql::{Answer, is_blank, split_statement};
+pub use uuid::{SeriesNames, UuidLookup};

@@ -1,0 +1,228 @@
+//! [`Service`], the state of one server: how it opens, what it runs in the background, and how it stops.
+//!
+//! The folders beside this file add the operations of their own subjects to `Service`.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ams::Rules;
+use archive::{Access, Location};
+use clock::Clock;
+use control::peer::{HttpLink, Member};
+use history::{History, HistorySettings};
+use series::{Name, RetentionOverride};
+use store::{DataDir, MemoryLimits, Store};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+
+use crate::clusters::{self, StoreCache};
+use crate::collector::{AgentMonitor, Collector};
+use crate::error::{Error, StopError};
+use crate::tables::WritableTables;
+
+/// The folder in the data directory that caches the catalogs and indexes of applications.
+const HISTORY_CACHE_DIR: &str = "history";
+/// Sorting the tasks of a large stage takes much memory, so only this many requests may do it at once.
+const PARALLEL_SORTS: usize = 3;
+
+/// The settings that every kind of server needs.
+pub struct ServiceConfig {
+    pub archive: Location,
+    /// How to reach the archive. Its clock is the service's clock.
+    pub access: Access,
+    /// Where indexes of applications are cached. Without it, they are kept only in memory.
+    pub data_dir: Option<PathBuf>,
+    /// Directories of Spark event logs to show in addition to the archive's.
+    pub history_dirs: Vec<Location>,
+    pub rules: Rules,
+    pub limits: MemoryLimits,
+    /// The most that an SQL query may use. A request can only lower these.
+    pub sql_limits: sql::Limits,
+    /// Whether logs may be downloaded as they are, secrets included.
+    pub serves_raw_logs: bool,
+    /// The name of this machine.
+    pub own_host: Name,
+}
+
+/// What a server needs in order to record a cluster.
+pub struct Recording {
+    pub cluster: String,
+    pub tables: WritableTables,
+    pub data_dir: DataDir,
+    pub retention: RetentionOverride,
+    /// How the archive's other collectors can reach this one.
+    pub member: Member,
+}
+
+/// One server's view of an archive. It is a recorder, which writes one cluster, or a viewer, which only reads.
+pub struct Service {
+    /// The metrics of the server's own cluster. A viewer has none if that cluster has only logs, or if it reads several.
+    collector: Option<Arc<Collector>>,
+    other_stores: StoreCache,
+    limits: MemoryLimits,
+    own_host: Name,
+    serves_raw_logs: bool,
+    /// The applications of all clusters. It also holds the archive's location and the access to it.
+    pub(crate) history: Arc<History>,
+    pub(crate) sql: sql::Engine,
+    pub(crate) sql_limits: sql::Limits,
+    pub(crate) sort_permits: Arc<Semaphore>,
+}
+
+/// The work that a service does by itself: flushing, compacting, listing applications and watching agents.
+pub struct BackgroundTasks {
+    tasks: JoinSet<Infallible>,
+    store: Option<Arc<Store>>,
+}
+
+impl Service {
+    /// Opens the store for writing, and announces this collector to the others of the archive.
+    pub async fn open_recorder(config: ServiceConfig, recording: Recording) -> Result<Self, Error> {
+        let Recording { cluster, tables, data_dir, retention, member } = recording;
+        let store = tables.open(data_dir, retention, config.limits.clone()).await?;
+        store.peers().join(member, Box::<HttpLink>::default()).await?;
+        let config = ServiceConfig { access: tables.access().clone(), ..config };
+        let agents = AgentMonitor::new(store.clone(), tables.incidents()?, config.access.clock.clone());
+        Ok(Self::new(config, Some(cluster), Some(store), Some(agents)))
+    }
+
+    /// Opens an archive for reading. The viewer's own cluster is the `named` one, or the only one that there is.
+    pub async fn open_viewer(config: ServiceConfig, named: Option<String>) -> Result<Self, Error> {
+        let ServiceConfig { archive, access, .. } = &config;
+        let (cluster, store) = match &clusters::find_clusters(access, archive, named.as_deref()).await?[..] {
+            [only] => {
+                let store = clusters::open_with_warnings(access, &archive.join(only), config.limits.clone()).await?;
+                (Some(only.clone()), store)
+            }
+            // Extra directories of event logs need a cluster to be listed under.
+            _ if !config.history_dirs.is_empty() => (named.or_else(|| Some("local".into())), None),
+            [] => return Err(clusters::no_clusters(archive)),
+            _ => (None, None),
+        };
+        Ok(Self::new(config, cluster, store, None))
+    }
+
+    /// Only a recorder has an agent monitor.
+    pub(crate) fn new(
+        config: ServiceConfig,
+        cluster: Option<String>,
+        store: Option<Arc<Store>>,
+        agents: Option<AgentMonitor>,
+    ) -> Self {
+        let clock = config.access.clock.clone();
+        let history = History::new(HistorySettings {
+            archive: config.archive,
+            access: config.access,
+            cluster,
+            is_recording: agents.is_some(),
+            directories: config.history_dirs,
+            cache_dir: config.data_dir.map(|dir| dir.join(HISTORY_CACHE_DIR)),
+            memory_bytes: config.limits.buffer_bytes(),
+            clock: clock.clone(),
+        });
+        Self {
+            sql: sql::Engine::with_clock(history.clone(), config.rules.clone(), clock.clone()),
+            collector: store.map(|store| Arc::new(Collector::new(store, config.rules, agents, clock))),
+            other_stores: StoreCache::new(),
+            limits: config.limits,
+            own_host: config.own_host,
+            serves_raw_logs: config.serves_raw_logs,
+            history,
+            sql_limits: config.sql_limits,
+            sort_permits: Arc::new(Semaphore::new(PARALLEL_SORTS)),
+        }
+    }
+
+    /// Starts the background work.
+    pub fn start(&self) -> BackgroundTasks {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(self.history.clone().run());
+        if let Some(agents) = self.collector.as_ref().and_then(|collector| collector.agents.clone()) {
+            tasks.spawn(agents.run());
+        }
+        let store = self.collector.as_ref().map(|collector| collector.store.clone());
+        if let Some(store) = store.clone() {
+            tasks.spawn(async move { store.run().await });
+        }
+        BackgroundTasks { tasks, store }
+    }
+
+    /// The collector of the server's own cluster.
+    pub fn collector(&self) -> Result<&Arc<Collector>, Error> {
+        let message = "this server has no metrics of its own; start it with the --cluster of one that has them";
+        self.collector.as_ref().ok_or_else(|| Error::NotFound(message.into()))
+    }
+
+    /// The cluster that requests are about unless they name another.
+    pub fn own_cluster(&self) -> Option<&str> {
+        self.history.settings().cluster.as_deref()
+    }
+
+    pub fn own_host(&self) -> &Name {
+        &self.own_host
+    }
+
+    pub fn archive(&self) -> &Location {
+        &self.history.settings().archive
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.history.settings().is_recording
+    }
+
+    pub fn serves_raw_logs(&self) -> bool {
+        self.serves_raw_logs
+    }
+
+    pub fn limits(&self) -> &MemoryLimits {
+        &self.limits
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.access().clock
+    }
+
+    pub(crate) fn access(&self) -> &Access {
+        &self.history.settings().access
+    }
+
+    /// Returns a cluster's folder. The name may come from a request, so it is accepted only if the archive has it.
+    pub(crate) async fn cluster_folder(&self, cluster: &str) -> Result<Location, Error> {
+        let is_known = self.own_cluster() == Some(cluster) || self.history.last_listing().clusters.contains(cluster);
+        if !is_known {
+            let folders = self.access().storage(self.archive())?.folders().await?;
+            if !folders.iter().any(|folder| folder == cluster) {
+                return Err(Error::NotFound(format!("the archive has no cluster {cluster}")));
+            }
+        }
+        Ok(self.archive().join(cluster))
+    }
+
+    /// Returns an up-to-date store of any cluster, or `None` if the cluster has recorded no metrics.
+    pub(crate) async fn store(&self, cluster: &str) -> Result<Option<Arc<Store>>, Error> {
+        if let Some(collector) = &self.collector
+            && self.own_cluster() == Some(cluster)
+        {
+            collector.store.querier().sync_with_peers().await;
+            return Ok(Some(collector.store.clone()));
+        }
+        if let Some(store) = self.other_stores.get(cluster).await.map_err(Error::unreadable_metrics)? {
+            return Ok(Some(store));
+        }
+        let folder = self.cluster_folder(cluster).await?;
+        let store = clusters::open_read_only(self.access(), &folder, self.limits.clone()).await?;
+        Ok(store.inspect(|store| self.other_stores.insert(cluster, store.clone())))
+    }
+}
+
+impl BackgroundTasks {
+    /// Ends the background work and closes the store. Success means that every acknowledged point is in the archive.
+    pub async fn stop(mut self, deadline: Instant) -> Result<(), StopError> {
+        self.tasks.abort_all();
+        let Some(store) = self.store else { return Ok(()) };
+        let closed = timeout_at(deadline, store.close()).await;
+        Ok(closed.map_err(|_| StopError::TimedOut(store.location().to_string()))??)
+    }
+}

@@ -1,0 +1,10 @@
+//! The routes for programs, with one file for each protocol.
+
+pub(crate) mod ams;
+mod extract;
+pub(crate) mod operations;
+pub(crate) mod prometheus;
+pub(crate) mod spark;
+pub(crate) mod sql;
+
+pub use sql::SQL_PATH;

@@ -1,0 +1,42 @@
+//! The table of an application's jobs.
+
+use history::{Application, Job, units};
+
+use super::cells::progress_cell;
+use super::context::Context;
+use crate::pages::view::{Block, Cell, Page, Pager, Span};
+
+pub(super) fn show_all(context: &Context, model: &Application, page: Page) -> Page {
+    let pager = Pager::new(context.address);
+    let table = table(context, &pager.select(model.jobs.values().rev()));
+    page.section(&units::count(model.jobs.len(), "job"), pager.with_links(table, model.jobs.len()))
+}
+
+pub(super) fn table(context: &Context, jobs: &[&Job]) -> Block {
+    let headings = ["Job", "Description", "Status", "Started (UTC)", "#Took", "#Tasks", "SQL", "Failure"];
+    Block::table(&headings, jobs.iter().map(|job| row(context, job)).collect(), "No job has started.")
+}
+
+/// The job's bar on the timeline, or `None` if it has not started.
+pub(super) fn span(context: &Context, job: &Job) -> Option<Span> {
+    Some(Span {
+        time_ms: context.app.period(job.start_ms?, job.end_ms),
+        label: format!("{} · {:.200}", job.id, job.title()),
+        status: context.app.effective_status(job.status.name()).into(),
+        address: context.job_address(job.id),
+    })
+}
+
+fn row(context: &Context, job: &Job) -> Vec<Cell> {
+    let address = context.job_address(job.id);
+    vec![
+        Cell::link(job.id, &address),
+        Cell::long(job.title()).linked_to(&address).with_aside(job.group.as_deref().unwrap_or_default()),
+        context.status_cell(job.status.name()),
+        Cell::time(job.start_ms),
+        Cell::length_of(job.start_ms.map(|start_ms| context.app.period(start_ms, job.end_ms))),
+        progress_cell(&job.counts, job.planned_tasks.saturating_sub(job.skipped_tasks)),
+        job.execution.map(|id| Cell::link(format!("query {id}"), &context.sql_address(id))).unwrap_or_default(),
+        Cell::long(job.failure.as_deref().unwrap_or_default()),
+    ]
+}

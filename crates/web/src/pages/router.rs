@@ -1,0 +1,111 @@
+//! Finds the page that an address names, adds the menu, and renders it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{StatusCode, Uri};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use service::logs::RAW_LOGS_ARE_OFF;
+use service::{Error, Service};
+
+use super::view::{Address, Block, Link, Page};
+use super::{application, applications, clusters, explorer, host, raw_log, sql};
+use crate::error::status_of;
+use crate::state::{AppState, Routes};
+
+const STYLE: &str = include_str!("../../assets/howdah.css");
+const SCRIPT: &str = include_str!("../../assets/howdah.js");
+/// A page waits this long for the list of applications, and then shows what has been read so far.
+const LISTING_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The last route matches every path that no other route has, so an unknown path gets a page that says so.
+pub(crate) fn routes() -> Routes {
+    vec![
+        ("/assets/howdah.css".into(), get(([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE))),
+        ("/assets/howdah.js".into(), get(([(CONTENT_TYPE, "text/javascript; charset=utf-8")], SCRIPT))),
+        ("/".into(), get(respond)),
+        ("/{*page}".into(), get(respond)),
+    ]
+}
+
+async fn respond(State(state): State<Arc<AppState>>, uri: Uri) -> Response {
+    let service = &state.service;
+    let address = Address::parse(&uri);
+    let page = match address.segments()[..] {
+        ["clusters", cluster, "logs", ref rest @ ..] if service.serves_raw_logs() => {
+            match raw_log::respond(service, cluster, rest).await {
+                Ok(text) => return text,
+                Err(error) => Err(error),
+            }
+        }
+        _ => page(service, &address).await,
+    };
+    let (status, mut page) = match page {
+        Ok(page) => (StatusCode::OK, page),
+        Err(error) => (status_of(&error), error_page(&error)),
+    };
+    page.menu = menu(service, &address);
+    match page.render() {
+        Ok(html) => (status, Html(html)).into_response(),
+        Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string()).into_response(),
+    }
+}
+
+async fn page(service: &Service, address: &Address) -> Result<Page, Error> {
+    let listing = || service.applications_within(LISTING_TIMEOUT);
+    match address.segments()[..] {
+        [] => start_page(service, address).await,
+        ["applications"] => applications::page(&*listing().await, address, service.clock().now_ms()),
+        ["clusters"] => Ok(clusters::list(&*listing().await)),
+        ["clusters", cluster] => clusters::overview(service, cluster, address).await,
+        ["clusters", cluster, "hosts", name] => host::page(service, cluster, Some(name), address).await,
+        ["clusters", cluster, "metrics"] => explorer::page(service, cluster, address).await,
+        ["clusters", cluster, "sql"] => sql::page(service, cluster, address).await,
+        ["clusters", cluster, "applications", id, ref rest @ ..] => {
+            application::page(service, cluster, id, rest, address).await
+        }
+        ["clusters", _, "logs", ..] => Err(Error::NotFound(RAW_LOGS_ARE_OFF.into())),
+        _ => Err(Error::NotFound("There is no such page.".into())),
+    }
+}
+
+/// Shows the applications. A server that has metrics but no application yet shows a host instead.
+async fn start_page(service: &Service, address: &Address) -> Result<Page, Error> {
+    let listing = service.applications_within(LISTING_TIMEOUT).await;
+    let has_no_applications =
+        listing.applications.is_empty() && listing.problems.is_empty() && listing.pending == Some(0);
+    match service.own_cluster() {
+        Some(cluster) if has_no_applications && service.collector().is_ok() => {
+            host::page(service, cluster, None, address).await
+        }
+        _ => applications::page(&listing, &address.with_path(["applications"]), service.clock().now_ms()),
+    }
+}
+
+/// The items for hosts, metrics and SQL lead to the cluster that is being shown, or else to the server's own.
+fn menu(service: &Service, address: &Address) -> Vec<Link> {
+    let segments = address.segments();
+    let (cluster, current) = match segments[..] {
+        ["clusters", cluster, ref rest @ ..] => (Some(cluster), rest.first().copied().unwrap_or("hosts")),
+        _ => (service.own_cluster(), segments.first().copied().unwrap_or_default()),
+    };
+    let mut items = vec![
+        ("Applications", "applications", Address::new(["applications"])),
+        ("Clusters", "clusters", Address::new(["clusters"])),
+    ];
+    if let Some(base) = cluster.map(Address::cluster) {
+        items.push(("Hosts", "hosts", base.clone()));
+        items.push(("Metrics", "metrics", base.join(["metrics"])));
+        items.push(("SQL", "sql", base.join(["sql"])));
+    }
+    items.into_iter().map(|(text, name, address)| Link::new(text, &address).current_if(name == current)).collect()
+}
+
+fn error_page(error: &Error) -> Page {
+    let title = if let Error::NotFound(_) = error { "Not found" } else { "This cannot be shown" };
+    Page::new(title).section("", vec![Block::Warning(error.to_string())])
+}

@@ -1,0 +1,116 @@
+//! The path and query of a page. Everything that a page shows follows from its address, so any view can be shared.
+
+use std::fmt;
+use std::ops::Range;
+
+use axum::http::Uri;
+use history::ApplicationInfo;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// Both the segments and the parameters are kept decoded.
+#[derive(Clone, Default)]
+pub struct Address {
+    segments: Vec<String>,
+    parameters: Vec<(String, String)>,
+}
+
+impl Address {
+    pub fn parse(uri: &Uri) -> Self {
+        let segments = uri.path().split('/').filter(|segment| !segment.is_empty());
+        Self {
+            segments: segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy().into_owned()).collect(),
+            parameters: form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
+        }
+    }
+
+    pub fn new(segments: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self::default().join(segments)
+    }
+
+    pub fn cluster(cluster: &str) -> Self {
+        Self::new(["clusters", cluster])
+    }
+
+    /// The list of a cluster's applications.
+    pub fn applications_of(cluster: &str) -> Self {
+        Self::new(["applications"]).with("cluster", cluster)
+    }
+
+    pub fn application(info: &ApplicationInfo) -> Self {
+        Self::new(["clusters", &info.cluster, "applications", &info.id])
+    }
+
+    /// Keeps the parameters, and replaces the path.
+    pub fn with_path(&self, segments: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { parameters: self.parameters.clone(), ..Self::new(segments) }
+    }
+
+    /// Keeps the parameters, and extends the path.
+    pub fn join(&self, segments: impl IntoIterator<Item = impl ToString>) -> Self {
+        let mut address = self.clone();
+        address.segments.extend(segments.into_iter().map(|segment| segment.to_string()));
+        address
+    }
+
+    /// Sets a parameter. An empty value removes it.
+    #[expect(clippy::needless_pass_by_value, reason = "most values are numbers and literals")]
+    pub fn with(&self, key: &str, value: impl ToString) -> Self {
+        let mut address = self.without(key);
+        let value = value.to_string();
+        if !value.is_empty() {
+            address.parameters.push((key.to_owned(), value));
+        }
+        address
+    }
+
+    pub fn without(&self, key: &str) -> Self {
+        let mut address = self.clone();
+        address.parameters.retain(|(name, _)| name != key);
+        address
+    }
+
+    /// Sets the period that a timeline shows.
+    pub fn zoomed(&self, time_ms: &Range<i64>) -> Self {
+        self.with("from", time_ms.start).with("to", time_ms.end)
+    }
+
+    pub fn segments(&self) -> Vec<&str> {
+        self.segments.iter().map(String::as_str).collect()
+    }
+
+    /// Returns a parameter. A form submits its blank fields too, so a blank value counts as absent.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let (_, value) = self.parameters.iter().find(|(name, _)| name == key)?;
+        Some(value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The encoded path, without the query.
+    pub fn path(&self) -> String {
+        let encoded = self.segments.iter().map(|segment| utf8_percent_encode(segment, ESCAPED).to_string());
+        format!("/{}", encoded.collect::<Vec<_>>().join("/"))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.parameters).finish();
+        write!(f, "{}{}{query}", self.path(), if query.is_empty() { "" } else { "?" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn any_name_comes_back_from_its_link(part in ".+", value in "\\S(.*\\S)?") {
+            let parsed = Address::parse(&Address::new(["a", &part]).with("key", &value).to_string().parse()?);
+            prop_assert_eq!((parsed.segments(), parsed.get("key")), (vec!["a", &part], Some(&*value)));
+        }
+    }
+}

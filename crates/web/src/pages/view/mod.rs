@@ -1,0 +1,21 @@
+//! The parts that pages are made of. The templates turn a [`Page`] into HTML, so all text is escaped in one place.
+
+mod address;
+mod cell;
+mod chart;
+mod form;
+mod link;
+mod page;
+mod pager;
+mod plots;
+mod timeline;
+pub(super) mod window;
+
+pub(super) use address::Address;
+pub(super) use cell::Cell;
+pub(super) use form::Field;
+pub(super) use link::Link;
+pub(super) use page::{Block, FindingCard, Page, Table};
+pub(super) use pager::Pager;
+pub(super) use plots::{host_address, load_timeline, plots_timeline};
+pub(super) use timeline::{Band, Span};

@@ -1,0 +1,103 @@
+//! A page as a list of sections, each of which is a list of blocks. `templates/page.html` renders it.
+
+use std::fmt::Display;
+
+use askama::Template;
+
+use super::address::Address;
+use super::cell::Cell;
+use super::form::{Field, Form};
+use super::link::Link;
+use super::timeline::Timeline;
+
+#[derive(Template, Default)]
+#[template(path = "page.html")]
+pub struct Page {
+    pub title: String,
+    pub menu: Vec<Link>,
+    /// The breadcrumbs above the title.
+    pub parents: Vec<Link>,
+    /// A badge beside the title.
+    pub status: Option<Cell>,
+    /// Named values below the title.
+    pub facts: Vec<(&'static str, Cell)>,
+    pub tabs: Vec<Link>,
+    pub sections: Vec<(String, Vec<Block>)>,
+    /// Whether the browser should reload the page every few seconds, because more data is about to arrive.
+    pub reloads: bool,
+}
+
+pub enum Block {
+    Note(String),
+    Warning(String),
+    Code(String),
+    /// One line that opens a longer text.
+    Folded(Cell),
+    Links(Vec<Link>),
+    Table(Table),
+    Form(Form),
+    Findings(Vec<FindingCard>),
+    Timeline(Box<Timeline>),
+}
+
+pub struct Table {
+    pub headings: Vec<Cell>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+pub struct FindingCard {
+    pub kind: &'static str,
+    pub subject: Link,
+    pub evidence: String,
+    pub advice: &'static str,
+    /// The address of the timeline, zoomed to the finding.
+    pub zoom: String,
+}
+
+impl Page {
+    pub fn new(title: impl Display) -> Self {
+        Self { title: title.to_string(), ..Self::default() }
+    }
+
+    /// A page whose breadcrumb leads to a cluster.
+    pub fn of_cluster(title: impl Display, cluster: &str) -> Self {
+        Self { parents: vec![Link::to_cluster(cluster)], ..Self::new(title) }
+    }
+
+    /// Adds a section, unless it has no blocks. A section with an empty title gets no heading.
+    pub fn section(mut self, title: &str, blocks: Vec<Block>) -> Self {
+        if !blocks.is_empty() {
+            self.sections.push((title.to_owned(), blocks));
+        }
+        self
+    }
+}
+
+impl Block {
+    /// A table, or the note `if_empty` if there are no rows. A heading that starts with `#` marks a column of numbers.
+    pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, if_empty: &str) -> Self {
+        let heading = |text: &&str| text.strip_prefix('#').map_or_else(|| Cell::text(text), Cell::number);
+        Self::table_with_cells(headings.iter().map(heading).collect(), rows, if_empty)
+    }
+
+    /// Like [`table`](Self::table), with headings that may be links. Blank columns are left out, so that the rest fit.
+    pub fn table_with_cells(mut headings: Vec<Cell>, mut rows: Vec<Vec<Cell>>, if_empty: &str) -> Self {
+        if rows.is_empty() {
+            return Self::Note(if_empty.to_owned());
+        }
+        for column in (0..headings.len()).rev() {
+            if rows.iter().all(|row| row[column].text.is_empty()) {
+                headings.remove(column);
+                for row in &mut rows {
+                    row.remove(column);
+                }
+            }
+        }
+        Self::Table(Table { headings, rows })
+    }
+
+    /// A form that submits to the path of `address`.
+    pub fn form(address: &Address, fields: Vec<Field>, button: &'static str) -> Self {
+        Self::Form(Form { action: address.path(), fields, button })
+    }
+}

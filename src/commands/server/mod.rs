@@ -1,0 +1,7 @@
+//! The server, as a part of `up`, `serve` and `demo`. This turns the settings into a `Service` and its listeners.
+
+mod listen;
+mod running;
+mod start;
+
+pub use running::Server;

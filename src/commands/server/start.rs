@@ -1,0 +1,150 @@
+//! Checks a server's settings and opens everything that it needs, without serving a request yet.
+//!
+//! The order matters. Nothing is written until every setting has been checked, and each failure is attributed to the
+//! flag that caused it.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use archive::{Access, Location};
+use clock::Clock;
+use control::ServerState;
+use series::RetentionOverride;
+use service::auth::{Negotiator, Token};
+use service::queries::sql_limits;
+use service::{AmsSite, DataDir, MemoryLimits, MetricTables, Recording, Service, ServiceConfig, WritableTables};
+use url::Url;
+use web::{Credentials, Listener};
+
+use super::listen;
+use crate::commands::token::{TOKEN_FILE, token_from_environment};
+use crate::settings::{self, Blame, Common, TOKEN_VARIABLE};
+
+/// A server that has bound its ports and opened its archive, and is ready to start.
+pub struct Opened {
+    pub service: Arc<Service>,
+    pub(super) listener: Listener,
+    /// The control port and its token. A viewer has none.
+    pub(super) control: Option<(Listener, Token)>,
+    pub(super) credentials: Credentials,
+    pub(super) url: Url,
+    /// The file that holds the token, unless the user chose the token.
+    pub(super) token_file: Option<PathBuf>,
+    pub(super) ignored_ams_settings: Vec<String>,
+}
+
+/// A cluster whose archive and data directory have been shown to be writable.
+struct Claim {
+    cluster: String,
+    tables: WritableTables,
+    data_dir: DataDir,
+}
+
+pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow::Result<Opened> {
+    crate::memory::reuse_buffers();
+    let data_dir = common.data_dir()?;
+    let limits = memory_limits(settings);
+    let ams_site = settings.ams_site.as_deref().map(AmsSite::read).transpose().blame("ams-site")?;
+    let AmsSite { config: ams, spnego_keytab } = ams_site.unwrap_or_default();
+    let negotiator = negotiator(settings, spnego_keytab)?;
+    let retention = settings.retention.wish();
+    ensure!(
+        !settings.read_only || retention == RetentionOverride::default(),
+        "--retention would change the archive; drop it or --read-only"
+    );
+    settings.history.iter().try_for_each(check_history_dir).blame("history")?;
+    let listener = listen::bind(common, settings, &ams, limits.memory())?;
+    let chosen_token = token_from_environment()?.map(|token| token.require_strength(TOKEN_VARIABLE)).transpose()?;
+    let access = common.access().blame("archive")?;
+    let claim = if settings.read_only { None } else { Some(claim(common, access.clone()).await?) };
+
+    let (token, token_file) = match chosen_token {
+        Some(token) => (token, None),
+        None => {
+            let file = data_dir.join(TOKEN_FILE);
+            (Token::from_file(&file).blame("data")?, Some(file))
+        }
+    };
+    let credentials = Credentials { token, peer_token: Token::random(), negotiator };
+    let url = listen::local_url(&listener)?;
+    let config = ServiceConfig {
+        archive: common.archive_or_default()?,
+        access,
+        data_dir: Some(data_dir),
+        history_dirs: settings.history.clone(),
+        rules: ams.rules,
+        sql_limits: sql_limits(settings.sql_limits.sql_time_limit, settings.sql_limits.memory(), &limits),
+        limits,
+        serves_raw_logs: settings.raw_logs,
+        own_host: common.hostname().into(),
+    };
+    let (service, control) = match claim {
+        None => {
+            let named = common.cluster().ok().map(|(name, _)| name);
+            (Service::open_viewer(config, named).await.blame("archive")?, None)
+        }
+        Some(Claim { cluster, tables, data_dir }) => {
+            let recording = Recording {
+                cluster: cluster.clone(),
+                tables,
+                data_dir,
+                retention: RetentionOverride { at_least: ams.retention_days, ..retention },
+                member: listen::member(common, &listener, &credentials.peer_token),
+            };
+            let service = Service::open_recorder(config, recording).await?;
+            (service, Some(open_control_port(common, &url, cluster)?))
+        }
+    };
+    let service = Arc::new(service);
+    Ok(Opened { service, listener, control, credentials, url, token_file, ignored_ams_settings: ams.ignored })
+}
+
+fn memory_limits(settings: &settings::Server) -> MemoryLimits {
+    let memory = settings.memory.unwrap_or_else(service::available_memory).max(settings::LEAST_MEMORY);
+    MemoryLimits::new(memory as usize, settings.wal_limit.get())
+}
+
+/// The flag's keytab takes precedence over the one in `ams-site.xml`.
+fn negotiator(settings: &settings::Server, ams_keytab: Option<PathBuf>) -> anyhow::Result<Option<Negotiator>> {
+    let (keytab, flag) = match (settings.spnego_keytab.clone(), ams_keytab) {
+        (Some(keytab), _) => (keytab, "spnego-keytab"),
+        (None, Some(keytab)) => (keytab, "ams-site"),
+        (None, None) => return Ok(None),
+    };
+    Negotiator::new(&keytab, Clock::system()).map(Some).blame(flag)
+}
+
+/// Only a local directory must exist already. In HDFS or S3, a directory may appear with its first log.
+fn check_history_dir(directory: &Location) -> Result<(), archive::Error> {
+    if let Location::Local(path) = directory {
+        path.read_dir()
+            .map_err(|cause| archive::Error::io(format_args!("read the --history directory {directory}"), &cause))?;
+    }
+    Ok(())
+}
+
+async fn claim(common: &Common, access: Access) -> anyhow::Result<Claim> {
+    let (cluster, folder) = common.cluster()?;
+    let data_dir = common.data_dir()?;
+    agent::check_data_dir(&data_dir).blame("data")?;
+    let tables = MetricTables::locate(access, &folder).await.blame("archive")?;
+    let tables = tables.check_writable().await.blame("archive")?;
+    Ok(Claim { cluster, tables, data_dir: DataDir::lock(&data_dir).blame("data")? })
+}
+
+/// Binds the port for the commands on this machine, and tells them about it in `server.json`.
+fn open_control_port(common: &Common, url: &Url, cluster: String) -> anyhow::Result<(Listener, Token)> {
+    let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None, Vec::new(), None)?;
+    let token = Token::random();
+    let state = ServerState {
+        url: url.clone(),
+        archive: common.archive_or_default()?,
+        cluster,
+        control_address: listener.address(),
+        control_token: token.reveal_encoded(),
+    };
+    state.save(&common.data_dir()?)?;
+    Ok((listener, token))
+}
