@@ -62,7 +62,7 @@ impl Directory {
         let read = self.storage.read(&self.key_of(file), 0..u64::MAX).await;
         let (_, bytes) = read.map_err(|error| Error::reading_listed_file(&place, error))?;
         if checksums::is_damaged(&bytes) {
-            let remedy = "a collector of this archive sets it aside when it is asked again".into();
+            let remedy = "ask a collector of this archive, which sets the file aside".into();
             return Err(Error::Damaged { place: place.to_string(), remedy });
         }
         records::decode(bytes).map_err(|error| Error::library(place, &error))

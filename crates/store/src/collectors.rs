@@ -91,7 +91,7 @@ impl Collectors<'_> {
         let shared = self.db.shared.clone();
         let answer = move || match Reader::points_after(&shared, &filter, version, max_points).transpose() {
             Some(points) => reply(points),
-            None => refuse("it has committed points that cannot be read from here".into()),
+            None => refuse("it has committed points that this collector has not read from the archive yet".into()),
         };
         tokio::task::spawn_blocking(answer).await.unwrap_or_else(|cause| refuse(cause.to_string()))
     }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::Sender;
 
 use super::container_row::ContainerRow;
 use super::db::Db;
-use super::head::CONTAINER_SIZE;
+use super::head::{CONTAINER_SIZE, PointsHead};
 use super::repair::read_containers_or_quarantine;
 use super::shared::Shared;
 use crate::engine::files::hour_of;
@@ -67,7 +67,7 @@ pub(crate) async fn scan(db: &Db, memory: usize, now_ms: i64, to: &Sender<Vec<Co
 /// The reports that this collector has acknowledged and not committed.
 pub(crate) fn unflushed(shared: &Shared) -> Result<Vec<Container>, Error> {
     let stages = shared.buffer.read();
-    let mut reports: Vec<Container> = stages.heads.iter().flat_map(|head| head.containers.clone()).collect();
+    let mut reports: Vec<Container> = stages.heads.iter().flat_map(PointsHead::containers).cloned().collect();
     let batches = stages.persisted.clone();
     drop(stages);
     for encoded in batches.iter().flat_map(|batch| &batch.records) {

@@ -1,7 +1,8 @@
 //! Keeps the points and the container reports that are in the WAL and in no Parquet file yet.
 //!
 //! The head is built for fast inserts. Points stay in the block that their request brought, and each metric only
-//! lists where its chunks of those blocks are. So an insert makes no lookup by series, and sorting is left to the flush.
+//! lists where its chunks of those blocks are. So an insert makes no lookup by series, and sorting is left to the
+//! flush.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -39,7 +40,7 @@ pub(crate) struct PointsHead {
     /// The points of each request.
     blocks: Vec<Box<[Point]>>,
     hours: BTreeMap<i64, HourEntry>,
-    pub containers: Vec<Container>,
+    containers: Vec<ContainerRow>,
     /// The bytes that points and chunks take.
     points_size: usize,
     newest_ms: Option<i64>,
@@ -90,7 +91,7 @@ impl Head for PointsHead {
         match record {
             WalRecord::Points(batch) => self.insert_points(batch),
             WalRecord::Containers(reports) => {
-                self.containers.extend(reports);
+                self.containers.extend(reports.into_iter().map(ContainerRow));
                 Vec::new()
             }
         }
@@ -107,9 +108,8 @@ impl Persist for PointsHead {
             self.for_each_sorted(|series| writer.push(&key_of(series), &series.points))
         })?;
         // All reports go into one file, in the hour of the newest.
-        if let Some(newest_ms) = self.containers.iter().map(|report| report.received_ms).max() {
-            let rows: Vec<_> = self.containers.iter().cloned().map(ContainerRow).collect();
-            batch.add_records(&rows, newest_ms)?;
+        if let Some(newest_ms) = self.containers().map(|report| report.received_ms).max() {
+            batch.add_records(&self.containers, newest_ms)?;
         }
         Ok(())
     }
@@ -118,6 +118,10 @@ impl Persist for PointsHead {
 impl PointsHead {
     pub fn newest_ms(&self) -> Option<i64> {
         self.newest_ms
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().map(|row| &row.0)
     }
 
     pub fn has_metric(&self, metric: &Metric) -> bool {

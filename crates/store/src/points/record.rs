@@ -74,7 +74,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_cut_keeps_every_whole_record_and_is_damage_once_it_was_acknowledged(count in 1..6i64, at: prop::sample::Index) {
+        fn a_cut_keeps_whole_records_and_is_damage_if_acknowledged(count in 1..6i64, at: prop::sample::Index) {
             let (bytes, mut records, ends) = segment(count);
             let at = at.index(bytes.len());
             records.truncate(ends.iter().filter(|end| **end <= at).count());
@@ -95,7 +95,8 @@ mod tests {
             }
             let contents = decode::<WalRecord>(&bytes);
             prop_assert_eq!(contents.records, records);
-            prop_assert_eq!((contents.header.is_some(), contents.damaged_len > 0), (at >= HEADER_LEN, at >= HEADER_LEN));
+            prop_assert_eq!(contents.header.is_some(), at >= HEADER_LEN);
+            prop_assert_eq!(contents.damaged_len > 0, at >= HEADER_LEN);
         }
     }
 }

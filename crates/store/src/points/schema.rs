@@ -212,8 +212,11 @@ mod tests {
             let mut found = Vec::new();
             for batch in ParquetRecordBatchReaderBuilder::try_new(writer.finish()?.unwrap().bytes)?.build()? {
                 let batch = batch?;
-                let names = |row| [0, 1, 2, 3].map(|column| batch.column(column).as_string::<i32>().value(row)).join("/");
-                found.extend((0..batch.num_rows()).map(names).zip(batch.column(5).as_primitive::<Float64Type>().values().to_vec()));
+                let keys = [0, 1, 2, 3].map(|column| batch.column(column).as_string::<i32>());
+                let values = batch.column(5).as_primitive::<Float64Type>();
+                for row in 0..batch.num_rows() {
+                    found.push((keys.map(|column| column.value(row)).join("/"), values.value(row)));
+                }
             }
             prop_assert!(found == expected);
         }

@@ -177,10 +177,8 @@ impl SeriesFile {
     /// Marks the file for repair, and returns the error for the read that found the damage.
     pub(super) fn mark_damaged(&self) -> Error {
         self.is_damaged.store(true, Ordering::Relaxed);
-        let remedy = format!(
-            "it has rows {}; a collector of this archive sets it aside when it is asked again",
-            self.time_span()
-        );
+        let remedy =
+            format!("it has rows {}; ask a collector of this archive, which sets the file aside", self.time_span());
         Error::Damaged { place: self.location().to_string(), remedy }
     }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::losses::{Loss, Losses};
 use crate::error::Error;
 
-/// Lies beside the WAL and holds a [`WalOwner`]. Version 1 of the data directory may lack it.
+/// Lies beside the WAL and holds a [`WalOwner`]. If the file is missing, the WAL is not taken for new.
 const WAL_OWNER_FILE: &str = "collector.json";
 
 /// Says which heartbeat stands for the points in a WAL.
@@ -53,7 +53,8 @@ impl Membership {
         let is_wal_new = owner.as_ref().is_some_and(|owner| owner.heartbeat.is_none());
         if is_wal_new && let Some(last_run) = self.heartbeats().await?.iter().find(|heartbeat| heartbeat.key == key) {
             let summary = format!(
-                "{} did not stop cleanly, and came back without its WAL in {}; any points that it had not flushed are lost",
+                "{} did not stop cleanly, and came back without its WAL in {}; \
+                 any points that it had not flushed are lost",
                 last_run.description(),
                 data_dir.display()
             );

@@ -104,7 +104,7 @@ pub(crate) fn decode<R: Record>(bytes: &[u8]) -> Contents<R> {
     while let Some((header, after_header)) = rest.split_first_chunk::<RECORD_HEADER_LEN>() {
         let [len, len_checksum, payload_checksum] =
             [0, 4, 8].map(|at| [header[at], header[at + 1], header[at + 2], header[at + 3]]);
-        // Four bytes of 0xff happen to be their own checksum, and erased flash memory is full of them.
+        // Four bytes of 0xff are their own checksum, so a stretch of them would pass for a header.
         if checksum(&len) != len_checksum || len == [0xff; 4] {
             // After a power cut, a file may end in zeros that were never written.
             let Some(zeros) = rest.iter().position(|byte| *byte != 0) else { break };

@@ -45,7 +45,8 @@ impl Quota {
             format!("the disk of {dir} is full, with {free} left for flushing; free some space")
         } else {
             let held = ByteSize(disk.files_len);
-            format!("{dir} is full, with {held} that are not in the archive; mend the archive or raise --wal-limit")
+            let remedy = "restore access to the archive or raise --wal-limit";
+            format!("{dir} is full, with {held} that are not in the archive; {remedy}")
         })
     }
 }

@@ -208,7 +208,7 @@ impl<R: NameRow> NameTable<R> {
         for (file, outcome) in files.into_iter().zip(outcomes) {
             if let Err(delta::Error::Damaged { place, .. }) = outcome {
                 tracing::warn!(
-                    "{place} is damaged; the names that have points are found again in them, without types and units"
+                    "{place} is damaged; its names are recovered from the stored points, without types and units"
                 );
                 self.damaged_files.push(file.clone());
                 self.needs_recovery = true;

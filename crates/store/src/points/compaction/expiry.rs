@@ -115,8 +115,8 @@ pub(super) async fn count_held_files(round: &Round<'_>) -> Result<usize, Error> 
 pub(super) fn describe_held_expiry(round: &Round<'_>, held_files: usize) -> String {
     let show = |time_ms| DateTime::from_timestamp_millis(time_ms).unwrap_or_default().format("%F %R UTC");
     format!(
-        "the clock says {}, but the archive can vouch only for {}, so {held_files} of its files have not expired; \
-         correct the clock, or if it is right run `howdah compact --trust-clock`",
+        "the clock says {}, but the last time that the archive trusts is {}, so {held_files} of its files have not \
+         expired; correct the clock, or if it is right run `howdah compact --trust-clock`",
         show(round.now_ms),
         show(round.expiry_ms)
     )
@@ -124,7 +124,7 @@ pub(super) fn describe_held_expiry(round: &Round<'_>, held_files: usize) -> Stri
 
 /// The time before which days may be sealed.
 fn raw_horizon_ms(manifest: &PointsManifest, expiry_ms: i64) -> i64 {
-    // A sealed day takes no more points, and even a trusted clock may be ahead. So the true present day is never sealed.
+    // A sealed day takes no more points, and even a trusted clock may be ahead. So today is never sealed.
     let latest_ms = Step::Day.floor(expiry_ms - CLOCK_TOLERANCE_MS).max(manifest.settings.sealed_before_ms);
     manifest.settings.horizon_ms(Step::Raw, expiry_ms).min(latest_ms)
 }

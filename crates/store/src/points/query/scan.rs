@@ -98,8 +98,10 @@ impl Scan {
             let horizon_ms = if *metric.app == *HOST_APP { self.host_horizon_ms } else { self.horizon_ms };
             time_ms.start >= horizon_ms
         };
-        self.read_points(time_ms, &mut |series| {
-            if !series.metric.is_presence() && is_retained(&series.metric) { visit(series) } else { Ok(()) }
+        self.reader.read(self.reader.snapshot.raw_pieces(time_ms), &self.filter, 0, |piece| {
+            piece.points()?.try_for_each(|series| {
+                if !series.metric.is_presence() && is_retained(&series.metric) { visit(series) } else { Ok(()) }
+            })
         })
     }
 
@@ -124,14 +126,5 @@ impl Scan {
             Ok(())
         })?;
         days.into_iter().try_for_each(|((metric, host), points)| visit_own(Series { metric, host, points }))
-    }
-
-    fn read_points(
-        &self,
-        time_ms: &Range<i64>,
-        visit: &mut impl FnMut(Series) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let pieces = self.reader.snapshot.raw_pieces(time_ms);
-        self.reader.read(pieces, &self.filter, 0, |piece| piece.points()?.try_for_each(&mut *visit))
     }
 }
