@@ -51,7 +51,7 @@ async fn import(common: &Common, settings: &ImportAms, scratch: &Path) -> anyhow
         say(&format!("would copy {metrics} of {hosts} from {} to {}", settings.url, tables.location()));
         return Ok(ExitCode::SUCCESS);
     }
-    let retention = RetentionOverride { at_least: site.retention_days, ..settings.retention.wish() };
+    let retention = RetentionOverride { at_least: site.retention_days, ..settings.retention.to_override() };
     let store =
         tables.check_writable().await?.open(DataDir::lock(scratch)?, retention, command_memory_limits()).await?;
     let mut import = Import::new(ams, &store, clock.clone()).await?;

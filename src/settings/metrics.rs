@@ -109,7 +109,7 @@ impl SqlLimits {
 }
 
 impl RetentionChanges {
-    pub fn wish(&self) -> RetentionOverride {
+    pub fn to_override(&self) -> RetentionOverride {
         let mut changes = RetentionOverride::default();
         for &(kind, days) in &self.retention {
             changes.exactly[kind] = Some(days);

@@ -49,7 +49,7 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
     let ams_site = settings.ams_site.as_deref().map(AmsSite::read).transpose().blame("ams-site")?;
     let AmsSite { config: ams, spnego_keytab } = ams_site.unwrap_or_default();
     let negotiator = negotiator(settings, spnego_keytab)?;
-    let retention = settings.retention.wish();
+    let retention = settings.retention.to_override();
     ensure!(
         !settings.read_only || retention == RetentionOverride::default(),
         "--retention would change the archive; drop it or --read-only"
