@@ -82,11 +82,6 @@ impl Acceptor {
         load().map_err(|cause: libloading::Error| unusable(&cause))
     }
 
-    #[doc(hidden)]
-    pub fn accept(&self, token: &[u8]) -> Result<Vec<u8>, String> {
-        self.accept_token(token).map_err(|error| error.0)
-    }
-
     /// Checks a client's token, and returns the token with which the server proves its own identity. This blocks.
     ///
     /// Kerberos needs only one round trip, so a mechanism that needs more is refused.

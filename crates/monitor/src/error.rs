@@ -28,9 +28,3 @@ pub enum SendError {
     #[error("the collector is too slow")]
     TooSlow,
 }
-
-#[doc(hidden)]
-#[expect(non_snake_case)]
-pub fn SendError(message: String) -> SendError {
-    SendError::InProcess(message.into())
-}

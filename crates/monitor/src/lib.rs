@@ -15,13 +15,11 @@ mod outbox;
 mod sampler;
 mod spool;
 mod ticker;
-pub mod yarn;
 
 pub use collector::{Collector, Hosts, HttpCollector, Inspector, known_collectors};
 pub use error::SendError;
-pub use hadoop::{Http, HttpError, tls_config};
 pub use outbox::Outbox;
-pub use sampler::{Sampler, sample_every, sample_host};
+pub use sampler::{Sampler, sample_every};
 
 /// Returns the sampler of this machine, or `None` on a system other than Linux.
 pub fn host_sampler() -> Option<Box<dyn Sampler>> {

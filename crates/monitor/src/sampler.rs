@@ -31,8 +31,3 @@ pub async fn sample_every(mut sampler: Box<dyn Sampler>, interval: Duration, out
         sampler = returned;
     }
 }
-
-#[doc(hidden)]
-pub async fn sample_host(sampler: Box<dyn Sampler>, interval: Duration, outbox: &Outbox) {
-    sample_every(sampler, interval, outbox, &Clock::system()).await;
-}

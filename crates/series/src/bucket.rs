@@ -48,11 +48,6 @@ impl Bucket {
         self.last = self.last.newer(other.last);
     }
 
-    #[doc(hidden)]
-    pub fn absorb(&mut self, other: &Self) {
-        self.merge(other);
-    }
-
     /// Returns `statistic` as a point at the bucket's start.
     pub fn point(&self, statistic: Statistic) -> Point {
         let value = match statistic {

@@ -56,16 +56,6 @@ impl Combiner {
         }
     }
 
-    #[doc(hidden)]
-    pub fn meet(&mut self, series: &Series) {
-        self.add_presence(series);
-    }
-
-    #[doc(hidden)]
-    pub fn is_at(&self, metric: &Metric) -> bool {
-        self.is_combining(metric)
-    }
-
     /// Adds the `values` that were computed from a host's `series`.
     pub fn add(&mut self, series: &Series, values: &[Point]) {
         self.add_until(series, values, series.points.last().map(|last| last.time_ms));

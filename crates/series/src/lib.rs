@@ -24,13 +24,13 @@ mod write_batch;
 
 pub use bucket::{Bucket, Statistic, coarsen, fold_into, summarize};
 pub use change::Change;
-pub use combiner::{Combiner, SLICE_MARGIN_MS, SLICE_MARGIN_MS as REACH_MS};
+pub use combiner::{Combiner, SLICE_MARGIN_MS};
 pub use container::Container;
 pub use details::{Details, Treatment};
 pub use index::{Host, Metadata, SeriesIndex};
 pub use metric::{HOST_APP, Metric, Name};
 pub use point::{LAST_TIME_MS, Point, merge_repeats};
-pub use resample::{step_means, step_means as stretch_means, unfinished_step, unfinished_step as unfinished_stretch};
+pub use resample::{step_means, unfinished_step};
 pub use retention::{Retention, RetentionOverride};
 pub use selection::{MAX_POINTS, Scope, Selection};
 pub use series::{Report, Series};

@@ -123,7 +123,7 @@ impl Service {
             clock: clock.clone(),
         });
         Self {
-            sql: sql::Engine::with_clock(history.clone(), config.rules.clone(), clock.clone()),
+            sql: sql::Engine::new(history.clone(), config.rules.clone(), clock.clone()),
             collector: store.map(|store| Arc::new(Collector::new(store, config.rules, agents, clock))),
             other_stores: StoreCache::new(),
             limits: config.limits,

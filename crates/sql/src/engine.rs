@@ -50,14 +50,9 @@ impl Default for Limits {
 }
 
 impl Engine {
-    #[doc(hidden)]
-    pub fn new(history: Arc<History>, rules: Rules) -> Self {
-        Self::with_clock(history, rules, Clock::system())
-    }
-
     /// Returns an engine that reads applications from `history`. `rules` tell which metrics AMS would derive from
     /// the reported ones.
-    pub fn with_clock(history: Arc<History>, rules: Rules, clock: Clock) -> Self {
+    pub fn new(history: Arc<History>, rules: Rules, clock: Clock) -> Self {
         Self { history, rules, clock, permits: Arc::new(Semaphore::new(MAX_CONCURRENT_QUERIES)) }
     }
 

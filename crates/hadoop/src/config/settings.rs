@@ -20,7 +20,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// A path with no site files below it. It stops a library that is given [`Self::to_map`] from reading the files too.
+    /// A path with no site files below it. A library that gets [`Self::to_map`] is pointed here, so it reads none.
     pub(crate) const NO_DIRECTORY: &str = "/dev/null";
 
     /// Reads `core-site.xml` and `hdfs-site.xml` from `HADOOP_CONF_DIR`, or else from `HADOOP_HOME/etc/hadoop`, or else

@@ -20,7 +20,7 @@ const MAX_LEARNED: usize = 32;
 pub(super) struct KnownCollectors {
     /// The collectors that the user named. These are never forgotten.
     named: Vec<Url>,
-    /// The other collectors. One that has dropped off the cluster's list has the time when it did, in Unix milliseconds.
+    /// The other collectors. One that has dropped off the cluster's list has the time when it did, in milliseconds.
     learned: BTreeMap<Url, Option<i64>>,
     /// The file in which the list is saved, if it is.
     file: Option<PathBuf>,

@@ -58,12 +58,6 @@ impl HttpCollector {
         Self { discovery_clock: Some(clock), ..self }
     }
 
-    #[doc(hidden)]
-    #[must_use]
-    pub fn learning(self, data_dir: &Path) -> Self {
-        self.with_discovery(data_dir, Clock::system())
-    }
-
     /// Has `callback` called with the reason whenever a collector takes a request but refuses some of its points.
     /// Such points are not sent again, since they would be refused again.
     #[must_use]

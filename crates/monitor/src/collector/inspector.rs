@@ -50,11 +50,6 @@ impl Inspector {
         &self.url
     }
 
-    #[doc(hidden)]
-    pub async fn hosts(&self) -> Result<Hosts, HttpError> {
-        self.known_hosts(&Clock::system()).await
-    }
-
     /// Lists every host that has ever reported, and compares the collector's time with `clock`.
     pub async fn known_hosts(&self, clock: &Clock) -> Result<Hosts, HttpError> {
         let reply = self.get("/metrics/hosts", &[]).await?;

@@ -1,5 +1,5 @@
-//! Tests of the sampler on the files of an imagined machine. It has a partitioned NVMe disk, LVM over two more disks, and a
-//! bond with a VLAN.
+//! Tests of the sampler on the files of an imagined machine. It has a partitioned NVMe disk, LVM over two more
+//! disks, and a bond with a VLAN.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -151,7 +151,8 @@ fn metrics_follow_the_monitors_formulas_and_nothing_is_counted_twice() {
          disk_read_latency=2.5 disk_write_latency=- sdisk_sda_read_latency=2.5 sdisk_sda_busy_percent=20 disk_busy_percent=40
          pressure_cpu_some=20 pressure_io_full=0.5 mount./again.total=- mount./gone.total=-",
     );
-    let (one, all) = (sample["mount./my data.total"], sample["disk_total"]);
+    let one = sample["mount./my data.total"];
+    let all = sample["disk_total"];
     assert!(one > 0.0 && (all - 2.0 * one).abs() < 0.02, "{one} {all}");
     assert!((sample["disk_percent"] - 100.0 * sample["disk_used"] / all).abs() < 0.1);
 }

@@ -131,8 +131,8 @@ const SERVICE_DAEMONS: [ServiceDaemon; 3] = [
 
 /// Returns the daemons of HDFS, YARN and MapReduce that may run on this host.
 ///
-/// `own_host` is this host's full name, and `is_here` tells whether a name or an address is one of this host's. A daemon
-/// whose default port depends on Hadoop's version is returned once for each port.
+/// `own_host` is this host's full name, and `is_here` tells whether a name or an address is one of this host's.
+/// A daemon whose default port depends on Hadoop's version is returned once for each port.
 pub fn discover(config: &Config, own_host: &str, is_here: impl Fn(&str) -> bool) -> Vec<Target> {
     let mut targets = Vec::new();
     for daemon in &DAEMONS {

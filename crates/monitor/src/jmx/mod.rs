@@ -17,5 +17,5 @@ mod top_users;
 mod tests;
 
 pub use discovery::{discover, discover_service};
-pub use scrape::{Outcome, scrape, scrape_every, scrape_once, scrape_once as round};
+pub use scrape::{Outcome, scrape_every, scrape_once};
 pub use target::Target;

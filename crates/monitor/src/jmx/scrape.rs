@@ -43,11 +43,6 @@ pub enum Outcome {
     Failed(String),
 }
 
-#[doc(hidden)]
-pub async fn scrape(target: Target, http: Http, interval: Duration, outbox: &Outbox) {
-    scrape_every(target, http, interval, outbox, &Clock::system()).await;
-}
-
 /// Adds the metrics of `target` to `outbox` every `interval`, and logs each change of the outcome. This never returns.
 pub async fn scrape_every(target: Target, http: Http, interval: Duration, outbox: &Outbox, clock: &Clock) {
     // The outbox sends its first sample at once, and then waits for its interval. The host's sample should be that
