@@ -16,7 +16,6 @@
 mod appender;
 mod collectors;
 mod compactor;
-mod compat;
 mod data_dir;
 mod engine;
 mod error;
@@ -33,7 +32,6 @@ mod tests;
 pub use appender::Appender;
 pub use collectors::Collectors;
 pub use compactor::Compactor;
-pub use compat::*;
 pub use data_dir::DataDir;
 pub use engine::disk_usage::DiskUsage;
 pub use engine::files::QueryStats;
