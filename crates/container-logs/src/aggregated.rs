@@ -10,12 +10,12 @@
 use std::sync::Arc;
 
 use archive::external::{self, Content};
-use archive::{Access, Location, Object, Storage};
+use archive::{Access, Location, Object, Storage, layout};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::node_file::MAX_LOGS;
-use crate::source::{Stored, look_up};
-use crate::{ApplicationId, ContainerId, ContainerLog, Error, Fault, NodeFile, PARALLEL_REQUESTS};
+use crate::ids::ApplicationId;
+use crate::node_file::NodeFile;
+use crate::source::{PARALLEL_REQUESTS, StoredFile, look_up};
 
 /// The aggregated logs of one cluster.
 pub struct AggregatedLogs {
@@ -24,38 +24,26 @@ pub struct AggregatedLogs {
     cluster: Location,
 }
 
-/// An application's files, and the directories that may hold more but cannot be searched.
+/// An application's aggregated files, and the errors because of which there may be more.
 #[derive(Default)]
 pub struct FoundFiles {
-    /// By host, and each host's in the order in which they were written.
+    /// The files, sorted by host. Those of one host are in the order in which they were written.
     pub files: Vec<NodeFile>,
-    /// At most one for each directory.
+    /// The error of each directory that could not be searched.
     pub problems: Vec<archive::Error>,
 }
 
-/// The logs in some files, and the files that may hold more.
-#[derive(Default)]
-pub struct Listing {
-    /// By container and name. Those of several rolling cycles are in the order in which they were written.
-    pub logs: Vec<ContainerLog>,
-    /// At most one for each file.
-    pub problems: Vec<Error>,
-}
-
 impl AggregatedLogs {
-    /// The folder of aggregated logs, below a cluster's folder.
-    pub const FOLDER: &str = "yarnlogs";
-
     /// `cluster` is the cluster's folder in the archive.
     pub fn new(access: &Access, cluster: &Location) -> Self {
         Self { access: access.clone(), cluster: cluster.clone() }
     }
 
-    /// The application's files. This costs a few requests for each user, however many applications there are.
-    /// `likely_user` is tried first, and need not be right.
+    /// Finds the application's files. This costs a few requests for each user, however many applications there are.
+    /// The directory of `likely_user` is searched first, and the others only if the files are not there.
     pub async fn files_of(&self, application: ApplicationId, likely_user: Option<&str>) -> FoundFiles {
         let mut found = FoundFiles::default();
-        let mut roots = vec![self.cluster.join(Self::FOLDER)];
+        let mut roots = vec![self.cluster.join(layout::AGGREGATED_LOGS)];
         match self.external_roots().await {
             Ok(external) => roots.extend(external),
             Err(error) => found.problems.push(error),
@@ -67,18 +55,20 @@ impl AggregatedLogs {
             }
         }
         found.files.retain(holds_logs);
-        // The archive keeps the files that YARN deleted when it packed them, and those can be read.
-        if !found.files.iter().all(NodeFile::is_packed) {
-            found.files.retain(|file| !file.is_packed());
+        // howdah cannot read a Hadoop archive. But it may have shipped the files before they were packed into one, and
+        // then those are used.
+        if !found.files.iter().all(NodeFile::is_in_hadoop_archive) {
+            found.files.retain(|file| !file.is_in_hadoop_archive());
         }
-        // The names of rolling cycles hold their times, so the order of keys is right but for an unfinished last one.
+        // The names of rolling cycles hold their times, so a host's files are in order already. Only an unfinished one
+        // must be moved to the end.
         found.files.sort_by(|a, b| (a.host(), a.is_unfinished()).cmp(&(b.host(), b.is_unfinished())));
         found
     }
 
-    /// The file with a [`ContainerLog::key`], if there is one. Any text may be given.
+    /// Finds the file that has this [key](crate::ContainerLog::key). The key may come straight from a request.
     pub async fn file(&self, key: &str) -> Result<Option<NodeFile>, archive::Error> {
-        if let Some(stored) = look_up(&self.access.storage(&self.cluster.join(Self::FOLDER))?, key).await? {
+        if let Some(stored) = look_up(&self.access.storage(&self.cluster.join(layout::AGGREGATED_LOGS))?, key).await? {
             return Ok(Some(node_file(stored)));
         }
         let mut outcome = Ok(None);
@@ -92,7 +82,7 @@ impl AggregatedLogs {
         outcome
     }
 
-    /// The directories on S3 into which YARN itself aggregates. They are not copied to the archive.
+    /// Returns the directories on S3 into which YARN itself aggregates. They are not copied to the archive.
     async fn external_roots(&self) -> Result<Vec<Location>, archive::Error> {
         external::list(&self.access, &self.cluster, Content::AggregatedLogs).await
     }
@@ -115,31 +105,11 @@ impl AggregatedLogs {
                 break;
             }
         }
-        Ok(objects.into_iter().map(|object| node_file(Stored { storage: storage.clone(), object })).collect())
+        Ok(objects.into_iter().map(|object| node_file(StoredFile { storage: storage.clone(), object })).collect())
     }
 }
 
-impl Listing {
-    /// The logs in `files`, of one container or of all.
-    pub async fn of(files: &[NodeFile], container: Option<ContainerId>) -> Self {
-        let mut all = Self::default();
-        let mut listings = stream::iter(0..files.len())
-            .map(|index| async move { (index, files[index].list(container).await) })
-            .buffered(PARALLEL_REQUESTS);
-        while let Some((index, listing)) = listings.next().await {
-            all.logs.extend(listing.logs);
-            if all.logs.len() > MAX_LOGS {
-                all.logs.truncate(MAX_LOGS);
-                all.problems.push(files[index].source.error(Fault::TooManyLogs(MAX_LOGS)));
-                break;
-            }
-            all.problems.extend(listing.problems);
-        }
-        all.logs.sort_by(|a, b| (a.container, &a.name).cmp(&(b.container, &b.name)));
-        all
-    }
-}
-
+/// Lists the application's directory in each layout that the user's directory has.
 async fn search_user(
     storage: &dyn Storage,
     user: String,
@@ -160,11 +130,11 @@ async fn search_user(
     Ok(objects)
 }
 
-fn node_file(stored: Stored) -> NodeFile {
+fn node_file(stored: StoredFile) -> NodeFile {
     NodeFile { key: stored.object.key.clone(), source: Arc::new(stored) }
 }
 
-/// The others are the bookkeeping of an IFile and of Hadoop's file systems.
+/// Tells files of logs from the checksums and markers that IFile and Hadoop's file systems put beside them.
 fn holds_logs(file: &NodeFile) -> bool {
     let name = file.name();
     let is_marker_of_directory = name.is_empty();

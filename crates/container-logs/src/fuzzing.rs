@@ -1,4 +1,4 @@
-//! A way in for a fuzzer, and for tests that keep a file in memory.
+//! The entry point for the fuzzer, and a [`Source`] in memory that the tests use too.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,14 +8,14 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::executor::block_on;
 
-use crate::NodeFile;
+use crate::node_file::NodeFile;
 use crate::source::Source;
 
 /// Lists an aggregated file of either format, and reads its logs.
 pub fn node_file(bytes: &[u8]) {
     let file = NodeFile { key: "host_8041".to_owned(), source: Arc::new(Bytes::copy_from_slice(bytes)) };
     block_on(async {
-        // A few compressed bytes can rightly stand for many logs, and for long ones.
+        // A few bytes of a valid compressed file can stand for many long logs, so the reading is cut off.
         for log in file.list(None).await.logs.iter().take(20) {
             log.read().take(20).count().await;
         }

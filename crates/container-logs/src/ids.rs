@@ -1,9 +1,9 @@
-//! YARN's names for applications and containers.
+//! Parses and prints the ids of YARN's applications and containers.
 
 use std::fmt;
 use std::str::FromStr;
 
-/// Such as `application_1700000000000_0042`.
+/// The id of an application, such as `application_1700000000000_0042`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ApplicationId {
     /// When the ResourceManager started.
@@ -11,7 +11,9 @@ pub struct ApplicationId {
     number: u32,
 }
 
-/// Such as `container_e03_1700000000000_0042_01_000002`. Containers sort in the order in which YARN allocated them.
+/// The id of a container, such as `container_e03_1700000000000_0042_01_000002`.
+///
+/// Containers sort in the order in which YARN allocated them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ContainerId {
     application: ApplicationId,
@@ -24,10 +26,10 @@ pub struct ContainerId {
 /// A text that is not the id that was expected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum IdError {
-    /// It is no [`ApplicationId`].
+    /// The text is not a valid [`ApplicationId`].
     #[error("it is not the id of a YARN application, such as application_1700000000000_0042")]
     Application,
-    /// It is no [`ContainerId`].
+    /// The text is not a valid [`ContainerId`].
     #[error("it is not the id of a YARN container, such as container_1700000000000_0042_01_000002")]
     Container,
 }
@@ -44,7 +46,7 @@ impl ApplicationId {
 }
 
 impl ContainerId {
-    /// The application that it ran for.
+    /// The application that the container ran for.
     pub fn application(self) -> ApplicationId {
         self.application
     }

@@ -1,5 +1,5 @@
-//! IFile, the indexed format of aggregated logs that Hadoop has had since 2.9. Hadoop defines it in
-//! `LogAggregationIndexedFileController`.
+//! Lists the logs in an IFile, the indexed format of aggregated logs that Hadoop has had since 2.9. Hadoop defines it
+//! in `LogAggregationIndexedFileController`.
 //!
 //! ```text
 //! file   = marker, cycle...
@@ -11,10 +11,10 @@
 
 use memchr::memmem;
 
-use crate::Fault;
+use crate::contents::{Contents, Entry, MAX_LOGS, MAX_NAME_LEN};
+use crate::error::Fault;
 use crate::java::{self, Object};
 use crate::log::Part;
-use crate::node_file::{Contents, Entry, MAX_LOGS, MAX_NAME_LEN};
 use crate::reader::{Block, Compression, LARGE_READ, Reader, SMALL_READ, big_endian};
 
 pub(crate) const MARKER_LEN: u64 = 32;
@@ -47,7 +47,7 @@ pub(crate) async fn list(reader: &mut Reader, marker: &[u8], contents: &mut Cont
     Ok(())
 }
 
-/// Where the last marker before `end` begins, not counting the one at the start of the file.
+/// Returns where the last marker before `end` begins, not counting the one at the start of the file.
 async fn find_last_marker(reader: &mut Reader, marker: &[u8], mut end: u64) -> Result<Option<u64>, Fault> {
     let mut step = SMALL_READ;
     while end >= 2 * MARKER_LEN {
@@ -62,6 +62,7 @@ async fn find_last_marker(reader: &mut Reader, marker: &[u8], mut end: u64) -> R
     Ok(None)
 }
 
+/// Reads the index that ends, with its 4-byte length, at `marker_start`.
 async fn read_index(reader: &mut Reader, marker_start: u64) -> Result<Vec<u8>, Fault> {
     let end = marker_start - 4;
     let len = big_endian(&reader.bytes_at(end..marker_start).await?);

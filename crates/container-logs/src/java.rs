@@ -3,15 +3,16 @@
 
 use std::rc::Rc;
 
-use crate::Fault;
+use crate::error::Fault;
 use crate::reader::big_endian;
 
 const STREAM_HEADER: [u8; 4] = [0xac, 0xed, 0, 5];
-/// References count from this number.
+/// The handle of a stream's first item. A reference names an earlier item by its handle.
 const FIRST_HANDLE: u64 = 0x7e_0000;
 /// The flag of a class that has a `writeObject` method, which may write more after the fields.
 const HAS_WRITE_METHOD: u8 = 1;
 
+// The tags that start each item. The specification calls them `TC_NULL` and so on.
 const NULL: u8 = 0x70;
 const REFERENCE: u8 = 0x71;
 const CLASS: u8 = 0x72;
@@ -33,7 +34,7 @@ const MAX_HANDLES: usize = 1 << 20;
 
 const BAD_STREAM: Fault = Fault::Damaged("its index is not a serialized Java object");
 
-/// An object, with the fields of its class and of the classes above that.
+/// An object, with the fields of its class and of its superclasses.
 pub(crate) struct Object<'a> {
     class_name: &'a [u8],
     fields: Vec<(&'a [u8], Item<'a>)>,
@@ -62,16 +63,16 @@ type Visitor<'v> = &'v mut dyn FnMut(&Object) -> Result<(), Fault>;
 
 struct Parser<'a, 'v> {
     rest: &'a [u8],
-    /// All that a later reference can name, in order of appearance.
+    /// The items that a later reference can name, in the order of their handles.
     handles: Vec<Item<'a>>,
-    classes: usize,
+    class_count: usize,
     visit: Visitor<'v>,
 }
 
 /// Calls `visit` for each object in `stream`. An object comes after those that it holds.
 pub(crate) fn visit_objects(stream: &[u8], visit: Visitor) -> Result<(), Fault> {
     let rest = stream.strip_prefix(&STREAM_HEADER).ok_or(BAD_STREAM)?;
-    Parser { rest, handles: Vec::new(), classes: 0, visit }.item(0).map(drop)
+    Parser { rest, handles: Vec::new(), class_count: 0, visit }.item(0).map(drop)
 }
 
 /// Decodes Java's modified UTF-8, which encodes each UTF-16 unit on its own, in one to three bytes.
@@ -98,7 +99,7 @@ impl Object<'_> {
         self.class_name.ends_with(name_suffix.as_bytes())
     }
 
-    /// A field of type `String`, unless it is null or longer than `max_len` bytes.
+    /// Returns a field of type `String`, unless it is null or longer than `max_len` bytes.
     pub fn text(&self, name: &str, max_len: usize) -> Option<String> {
         match self.field(name)? {
             Item::Text(bytes) if bytes.len() <= max_len => Some(decode_text(bytes)),
@@ -106,7 +107,7 @@ impl Object<'_> {
         }
     }
 
-    /// A field of type `long`, unless it is negative.
+    /// Returns a field of type `long`, unless it is negative.
     pub fn number(&self, name: &str) -> Option<u64> {
         match self.field(name)? {
             Item::Number(bits) if bits.cast_signed() >= 0 => Some(*bits),
@@ -166,8 +167,8 @@ impl<'a> Parser<'a, '_> {
         let handle = self.add_handle(Item::Other)?;
         let has_write_method = self.byte()? & HAS_WRITE_METHOD != 0;
         let field_count = self.number(2)?;
-        self.classes += 1;
-        if field_count > MAX_FIELDS || self.classes > MAX_CLASSES {
+        self.class_count += 1;
+        if field_count > MAX_FIELDS || self.class_count > MAX_CLASSES {
             return Err(BAD_STREAM);
         }
         let mut fields = Vec::new();
@@ -210,6 +211,7 @@ impl<'a> Parser<'a, '_> {
         (0..self.number(4)?).try_for_each(|_| self.value(letter, depth).map(drop))
     }
 
+    /// Reads a field or an element whose type has the code `letter`.
     fn value(&mut self, letter: u8, depth: usize) -> Result<Item<'a>, Fault> {
         let width = match letter {
             b'B' | b'Z' => 1,
@@ -222,7 +224,7 @@ impl<'a> Parser<'a, '_> {
         self.number(width).map(Item::Number)
     }
 
-    /// What a `writeObject` method has added, such as the elements of a list.
+    /// Reads what a `writeObject` method has added, such as the elements of a list.
     fn custom_data(&mut self, depth: usize) -> Result<(), Fault> {
         loop {
             let width_of_len = match self.rest.first() {
@@ -259,7 +261,7 @@ impl<'a> Parser<'a, '_> {
         self.bytes(width).map(big_endian)
     }
 
-    /// Bytes that have their length in front.
+    /// Reads bytes that have their length in front.
     fn counted_bytes(&mut self, width_of_len: u64) -> Result<&'a [u8], Fault> {
         let len = self.number(width_of_len)?;
         self.bytes(len)

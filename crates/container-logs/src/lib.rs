@@ -6,8 +6,12 @@
 //!
 //! An aggregated file can hold gigabytes, and any user of the cluster can write one. So it is read in small ranges,
 //! and memory grows only with bytes that were really read, up to fixed limits.
+//!
+//! For aggregated logs, start at `aggregated`. It finds the files, `node_file` has `tfile` or `ifile` list the logs in
+//! each, and `log` reads the text of one.
 
 mod aggregated;
+mod contents;
 mod error;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
@@ -20,19 +24,17 @@ mod reader;
 mod shipped;
 mod source;
 mod tfile;
+mod tfile_encoding;
 
 #[cfg(test)]
 mod tests;
 
-pub use aggregated::{AggregatedLogs, FoundFiles, Listing};
+pub use aggregated::{AggregatedLogs, FoundFiles};
 pub use error::{Error, Fault};
 pub use ids::{ApplicationId, ContainerId, IdError};
 pub use log::ContainerLog;
-pub use node_file::NodeFile;
+pub use node_file::{Listing, NodeFile};
 pub use shipped::{ShippedLogs, mentions_application};
-
-/// How many requests to the archive run at once.
-const PARALLEL_REQUESTS: usize = 8;
 
 #[doc(hidden)]
 pub use {AggregatedLogs as Aggregated, ContainerLog as Log, ShippedLogs as Shipped, mentions_application as mentions};

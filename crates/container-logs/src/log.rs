@@ -5,10 +5,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
+use crate::error::{Error, Fault};
+use crate::ids::ContainerId;
 use crate::reader::{Block, Compression, Reader, SMALL_READ};
 use crate::source::Source;
-use crate::tfile::Value;
-use crate::{ContainerId, Error, Fault};
+use crate::tfile_encoding::ValueCursor;
 
 /// A log file of a container, such as its `stderr`.
 #[derive(Clone)]
@@ -22,7 +23,7 @@ pub struct ContainerLog {
     /// The key of the file that holds it, below the folder of aggregated or of shipped logs.
     pub key: String,
     pub(crate) source: Arc<dyn Source>,
-    /// With rolling aggregation, an IFile has a part for each cycle.
+    /// The stretches of the text, in order. There are several only in an IFile with rolling aggregation.
     pub(crate) parts: Vec<Part>,
 }
 
@@ -33,26 +34,26 @@ pub(crate) struct Part {
     /// How many decoded bytes of the block come before the text.
     pub offset: u64,
     pub len: u64,
-    /// In a TFile, the state of the value at the text's start. Elsewhere the text is the whole block.
-    pub value: Option<Value>,
-    /// The text may be wrong, because its block failed to decompress further on.
+    /// In a TFile, the position in the record's value at which the text starts. Elsewhere the text is the whole block.
+    pub value: Option<ValueCursor>,
+    /// Set if the block failed to decompress further on. The text may then be wrong, so reading it ends with this fault.
     pub damage: Option<Fault>,
 }
 
 impl ContainerLog {
-    /// The length of its text in bytes.
+    /// The length of the log's text in bytes.
     pub fn size(&self) -> u64 {
         self.parts.iter().fold(0, |size, part| size.saturating_add(part.len))
     }
 
-    /// Its text, unmasked, in pieces. After an error the text that came before is incomplete or wrong.
+    /// Reads the unmasked text in pieces. If the stream ends with an error, the text before it is incomplete or wrong.
     pub fn read(&self) -> impl Stream<Item = Result<Bytes, Error>> + Send + use<> {
         read_parts(self.source.clone(), self.parts.clone())
     }
 }
 
 impl Part {
-    /// A text that fills `block`.
+    /// A part whose text fills `block`, and is `len` bytes long once it is decoded.
     pub fn whole(block: Block, len: u64) -> Self {
         Self { block, offset: 0, len, value: None, damage: None }
     }
@@ -67,6 +68,7 @@ pub(crate) fn read_parts(source: Arc<dyn Source>, parts: Vec<Part>) -> impl Stre
         .map_err(move |fault| source.error(fault))
 }
 
+/// Reads the text of one part.
 struct PartReader {
     reader: Reader,
     /// Its `len` counts down as the text is read.
@@ -85,7 +87,7 @@ impl PartReader {
 
     async fn next_piece(mut self) -> Result<Option<(Bytes, Self)>, Fault> {
         if self.part.len == 0 {
-            // The checksum of a TFile's block was checked when its logs were listed.
+            // Reading to the end of a compressed block verifies its checksum. For a TFile, the listing has done that.
             let has_own_checksum = self.part.value.is_none() && self.part.block.compression == Compression::Zlib;
             if has_own_checksum && !self.reader.is_at_end().await? {
                 return Err(Fault::Damaged("a log is longer than the index says"));

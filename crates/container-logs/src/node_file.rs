@@ -1,41 +1,36 @@
-//! The file into which one NodeManager aggregated an application's logs.
+//! Lists the logs in the files into which NodeManagers have aggregated an application's logs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::log::Part;
-use crate::reader::Reader;
-use crate::source::Source;
-use crate::{ContainerId, ContainerLog, Fault, Listing, ifile, tfile};
+use futures::{StreamExt, stream};
 
-/// A log takes about 400 bytes in a listing, so a full listing takes about 40 MB.
-pub(crate) const MAX_LOGS: usize = 100_000;
-/// A file's name has at most 255 bytes, and Java's encoding takes up to half as many again.
-pub(crate) const MAX_NAME_LEN: usize = 400;
+use crate::contents::{Contents, MAX_LOGS};
+use crate::error::{Error, Fault};
+use crate::ids::ContainerId;
+use crate::log::{ContainerLog, Part};
+use crate::reader::Reader;
+use crate::source::{PARALLEL_REQUESTS, Source};
+use crate::{ifile, tfile};
+
 /// A NodeManager renames a TFile when it is complete. One that keeps this suffix is all that a dead node has left.
 const UNFINISHED_SUFFIX: &str = ".tmp";
 
-/// A TFile or an IFile. With rolling aggregation a node has several for one application.
+/// The file of one NodeManager, which is a TFile or an IFile. With rolling aggregation a node may have several for one
+/// application.
 #[derive(Clone)]
 pub struct NodeFile {
     pub(crate) key: String,
     pub(crate) source: Arc<dyn Source>,
 }
 
-/// A log's text as a format's parser finds it.
-pub(crate) struct Entry {
-    pub container: ContainerId,
-    pub name: String,
-    pub part: Part,
-}
-
-/// Collects what a parser finds. What it has found stays valid when the parser fails later.
-pub(crate) struct Contents {
-    /// The container whose logs are asked for, or `None` for all.
-    container: Option<ContainerId>,
-    pub entries: Vec<Entry>,
-    /// The first fault that the parser went on after.
-    fault: Option<Fault>,
+/// The logs that were found in some files, and the errors because of which there may be more.
+#[derive(Default)]
+pub struct Listing {
+    /// The logs, sorted by container and name. Those of several rolling cycles are in the order in which they were written.
+    pub logs: Vec<ContainerLog>,
+    /// The first error of each file that has any.
+    pub problems: Vec<Error>,
 }
 
 impl NodeFile {
@@ -51,15 +46,14 @@ impl NodeFile {
         host
     }
 
-    /// Its length in the archive, in bytes.
+    /// The file's length in bytes.
     pub fn size(&self) -> u64 {
         self.source.len()
     }
 
-    /// The logs of one container or of all, by container and name. A TFile has no list of its logs, so this
-    /// walks through it.
+    /// Lists the logs of one container, or of all. A TFile has no index of its logs, so this walks through its records.
     pub async fn list(&self, container: Option<ContainerId>) -> Listing {
-        let mut contents = Contents { container, entries: Vec::new(), fault: None };
+        let mut contents = Contents::new(container);
         let fault = self.parse(&mut contents).await.err().or(contents.fault);
 
         let mut logs = BTreeMap::<(ContainerId, String), Vec<Part>>::new();
@@ -85,14 +79,14 @@ impl NodeFile {
         self.key.ends_with(UNFINISHED_SUFFIX)
     }
 
-    /// Whether it is a part of the Hadoop archive into which `mapred archive-logs` packs an application's files.
-    pub(crate) fn is_packed(&self) -> bool {
+    /// Whether the file is a part of the Hadoop archive into which `mapred archive-logs` packs an application's files.
+    pub(crate) fn is_in_hadoop_archive(&self) -> bool {
         self.key.rsplit('/').nth(1).is_some_and(|dir| dir.rsplit('.').next() == Some("har"))
     }
 
     /// The format is told from the content, since the name of the directory is the operator's choice.
     async fn parse(&self, contents: &mut Contents) -> Result<(), Fault> {
-        if self.is_packed() {
+        if self.is_in_hadoop_archive() {
             return Err(Fault::HadoopArchive);
         }
         let mut reader = Reader::new(self.source.clone());
@@ -108,28 +102,23 @@ impl NodeFile {
     }
 }
 
-impl Contents {
-    pub fn wants(&self, container: ContainerId) -> bool {
-        self.container.is_none_or(|wanted| wanted == container)
-    }
-
-    pub fn add(&mut self, entry: Entry) -> Result<(), Fault> {
-        if self.entries.len() >= MAX_LOGS {
-            return Err(Fault::TooManyLogs(MAX_LOGS));
-        }
-        self.entries.push(entry);
-        Ok(())
-    }
-
-    /// Notes a fault in the file's bytes, so that the parser can go on with another part of the file. Any other
-    /// fault would only recur, and is handed back.
-    pub fn tolerate(&mut self, fault: Fault) -> Result<(), Fault> {
-        match fault {
-            Fault::Cut | Fault::Damaged(_) => {
-                self.fault.get_or_insert(fault);
-                Ok(())
+impl Listing {
+    /// Lists the logs of one container, or of all, in all of `files`.
+    pub async fn of(files: &[NodeFile], container: Option<ContainerId>) -> Self {
+        let mut all = Self::default();
+        let mut listings = stream::iter(0..files.len())
+            .map(|index| async move { (index, files[index].list(container).await) })
+            .buffered(PARALLEL_REQUESTS);
+        while let Some((index, listing)) = listings.next().await {
+            all.logs.extend(listing.logs);
+            if all.logs.len() > MAX_LOGS {
+                all.logs.truncate(MAX_LOGS);
+                all.problems.push(files[index].source.error(Fault::TooManyLogs(MAX_LOGS)));
+                break;
             }
-            other => Err(other),
+            all.problems.extend(listing.problems);
         }
+        all.logs.sort_by(|a, b| (a.container, &a.name).cmp(&(b.container, &b.name)));
+        all
     }
 }

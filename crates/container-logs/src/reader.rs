@@ -6,10 +6,10 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use flate2::{Decompress, FlushDecompress, Status};
 
-use crate::Fault;
+use crate::error::Fault;
 use crate::source::Source;
 
-/// The size of a request after a jump, and of a decompressed piece.
+/// The size of the first request at a new position in the file, and of a decompressed piece.
 pub(crate) const SMALL_READ: u64 = 64 * 1024;
 /// Requests double up to this size while they follow one another.
 pub(crate) const LARGE_READ: u64 = 4 * 1024 * 1024;
@@ -28,8 +28,9 @@ pub(crate) struct Block {
     pub compression: Compression,
 }
 
+/// Reads the decoded bytes of the block that it has [entered](Self::enter) last.
 pub(crate) struct Reader {
-    file: Window,
+    file: BufferedFile,
     /// The bytes of the block that are not yet decoded.
     rest: Range<u64>,
     inflater: Option<Decompress>,
@@ -40,7 +41,7 @@ pub(crate) struct Reader {
 }
 
 /// A file, and the bytes of it that were fetched last.
-struct Window {
+struct BufferedFile {
     source: Arc<dyn Source>,
     start: u64,
     bytes: Bytes,
@@ -65,7 +66,7 @@ impl Block {
 
 impl Reader {
     pub fn new(source: Arc<dyn Source>) -> Self {
-        let file = Window { source, start: 0, bytes: Bytes::new() };
+        let file = BufferedFile { source, start: 0, bytes: Bytes::new() };
         Self { file, rest: 0..0, inflater: None, decoded: Bytes::new(), position: 0 }
     }
 
@@ -95,7 +96,7 @@ impl Reader {
         Ok(self.decoded.is_empty())
     }
 
-    /// At least one byte and at most `max_len`, which must not be 0.
+    /// Reads at least one byte and at most `max_len`, which must not be 0.
     pub async fn piece(&mut self, max_len: u64) -> Result<Bytes, Fault> {
         self.decode(max_len).await?;
         if self.decoded.is_empty() {
@@ -106,7 +107,7 @@ impl Reader {
         Ok(self.decoded.split_to(len as usize))
     }
 
-    /// Exactly `len` bytes. The caller must bound `len`.
+    /// Reads exactly `len` bytes into memory, so the caller must bound `len`.
     pub async fn bytes(&mut self, len: u64) -> Result<Vec<u8>, Fault> {
         let mut bytes = Vec::new();
         while (bytes.len() as u64) < len {
@@ -115,18 +116,18 @@ impl Reader {
         Ok(bytes)
     }
 
-    /// Exactly the bytes of `range`, as they are in the file. This leaves the current block.
+    /// Reads exactly the bytes of `range`, as they are in the file. This leaves the current block.
     pub async fn bytes_at(&mut self, range: Range<u64>) -> Result<Vec<u8>, Fault> {
         self.enter(&Block::plain(range.clone()))?;
         self.bytes(range.end - range.start).await
     }
 
-    /// An unsigned big-endian number of `len` bytes, at most 8.
+    /// Reads an unsigned big-endian number of `len` bytes, at most 8.
     pub async fn number(&mut self, len: u64) -> Result<u64, Fault> {
         Ok(big_endian(&self.bytes(len).await?))
     }
 
-    /// Passes over `len` bytes. Bytes that are not compressed are not even fetched.
+    /// Skips `len` bytes. Bytes that are not compressed are not even fetched.
     pub async fn skip(&mut self, mut len: u64) -> Result<(), Fault> {
         while len > 0 {
             if self.inflater.is_none() && self.decoded.is_empty() {
@@ -180,15 +181,16 @@ impl Reader {
     }
 }
 
-impl Window {
-    /// The first bytes of `range`: at least one, unless the range is empty. A request asks for `wanted_len` or more.
+impl BufferedFile {
+    /// Returns the first bytes of `range`: at least one, unless the range is empty. If they are not at hand, it fetches
+    /// `wanted_len` bytes or more, up to [`LARGE_READ`].
     async fn leading_bytes(&mut self, range: &Range<u64>, wanted_len: u64) -> Result<Bytes, Fault> {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        let held = self.start..self.start + self.bytes.len() as u64;
-        if !held.contains(&range.start) {
-            let read_ahead = if range.start == held.end { 2 * self.bytes.len() as u64 } else { 0 };
+        let buffered = self.start..self.start + self.bytes.len() as u64;
+        if !buffered.contains(&range.start) {
+            let read_ahead = if range.start == buffered.end { 2 * self.bytes.len() as u64 } else { 0 };
             let len = wanted_len.max(read_ahead).clamp(SMALL_READ, LARGE_READ);
             self.bytes = self.source.read(range.start..self.source.len().min(range.start + len)).await?;
             self.start = range.start;

@@ -1,16 +1,20 @@
-//! The logs that agents have shipped from the disks of nodes. Their keys are `<host>/<path>.<time of first sight>`.
+//! Finds the logs that agents have shipped from the disks of nodes.
+//!
+//! Their keys are `<host>/<path>.<time>`. The time is when the agent first saw the file, which keeps the files of a
+//! rotated log apart.
 
 use std::sync::Arc;
 
-use archive::{Access, Location, Object, Storage};
+use archive::{Access, Location, Object, Storage, layout};
 use bytes::Bytes;
 use chrono::NaiveDateTime;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use crate::log::{Part, read_parts};
+use crate::error::Error;
+use crate::ids::{ApplicationId, ContainerId};
+use crate::log::{ContainerLog, Part, read_parts};
 use crate::reader::Block;
-use crate::source::{Stored, look_up};
-use crate::{ApplicationId, ContainerId, ContainerLog, Error, PARALLEL_REQUESTS};
+use crate::source::{PARALLEL_REQUESTS, StoredFile, look_up};
 
 const KEY_TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
@@ -20,22 +24,20 @@ pub struct ShippedLogs {
 }
 
 impl ShippedLogs {
-    /// The folder of shipped logs, below a cluster's folder.
-    pub const FOLDER: &str = "logs";
-
     /// `cluster` is the cluster's folder in the archive.
     pub fn new(access: &Access, cluster: &Location) -> Result<Self, archive::Error> {
-        Ok(Self { storage: access.storage(&cluster.join(Self::FOLDER))? })
+        Ok(Self { storage: access.storage(&cluster.join(layout::HOST_LOGS))? })
     }
 
-    /// The hosts that have shipped any.
+    /// Lists the hosts that have shipped any log.
     pub async fn hosts(&self) -> Result<Vec<String>, archive::Error> {
         let mut hosts = self.storage.folders().await?;
         hosts.retain(|host| !host.starts_with('.'));
         Ok(hosts)
     }
 
-    /// The files of `hosts` that `is_wanted`. Each host's are all listed, since a log's path there can be any.
+    /// Returns the files of `hosts` that `is_wanted` accepts. All files of each host are listed, because a log can have
+    /// any path there.
     pub async fn files(
         &self,
         hosts: Vec<String>,
@@ -49,7 +51,7 @@ impl ShippedLogs {
         listings.buffered(PARALLEL_REQUESTS).try_concat().await
     }
 
-    /// The logs of the application's containers. A log that was rotated comes once for each rotation, in order.
+    /// Finds the logs of the application's containers. A rotated log comes once for each of its files, in order.
     pub async fn logs_of(&self, application: ApplicationId) -> Result<Vec<ContainerLog>, archive::Error> {
         let is_wanted =
             |file: &Object| container_and_name(&file.key).is_some_and(|(id, _)| id.application() == application);
@@ -57,13 +59,13 @@ impl ShippedLogs {
         Ok(files.into_iter().filter_map(|file| self.log(file)).collect())
     }
 
-    /// The unmasked text of the file with this key, if there is one. Any text may be given as the key.
+    /// Reads the unmasked text of the file with this key, if there is one. The key may come straight from a request.
     pub async fn read(
         &self,
         key: &str,
     ) -> Result<Option<impl Stream<Item = Result<Bytes, Error>> + Send + use<>>, archive::Error> {
         Ok(look_up(&self.storage, key).await?.map(|stored| {
-            let parts = vec![whole(&stored.object)];
+            let parts = vec![whole_file(&stored.object)];
             read_parts(Arc::new(stored), parts)
         }))
     }
@@ -75,8 +77,8 @@ impl ShippedLogs {
             name: name.to_owned(),
             host: object.key.split('/').next()?.to_owned(),
             key: object.key.clone(),
-            parts: vec![whole(&object)],
-            source: Arc::new(Stored { storage: self.storage.clone(), object }),
+            parts: vec![whole_file(&object)],
+            source: Arc::new(StoredFile { storage: self.storage.clone(), object }),
         })
     }
 }
@@ -86,11 +88,11 @@ pub fn mentions_application(key: &str, application: &str) -> bool {
     key.match_indices(application).any(|(start, id)| !key[start + id.len()..].starts_with(|c: char| c.is_ascii_digit()))
 }
 
-fn whole(object: &Object) -> Part {
+fn whole_file(object: &Object) -> Part {
     Part::whole(Block::plain(0..object.len), object.len)
 }
 
-/// For a file in a container's directory: the container, and the file's name there without the time of first sight.
+/// If `key` is in a container's directory, returns the container, and the file's name there without the time.
 fn container_and_name(key: &str) -> Option<(ContainerId, &str)> {
     let (container, path) = key.match_indices("/container_").find_map(|(slash, _)| {
         let (dir, path) = key[slash + 1..].split_once('/')?;

@@ -1,4 +1,5 @@
-//! TFile, the default format of aggregated logs. Hadoop defines it in `BCFile`, `TFile` and `AggregatedLogFormat`.
+//! Lists the logs in a TFile, the default format of aggregated logs. Hadoop defines it in `BCFile`, `TFile` and
+//! `AggregatedLogFormat`.
 //!
 //! ```text
 //! file    = magic, data block..., meta block..., meta index, offset of the meta index, version, magic
@@ -9,21 +10,22 @@
 //!
 //! The meta block `BCFile.index` says where the data blocks are, and `TFile.index` how many records each has.
 
-use bytes::Bytes;
-
+use crate::contents::{Contents, Entry, MAX_NAME_LEN};
+use crate::error::Fault;
+use crate::ids::ContainerId;
+use crate::java;
 use crate::log::Part;
-use crate::node_file::{Contents, Entry, MAX_NAME_LEN};
 use crate::reader::{Block, Compression, Reader, big_endian};
-use crate::{ContainerId, Fault, java};
+use crate::tfile_encoding::{ValueCursor, read_variable_number};
 
 pub(crate) const MAGIC: [u8; 16] =
     [0xd1, 0x11, 0xd3, 0x68, 0x91, 0xb5, 0xd7, 0xb6, 0x39, 0xdf, 0x41, 0x40, 0x92, 0xba, 0xe1, 0x50];
 const MAGIC_LEN: u64 = MAGIC.len() as u64;
-/// The offset of the meta index, the version and the magic.
+/// The trailer holds the offset of the meta index, the version and the magic.
 const TRAILER_LEN: u64 = 8 + 4 + MAGIC_LEN;
 /// YARN fills each block to 256 KiB or more, so this many hold at least 64 GiB.
 const MAX_BLOCKS: u64 = 1 << 18;
-/// YARN writes three.
+/// YARN writes three meta blocks, so a much larger count means damage.
 const MAX_META_BLOCKS: u64 = 64;
 /// The keys of the records that describe the application, and hold no logs.
 const RESERVED_KEYS: [&str; 3] = ["VERSION", "APPLICATION_ACL", "APPLICATION_OWNER"];
@@ -39,13 +41,7 @@ struct DataBlock {
     records: Option<u64>,
 }
 
-/// A place in a record's value. It hides the borders of the chunks.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Value {
-    left_in_chunk: u64,
-    is_last_chunk: bool,
-}
-
+/// Adds the logs of a TFile to `contents`. A damaged block costs only its own logs.
 pub(crate) async fn list(reader: &mut Reader, contents: &mut Contents) -> Result<(), Fault> {
     let blocks = match read_index(reader).await {
         Ok(blocks) => blocks,
@@ -60,14 +56,17 @@ pub(crate) async fn list(reader: &mut Reader, contents: &mut Contents) -> Result
         let fault = overrun_as(BAD_RECORD, fault);
         if data.block.compression == Compression::Zlib && matches!(fault, Fault::Damaged(_)) {
             // Damaged compressed data can decode to wrong text long before the checksum shows it.
-            contents.entries[first_entry..].iter_mut().for_each(|entry| entry.part.damage = Some(fault.clone()));
+            for entry in &mut contents.entries[first_entry..] {
+                entry.part.damage = Some(fault.clone());
+            }
         }
         contents.tolerate(fault)?;
     }
     Ok(())
 }
 
-/// Data blocks follow the magic with nothing between them, so they can be read as one until the records end.
+/// Lists a file whose index is missing or damaged. Data blocks follow the magic with nothing between them, so they can
+/// be read as one block until the records end.
 async fn list_without_index(reader: &mut Reader, contents: &mut Contents) -> Result<(), Fault> {
     let is_compressed = reader.bytes_at(MAGIC_LEN..MAGIC_LEN + 1).await? == [ZLIB_HEADER];
     let compression = if is_compressed { Compression::Zlib } else { Compression::None };
@@ -75,7 +74,8 @@ async fn list_without_index(reader: &mut Reader, contents: &mut Contents) -> Res
     list_block(reader, &all, contents).await.or_else(|fault| contents.tolerate(fault))
 }
 
-/// In a file that has its trailer, running off the end of a block means that a length was wrong.
+/// Turns [`Fault::Cut`] into `damage`. A file that has its trailer is not cut short, so running off the end of a block
+/// there means that a length was wrong.
 fn overrun_as(damage: Fault, fault: Fault) -> Fault {
     if matches!(fault, Fault::Cut) { damage } else { fault }
 }
@@ -90,6 +90,7 @@ async fn read_index(reader: &mut Reader) -> Result<Vec<DataBlock>, Fault> {
     read_meta_blocks(reader, &meta_index).await.map_err(|fault| overrun_as(BAD_INDEX, fault))
 }
 
+/// Finds the two indexes among the meta blocks, and reads from them each data block's range and number of records.
 async fn read_meta_blocks(reader: &mut Reader, meta_index: &Block) -> Result<Vec<DataBlock>, Fault> {
     let mut block_index = None;
     let mut record_index = None;
@@ -133,6 +134,7 @@ async fn read_meta_blocks(reader: &mut Reader, meta_index: &Block) -> Result<Vec
     Ok(blocks)
 }
 
+/// Reads where a block lies, as the indexes give it.
 async fn read_region(reader: &mut Reader, compression: Compression) -> Result<Block, Fault> {
     let start = read_size(reader).await?;
     let stored_len = read_size(reader).await?;
@@ -146,7 +148,7 @@ async fn list_block(reader: &mut Reader, data: &DataBlock, contents: &mut Conten
     let mut records = 0;
     while !reader.is_at_end().await? {
         records += 1;
-        let mut value = Value::default();
+        let mut value = ValueCursor::default();
         match read_key(reader).await? {
             Some(container) if contents.wants(container) => {
                 list_value(reader, &data.block, &mut value, container, contents).await?;
@@ -161,27 +163,29 @@ async fn list_block(reader: &mut Reader, data: &DataBlock, contents: &mut Conten
     if data.records.is_some_and(|expected| expected != records) { Err(BAD_RECORD) } else { Ok(()) }
 }
 
-/// The container whose logs follow, or `None` for a reserved key.
+/// Reads a record's key. Returns the container whose logs follow, or `None` for a reserved key.
 async fn read_key(reader: &mut Reader) -> Result<Option<ContainerId>, Fault> {
     let len = read_count(reader, MAX_NAME_LEN as u64).await?;
     let key = reader.bytes(len).await?;
-    // The key is a string of Java's, which has its own length in front.
+    // The key was written by Java's `writeUTF`, which puts another two bytes of length in front.
     let key = java::decode_text(key.get(2..).ok_or(BAD_RECORD)?);
     if RESERVED_KEYS.contains(&key.as_str()) { Ok(None) } else { key.parse().map(Some).map_err(|_| BAD_RECORD) }
 }
 
-/// A NodeManager notes a log's length before it copies the text. If the log shrinks meanwhile, the rest of the value
+/// Adds the logs in one container's record to `contents`.
+///
+/// A NodeManager writes a log's length before it copies the text. If the log shrinks meanwhile, the rest of the value
 /// makes no sense, but the chunks still show where the next container begins. So that fault ends only this value.
 async fn list_value(
     reader: &mut Reader,
     block: &Block,
-    value: &mut Value,
+    value: &mut ValueCursor,
     container: ContainerId,
     contents: &mut Contents,
 ) -> Result<(), Fault> {
     while !value.is_at_end(reader).await? {
-        let name = value.text(reader).await?;
-        let len = value.text(reader).await?.and_then(|digits| digits.parse::<u64>().ok());
+        let name = read_utf(value, reader).await?;
+        let len = read_utf(value, reader).await?.and_then(|digits| digits.parse::<u64>().ok());
         let (Some(name), Some(len)) = (name, len) else { return contents.tolerate(BAD_RECORD) };
         let part = Part { block: block.clone(), offset: reader.position(), len, value: Some(*value), damage: None };
         contents.add(Entry { container, name, part })?;
@@ -192,73 +196,11 @@ async fn list_value(
     Ok(())
 }
 
-impl Value {
-    /// At least one byte and at most `max_len`, which must not be 0.
-    pub async fn piece(&mut self, reader: &mut Reader, max_len: u64) -> Result<Bytes, Fault> {
-        if self.is_at_end(reader).await? {
-            return Err(Fault::Damaged("a log is shorter than its record says"));
-        }
-        let piece = reader.piece(max_len.min(self.left_in_chunk)).await?;
-        self.left_in_chunk -= piece.len() as u64;
-        Ok(piece)
-    }
-
-    async fn is_at_end(&mut self, reader: &mut Reader) -> Result<bool, Fault> {
-        while self.left_in_chunk == 0 && !self.is_last_chunk {
-            // The length of each chunk but the last is written as a negative number.
-            let len = read_variable_number(reader).await?;
-            self.left_in_chunk = len.unsigned_abs();
-            self.is_last_chunk = len >= 0;
-        }
-        Ok(self.left_in_chunk == 0)
-    }
-
-    /// Passes over up to `len` bytes, and returns how many there were.
-    async fn skip(&mut self, reader: &mut Reader, len: u64) -> Result<u64, Fault> {
-        let mut skipped = 0;
-        while skipped < len && !self.is_at_end(reader).await? {
-            let step = self.left_in_chunk.min(len - skipped);
-            reader.skip(step).await?;
-            self.left_in_chunk -= step;
-            skipped += step;
-        }
-        Ok(skipped)
-    }
-
-    /// `len` bytes, or `None` if the value ends before them.
-    async fn bytes(&mut self, reader: &mut Reader, len: u64) -> Result<Option<Vec<u8>>, Fault> {
-        let mut bytes = Vec::new();
-        while (bytes.len() as u64) < len {
-            if self.is_at_end(reader).await? {
-                return Ok(None);
-            }
-            bytes.extend_from_slice(&self.piece(reader, len - bytes.len() as u64).await?);
-        }
-        Ok(Some(bytes))
-    }
-
-    /// A short string as Java's `writeUTF` writes it, or `None` if there is no such string here.
-    async fn text(&mut self, reader: &mut Reader) -> Result<Option<String>, Fault> {
-        let len = self.bytes(reader, 2).await?.map(|len| big_endian(&len));
-        let Some(len) = len.filter(|len| *len <= MAX_NAME_LEN as u64) else { return Ok(None) };
-        Ok(self.bytes(reader, len).await?.map(|bytes| java::decode_text(&bytes)))
-    }
-}
-
-/// TFile's own encoding of numbers, which is not that of Hadoop's `WritableUtils`. The first byte says how many
-/// bytes follow, and in the shorter forms it also holds the number's highest bits.
-pub(crate) async fn read_variable_number(reader: &mut Reader) -> Result<i64, Fault> {
-    let first = i64::from(reader.piece(1).await?[0].cast_signed());
-    let (high_bits, more_bytes) = match first {
-        -32.. => return Ok(first),
-        -72..=-33 => (first + 52, 1),
-        -104..=-73 => (first + 88, 2),
-        -120..=-105 => (first + 112, 3),
-        // A whole number of 4 to 8 bytes follows, and its first byte has the sign.
-        -125..=-121 => (i64::from(reader.piece(1).await?[0].cast_signed()), (first + 128).cast_unsigned()),
-        _ => return Err(Fault::Damaged("a number cannot be read")),
-    };
-    Ok(high_bits << (8 * more_bytes) | reader.number(more_bytes).await?.cast_signed())
+/// Reads a short string as Java's `writeUTF` writes it. Returns `None` if the value holds no such string here.
+async fn read_utf(value: &mut ValueCursor, reader: &mut Reader) -> Result<Option<String>, Fault> {
+    let len = value.bytes(reader, 2).await?.map(|len| big_endian(&len));
+    let Some(len) = len.filter(|len| *len <= MAX_NAME_LEN as u64) else { return Ok(None) };
+    Ok(value.bytes(reader, len).await?.map(|bytes| java::decode_text(&bytes)))
 }
 
 async fn read_size(reader: &mut Reader) -> Result<u64, Fault> {

@@ -1,4 +1,4 @@
-//! Sound, cut and damaged files of both formats.
+//! Tests both formats with files that are valid, cut short or damaged.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -12,10 +12,10 @@ use proptest::sample::Index;
 
 use super::writers::{MARKER, Record, TFile, ifile, java_text, variable_number};
 use super::*;
-use crate::node_file::MAX_LOGS;
+use crate::contents::MAX_LOGS;
 use crate::reader::{Block, LARGE_READ, Reader, SMALL_READ};
 use crate::source::Source;
-use crate::{Fault, tfile};
+use crate::{Fault, tfile_encoding};
 
 type Texts = Vec<(ContainerId, String, Vec<u8>)>;
 
@@ -112,7 +112,7 @@ static FILES_FROM_HADOOP: LazyLock<Vec<(String, Vec<u8>)>> = LazyLock::new(files
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(1000))]
 
-    /// Most of a file's structure is in its last kilobyte.
+    /// The bytes land in the file's last kilobyte, where most of its structure is.
     #[test]
     fn no_bytes_written_over_a_file_break_its_parser(
         which: Index,
@@ -135,7 +135,7 @@ proptest! {
     fn numbers_of_every_width_come_back(bits: i64, shift in 0..64) {
         let mut reader = Reader::new(Arc::new(Bytes::from(variable_number(bits >> shift))));
         reader.enter(&Block::plain(0..reader.file_len())).unwrap();
-        prop_assert_eq!(block_on(tfile::read_variable_number(&mut reader)).unwrap(), bits >> shift);
+        prop_assert_eq!(block_on(tfile_encoding::read_variable_number(&mut reader)).unwrap(), bits >> shift);
         prop_assert_eq!(reader.position(), reader.file_len());
     }
 

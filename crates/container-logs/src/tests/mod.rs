@@ -1,5 +1,7 @@
-mod finding;
+//! Helpers that the tests of this crate share.
+
 mod formats;
+mod search;
 mod writers;
 
 use std::path::Path;
@@ -28,7 +30,7 @@ fn list(file: &[u8], container: Option<ContainerId>) -> Listing {
     block_on(file.list(container))
 }
 
-/// The text up to the first error, and that error.
+/// Returns the text up to the first error, and that error.
 async fn read(log: &ContainerLog) -> (Vec<u8>, Option<Error>) {
     let mut text = Vec::new();
     let mut pieces = Box::pin(log.read());

@@ -20,7 +20,7 @@ fn compress(bytes: &[u8], compression: &str) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// As `DataOutput.writeUTF`.
+/// Encodes a string as Java's `DataOutput.writeUTF` does.
 pub fn java_text(text: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
     for unit in text.encode_utf16() {
@@ -34,7 +34,7 @@ pub fn java_text(text: &str) -> Vec<u8> {
     [&(bytes.len() as u16).to_be_bytes()[..], &bytes].concat()
 }
 
-/// As TFile's `Utils.writeVLong`, which takes the shortest form that holds the number.
+/// Encodes a number as TFile's `Utils.writeVLong` does, in the shortest form that holds it.
 pub fn variable_number(number: i64) -> Vec<u8> {
     let with_tail = |first: i64, len: usize| [&first.to_be_bytes()[7..], &number.to_be_bytes()[8 - len..]].concat();
     if (-32..128).contains(&number) {
@@ -114,7 +114,7 @@ impl TFile<'_> {
     }
 }
 
-/// An IFile with a cycle for each of `cycles`. Its index has only the fields that howdah reads.
+/// Writes an IFile with a cycle for each of `cycles`. Its index has only the fields that howdah reads.
 pub fn ifile(cycles: &[&[Record]], compression: &str) -> Vec<u8> {
     let string = |text: &str| [vec![0x74], java_text(text)].concat();
     let mut file = MARKER.to_vec();

@@ -1,4 +1,4 @@
-//! Finding an application's logs in a cluster's folder.
+//! Tests the search for an application's logs in a cluster's folder.
 
 use std::fmt::Write;
 
@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::{AggregatedLogs, Fault, ShippedLogs, mentions_application};
 
-/// A cluster's folder with an empty file at each key.
+/// Creates a cluster's folder with an empty file at each key.
 fn folder_with(keys: &[&str]) -> (TempDir, Location) {
     let dir = tempfile::tempdir().unwrap();
     for key in keys {
