@@ -1,4 +1,4 @@
-//! What `cargo xtask fuzz` runs. `FUZZ_TARGET` names the parser.
+//! The program that `cargo xtask fuzz` runs. The variable `FUZZ_TARGET` chooses one of [`fuzz::TARGETS`].
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! One loss, or one reason to suspect a loss.
+//! Defines an incident, and how its id is derived.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// Damage has cost acknowledged points.
+    /// Points that had been acknowledged were lost through damage to a file.
     LostPoints,
     /// A log vanished with bytes that were not shipped.
     LostLogs,
@@ -17,7 +17,7 @@ pub enum Kind {
     MissingEventLog,
     /// A collector stopped answering, and may hold acknowledged points.
     DeadCollector,
-    /// An agent stopped reporting without a drain.
+    /// An agent stopped reporting before it had shipped its last logs and signed off.
     SilentAgent,
     /// The incident's own file is damaged, or a newer howdah wrote a kind that this one does not know.
     #[serde(other)]
@@ -27,7 +27,7 @@ pub enum Kind {
 /// One loss, or one reason to suspect a loss.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Incident {
-    /// What the operator gives to `howdah accept`.
+    /// The id that the operator gives to `howdah accept`.
     pub id: String,
     /// What went wrong.
     pub kind: Kind,
@@ -40,9 +40,11 @@ pub struct Incident {
 }
 
 impl Incident {
+    /// Describes an incident. It is not recorded yet.
+    ///
     /// The id follows from `kind`, `subject` and `occurrence`, so everyone who notices the same event records the
-    /// same incident. `occurrence` tells this event from the subject's others, as the time of a last heartbeat
-    /// does. Without it, accepting one event would hide the next.
+    /// same incident. `occurrence` is anything that tells this event from the subject's others, such as the time of
+    /// a last heartbeat. Without it, accepting one event would hide the next.
     pub fn new(
         kind: Kind,
         subject: impl Into<String>,
@@ -58,7 +60,7 @@ impl Incident {
 }
 
 impl Kind {
-    /// The start of its incidents' ids. It is stored, so it must never change.
+    /// The start of the ids of this kind. Ids name files in the archive, so a prefix must never change.
     fn id_prefix(self) -> &'static str {
         match self {
             Self::LostPoints => "points",

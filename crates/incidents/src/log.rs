@@ -1,19 +1,18 @@
-//! A cluster's incidents in the archive: a file for each in `incidents/open/` or `incidents/accepted/`.
+//! Stores a cluster's incidents in the archive. Each has a file in `incidents/open/` or `incidents/accepted/`.
 //!
 //! Every write creates or deletes a whole file, so any number of nodes may record and accept at once.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use archive::note::{self, Note};
+use archive::layout::INCIDENTS;
+use archive::layout::incidents::{ACCEPTED, OPEN};
+use archive::state_file::{self, Loaded};
 use archive::{Access, Error, ErrorKind, Expect, Location, Object, Storage};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::{Incident, Kind};
+use crate::incident::{Incident, Kind};
 
-const FOLDER: &str = "incidents";
-const OPEN: &str = "open";
-const ACCEPTED: &str = "accepted";
 const PARALLEL_READS: usize = 16;
 
 /// The incidents of one cluster.
@@ -23,12 +22,12 @@ pub struct IncidentLog {
 }
 
 impl IncidentLog {
-    /// The incidents of the cluster whose folder in the archive is `cluster`. Nothing is read or written yet.
+    /// Opens the log of the cluster whose folder in the archive is `cluster`. Nothing is read or written yet.
     pub fn of_cluster(cluster: &Location, access: &Access) -> Result<Self, Error> {
-        Ok(Self::new(access.storage(&cluster.join(FOLDER))?))
+        Ok(Self::new(access.storage(&cluster.join(INCIDENTS))?))
     }
 
-    /// The incidents at the root of `storage`.
+    /// Opens the log that lies at the root of `storage`.
     pub fn new(storage: Arc<dyn Storage>) -> Self {
         Self { storage }
     }
@@ -51,7 +50,7 @@ impl IncidentLog {
         self.storage.delete(&key(OPEN, id)).await
     }
 
-    /// Closes an incident on the operator's word. The archive keeps it, so that nobody opens it again.
+    /// Closes an incident that the operator has accepted. The archive keeps it, so that nobody opens it again.
     pub async fn accept(&self, incident: &Incident) -> Result<(), Error> {
         self.create(ACCEPTED, incident).await?;
         self.resolve(&incident.id).await
@@ -67,12 +66,12 @@ impl IncidentLog {
         Ok(self.storage.head(&key(ACCEPTED, id)).await?.is_some())
     }
 
-    /// The ids of all incidents that the operator has accepted.
+    /// Lists the ids of all incidents that the operator has accepted.
     pub async fn accepted_ids(&self) -> Result<BTreeSet<String>, Error> {
         Ok(self.storage.list(ACCEPTED, "").await?.iter().map(|object| id_of(object).to_owned()).collect())
     }
 
-    /// The incidents that are neither resolved nor accepted, the oldest first.
+    /// Reads the incidents that are neither resolved nor accepted, the oldest first.
     pub async fn open_incidents(&self) -> Result<Vec<Incident>, Error> {
         let mut objects = self.storage.list(OPEN, "").await?;
         if objects.is_empty() {
@@ -90,22 +89,23 @@ impl IncidentLog {
     /// Returns `None` if the incident was closed after the listing. A damaged file still counts as an incident.
     async fn read(&self, object: Object) -> Result<Option<Incident>, Error> {
         let Some((_, bytes)) = self.storage.get(&object.key).await? else { return Ok(None) };
-        let place = self.location().join(&object.key);
+        let location = self.location().join(&object.key);
         let id = id_of(&object).to_owned();
-        Ok(Some(match note::decode(&bytes, &place)? {
-            Note::Sound(incident) => Incident { id, ..incident },
-            Note::Missing | Note::Damaged => Incident {
+        Ok(Some(match state_file::decode(&bytes, &location)? {
+            Loaded::Valid(incident) => Incident { id, ..incident },
+            Loaded::Missing | Loaded::Damaged => Incident {
                 id,
                 kind: Kind::Unknown,
-                subject: place.to_string(),
-                summary: format!("something was lost, and its record {place} is damaged"),
+                subject: location.to_string(),
+                summary: format!("something was lost, and its record {location} is damaged"),
                 noticed_at: object.modified.into(),
             },
         }))
     }
 
+    /// Writes the incident's file unless it exists. The first record stays, and with it the time of the first notice.
     async fn create(&self, folder: &str, incident: &Incident) -> Result<(), Error> {
-        let bytes = note::encode(incident).map_err(|cause| Error::io("encode an incident", &cause))?;
+        let bytes = state_file::encode(incident).map_err(|cause| Error::io("encode an incident", &cause))?;
         match self.storage.put(&key(folder, &incident.id), Expect::Absent, bytes.into()).await {
             Err(error) if error.kind != ErrorKind::Conflict => Err(error),
             _ => Ok(()),
@@ -164,9 +164,10 @@ mod tests {
     #[tokio::test]
     async fn a_damaged_record_is_still_an_incident_and_can_be_accepted() {
         let dir = tempfile::tempdir().unwrap();
-        let (log, incident) = (log_in(&dir), silence("a", 1));
+        let log = log_in(&dir);
+        let incident = silence("a", 1);
         log.record(&incident).await.unwrap();
-        std::fs::write(dir.path().join(FOLDER).join(key(OPEN, &incident.id)), "{").unwrap();
+        std::fs::write(dir.path().join(INCIDENTS).join(key(OPEN, &incident.id)), "{").unwrap();
         let open = log.open_incidents().await.unwrap();
         assert_eq!(open.iter().map(|open| (&open.id, open.kind)).collect::<Vec<_>>(), [(&incident.id, Kind::Unknown)]);
         log.accept(&open[0]).await.unwrap();
