@@ -1,32 +1,38 @@
-//! Ways in for a fuzzer.
+//! Entry points for the fuzzer, which feeds arbitrary bytes to the codecs and to the parser of events.
 
-use crate::Application;
-use crate::events::Parsed;
-use crate::log::codec::{Codec, Decoder, Step};
+use crate::events::ParsedLines;
+use crate::log::{Codec, Decoder, Step};
+use crate::model::Application;
 
-/// A log in any codec, read on after damage as a pass does.
+/// A few bytes of valid zstd can stand for gigabytes, so the decoding of one input is cut off.
+const MAX_STEPS: usize = 200;
+
+/// Decodes a log in any codec, and carries on after damage as the reader of lines does.
 pub fn codecs(mut input: &[u8]) {
-    let Ok(codec) = Codec::of(input) else { return };
-    let (mut decoder, mut output) = (Decoder::new(codec), Vec::new());
-    // A few bytes of zstd can rightly stand for gigabytes.
-    for _ in 0..200 {
+    let Ok(codec) = Codec::detect(input) else { return };
+    let mut decoder = Decoder::new(codec);
+    let mut output = Vec::new();
+    for _ in 0..MAX_STEPS {
         output.clear();
         match decoder.step(input, &mut output) {
-            Step::Done { used, .. } => {
-                assert!(used + output.len() > 0, "it would never end");
+            Step::Decoded { used, .. } => {
+                assert!(used + output.len() > 0, "the decoder made no progress");
                 input = &input[used..];
             }
             Step::NeedsMore => return,
             Step::Damaged => {
                 let Some(next) = input.get(1..).and_then(|rest| codec.find_block(rest)) else { return };
-                (decoder, input) = (Decoder::new(codec), &input[1 + next..]);
+                decoder = Decoder::new(codec);
+                input = &input[1 + next..];
             }
         }
     }
 }
 
-/// Lines of events, replayed.
+/// Parses lines of events and replays them.
 pub fn events(lines: &[u8]) {
     let mut application = Application::default();
-    Parsed::of(lines, |_| true).events.into_iter().for_each(|event| application.apply(event));
+    for event in ParsedLines::parse(lines, |_| true).events {
+        application.apply(event);
+    }
 }

@@ -1,111 +1,88 @@
-//! The list of applications, kept up to date on demand. Nothing is listed or read while nobody asks,
-//! but for a slow round that keeps a recording cluster's catalogs in the archive.
+//! The crate's entry point, which lists applications and loads them. It also decides how often the archive is listed.
+//!
+//! Listing costs requests to S3, so the list is refreshed only when somebody asks for it. The one exception is a
+//! recording server, which refreshes its own cluster's catalogs now and then.
 
-mod external;
-mod listed;
-mod listing;
-mod shelf;
-mod versions;
-
-use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use archive::{Access, ErrorKind, Location};
-use clock::Clock;
-use futures::StreamExt;
-use futures::stream::iter;
-pub use listed::{ApplicationInfo, ApplicationStatus, Attempt};
-pub use listing::{Listing, Problem};
-use shelf::{Kind, Origin, Shelf};
+use archive::ErrorKind;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-pub use versions::delete_old_catalogs;
+use tokio::time::Instant;
 
-use crate::indexes::Indexes;
-use crate::{Error, LoadedApplication};
+use crate::catalog::{self, ApplicationInfo, Attempt, Listing, LogDirectories, Scope};
+use crate::error::Error;
+use crate::index::{IndexCache, LoadedApplication};
+use crate::settings::HistorySettings;
 
-const PARALLEL_LISTINGS: usize = 16;
-const PARALLEL_READS: usize = 32;
-/// A listing of more requests serves for [`PAUSE_FACTOR`] times as long as it took.
-const FEW_REQUESTS: usize = 20;
-const PAUSE_FACTOR: u32 = 10;
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
-const SAVING_INTERVAL: Duration = Duration::from_mins(1);
-const ROUND_INTERVAL: Duration = Duration::from_mins(10);
-/// A round pauses this long for each request of its listing, so their rate does not grow with the history.
-const PAUSE_PER_REQUEST: Duration = Duration::from_mins(3);
+/// An archive that can be listed in this many requests is listed afresh for every caller.
+const MAX_REQUESTS_OF_SMALL_ARCHIVE: usize = 20;
+/// The list of a larger archive is reused for this many times as long as the listing took.
+const REUSE_FACTOR: u32 = 10;
+/// The shortest pause between two refreshes of a recording server's catalogs.
+const MIN_PUBLISH_INTERVAL: Duration = Duration::from_mins(10);
+/// The pause is this long for each request of the listing, so that a long history costs no more requests an hour.
+const PUBLISH_INTERVAL_PER_REQUEST: Duration = Duration::from_mins(3);
 
-/// Where applications are looked for.
-pub struct HistorySettings {
-    /// All its clusters are covered.
-    pub archive: Location,
-    /// How to reach it.
-    pub access: Access,
-    /// The server's own, which `directories` belong to. It is covered even if the archive's root cannot be listed.
-    pub cluster: Option<String>,
-    /// Whether this process may write that cluster's catalogs.
-    pub is_recording: bool,
-    /// More directories of Spark event logs.
-    pub directories: Vec<Location>,
-    /// For local copies of catalogs and indexes.
-    pub cache_dir: Option<PathBuf>,
-    /// For applications that are not in use, in bytes.
-    pub memory_bytes: usize,
-    /// Tells the time of each listing.
-    pub clock: Clock,
+/// The applications of all clusters in an archive. It needs Tokio's multi-threaded runtime.
+pub struct History {
+    settings: Arc<HistorySettings>,
+    /// The lock is held for a whole refresh, so only one runs at a time.
+    directories: tokio::sync::Mutex<LogDirectories>,
+    listing: watch::Receiver<Arc<Listing>>,
+    last_refresh: Mutex<Option<CompletedRefresh>>,
+    indexes: IndexCache,
 }
 
-/// The applications of an archive.
-pub struct History {
-    settings: HistorySettings,
-    shelves: tokio::sync::Mutex<BTreeMap<String, Shelf>>,
-    listing: watch::Sender<Arc<Listing>>,
-    /// When the last whole look began, and for how long it serves.
-    last_look: Mutex<Option<(Instant, Duration)>>,
-    indexes: Indexes,
+/// A refresh of all directories that has ended.
+#[derive(Clone, Copy)]
+struct CompletedRefresh {
+    began: Instant,
+    /// Until when its list is handed out without another refresh.
+    fresh_until: Instant,
 }
 
 impl History {
-    /// Deletes the local catalogs and indexes of older versions, and reads nothing yet.
+    /// Deletes the local catalogs and indexes of older versions of howdah. It reads nothing from the archive yet.
     pub fn new(settings: impl Into<HistorySettings>) -> Arc<Self> {
         let mut settings = settings.into();
-        if let Some(dir) = &mut settings.cache_dir {
-            versions::delete_old_caches(dir);
-            dir.push(versions::FORMAT.to_string());
-        }
-        let indexes = Indexes::new(settings.cache_dir.clone(), settings.memory_bytes);
+        settings.cache_dir = settings.cache_dir.as_deref().map(catalog::prepare_cache_dir);
+        let settings = Arc::new(settings);
+        let (announcer, listing) = watch::channel(Arc::default());
         Arc::new(Self {
+            directories: tokio::sync::Mutex::new(LogDirectories::new(settings.clone(), announcer)),
+            listing,
+            last_refresh: Mutex::default(),
+            indexes: IndexCache::new(settings.cache_dir.clone(), settings.memory_bytes),
             settings,
-            shelves: tokio::sync::Mutex::default(),
-            listing: watch::Sender::default(),
-            last_look: Mutex::default(),
-            indexes,
         })
     }
 
-    /// Where it looks.
+    /// The settings that it was made with.
     pub fn settings(&self) -> &HistorySettings {
         &self.settings
     }
 
-    /// As far as it has got, with no request.
+    /// Returns the latest list without any request to the archive. It may be old, incomplete or still empty.
     pub fn last_listing(&self) -> Arc<Listing> {
         self.listing.borrow().clone()
     }
 
-    /// Every application as of now, or of a short while ago in a large archive.
+    /// Returns every application. The list is up to date, except that in a large archive it may be a short while old.
     pub async fn list(self: &Arc<Self>) -> Arc<Listing> {
-        let last_look = *self.last_look.lock().unwrap_or_else(PoisonError::into_inner);
-        if last_look.is_none_or(|(began, lifetime)| began.elapsed() >= lifetime) {
-            self.look().await.ok();
+        let last_refresh = *self.last_refresh.lock();
+        if last_refresh.is_none_or(|last| Instant::now() >= last.fresh_until) {
+            self.spawn_refresh().await.ok();
         }
         self.last_listing()
     }
 
-    /// Looks again unless it has long ended. With no `cluster`, the server's own comes first.
+    /// Finds an application by its id. If `cluster` is not given, the server's own is preferred.
+    ///
+    /// The archive is listed again unless the application is known, has `attempt`, and ended long ago.
     pub async fn find(
         self: &Arc<Self>,
         cluster: Option<&str>,
@@ -113,71 +90,74 @@ impl History {
         attempt: Option<&str>,
     ) -> Result<Arc<ApplicationInfo>, Error> {
         let find = || self.last_listing().find(cluster, self.settings.cluster.as_deref(), id);
-        let has_attempt = |listed: &Arc<ApplicationInfo>| attempt.is_none() || listed.attempt(attempt).is_ok();
+        let has_attempt = |info: &Arc<ApplicationInfo>| attempt.is_none() || info.attempt(attempt).is_ok();
         match find().ok().filter(has_attempt) {
-            Some(listed) if listed.is_settled(self.last_listing().time_ms) => return Ok(listed),
+            Some(info) if info.is_settled(self.last_listing().time_ms) => return Ok(info),
             Some(_) => _ = self.list().await,
             None => {
-                // A first look at a large archive takes long, and shows the newest applications first.
-                let (mut changes, mut look) = (self.listing.subscribe(), self.look());
-                while !find().is_ok_and(|listed| !listed.attempts.is_empty() && has_attempt(&listed)) {
+                // The first refresh of a large archive takes long, so this returns as soon as the log has turned up.
+                let mut listings = self.listing.clone();
+                let mut refresh = self.spawn_refresh();
+                while !find().is_ok_and(|info| !info.attempts.is_empty() && has_attempt(&info)) {
                     tokio::select! {
-                        _ = &mut look => break,
-                        _ = changes.changed() => {}
+                        _ = &mut refresh => break,
+                        _ = listings.changed() => {}
                     }
                 }
             }
         }
+        // If a directory could not be listed, the application may well exist.
         find().map_err(|error| self.last_listing().failure.clone().map_or(error, Error::Storage))
     }
 
-    /// Reads what is new in the attempt's log. That goes on if the caller gives up.
-    pub async fn open(
-        self: &Arc<Self>,
-        listed: &ApplicationInfo,
-        attempt: &Attempt,
-    ) -> Result<LoadedApplication, Error> {
-        match self.open_copy(attempt).await {
-            // Spark's cleaner may have taken this copy and left another.
-            Err(Error::Unknown(_)) => {
-                self.look().await?;
-                let again = self.last_listing().find(Some(&listed.cluster), None, &listed.id)?;
-                self.open_copy(again.attempt(attempt.summary.attempt.as_deref())?).await
+    /// Reads what is new in the event log of `attempt`, which is one of the attempts of `info`.
+    ///
+    /// The reading goes on if the caller gives up, so that a request that has timed out succeeds when it is repeated.
+    pub async fn open(self: &Arc<Self>, info: &ApplicationInfo, attempt: &Attempt) -> Result<LoadedApplication, Error> {
+        match self.load(attempt).await {
+            // Spark's cleaner may have deleted this copy of the log while another directory still has one.
+            Err(Error::NotFound(_)) => {
+                self.spawn_refresh().await?;
+                let info = self.last_listing().find(Some(&info.cluster), None, &info.id)?;
+                self.load(info.attempt(attempt.summary.attempt.as_deref())?).await
             }
-            opened => opened,
+            loaded => loaded,
         }
     }
 
-    async fn open_copy(self: &Arc<Self>, attempt: &Attempt) -> Result<LoadedApplication, Error> {
-        let (history, attempt) = (self.clone(), attempt.clone());
-        tokio::spawn(async move { history.indexes.open(&attempt.storage, attempt.log()).await }).await?
+    async fn load(self: &Arc<Self>, attempt: &Attempt) -> Result<LoadedApplication, Error> {
+        let history = self.clone();
+        let attempt = attempt.clone();
+        tokio::spawn(async move { history.indexes.load(&attempt.storage, &attempt.log).await }).await?
     }
 
-    /// A viewer gets its list ready. A recorder keeps its cluster's catalogs, so that viewers start from them.
+    /// Does the background work, and never returns.
+    ///
+    /// A viewer only gets its first list ready. A recording server keeps its cluster's catalogs in the archive up to
+    /// date, so that viewers can start from them.
     pub async fn run(self: Arc<Self>) -> Infallible {
         if !self.settings.is_recording {
-            self.look();
+            self.spawn_refresh();
             return std::future::pending().await;
         }
-        // Viewers would have to read every log while the cluster has no catalog, so new ones are written at once.
+        // While the cluster has no catalogs, viewers must read every log. So deleted ones are replaced at once.
         let had_old_catalogs = self.delete_old_catalogs().await > 0;
-        let mut pause = if had_old_catalogs { Duration::ZERO } else { ROUND_INTERVAL };
+        let mut pause = if had_old_catalogs { Duration::ZERO } else { MIN_PUBLISH_INTERVAL };
         loop {
             tokio::time::sleep(pause).await;
-            let mut shelves = self.shelves.lock().await;
-            self.add_shelves(&mut shelves, self.settings.cluster.as_slice());
-            self.refresh(&mut shelves, Shelf::is_published, None).await;
-            let requests: usize =
-                shelves.values().filter(|shelf| shelf.is_published()).map(Shelf::listing_requests).sum();
-            pause = ROUND_INTERVAL.max(PAUSE_PER_REQUEST * requests as u32);
+            let mut directories = self.directories.lock().await;
+            directories.add_clusters(self.settings.cluster.as_slice());
+            directories.refresh(&Scope::Published).await;
+            pause = publish_interval(directories.published_listing_requests());
         }
     }
 
-    /// Deletes the own cluster's catalogs of older versions, and returns their number. It waits out a passing failure.
+    /// Deletes the catalogs that older versions left in the server's own cluster, and returns how many there were.
+    /// After a transient failure it waits and tries again.
     async fn delete_old_catalogs(&self) -> usize {
-        let HistorySettings { archive, access, cluster: Some(cluster), .. } = &self.settings else { return 0 };
+        let HistorySettings { archive, access, cluster: Some(cluster), .. } = &*self.settings else { return 0 };
         loop {
-            let error = match delete_old_catalogs(access, &archive.join(cluster)).await {
+            let error = match catalog::delete_old_catalogs(access, &archive.join(cluster)).await {
                 Ok(deleted) => return deleted,
                 Err(error) => error,
             };
@@ -185,103 +165,78 @@ impl History {
             if error.kind != ErrorKind::Transient {
                 return 0;
             }
-            tokio::time::sleep(ROUND_INTERVAL).await;
+            tokio::time::sleep(MIN_PUBLISH_INTERVAL).await;
         }
     }
 
-    /// Ends after a look that began after this call. Callers that wait together share one.
-    fn look(self: &Arc<Self>) -> JoinHandle<()> {
-        let (history, asked) = (self.clone(), Instant::now());
+    /// Starts a task that ends once a refresh that began after this call has ended. Callers that queue up during one
+    /// refresh share the next.
+    fn spawn_refresh(self: &Arc<Self>) -> JoinHandle<()> {
+        let history = self.clone();
+        let asked = Instant::now();
         tokio::spawn(async move {
-            let mut shelves = history.shelves.lock().await;
-            let last_look = || history.last_look.lock().unwrap_or_else(PoisonError::into_inner);
-            if last_look().is_some_and(|(began, _)| began > asked) {
+            let mut directories = history.directories.lock().await;
+            if history.last_refresh.lock().is_some_and(|last| last.began > asked) {
                 return;
             }
-            let (began, HistorySettings { archive, access, cluster, .. }) = (Instant::now(), &history.settings);
-            let folders = async { access.storage(archive)?.folders().await }.await;
-            let mut clusters = folders.clone().unwrap_or_default();
-            clusters.retain(|folder| !folder.starts_with('.') && Some(folder) != cluster.as_ref());
-            clusters.extend(cluster.clone());
-            // A role may be limited to its own cluster.
-            let failure = folders.err().filter(|error| error.kind != ErrorKind::Denied);
-            history.add_shelves(&mut shelves, &clusters);
-            external::add_shelves(&history.settings, &clusters, &mut shelves).await;
-            let is_wanted = |shelf: &Shelf| shelf.origin == Origin::External || clusters.contains(&shelf.cluster);
-            let cost = began.elapsed() + history.refresh(&mut shelves, is_wanted, failure).await;
-            let is_large = shelves.values().map(Shelf::listing_requests).sum::<usize>() > FEW_REQUESTS;
-            *last_look() = Some((began, if is_large { began.elapsed() + cost * PAUSE_FACTOR } else { Duration::ZERO }));
+            let began = Instant::now();
+            let scope = directories.discover().await;
+            let discovery_time = began.elapsed();
+            let listing_time = discovery_time + directories.refresh(&scope).await;
+            let fresh_until = Instant::now() + reuse_time(directories.listing_requests(), listing_time);
+            *history.last_refresh.lock() = Some(CompletedRefresh { began, fresh_until });
         })
-    }
-
-    /// Adds the shelves that `clusters` lack: those of their folders in the archive, and those of `--history`.
-    fn add_shelves(&self, shelves: &mut BTreeMap<String, Shelf>, clusters: &[String]) {
-        let HistorySettings { archive, cluster: own, directories, .. } = &self.settings;
-        let mut add = |cluster: &str, kind, location: Location, origin| {
-            let shelf = shelves.entry(location.to_string());
-            shelf.or_insert_with(|| Shelf::new(&self.settings, cluster, kind, location, origin));
-        };
-        for cluster in clusters {
-            for kind in Kind::ALL {
-                add(cluster, kind, archive.join(cluster).join(kind.folder()), Origin::Archive);
-            }
-        }
-        if let Some(own) = own {
-            for directory in directories {
-                add(own, Kind::Spark, directory.clone(), Origin::Setting);
-            }
-        }
-    }
-
-    /// Brings the wanted shelves up to date, and returns how long their listing took.
-    async fn refresh(
-        &self,
-        shelves: &mut BTreeMap<String, Shelf>,
-        is_wanted: impl Fn(&Shelf) -> bool,
-        failure: Option<archive::Error>,
-    ) -> Duration {
-        let loads: Vec<_> = shelves.values_mut().filter(|shelf| is_wanted(shelf)).map(Shelf::load).collect();
-        iter(loads).buffer_unordered(PARALLEL_LISTINGS).count().await;
-        let began = Instant::now();
-        let wanted = shelves.values_mut().filter(|shelf| is_wanted(shelf));
-        let listings: Vec<_> = wanted.map(Shelf::list).collect();
-        let mut unread: Vec<_> = iter(listings).buffer_unordered(PARALLEL_LISTINGS).concat().await;
-        let (cost, mut pending) = (began.elapsed(), unread.len());
-
-        unread.sort_by_key(|unread| std::cmp::Reverse(unread.log.modified_ms));
-        let mut entries = iter(unread).map(shelf::Unread::read).buffer_unordered(PARALLEL_READS);
-        let (mut shown, mut saved) = (began, Instant::now());
-        while let Some((shelf, entry)) = entries.next().await {
-            if let Some(shelf) = shelves.get_mut(&shelf) {
-                shelf.put(entry);
-            }
-            pending -= 1;
-            if shown.elapsed() > PROGRESS_INTERVAL {
-                self.show(shelves, pending, failure.as_ref());
-                shown = Instant::now();
-            }
-            if saved.elapsed() > SAVING_INTERVAL {
-                save(shelves).await;
-                saved = Instant::now();
-            }
-        }
-        self.show(shelves, 0, failure.as_ref());
-        save(shelves).await;
-        cost
-    }
-
-    fn show(&self, shelves: &mut BTreeMap<String, Shelf>, pending: usize, failure: Option<&archive::Error>) {
-        let has_changed = shelves.values_mut().map(Shelf::take_news).filter(|is_news| *is_news).count() > 0;
-        let before = Some(self.last_listing()).filter(|_| !has_changed);
-        let listing = tokio::task::block_in_place(|| {
-            Listing::new(shelves.values(), before.as_deref(), pending, failure, self.settings.clock.now_ms())
-        });
-        self.listing.send_replace(Arc::new(listing));
     }
 }
 
-async fn save(shelves: &mut BTreeMap<String, Shelf>) {
-    for shelf in shelves.values_mut() {
-        shelf.save().await;
+/// How long a list is reused after a listing that took `requests` and `listing_time`.
+fn reuse_time(requests: usize, listing_time: Duration) -> Duration {
+    if requests > MAX_REQUESTS_OF_SMALL_ARCHIVE { listing_time * REUSE_FACTOR } else { Duration::ZERO }
+}
+
+/// How long a recording server pauses after a listing of its own folders that took `requests`.
+fn publish_interval(requests: usize) -> Duration {
+    MIN_PUBLISH_INTERVAL.max(PUBLISH_INTERVAL_PER_REQUEST * requests as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use archive::{Access, Location, layout};
+    use chrono::DateTime;
+    use clock::Clock;
+    use xtask::EventLog;
+
+    use super::*;
+
+    #[test]
+    fn only_a_large_archive_is_listed_less_often() {
+        let second = Duration::from_secs(1);
+        assert_eq!([20, 21].map(|requests| reuse_time(requests, second)), [Duration::ZERO, 10 * second]);
+        assert_eq!([3, 100].map(publish_interval), [10, 300].map(Duration::from_mins));
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_archive_is_listed_for_an_application_until_it_has_long_been_over() {
+        let dir = tempfile::tempdir().unwrap();
+        let clock = Clock::manual(DateTime::from_timestamp(1_700_000_000, 0).unwrap());
+        let logs = dir.path().join("c").join(layout::SPARK_LOGS);
+        archive::disk::create_dir(&logs).unwrap();
+        std::fs::write(logs.join("app-1"), EventLog::start("app-1", "test", "worker1", clock.now_ms()).end()).unwrap();
+        let history = History::new(HistorySettings {
+            archive: Location::Local(dir.path().into()),
+            access: Access::default(),
+            cluster: None,
+            is_recording: false,
+            directories: Vec::new(),
+            cache_dir: None,
+            memory_bytes: 1 << 20,
+            clock: clock.clone(),
+        });
+        // The second listing is too early to show that the application is over for good, and the third is not.
+        for (minutes, is_listed) in [(0, true), (10, true), (10, true), (10, false)] {
+            clock.advance(Duration::from_mins(minutes));
+            history.find(None, "app-1", None).await.unwrap();
+            assert_eq!(history.last_listing().time_ms == clock.now_ms(), is_listed, "at {}", clock.now());
+        }
     }
 }

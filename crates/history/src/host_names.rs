@@ -1,4 +1,7 @@
-//! Which recorded host a name in an event log stands for.
+//! Matches the name of a host in an event log with the names under which hosts have reported metrics.
+//!
+//! Spark and the agents may spell one machine differently: as a short name, a full name or an address, and in any
+//! letter case.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -7,38 +10,49 @@ use series::Name;
 /// The outcome of [`match_host`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum HostMatch {
-    /// One machine, under each spelling that it has reported with. The best comes first.
+    /// The name belongs to one machine, which has reported under these spellings. The closest comes first.
     One(Vec<Name>),
-    /// A short name that several machines have.
+    /// The name could belong to any of these machines, which share a short name.
     Ambiguous(Vec<Name>),
     /// No such host has reported.
     Unknown,
 }
 
-/// Letter case never counts. A short name matches a full one, and an address matches EC2's name for it.
+/// Finds the host among `known` that a log calls `logged`.
+///
+/// Letter case is ignored. A short name matches a full one, and an IPv4 address matches the name that EC2 derives from
+/// it, such as `ip-10-0-0-4`.
 pub fn match_host(logged: &str, known: &[Name]) -> HostMatch {
     let name = logged.trim_end_matches('.');
-    let by_address = name.parse::<Ipv4Addr>().ok().map(|_| format!("ip-{}", name.replace('.', "-")));
-    let is_same = |host: &str| host.eq_ignore_ascii_case(name);
-    let is_alias = |host: &str| match &by_address {
-        Some(alias) => short(host).eq_ignore_ascii_case(alias),
-        None => is_same(short(host)) || host.eq_ignore_ascii_case(short(name)),
+    let ec2_name = name.parse::<Ipv4Addr>().ok().map(|_| format!("ip-{}", name.replace('.', "-")));
+    let is_exact = |host: &str| host.eq_ignore_ascii_case(name);
+    let is_alias = |host: &str| match &ec2_name {
+        Some(ec2_name) => short_name(host).eq_ignore_ascii_case(ec2_name),
+        None => is_exact(short_name(host)) || host.eq_ignore_ascii_case(short_name(name)),
     };
-    let mut found: Vec<Name> = known.iter().filter(|host| is_same(host) || is_alias(host)).cloned().collect();
-    found.sort_by_key(|host| (!is_same(host), host.bytes().any(|byte| byte.is_ascii_uppercase())));
-    // A short name may belong to any machine that has it.
-    let shared_short = short(found.first().map_or(name, |host| host));
-    let mut full = known.iter().filter(|host| host.contains('.') && short(host).eq_ignore_ascii_case(shared_short));
-    let is_shared = full.next().is_some_and(|first| full.any(|other| !other.eq_ignore_ascii_case(first)));
-    if is_shared && found.first().is_some_and(|best| is_same(best)) {
-        found.retain(|host| is_same(host));
-    } else if is_shared && !found.is_empty() {
-        return HostMatch::Ambiguous(found);
+    let mut matches: Vec<Name> = known.iter().filter(|host| is_exact(host) || is_alias(host)).cloned().collect();
+    // Exact matches come first, and among equals those in lower case.
+    matches.sort_by_key(|host| (!is_exact(host), host.bytes().any(|byte| byte.is_ascii_uppercase())));
+
+    let Some(closest) = matches.first() else { return HostMatch::Unknown };
+    if is_shared_by_several_machines(short_name(closest), known) {
+        if !is_exact(closest) {
+            return HostMatch::Ambiguous(matches);
+        }
+        // The aliases could belong to one of the other machines.
+        matches.retain(|host| is_exact(host));
     }
-    if found.is_empty() { HostMatch::Unknown } else { HostMatch::One(found) }
+    HostMatch::One(matches)
 }
 
-fn short(host: &str) -> &str {
+/// Whether `known` has different full names that begin with `short`.
+fn is_shared_by_several_machines(short: &str, known: &[Name]) -> bool {
+    let mut full_names = known.iter().filter(|host| host.contains('.') && short_name(host).eq_ignore_ascii_case(short));
+    full_names.next().is_some_and(|first| full_names.any(|other| !other.eq_ignore_ascii_case(first)))
+}
+
+/// Returns a name without its domain. An address stays whole.
+fn short_name(host: &str) -> &str {
     if host.parse::<IpAddr>().is_ok() { host } else { host.split('.').next().unwrap_or(host) }
 }
 

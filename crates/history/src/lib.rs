@@ -1,21 +1,35 @@
-//! Applications: Spark's event logs, Tez's timeline files and YARN's records, as one list. An event
-//! log is replayed into an [`Application`], which the history API, the page and SQL all read.
+//! Lists the applications in an archive, and explains each from its Spark event log.
+//!
+//! Start reading at [`History`]. It joins Spark's event logs, Tez's timeline files and YARN's records into one list of
+//! applications. On request it replays an event log into an [`Application`], which the page, SQL and [`spark_api`] all
+//! read. The rules that say why an application was slow are in [`findings`].
+//!
+//! An event log passes through these modules, in this order:
+//!
+//! - `log` finds its files, decompresses them and cuts them into lines.
+//! - `events` parses the lines, and has `secrets` mask their text.
+//! - `model` adds the events up to jobs, stages, tasks and executors.
+//! - `index` drives those steps, and caches the result so that a growing log is read only once.
+//!
+//! `catalog` builds the list, for which it reads only the two ends of each log.
 
+mod cache_files;
 mod catalog;
+mod error;
 mod events;
-mod figures;
 pub mod findings;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
-mod hosts;
+mod history;
+mod host_names;
 mod index;
-mod indexes;
 mod log;
 mod model;
 mod old_names;
 mod plans;
 mod search;
 mod secrets;
+mod settings;
 pub mod spark_api;
 mod tez;
 pub mod units;
@@ -24,12 +38,12 @@ pub mod yarn;
 #[cfg(test)]
 mod tests;
 
-pub use catalog::{
-    ApplicationInfo, ApplicationStatus, Attempt, History, HistorySettings, Listing, Problem, delete_old_catalogs,
-};
-pub use figures::{TaskMetric, TaskMetrics};
-pub use hosts::{HostMatch, match_host};
-pub use indexes::LoadedApplication;
+pub use catalog::{ApplicationInfo, ApplicationStatus, Attempt, Listing, Problem, delete_old_catalogs};
+pub use error::Error;
+pub use events::{TaskMetric, TaskMetrics};
+pub use history::History;
+pub use host_names::{HostMatch, match_host};
+pub use index::LoadedApplication;
 pub use model::{
     Application, AttemptSummary, Executor, ExecutorStageSummary, Job, JobStatus, SqlExecution, Stage, StageStatus,
     Task, TaskCounts, TaskStatus,
@@ -38,27 +52,5 @@ pub use old_names::*;
 pub use plans::{PlanGraph, PlanNode};
 pub use search::{SearchWords, YarnMatches, search_yarn_records};
 pub use secrets::{Redacted, mask, mask_json};
+pub use settings::HistorySettings;
 pub use tez::Dag;
-
-/// Why there is no answer. Each message is one line.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
-    /// No such application, or no such part of it.
-    #[error("{0}")]
-    Unknown(String),
-    /// The question is wrong.
-    #[error("{0}")]
-    BadRequest(String),
-    /// A file's content is at fault, so another attempt would not help.
-    #[error("{0}")]
-    Unreadable(String),
-    /// A file cannot be reached.
-    #[error(transparent)]
-    Storage(#[from] archive::Error),
-}
-
-impl From<tokio::task::JoinError> for Error {
-    fn from(cause: tokio::task::JoinError) -> Self {
-        Self::Unreadable(format!("reading it has failed: {cause}"))
-    }
-}

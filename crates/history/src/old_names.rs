@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use crate::findings::HOST_METRICS as METRICS;
-use crate::findings::{Finding, HostSeries};
 use crate::*;
 pub use crate::{
     ApplicationStatus as Status, LoadedApplication as Opened, PlanGraph as Graph, PlanNode as Node,
@@ -37,10 +36,6 @@ impl From<Settings> for HistorySettings {
         let clock = clock::Clock::system();
         Self { archive, access, cluster, is_recording, directories, cache_dir, memory_bytes: memory, clock }
     }
-}
-
-pub fn all(listed: &ApplicationInfo, application: Option<&Application>, hosts: &[HostSeries]) -> Vec<Finding> {
-    findings::find(listed, application, hosts, clock::Clock::system().now_ms())
 }
 
 pub fn masked_summary<T: serde::Serialize + serde::de::DeserializeOwned + Default>(summary: T) -> T {

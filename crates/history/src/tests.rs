@@ -1,87 +1,142 @@
-//! Logs in every codec, grown, cut and damaged at any byte.
+//! Tests the reading of event logs in every codec, as they grow, are cut short or are damaged at any byte.
 
+use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use archive::{Access, Location, Storage};
 use proptest::prelude::*;
-use proptest::sample::Index as Position;
+use proptest::sample::Index;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::runtime::Runtime;
 use xtask::EventLog;
 
-use crate::index::Index;
+use crate::catalog::read_summary;
+use crate::index::LogIndex;
 use crate::log::Log;
-use crate::{Application, AttemptSummary, Error};
+use crate::{Application, Error, Task, TaskCounts};
 
 const CODECS: [&str; 5] = ["plain", "zstd", "lz4", "snappy", "lzf"];
 const START_MS: i64 = 1_700_000_000_000;
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
-fn text(tasks: u32) -> String {
+/// The text of the log of an application that ran one job.
+fn log_text(tasks: u32) -> String {
     let mut log = EventLog::start("app-1", "test", "worker1", START_MS);
     log.run_job(tasks, &json!({}));
     log.end()
 }
 
-/// The file, and for the end of each block its offset and how much text is before it.
-fn encode(codec: &str, text: &str, block_len: usize) -> (Vec<u8>, Vec<(usize, usize)>) {
-    let mut file = if codec == "snappy" { b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01".to_vec() } else { Vec::new() };
-    let (mut ends, mut decoded) = (vec![(0, 0)], 0);
-    for block in text.as_bytes().chunks(block_len) {
-        let [little, big] = [|len: usize| (len as u32).to_le_bytes(), |len: usize| (len as u32).to_be_bytes()];
-        let lz4 = lz4_flex::block::compress(block);
-        let checksum = (twox_hash::XxHash32::oneshot(0x9747_b28c, block) & 0x0FFF_FFFF).to_le_bytes();
-        let snappy = snap::raw::Encoder::new().compress_vec(block).unwrap();
-        file.extend(match (codec, lzf::compress(block)) {
-            ("zstd", _) => zstd::encode_all(block, 1).unwrap(),
-            ("lz4", _) if lz4.len() < block.len() => {
-                [&b"LZ4Block\x25"[..], &little(lz4.len()), &little(block.len()), &checksum, &lz4].concat()
-            }
-            ("lz4", _) => [&b"LZ4Block\x15"[..], &little(block.len()), &little(block.len()), &checksum, block].concat(),
-            ("snappy", _) => [&big(snappy.len())[..], &snappy].concat(),
-            ("lzf", Ok(lzf)) => [&b"ZV\x01"[..], &big(lzf.len())[2..], &big(block.len())[2..], &lzf].concat(),
-            ("lzf", _) => [&b"ZV\0"[..], &big(block.len())[2..], block].concat(),
-            _ => block.to_vec(),
-        });
-        decoded += block.len();
-        ends.push((file.len(), decoded));
-    }
-    (file, ends)
+/// A log's file, as Spark would write it in some codec.
+struct Encoded {
+    bytes: Vec<u8>,
+    /// The offset of each block, and last that of the file's end. With each comes the length of the text before it.
+    boundaries: Vec<(usize, usize)>,
 }
 
-/// Runs `read` on the only log of `dir`, once that has `files`.
+fn encode(codec: &str, text: &str, block_len: usize) -> Encoded {
+    let mut bytes = if codec == "snappy" { b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01".to_vec() } else { Vec::new() };
+    let mut boundaries = vec![(bytes.len(), 0)];
+    let mut text_len = 0;
+    for block in text.as_bytes().chunks(block_len) {
+        bytes.extend(encode_block(codec, block));
+        text_len += block.len();
+        boundaries.push((bytes.len(), text_len));
+    }
+    Encoded { bytes, boundaries }
+}
+
+fn encode_block(codec: &str, text: &[u8]) -> Vec<u8> {
+    let little_endian = |bytes: &[u8]| (bytes.len() as u32).to_le_bytes();
+    let big_endian = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
+    match codec {
+        "zstd" => zstd::encode_all(text, 1).unwrap(),
+        "lz4" => {
+            let compressed = lz4_flex::block::compress(text);
+            let (method, stored) = if compressed.len() < text.len() { (0x25, &compressed[..]) } else { (0x15, text) };
+            let checksum = (twox_hash::XxHash32::oneshot(0x9747_b28c, text) & 0x0FFF_FFFF).to_le_bytes();
+            [&b"LZ4Block"[..], &[method], &little_endian(stored), &little_endian(text), &checksum, stored].concat()
+        }
+        "snappy" => {
+            let compressed = snap::raw::Encoder::new().compress_vec(text).unwrap();
+            [&big_endian(&compressed)[..], &compressed].concat()
+        }
+        "lzf" => match lzf::compress(text) {
+            Ok(compressed) => {
+                [&b"ZV\x01"[..], &big_endian(&compressed)[2..], &big_endian(text)[2..], &compressed].concat()
+            }
+            Err(_) => [&b"ZV\0"[..], &big_endian(text)[2..], text].concat(),
+        },
+        _ => text.to_vec(),
+    }
+}
+
+/// How much of the text can be decoded from the first `len` bytes of `file`.
+fn decodable_len(codec: &str, file: &Encoded, len: usize) -> usize {
+    match codec {
+        "plain" => len,
+        // zstd also yields the start of an unfinished block, if that was stored without compression.
+        "zstd" => {
+            let mut text = Vec::new();
+            zstd::Decoder::new(&file.bytes[..len]).unwrap().read_to_end(&mut text).ok();
+            text.len()
+        }
+        _ => file.boundaries.iter().rfind(|(offset, _)| *offset <= len).map_or(0, |(_, text_len)| *text_len),
+    }
+}
+
+/// Whether damage that starts at `offset` can turn a block's header into that of an uncompressed block. That would pass
+/// the blocks after it off as its text, and zstd as Spark uses it and LZF have no checksum to show it.
+fn can_forge_uncompressed_block(codec: &str, file: &Encoded, offset: usize) -> bool {
+    let from_magic_to_block_type = match codec {
+        "zstd" => 4..=6,
+        "lzf" => 2..=2,
+        _ => return false,
+    };
+    let mut offsets_in_blocks = file.boundaries.iter().filter_map(|(start, _)| offset.checked_sub(*start));
+    offsets_in_blocks.any(|offset| from_magic_to_block_type.contains(&offset))
+}
+
+/// Writes `files` into `dir`, and runs `read` on the only log there.
 fn with_log<T>(dir: &Path, files: &[(&str, &[u8])], read: impl FnOnce(&Arc<dyn Storage>, &Log) -> T) -> T {
     for (name, bytes) in files {
         archive::disk::create_dir(dir.join(name).parent().unwrap()).unwrap();
         std::fs::write(dir.join(name), bytes).unwrap();
     }
-    let (storage, _entered) = (Access::default().storage(&Location::Local(dir.into())).unwrap(), RUNTIME.enter());
-    read(&storage, &Log::group(RUNTIME.block_on(storage.list("", "")).unwrap())[0])
+    let storage = Access::default().storage(&Location::Local(dir.into())).unwrap();
+    let _entered = RUNTIME.enter();
+    read(&storage, &Log::find_event_logs(RUNTIME.block_on(storage.list("", "")).unwrap())[0])
 }
 
-fn catch_up(index: &mut Index, dir: &Path, files: &[(&str, &[u8])]) -> Result<(), Error> {
-    // As after a restart.
+/// Writes `files` into `dir`, and updates `index`. The index is first stored and loaded, as across a restart.
+fn update(index: &mut LogIndex, dir: &Path, files: &[(&str, &[u8])]) -> Result<(), Error> {
     *index = postcard::from_bytes(&postcard::to_stdvec(index).unwrap()).unwrap();
-    with_log(dir, files, |storage, log| index.catch_up(storage, log))
+    with_log(dir, files, |storage, log| index.update(storage, log))
+}
+
+/// Replays a closed log of one file.
+fn replay(file: &[u8]) -> Application {
+    let mut index = LogIndex::default();
+    update(&mut index, tempfile::tempdir().unwrap().path(), &[("app-1", file)]).unwrap();
+    index.application
 }
 
 fn ended_tasks(application: &Application) -> usize {
-    application.stages.values().flat_map(|stage| stage.tasks(0)).filter(crate::Task::has_ended).count()
+    application.stages.values().flat_map(|stage| stage.tasks(0)).filter(Task::has_ended).count()
 }
 
 fn whole_task_ends(text: &str) -> usize {
-    text.lines().filter(|line| line.contains("TaskEnd") && line.ends_with("}}}")).count()
+    let is_whole = |line: &&str| line.ends_with('\n') || serde_json::from_str::<IgnoredAny>(line).is_ok();
+    text.split_inclusive('\n').filter(|line| line.contains("TaskEnd")).filter(is_whole).count()
 }
 
 #[test]
 fn a_start_that_an_older_spark_logs_under_another_attempt_makes_no_second_task() {
     for attempt in [-1, 1] {
         let start = r#"TaskStart","Stage ID":0,"Stage Attempt ID":"#;
-        let (dir, mut index) = (tempfile::tempdir().unwrap(), Index::default());
-        let text = text(2).replacen(&format!("{start}0"), &format!("{start}{attempt}"), 1);
-        catch_up(&mut index, dir.path(), &[("app-1", text.as_bytes())]).unwrap();
-        let Application { stages, executors, .. } = &index.application;
+        let text = log_text(2).replacen(&format!("{start}0"), &format!("{start}{attempt}"), 1);
+        let Application { stages, executors, .. } = replay(text.as_bytes());
         let counts = &executors.values().next_back().unwrap().counts;
         assert_eq!(
             (stages.values().flat_map(|stage| stage.tasks(0)).count(), counts.started, counts.active),
@@ -98,99 +153,150 @@ proptest! {
     fn a_growing_log_gives_every_whole_event_once(
         codec in prop::sample::select(&CODECS[..]),
         block_len in prop_oneof![40..400_usize, 2000..33_000_usize],
-        cuts: [Position; 6],
+        cuts: [Index; 6],
     ) {
-        let (dir, text, mut index) = (tempfile::tempdir()?, text(25), Index::default());
-        let (file, ends) = encode(codec, &text, block_len);
-        let mut cuts = cuts.map(|cut| 1 + cut.index(file.len()));
+        let dir = tempfile::tempdir()?;
+        let text = log_text(25);
+        let file = encode(codec, &text, block_len);
+        let mut cuts = cuts.map(|cut| 1 + cut.index(file.bytes.len()));
         cuts.sort_unstable();
+        let mut index = LogIndex::default();
         for cut in cuts {
-            catch_up(&mut index, dir.path(), &[("app-1.inprogress", &file[..cut])])?;
-            let decoded = if codec == "plain" { cut } else { ends.iter().rfind(|(end, _)| *end <= cut).map_or(0, |end| end.1) };
-            prop_assert_eq!(ended_tasks(&index.application), whole_task_ends(&text[..decoded]));
+            update(&mut index, dir.path(), &[("app-1.inprogress", &file.bytes[..cut])])?;
+            let decodable = &text[..decodable_len(codec, &file, cut)];
+            prop_assert_eq!(ended_tasks(&index.application), whole_task_ends(decodable));
         }
-        catch_up(&mut index, dir.path(), &[("app-1", &file)])?;
-        let mut fresh = Index::default();
-        catch_up(&mut fresh, dir.path(), &[])?;
-        prop_assert_eq!(postcard::to_stdvec(&index.application)?, postcard::to_stdvec(&fresh.application)?);
-        prop_assert!(ended_tasks(&fresh.application) == 25 && fresh.application.warnings().count() == 0 && !fresh.application.is_torn);
+        update(&mut index, dir.path(), &[("app-1", &file.bytes)])?;
+        let at_once = replay(&file.bytes);
+        prop_assert_eq!(postcard::to_stdvec(&index.application)?, postcard::to_stdvec(&at_once)?);
+        prop_assert!(ended_tasks(&at_once) == 25 && at_once.warnings().count() == 0 && !at_once.is_truncated);
     }
 
     #[test]
-    fn damage_costs_only_what_is_near_it(codec in prop::sample::select(&CODECS[..]), at: Position, noise: [u8; 24]) {
-        let (dir, mut index) = (tempfile::tempdir()?, Index::default());
-        let (mut file, _) = encode(codec, &text(40), 3000);
-        let at = file.len() / 4 + at.index(file.len() / 2);
-        file[at..at + noise.len()].copy_from_slice(&noise);
-        catch_up(&mut index, dir.path(), &[("app-1", &file)])?;
-        let application = &index.application;
-        prop_assert!(ended_tasks(application) >= 36 && application.summary.end_ms.is_some(), "{}", ended_tasks(application));
-        prop_assert!(ended_tasks(application) == 40 || application.warnings().count() > 0);
+    fn damage_costs_only_what_is_near_it(codec in prop::sample::select(&CODECS[..]), at: Index, noise: [u8; 24]) {
+        let mut file = encode(codec, &log_text(40), 3000);
+        let at = file.bytes.len() / 4 + at.index(file.bytes.len() / 2);
+        file.bytes[at..at + noise.len()].copy_from_slice(&noise);
+        let application = replay(&file.bytes);
+        let tasks = ended_tasks(&application);
+        if !can_forge_uncompressed_block(codec, &file, at) {
+            prop_assert!(tasks >= 36 && application.summary.end_ms.is_some(), "{} tasks are left", tasks);
+        }
+        prop_assert!(tasks == 40 || application.warnings().count() > 0);
     }
 
     #[test]
     fn any_bytes_are_read_or_refused(codec in prop::sample::select(&CODECS[..]), noise: Vec<u8>, kept in 0..40_usize) {
-        let (dir, file) = (tempfile::tempdir()?, [&encode(codec, &text(1), 500).0[..kept], &noise].concat());
-        let outcome = with_log(dir.path(), &[("x", &file)], AttemptSummary::read);
+        let dir = tempfile::tempdir()?;
+        let file = [&encode(codec, &log_text(1), 500).bytes[..kept], &noise].concat();
+        let outcome = with_log(dir.path(), &[("x", &file)], read_summary);
         prop_assert!(matches!(outcome, Err(Error::Unreadable(_))));
     }
 }
 
 #[test]
+fn a_damaged_length_that_points_past_the_end_of_a_closed_log_costs_only_its_own_block() {
+    // Each change makes a block claim about 64 KB, which is more than the whole file has.
+    let changes: [(&str, usize, &[u8]); 4] =
+        [("snappy", 2, &[0xff]), ("lzf", 3, &[0xff]), ("lz4", 9, &[0, 0xff, 0, 0, 0, 0xff]), ("zstd", 8, &[0x08])];
+    for (codec, offset_in_block, change) in changes {
+        let mut file = encode(codec, &log_text(40), 3000);
+        let at = file.boundaries[10].0 + offset_in_block;
+        file.bytes[at..at + change.len()].copy_from_slice(change);
+        let application = replay(&file.bytes);
+        assert!(ended_tasks(&application) >= 38, "{codec}: {} tasks are left", ended_tasks(&application));
+        assert!(application.warnings().any(|warning| warning.contains("is damaged near byte")), "{codec}");
+        assert!(application.summary.end_ms.is_some() && !application.is_truncated, "{codec}");
+        let listed = with_log(tempfile::tempdir().unwrap().path(), &[("app-1", &file.bytes)], read_summary);
+        assert_eq!(listed.unwrap(), application.summary, "{codec}");
+    }
+}
+
+#[test]
+fn a_closed_log_that_is_cut_short_is_not_taken_for_a_damaged_one() {
+    let text = log_text(10);
+    for codec in CODECS {
+        let file = encode(codec, &text, 3000);
+        for cut in (file.boundaries[5].0 + 1..file.boundaries[6].0).step_by(97) {
+            let application = replay(&file.bytes[..cut]);
+            assert_eq!(application.warnings().count(), 0, "{codec} up to {cut}");
+            assert_eq!(ended_tasks(&application), whole_task_ends(&text[..decodable_len(codec, &file, cut)]));
+        }
+    }
+}
+
+#[test]
+fn an_event_that_is_whole_counts_before_its_zstd_frame_has_ended() {
+    let text = log_text(1);
+    let event_end = text.find("}}}\n").unwrap() + 3;
+    // Blocks this short do not compress, so their text can be read byte by byte.
+    let block_len = (20..50).find(|len| (1..len - 1).contains(&(event_end % len))).unwrap();
+    let file = encode("zstd", &text, block_len);
+    let (frame_end, _) = file.boundaries[event_end / block_len + 1];
+    let mut index = LogIndex::default();
+    update(&mut index, tempfile::tempdir().unwrap().path(), &[("app-1.inprogress", &file.bytes[..frame_end - 1])])
+        .unwrap();
+    assert_eq!(ended_tasks(&index.application), 1);
+}
+
+#[test]
 fn the_two_ends_of_a_large_log_give_its_summary() {
-    let text = text(6000);
-    for (codec, (name, kept)) in
-        CODECS.into_iter().flat_map(|codec| [("app-1", 100), ("app-1.inprogress", 90)].map(|form| (codec, form)))
-    {
-        let (dir, (file, _), mut index) = (tempfile::tempdir().unwrap(), encode(codec, &text, 8000), Index::default());
+    let text = log_text(6000);
+    for codec in CODECS {
+        let file = encode(codec, &text, 8000).bytes;
         assert!(file.len() > 300_000, "{codec}");
-        catch_up(&mut index, dir.path(), &[(name, &file[..file.len() * kept / 100])]).unwrap();
-        assert_eq!(with_log(dir.path(), &[], AttemptSummary::read).unwrap(), index.application.summary, "{codec}");
+        for (name, kept_percent) in [("app-1", 100), ("app-1.inprogress", 90)] {
+            let dir = tempfile::tempdir().unwrap();
+            let mut index = LogIndex::default();
+            update(&mut index, dir.path(), &[(name, &file[..file.len() * kept_percent / 100])]).unwrap();
+            assert_eq!(with_log(dir.path(), &[], read_summary).unwrap(), index.application.summary, "{codec}");
+        }
     }
 }
 
 #[test]
 fn a_rolling_log_is_read_in_order_and_a_replaced_one_anew() {
-    let (dir, text, mut index) = (tempfile::tempdir().unwrap(), text(30), Index::default());
+    let dir = tempfile::tempdir().unwrap();
+    let text = log_text(30);
     let lines: Vec<&str> = text.split_inclusive('\n').collect();
     let parts: Vec<String> = lines.chunks(6).map(<[&str]>::concat).collect();
+    let mut index = LogIndex::default();
     for (number, part) in parts.iter().enumerate() {
-        catch_up(&mut index, dir.path(), &[(&format!("eventlog_v2_a/events_{}_a", number + 1), part.as_bytes())])
-            .unwrap();
+        let name = format!("eventlog_v2_a/events_{}_a", number + 1);
+        update(&mut index, dir.path(), &[(&name, part.as_bytes())]).unwrap();
         assert_eq!(ended_tasks(&index.application), whole_task_ends(&parts[..=number].concat()));
     }
-    // It takes the place of the first two parts only once one of them is gone.
+    // The compacted file takes the place of the first two parts only once one of them is gone.
     let compacted = lines[..5].concat();
-    catch_up(&mut index, dir.path(), &[("eventlog_v2_a/events_2_a.zstd.compact", compacted.as_bytes())]).unwrap();
+    update(&mut index, dir.path(), &[("eventlog_v2_a/events_2_a.zstd.compact", compacted.as_bytes())]).unwrap();
     assert_eq!(ended_tasks(&index.application), 30);
     for gone in [1, 5] {
         std::fs::remove_file(dir.path().join(format!("eventlog_v2_a/events_{gone}_a"))).unwrap();
     }
-    catch_up(&mut index, dir.path(), &[]).unwrap();
+    update(&mut index, dir.path(), &[]).unwrap();
     assert_eq!((ended_tasks(&index.application), with_log(dir.path(), &[], |_, log| log.gap)), (24, Some(5)));
 }
 
 #[test]
 fn missing_events_give_no_negative_count_and_lose_no_task_that_ended() {
-    let text = text(5);
+    let text = log_text(5);
+    let active_and_succeeded = |counts: &TaskCounts| (counts.active, counts.succeeded);
     for dropped in
         ["TaskStart", "StageSubmitted", "JobStart", "ExecutorAdded", "Start\",\"Stage|StageSubmitted|JobStart"]
     {
         let kept = text.split_inclusive('\n').filter(|line| !dropped.split('|').any(|kind| line.contains(kind)));
-        let (dir, mut index) = (tempfile::tempdir().unwrap(), Index::default());
-        catch_up(&mut index, dir.path(), &[("a", kept.collect::<String>().as_bytes())]).unwrap();
-        let application = &index.application;
-        let (stage, counts) =
-            (&application.stages[&(0, 0)], |counts: &crate::TaskCounts| (counts.active, counts.succeeded));
+        let application = replay(kept.collect::<String>().as_bytes());
+        let stage = &application.stages[&(0, 0)];
         assert_eq!(
-            (counts(&stage.counts), stage.status.name(), ended_tasks(application)),
+            (active_and_succeeded(&stage.counts), stage.status.name(), ended_tasks(&application)),
             ((0, 5), "COMPLETE", 5),
             "{dropped}"
         );
-        assert!(
-            application.jobs.values().all(|job| counts(&job.counts) == (0, 5) && job.active_stages == 0),
-            "{dropped}"
-        );
-        assert!(application.executors.values().all(|executor| counts(&executor.counts) == (0, 5)), "{dropped}");
+        for job in application.jobs.values() {
+            assert_eq!((active_and_succeeded(&job.counts), job.active_stages), ((0, 5), 0), "{dropped}");
+        }
+        for executor in application.executors.values() {
+            assert_eq!(active_and_succeeded(&executor.counts), (0, 5), "{dropped}");
+        }
     }
 }

@@ -1,4 +1,7 @@
-//! Tez's DAGs, from the summary files that it writes for YARN's timeline server.
+//! Reads the DAGs of a Tez application from the files that Tez writes for YARN's timeline server.
+//!
+//! An application has a directory, with a `summarylog-*` file for each attempt. Such a file is a sequence of JSON
+//! objects, which the timeline server calls entities. The other files hold vertices and tasks, and are not read.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
@@ -9,16 +12,18 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::log::{Log, Source};
-use crate::{Error, Redacted};
+use crate::error::Error;
+use crate::log::{FileReader, Log};
+use crate::secrets::Redacted;
+use crate::yarn::ID_PREFIX;
 
-/// One DAG of a Tez application. Times are Unix milliseconds.
+/// One DAG of a Tez application, such as a Hive query. Times are Unix milliseconds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Dag {
     pub id: String,
     pub name: Redacted,
-    /// Tez's word, such as `SUCCEEDED`.
+    /// The status as Tez spells it, such as `SUCCEEDED`.
     pub status: String,
     pub diagnostics: Redacted,
     pub submitted_ms: Option<i64>,
@@ -26,48 +31,53 @@ pub struct Dag {
     pub end_ms: Option<i64>,
 }
 
-/// What an application's timeline files tell.
+/// What an application's timeline files say about it. Catalogs store this as JSON, so the fields must keep their names.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Timeline {
+    /// Other frameworks write timeline files too.
     pub is_of_tez: bool,
     pub user: String,
     pub queue: String,
     pub start_ms: Option<i64>,
     pub last_event_ms: i64,
+    /// The DAGs, in the order of their submission.
     pub dags: Vec<Dag>,
-    /// What could not be read.
+    /// A sentence that says which file is damaged, if any.
     pub flaw: Option<String>,
 }
 
-/// Tez writes one for each event. Later ones add to earlier ones with the same id.
+/// Tez writes an entity for each event. A later entity adds to an earlier one with the same id.
 #[derive(Deserialize)]
 struct Entity {
     #[serde(rename = "entitytype")]
     kind: String,
     #[serde(rename = "entity")]
     id: String,
-    starttime: Option<i64>,
-    events: Option<Vec<Moment>>,
-    primaryfilters: Option<Filters>,
-    otherinfo: Option<Facts>,
+    #[serde(rename = "starttime")]
+    start_ms: Option<i64>,
+    events: Option<Vec<TimelineEvent>>,
+    #[serde(rename = "primaryfilters")]
+    primary_filters: Option<PrimaryFilters>,
+    #[serde(rename = "otherinfo")]
+    other_info: Option<OtherInfo>,
 }
 
 #[derive(Deserialize)]
-struct Moment {
+struct TimelineEvent {
     timestamp: i64,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Filters {
+struct PrimaryFilters {
     #[serde(default)]
     dag_name: Vec<Redacted>,
 }
 
-/// Other frameworks use the same keys for other types.
+/// The values are untyped, because other frameworks use the same keys for values of other types.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Facts {
+struct OtherInfo {
     user: Value,
     queue_name: Value,
     status: Value,
@@ -76,84 +86,103 @@ struct Facts {
     end_time: Value,
 }
 
-struct Reader {
-    source: Source,
+/// Adapts a [`FileReader`] to [`Read`]. A failure of the storage looks like the end of the file, and is kept in
+/// `failure`, so that the JSON parser's errors always mean damage.
+struct ByteReader {
+    file: FileReader,
     piece: Bytes,
     failure: Option<Error>,
 }
 
-/// A log for each application's directory. Its files are the summaries, and its time is that of any file.
-pub(crate) fn group(objects: &[Object]) -> Vec<Log> {
-    let application = |object: &Object| object.key.split('/').next().unwrap_or_default().to_owned();
-    let log = |objects: &[Object]| {
-        let summaries = objects.iter().filter(|object| object.key.contains("/summarylog-"));
-        Log {
-            modified_ms: objects.iter().map(Object::modified_ms).max().unwrap_or(0),
-            ..Log::of(application(&objects[0]), summaries)
+/// Groups the sorted listing of the timeline folder into one log for each application.
+pub(crate) fn find_logs(objects: &[Object]) -> Vec<Log> {
+    let mut logs = Vec::new();
+    for files in objects.chunk_by(|a, b| top_directory(a) == top_directory(b)) {
+        let summaries = files.iter().filter(|file| file.key.contains("/summarylog-"));
+        let mut log = Log::new(top_directory(&files[0]).to_owned(), summaries);
+        // A write to any file shows that the application is alive, even if that file is not read.
+        log.modified_ms = files.iter().map(Object::modified_ms).max().unwrap_or(0);
+        if log.name.starts_with(ID_PREFIX) && !log.files.is_empty() {
+            logs.push(log);
         }
-    };
-    let logs = objects.chunk_by(|a, b| application(a) == application(b)).map(log);
-    logs.filter(|log| log.name.starts_with("application_") && !log.files.is_empty()).collect()
+    }
+    logs
+}
+
+fn top_directory(object: &Object) -> &str {
+    object.key.split('/').next().unwrap_or_default()
 }
 
 impl Timeline {
-    /// Blocks.
+    /// Reads all files of `log`. It must be called on a blocking thread.
     pub fn read(storage: &Arc<dyn Storage>, log: &Log) -> Result<Self, Error> {
-        let (mut timeline, mut dags) = (Self::default(), BTreeMap::new());
+        let mut timeline = Self::default();
+        let mut dags = BTreeMap::new();
         for file in &log.files {
-            let mut reader = Reader { source: Source::new(storage, file, 0), piece: Bytes::new(), failure: None };
+            let mut reader = ByteReader { file: FileReader::new(storage, file, 0), piece: Bytes::new(), failure: None };
             for entity in serde_json::Deserializer::from_reader(BufReader::new(&mut reader)).into_iter() {
                 match entity {
                     Ok(entity) => timeline.add(entity, &mut dags),
-                    // An open file may end anywhere.
+                    // A file that is still being written may end anywhere.
                     Err(cause) if cause.is_eof() => {}
                     Err(cause) => {
                         timeline.flaw = Some(format!("{} is damaged from line {} on", file.name(), cause.line()));
                     }
                 }
             }
-            reader.failure.map_or(Ok(()), Err)?;
+            if let Some(failure) = reader.failure {
+                return Err(failure);
+            }
+        }
+        if timeline.start_ms.is_none() {
+            return Err(Error::Unreadable(timeline.flaw.unwrap_or_else(|| "it holds no timeline events".into())));
         }
         timeline.dags = dags.into_values().collect();
         timeline.dags.sort_by_key(|dag| dag.submitted_ms);
-        match timeline.start_ms {
-            None => Err(Error::Unreadable(timeline.flaw.unwrap_or_else(|| "it holds no timeline events".into()))),
-            Some(_) => Ok(timeline),
-        }
+        Ok(timeline)
     }
 
     fn add(&mut self, entity: Entity, dags: &mut BTreeMap<String, Dag>) {
-        let times = || entity.events.iter().flatten().map(|moment| moment.timestamp).chain(entity.starttime);
+        let times = || entity.events.iter().flatten().map(|event| event.timestamp).chain(entity.start_ms);
         self.start_ms = times().chain(self.start_ms).filter(|time| *time > 0).min();
         self.last_event_ms = times().fold(self.last_event_ms, i64::max);
         self.is_of_tez |= entity.kind.starts_with("TEZ_");
-        let facts = entity.otherinfo.unwrap_or_default();
-        let take = |kept: &mut String, value: &Value| value.as_str().into_iter().for_each(|text| text.clone_into(kept));
-        take(&mut self.user, &facts.user);
-        take(&mut self.queue, &facts.queue_name);
+        let info = entity.other_info.unwrap_or_default();
+        set_if_string(&mut self.user, info.user);
+        set_if_string(&mut self.queue, info.queue_name);
         if entity.kind != "TEZ_DAG_ID" {
             return;
         }
-        let new = |id: &String| Dag { id: id.clone(), status: "SUBMITTED".into(), ..Dag::default() };
-        let (dag, time) =
-            (dags.entry(entity.id).or_insert_with_key(new), |value: &Value| value.as_i64().filter(|time| *time > 0));
-        take(&mut dag.status, &facts.status);
-        if let Some(name) = entity.primaryfilters.and_then(|mut filters| filters.dag_name.pop()) {
+
+        let submitted = |id: &String| Dag { id: id.clone(), status: "SUBMITTED".into(), ..Dag::default() };
+        let dag = dags.entry(entity.id).or_insert_with_key(submitted);
+        set_if_string(&mut dag.status, info.status);
+        if let Some(name) = entity.primary_filters.and_then(|mut filters| filters.dag_name.pop()) {
             dag.name = name;
         }
-        if let Value::String(diagnostics) = facts.diagnostics {
+        if let Value::String(diagnostics) = info.diagnostics {
             dag.diagnostics = Redacted::new(diagnostics);
         }
-        dag.submitted_ms = dag.submitted_ms.or(entity.starttime);
-        (dag.start_ms, dag.end_ms) = (time(&facts.start_time).or(dag.start_ms), time(&facts.end_time).or(dag.end_ms));
+        let time_ms = |value: &Value| value.as_i64().filter(|time| *time > 0);
+        dag.submitted_ms = dag.submitted_ms.or(entity.start_ms);
+        dag.start_ms = time_ms(&info.start_time).or(dag.start_ms);
+        dag.end_ms = time_ms(&info.end_time).or(dag.end_ms);
     }
 }
 
-impl Read for Reader {
+fn set_if_string(field: &mut String, value: Value) {
+    if let Value::String(text) = value {
+        *field = text;
+    }
+}
+
+impl Read for ByteReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.piece.is_empty() {
-            self.piece =
-                self.source.next().map_err(|error| self.failure = Some(error)).ok().flatten().unwrap_or_default();
+            match self.file.next_piece() {
+                Ok(piece) => self.piece = piece.unwrap_or_default(),
+                Err(error) => self.failure = Some(error),
+            }
         }
         (&mut self.piece).reader().read(buffer)
     }

@@ -1,37 +1,42 @@
-//! Amounts as people read them.
+//! Formats durations, sizes, counts and times for people to read.
 
 use chrono::DateTime;
 
-/// Such as `850 ms`, `12.3 s`, `4 min 05 s` or `2 h 10 min`.
+/// Formats milliseconds as `850 ms`, `12.3 s`, `4 min 05 s` or `2 h 10 min`.
 pub fn duration(ms: i64) -> String {
     let seconds = ms / 1000;
     match ms {
         ..1000 => format!("{ms} ms"),
         1000..59_950 => format!("{:.1} s", ms as f64 / 1000.0),
+        // From here the form above would round up to "60.0 s".
         59_950..3_600_000 => format!("{} min {:02} s", seconds.max(60) / 60, seconds.max(60) % 60),
         _ => format!("{} h {:02} min", seconds / 3600, seconds % 3600 / 60),
     }
 }
 
-/// Such as `1.5 GiB`.
+/// Formats bytes as `1.5 GiB`.
 pub fn size(bytes: i64) -> String {
     bytesize::ByteSize(bytes.max(0).cast_unsigned()).to_string()
 }
 
-/// Such as `1,234,567`.
+/// Formats a whole number as `1,234,567`.
 pub fn number(value: impl Into<i128>) -> String {
     let mut text = value.into().to_string();
-    let first = usize::from(text.starts_with('-'));
-    (first + 1..text.len().saturating_sub(2)).rev().step_by(3).for_each(|at| text.insert(at, ','));
+    let first_digit = usize::from(text.starts_with('-'));
+    let mut group_end = text.len();
+    while group_end > first_digit + 3 {
+        group_end -= 3;
+        text.insert(group_end, ',');
+    }
     text
 }
 
-/// Such as `1 task` or `1,200 tasks`.
+/// Formats an amount with its noun, as `1 task` or `1,200 tasks`. The noun must form its plural with an s.
 pub fn count(amount: usize, noun: &str) -> String {
     format!("{} {noun}{}", number(amount as u64), if amount == 1 { "" } else { "s" })
 }
 
-/// In UTC, such as `2026-01-31 23:59:59`.
+/// Formats Unix milliseconds in UTC, as `2026-01-31 23:59:59`.
 pub fn time(time_ms: i64) -> String {
     DateTime::from_timestamp_millis(time_ms).unwrap_or_default().format("%Y-%m-%d %H:%M:%S").to_string()
 }

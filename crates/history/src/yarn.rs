@@ -6,8 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use archive::note::Note;
-use archive::{Error, ErrorKind, Storage, stored_note};
+use archive::state_file::Loaded;
+use archive::{Error, ErrorKind, Storage, state_object};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -130,8 +130,8 @@ pub async fn write(storage: &dyn Storage, records: Vec<YarnRecord>) -> Result<()
     }
     let mut outcome: Result<(), Error> = Ok(());
     for (key, updates) in by_key {
-        let add_updates = |note| parse_object(note, storage, &key).map(|stored| merge(&stored, &updates));
-        match stored_note::revise(storage, &key, add_updates).await {
+        let add_updates = |object| parse_object(object, storage, &key).map(|stored| merge(&stored, &updates));
+        match state_object::update(storage, &key, add_updates).await {
             Err(error) if error.kind == ErrorKind::Refused => outcome = Err(error),
             written => written?,
         }
@@ -141,7 +141,7 @@ pub async fn write(storage: &dyn Storage, records: Vec<YarnRecord>) -> Result<()
 
 /// Reads the records of one object.
 pub(crate) async fn read(storage: &dyn Storage, key: &str) -> Result<Vec<YarnRecord>, Error> {
-    parse_object(stored_note::read(storage, key).await?, storage, key)
+    parse_object(state_object::read(storage, key).await?, storage, key)
 }
 
 /// Returns the reports to store, ordered by id. Several recorders may write at once, so an update can be older than
@@ -160,11 +160,11 @@ fn merge(stored: &[YarnRecord], updates: &[YarnRecord]) -> Reports {
     by_id.into_values().map(|record| record.report.clone()).collect()
 }
 
-fn parse_object(note: Note<Reports>, storage: &dyn Storage, key: &str) -> Result<Vec<YarnRecord>, Error> {
-    let records = match note {
-        Note::Sound(reports) => reports.into_iter().map(|report| YarnRecord::parse(report).ok()).collect(),
-        Note::Missing => Some(Vec::new()),
-        Note::Damaged => None,
+fn parse_object(object: Loaded<Reports>, storage: &dyn Storage, key: &str) -> Result<Vec<YarnRecord>, Error> {
+    let records = match object {
+        Loaded::Valid(reports) => reports.into_iter().map(|report| YarnRecord::parse(report).ok()).collect(),
+        Loaded::Missing => Some(Vec::new()),
+        Loaded::Damaged => None,
     };
     records.ok_or_else(|| {
         let remedy = "restore it, or delete it and lose what YARN has forgotten of it";

@@ -1,108 +1,100 @@
-//! One application, with all that Spark, Tez and YARN have told of it.
+//! One row of the list of applications. It combines what Spark, YARN and Tez have recorded about the application.
 
 use std::sync::Arc;
 
 use archive::Storage;
 
+use super::status::ApplicationStatus;
+use crate::error::Error;
 use crate::findings::{self, Finding, HostSeries};
+use crate::index::LoadedApplication;
+use crate::log::Log;
+use crate::model::AttemptSummary;
+use crate::tez::{Dag, Timeline};
 use crate::yarn::YarnSummary;
 
-use crate::log::Log;
-use crate::tez::Timeline;
-use crate::{AttemptSummary, Dag, Error, LoadedApplication};
+/// An application that has been silent for this long counts as abandoned. The agent rewrites YARN's record of a running
+/// application every 5 minutes, so this allows for two missed writes.
+const MAX_SILENCE_MS: i64 = 15 * 60_000;
+/// The record of a waiting application is not rewritten, so its silence is trusted for much longer.
+const MAX_WAIT_MS: i64 = 24 * 3_600_000;
+/// How long after YARN has reported an application's end the last of its event log may still reach the archive.
+const SHIPPING_DELAY_MS: i64 = 90_000;
 
-/// YARN's record of a running application is rewritten every 5 minutes.
-const SILENT_FOR_GOOD_MS: i64 = 15 * 60_000;
-/// That of a waiting one is not.
-const LONGEST_WAIT_MS: i64 = 24 * 3_600_000;
-/// How long after YARN's word a log's end may still arrive.
-const SHIPPING_MS: i64 = 90_000;
-
-/// One application of one cluster.
+/// One application of one cluster. At least one of Spark, YARN and Tez has a record of it.
 #[derive(Clone, Default)]
 pub struct ApplicationInfo {
-    /// Its folder in the archive.
+    /// The name of the cluster's folder in the archive.
     pub cluster: String,
-    /// Such as `application_1700000000000_0001`.
+    /// For example `application_1700000000000_0001`.
     pub id: String,
-    /// Its Spark event logs, the newest first.
+    /// The attempts that have a Spark event log, the newest first.
     pub attempts: Vec<Attempt>,
-    /// The ResourceManager's last report.
+    /// The ResourceManager's last report, with its secrets masked.
     pub yarn: Option<Arc<YarnSummary>>,
     pub(super) timeline: Option<Arc<Timeline>>,
-    /// When a record that says "running" was last written.
-    pub(super) last_sign_ms: i64,
+    /// When YARN's record or a timeline file was last written. That is a sign of life even if Spark logs nothing.
+    pub(super) last_recorded_ms: i64,
 }
 
-/// One event log.
+/// One attempt of a Spark application, which is one event log.
 #[derive(Clone)]
 pub struct Attempt {
-    /// As of the listing.
+    /// What the log said when it was listed.
     pub summary: Arc<AttemptSummary>,
     pub(crate) storage: Arc<dyn Storage>,
-    pub(super) log: Arc<Log>,
-}
-
-/// How an application stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ApplicationStatus {
-    /// YARN has not launched it.
-    Waiting,
-    /// It has shown signs of life lately.
-    Running,
-    /// It ended in an orderly way. Some of its jobs may have failed.
-    Finished,
-    /// By YARN's word, or by its exit code.
-    Failed,
-    /// By YARN's word.
-    Killed,
-    /// Its record just stops.
-    Abandoned,
+    pub(crate) log: Arc<Log>,
 }
 
 impl ApplicationInfo {
-    /// That attempt, or the newest.
+    /// Returns the attempt with this id, or the newest if none is given.
     pub fn attempt(&self, id: Option<&str>) -> Result<&Attempt, Error> {
-        let found =
-            self.attempts.iter().find(|attempt| id.is_none_or(|id| attempt.summary.attempt.as_deref() == Some(id)));
-        found.ok_or_else(|| {
-            Error::Unknown(id.map_or_else(
-                || format!("{} has no event log", self.id),
-                |id| format!("unknown app {}, attempt {id}", self.id),
-            ))
-        })
-    }
-
-    /// With just the attempt that was `opened`, as it is now. YARN's verdict is on the last attempt only.
-    #[must_use]
-    pub fn with_loaded(&self, opened: &LoadedApplication) -> Self {
-        let at =
-            self.attempts.iter().position(|attempt| attempt.summary.attempt == opened.summary.attempt).unwrap_or(0);
-        let now = |old: &Attempt| Attempt {
-            summary: Arc::new(opened.summary.clone()),
-            storage: old.storage.clone(),
-            log: Arc::new(opened.log.clone()),
+        let Some(id) = id else {
+            return self.attempts.first().ok_or_else(|| Error::NotFound(format!("{} has no event log", self.id)));
         };
-        let yarn = self.yarn.clone().filter(|_| at == 0);
-        Self {
-            attempts: self.attempts.get(at).map(now).into_iter().collect(),
-            yarn,
-            last_sign_ms: if at == 0 { self.last_sign_ms } else { 0 },
-            ..self.clone()
+        let found = self.attempts.iter().find(|attempt| attempt.summary.attempt.as_deref() == Some(id));
+        found.ok_or_else(|| Error::NotFound(format!("unknown app {}, attempt {id}", self.id)))
+    }
+
+    /// Returns a copy that has only the attempt that was `loaded`, and is as fresh as that is.
+    #[must_use]
+    pub fn with_loaded(&self, loaded: &LoadedApplication) -> Self {
+        let is_loaded = |attempt: &Attempt| attempt.summary.attempt == loaded.summary.attempt;
+        let position = self.attempts.iter().position(is_loaded).unwrap_or(0);
+        let attempt = self.attempts.get(position).map(|listed| Attempt {
+            summary: Arc::new(loaded.summary.clone()),
+            storage: listed.storage.clone(),
+            log: Arc::new(loaded.log.clone()),
+        });
+        let mut info = Self { attempts: Vec::from_iter(attempt), ..self.clone() };
+        // YARN's record describes only the newest attempt.
+        if position > 0 {
+            info.yarn = None;
+            info.last_recorded_ms = 0;
         }
+        info
     }
 
-    /// Returns the likely causes of slowness, the costliest first.
+    /// Returns the likely causes of the application's slowness, the costliest first. The rules are in [`findings`].
+    ///
+    /// Without `loaded`, only a wait in YARN's queue can be found. `hosts` has the metrics of the application's hosts.
     pub fn findings(&self, loaded: Option<&LoadedApplication>, hosts: &[HostSeries], now_ms: i64) -> Vec<Finding> {
-        findings::find(self, loaded.map(|loaded| &**loaded), hosts, now_ms)
+        let total_ms = self.until_ms(now_ms).saturating_sub(self.start_ms());
+        let application = loaded.map(|loaded| &**loaded);
+        let mut found = Vec::from_iter(findings::queue_wait(self.yarn.as_deref(), application, total_ms));
+        if let Some(loaded) = loaded {
+            found.extend_from_slice(loaded.findings_from_log());
+            found.extend(findings::saturated_hosts(loaded, hosts));
+        }
+        findings::rank(found)
     }
 
-    /// In the order of their submission.
+    /// The application's Tez DAGs, in the order of their submission.
     pub fn dags(&self) -> &[Dag] {
         self.timeline.as_ref().map_or(&[], |timeline| &timeline.dags)
     }
 
-    /// As its user gave it.
+    /// The name that the user gave the application, or else its id.
     pub fn name(&self) -> &str {
         let names = [
             self.spark().map(|spark| &*spark.name),
@@ -112,26 +104,22 @@ impl ApplicationInfo {
         names.into_iter().flatten().find(|name| !name.trim().is_empty()).unwrap_or(&self.id)
     }
 
-    /// Who ran it.
+    /// The user who ran the application.
     pub fn user(&self) -> &str {
-        let of_timeline = || self.timeline.as_ref().map(|timeline| &timeline.user);
-        self.spark()
-            .map(|spark| &spark.user)
-            .or(self.yarn.as_ref().map(|yarn| &yarn.user))
-            .or_else(of_timeline)
-            .map_or("", |user| user)
+        let from_spark = self.spark().map(|spark| &*spark.user);
+        let from_yarn = self.yarn.as_ref().map(|yarn| &*yarn.user);
+        let from_timeline = self.timeline.as_ref().map(|timeline| &*timeline.user);
+        from_spark.or(from_yarn).or(from_timeline).unwrap_or_default()
     }
 
-    /// Empty if it is not known.
+    /// The scheduler's queue, or an empty string if it is not known.
     pub fn queue(&self) -> &str {
-        self.yarn
-            .as_ref()
-            .map(|yarn| &yarn.queue)
-            .or(self.timeline.as_ref().map(|timeline| &timeline.queue))
-            .map_or("", |queue| queue)
+        let from_yarn = self.yarn.as_ref().map(|yarn| &*yarn.queue);
+        let from_timeline = self.timeline.as_ref().map(|timeline| &*timeline.queue);
+        from_yarn.or(from_timeline).unwrap_or_default()
     }
 
-    /// YARN's word, such as `SPARK`, `TEZ` or `MAPREDUCE`.
+    /// The application's type as YARN spells it, such as `SPARK`, `TEZ` or `MAPREDUCE`.
     pub fn kind(&self) -> &str {
         match (self.spark(), &self.yarn, &self.timeline) {
             (Some(_), ..) => "SPARK",
@@ -141,110 +129,156 @@ impl ApplicationInfo {
         }
     }
 
-    /// Its earliest sign, in Unix milliseconds.
+    /// The earliest start that any record gives, in Unix milliseconds.
     pub fn start_ms(&self) -> i64 {
-        let others = [
-            self.yarn.as_ref().map(|yarn| yarn.started_time),
-            self.timeline.as_ref().and_then(|timeline| timeline.start_ms),
-        ];
-        self.attempts
-            .iter()
-            .map(|attempt| attempt.summary.start_ms)
-            .chain(others.into_iter().flatten())
-            .min()
-            .unwrap_or(0)
+        let from_spark = self.attempts.iter().map(|attempt| attempt.summary.start_ms);
+        let from_yarn = self.yarn.as_ref().map(|yarn| yarn.started_time);
+        let from_timeline = self.timeline.as_ref().and_then(|timeline| timeline.start_ms);
+        from_spark.chain(from_yarn).chain(from_timeline).min().unwrap_or(0)
     }
 
-    /// Its end, or else its last event, or `now_ms` while it runs.
+    /// Returns `now_ms` while the application runs. After that it returns its end, or else its last sign of life.
     pub fn until_ms(&self, now_ms: i64) -> i64 {
-        let of_yarn =
-            || self.yarn.as_ref().map(|yarn| if yarn.has_ended() { yarn.finished_time } else { self.last_sign_ms });
-        match self.status(now_ms) {
-            ApplicationStatus::Running => Some(now_ms),
-            _ => self
-                .spark()
-                .map(AttemptSummary::until_ms)
-                .or_else(of_yarn)
-                .or(self.timeline.as_ref().map(|timeline| timeline.last_event_ms)),
-        }
-        .unwrap_or(0)
-        .max(self.start_ms())
+        let until_ms = if self.status(now_ms) == ApplicationStatus::Running {
+            now_ms
+        } else if let Some(spark) = self.spark() {
+            spark.until_ms()
+        } else if let Some(yarn) = &self.yarn {
+            if yarn.has_ended() { yarn.finished_time } else { self.last_recorded_ms }
+        } else {
+            self.timeline.as_ref().map_or(0, |timeline| timeline.last_event_ms)
+        };
+        until_ms.max(self.start_ms())
     }
 
-    /// YARN calls it a success when a driver outside the cluster dies, so only its bad verdicts are final.
+    /// Decides the application's status at `now_ms`.
     pub fn status(&self, now_ms: i64) -> ApplicationStatus {
-        let ended = self.yarn.as_ref().filter(|yarn| yarn.has_ended());
-        let is_alive = |last_event_ms: i64| match ended {
-            Some(yarn) => now_ms - yarn.finished_time < SHIPPING_MS,
-            None => now_ms.saturating_sub(last_event_ms.max(self.last_sign_ms)) < SILENT_FOR_GOOD_MS,
-        };
-        let open = |is_alive| if is_alive { ApplicationStatus::Running } else { ApplicationStatus::Abandoned };
-        match (ended.map(|yarn| yarn.status()), self.attempts.first(), self.dags().last()) {
-            (Some("FAILED"), ..) => ApplicationStatus::Failed,
-            (Some("KILLED"), ..) => ApplicationStatus::Killed,
-            (_, Some(Attempt { summary, log, .. }), _) => match (summary.end_ms, summary.exit_code) {
-                (None, _) => open(log.is_open && is_alive(summary.last_event_ms)),
-                (_, None | Some(0)) => ApplicationStatus::Finished,
-                _ => ApplicationStatus::Failed,
-            },
-            (Some(_), ..) => ApplicationStatus::Finished,
-            (None, None, _) if self.yarn.as_ref().is_some_and(|yarn| yarn.state != "RUNNING") => {
-                if now_ms - self.last_sign_ms < LONGEST_WAIT_MS {
-                    ApplicationStatus::Waiting
-                } else {
-                    ApplicationStatus::Abandoned
-                }
+        // Only YARN's bad news is final. It reports a success even when a driver outside the cluster has died.
+        match self.yarn.as_ref().filter(|yarn| yarn.has_ended()).map(|yarn| yarn.status()) {
+            Some("FAILED") => return ApplicationStatus::Failed,
+            Some("KILLED") => return ApplicationStatus::Killed,
+            _ => {}
+        }
+        if let Some(attempt) = self.attempts.first() {
+            return self.status_from_spark(attempt, now_ms);
+        }
+        match (&self.yarn, self.dags().last()) {
+            (Some(yarn), _) if yarn.has_ended() => ApplicationStatus::Finished,
+            (Some(yarn), _) if yarn.state != "RUNNING" => {
+                let is_still_waiting = now_ms - self.last_recorded_ms < MAX_WAIT_MS;
+                if is_still_waiting { ApplicationStatus::Waiting } else { ApplicationStatus::Abandoned }
             }
-            (None, None, Some(dag)) if self.yarn.is_none() && dag.end_ms.is_some() => match &*dag.status {
+            (None, Some(dag)) if dag.end_ms.is_some() => match &*dag.status {
                 "SUCCEEDED" => ApplicationStatus::Finished,
                 "KILLED" => ApplicationStatus::Killed,
                 _ => ApplicationStatus::Failed,
             },
-            _ => open(is_alive(0)),
+            _ if self.may_be_alive(0, now_ms) => ApplicationStatus::Running,
+            _ => ApplicationStatus::Abandoned,
         }
     }
 
-    /// Whether nothing more is likely to be heard of it after a listing at `time_ms`.
-    pub(super) fn is_settled(&self, time_ms: i64) -> bool {
-        let has_ended = matches!(
-            self.status(time_ms),
-            ApplicationStatus::Finished | ApplicationStatus::Failed | ApplicationStatus::Killed
-        );
-        has_ended
-            && self.until_ms(time_ms) < time_ms - SILENT_FOR_GOOD_MS
+    fn status_from_spark(&self, Attempt { summary, log, .. }: &Attempt, now_ms: i64) -> ApplicationStatus {
+        match (summary.end_ms, summary.exit_code) {
+            (Some(_), None | Some(0)) => ApplicationStatus::Finished,
+            (Some(_), Some(_)) => ApplicationStatus::Failed,
+            (None, _) if log.is_open && self.may_be_alive(summary.last_event_ms, now_ms) => ApplicationStatus::Running,
+            (None, _) => ApplicationStatus::Abandoned,
+        }
+    }
+
+    /// Whether more may yet be heard of an application whose own log has no end.
+    fn may_be_alive(&self, last_event_ms: i64, now_ms: i64) -> bool {
+        match self.yarn.as_ref().filter(|yarn| yarn.has_ended()) {
+            Some(yarn) => now_ms - yarn.finished_time < SHIPPING_DELAY_MS,
+            None => now_ms.saturating_sub(last_event_ms.max(self.last_recorded_ms)) < MAX_SILENCE_MS,
+        }
+    }
+
+    /// Whether the application had ended so long before a listing at `listed_ms` that a later one would add nothing.
+    pub(crate) fn is_settled(&self, listed_ms: i64) -> bool {
+        use ApplicationStatus::{Failed, Finished, Killed};
+        matches!(self.status(listed_ms), Finished | Failed | Killed)
+            && self.until_ms(listed_ms) < listed_ms - MAX_SILENCE_MS
             && self.yarn.as_ref().is_none_or(|yarn| yarn.has_ended())
     }
 
+    /// The summary of the newest attempt.
     fn spark(&self) -> Option<&AttemptSummary> {
         self.attempts.first().map(|attempt| &*attempt.summary)
     }
 }
 
 impl Attempt {
-    /// The URL of its event log.
+    /// The URL of the attempt's event log.
     pub fn log_url(&self) -> String {
-        self.log.place(self.storage.location())
-    }
-
-    pub(crate) fn log(&self) -> &Log {
-        &self.log
+        self.log.url(self.storage.location())
     }
 }
 
-impl ApplicationStatus {
-    /// In the order of a menu.
-    pub const ALL: [Self; 6] =
-        [Self::Running, Self::Waiting, Self::Finished, Self::Failed, Self::Killed, Self::Abandoned];
+#[cfg(test)]
+mod tests {
+    use ApplicationStatus::{Abandoned, Failed, Finished, Killed, Running, Waiting};
+    use archive::{Access, Location};
 
-    /// In lower case.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Running => "running",
-            Self::Finished => "finished",
-            Self::Failed => "failed",
-            Self::Killed => "killed",
-            Self::Abandoned => "ended abnormally",
+    use super::*;
+
+    /// The time of the last thing that each application here has recorded.
+    const LAST_MS: i64 = 1_700_000_000_000;
+
+    fn of_yarn(state: &str, final_status: &str) -> ApplicationInfo {
+        let yarn = YarnSummary {
+            state: state.into(),
+            final_status: final_status.into(),
+            finished_time: LAST_MS,
+            ..YarnSummary::default()
+        };
+        ApplicationInfo { yarn: Some(Arc::new(yarn)), last_recorded_ms: LAST_MS, ..ApplicationInfo::default() }
+    }
+
+    /// Adds an event log, which is open unless it has an `exit_code`.
+    fn with_spark(info: ApplicationInfo, exit_code: Option<i32>) -> ApplicationInfo {
+        let end_ms = exit_code.map(|_| LAST_MS);
+        let attempt = Attempt {
+            summary: Arc::new(AttemptSummary {
+                last_event_ms: LAST_MS,
+                end_ms,
+                exit_code,
+                ..AttemptSummary::default()
+            }),
+            storage: Access::default().storage(&Location::Local("/never/read".into())).unwrap(),
+            log: Arc::new(Log { is_open: exit_code.is_none(), ..Log::default() }),
+        };
+        ApplicationInfo { attempts: vec![attempt], ..info }
+    }
+
+    #[test]
+    fn an_application_without_an_end_is_abandoned_once_it_has_been_silent_for_too_long() {
+        for (info, at_first, patience_ms) in [
+            (with_spark(ApplicationInfo::default(), None), Running, MAX_SILENCE_MS),
+            (with_spark(of_yarn("FINISHED", "SUCCEEDED"), None), Running, SHIPPING_DELAY_MS),
+            (of_yarn("RUNNING", "UNDEFINED"), Running, MAX_SILENCE_MS),
+            (of_yarn("ACCEPTED", "UNDEFINED"), Waiting, MAX_WAIT_MS),
+        ] {
+            assert_eq!(info.status(LAST_MS + patience_ms - 1), at_first);
+            assert_eq!(info.status(LAST_MS + patience_ms), Abandoned);
+            assert_eq!(info.until_ms(LAST_MS + patience_ms), LAST_MS);
+            assert!(!info.is_settled(LAST_MS + 2 * MAX_WAIT_MS));
+        }
+    }
+
+    #[test]
+    fn bad_news_from_either_yarn_or_spark_decides_the_outcome() {
+        for (info, status) in [
+            (of_yarn("FINISHED", "SUCCEEDED"), Finished),
+            (with_spark(of_yarn("FINISHED", "SUCCEEDED"), Some(0)), Finished),
+            (with_spark(of_yarn("FINISHED", "SUCCEEDED"), Some(1)), Failed),
+            (with_spark(of_yarn("FINISHED", "FAILED"), Some(0)), Failed),
+            (with_spark(of_yarn("KILLED", "KILLED"), None), Killed),
+        ] {
+            assert_eq!(info.status(LAST_MS), status);
+            assert!(!info.is_settled(LAST_MS + MAX_SILENCE_MS));
+            assert!(info.is_settled(LAST_MS + MAX_SILENCE_MS + 1));
         }
     }
 }

@@ -1,5 +1,7 @@
-//! One directory of logs, and what each of them tells. That catalog is kept on local disk and in the
-//! archive's `apps/`, so that a log is read for the list only once.
+//! One directory of logs, and its catalog.
+//!
+//! The catalog is stored twice. Each process keeps a local copy. The server that records a cluster also publishes the
+//! catalogs of that cluster's folders to the archive, so that a new viewer need not read every log.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, BufWriter};
@@ -7,292 +9,242 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use archive::disk::{self, Existing, blocking};
-use archive::{ErrorKind, Expect, Location, Storage};
-use serde::{Deserialize, Serialize};
-use tokio::task::spawn_blocking;
+use archive::{Expect, Location, Storage, layout};
 
-use super::HistorySettings;
-use super::versions::{FOLDER, FORMAT};
-use crate::indexes::{cache_name, packer};
+use super::entry::{CatalogEntry, LogKind};
+use super::versions::FORMAT;
+use crate::cache_files::{compressor, file_stem};
 use crate::log::Log;
-use crate::tez::{self, Timeline};
-use crate::yarn::{self, YarnRecord, YarnSummary};
-use crate::{AttemptSummary, Error, mask};
+use crate::settings::HistorySettings;
 
-/// As on S3.
+/// How many objects S3 returns for one request of a listing.
 const LISTING_PAGE_LEN: usize = 1000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Spark,
-    Timeline,
-    Yarn,
-}
+/// The entries of a catalog, by the name of their log.
+type Entries = BTreeMap<String, Arc<CatalogEntry>>;
 
-/// How a directory came to be on the list.
+/// Why a directory is searched for logs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
-    /// It is a folder of the archive.
+    /// It is one of a cluster's folders in the archive.
     Archive,
-    /// `--history` names it.
+    /// The setting `--history` names it.
     Setting,
-    /// A cluster has noted that Spark writes there. Other clusters may write there too.
+    /// A cluster has recorded that Spark writes event logs straight to this directory on S3. Other clusters may write
+    /// there too.
     External,
 }
 
-pub(super) struct Shelf {
+/// A directory of logs of one kind.
+pub(super) struct LogDirectory {
     pub origin: Origin,
+    /// The cluster that its applications count for.
     pub cluster: String,
     pub location: Location,
     pub storage: Result<Arc<dyn Storage>, archive::Error>,
-    /// By the log's name.
-    pub entries: BTreeMap<String, Arc<Entry>>,
+    pub entries: Entries,
+    /// Whether this process publishes the catalog to the archive.
+    pub is_published: bool,
+    /// Why the cluster's list of external directories could not be read. Only its folder of Spark logs sets this.
+    pub external_list_error: Option<archive::Error>,
     /// Why the last listing failed.
-    pub failure: Option<archive::Error>,
-    /// Why the cluster's note of external directories could not be read.
-    pub note_failure: Option<archive::Error>,
-    /// Spark closes each rolling log's directory to other users. One such hides no other log.
-    pub closed: Vec<archive::Error>,
-    kind: Kind,
-    local_file: Option<PathBuf>,
-    /// The cluster's `apps/`.
-    shared: Option<Arc<dyn Storage>>,
-    may_publish: bool,
-    state: Freshness,
-    objects: usize,
+    listing_error: Option<archive::Error>,
+    /// The errors of the subdirectories that the last listing had to skip. Spark closes the directory of each rolling
+    /// log to other users, and that must not hide the other logs.
+    denied_subdirectories: Vec<archive::Error>,
+    kind: LogKind,
+    local_catalog: Option<PathBuf>,
+    /// The cluster's folder of catalogs, if this directory is in the archive.
+    published_catalogs: Option<Arc<dyn Storage>>,
+    /// How many objects the last listing returned.
+    object_count: usize,
+    has_been_listed: bool,
+    changes: Changes,
 }
 
-#[derive(Default)]
-struct Freshness {
-    is_loaded: bool,
-    is_shown: bool,
-    is_saved: bool,
+/// Which of their consumers have yet to see the latest entries.
+struct Changes {
+    are_unreported: bool,
+    are_unsaved: bool,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
-pub(crate) struct Entry {
-    pub log: Arc<Log>,
-    pub digest: Digest,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Digest {
-    Spark(Arc<AttemptSummary>),
-    Timeline(Arc<Timeline>),
-    Yarn(Vec<Arc<YarnSummary>>),
-    /// Until the log changes.
-    Unreadable(String),
-    /// It is tried again at each look.
-    Unreachable(String),
-}
-
-/// A log that is new or has changed.
-pub(super) struct Unread {
+/// A log that is new or has changed since its entry was made.
+pub(super) struct UnreadLog {
     pub log: Log,
-    kind: Kind,
+    kind: LogKind,
     storage: Arc<dyn Storage>,
-    shelf: String,
+    directory_url: String,
 }
 
-impl Digest {
-    /// What could not be read.
-    pub fn flaw(&self) -> Option<&String> {
-        match self {
-            Self::Unreadable(cause) | Self::Unreachable(cause) => Some(cause),
-            Self::Timeline(timeline) => timeline.flaw.as_ref(),
-            Self::Spark(_) | Self::Yarn(_) => None,
-        }
-    }
-}
-
-impl Kind {
-    pub const ALL: [Self; 3] = [Self::Spark, Self::Timeline, Self::Yarn];
-
-    pub fn folder(self) -> &'static str {
-        match self {
-            Self::Spark => "sparklogs",
-            Self::Timeline => "ytslogs",
-            Self::Yarn => "yarn",
-        }
-    }
-}
-
-impl Shelf {
-    pub fn new(settings: &HistorySettings, cluster: &str, kind: Kind, location: Location, origin: Origin) -> Self {
+impl LogDirectory {
+    pub fn new(settings: &HistorySettings, cluster: &str, kind: LogKind, location: Location, origin: Origin) -> Self {
         let is_in_archive = origin == Origin::Archive;
-        let shared = is_in_archive.then(|| settings.access.storage(&settings.archive.join(cluster).join(FOLDER)).ok());
+        let catalogs = settings.archive.join(cluster).join(layout::CATALOGS);
+        let cache_dir = settings.cache_dir.as_ref();
         Self {
             origin,
             cluster: cluster.to_owned(),
             storage: settings.access.storage(&location),
-            entries: BTreeMap::new(),
-            failure: None,
-            note_failure: None,
-            closed: Vec::new(),
+            entries: Entries::new(),
+            is_published: is_in_archive && settings.is_recording && Some(cluster) == settings.cluster.as_deref(),
+            external_list_error: None,
+            listing_error: None,
+            denied_subdirectories: Vec::new(),
             kind,
-            local_file: settings
-                .cache_dir
-                .as_ref()
-                .map(|dir| dir.join(cache_name(&location)).with_extension("catalog")),
-            shared: shared.flatten(),
-            may_publish: is_in_archive && settings.is_recording && Some(cluster) == settings.cluster.as_deref(),
-            state: Freshness { is_saved: true, ..Freshness::default() },
-            objects: 0,
+            local_catalog: cache_dir.map(|dir| dir.join(file_stem(&location)).with_extension("catalog")),
+            published_catalogs: if is_in_archive { settings.access.storage(&catalogs).ok() } else { None },
+            object_count: 0,
+            has_been_listed: false,
+            changes: Changes { are_unreported: true, are_unsaved: false },
             location,
         }
     }
 
-    pub fn is_published(&self) -> bool {
-        self.may_publish
-    }
-
+    /// How many requests it takes to list the directory on S3.
     pub fn listing_requests(&self) -> usize {
-        self.objects / LISTING_PAGE_LEN + 1
+        self.object_count / LISTING_PAGE_LEN + 1
     }
 
-    /// Starts from the local catalog. One that is missing or damaged only costs time.
-    pub async fn load(&mut self) {
-        if let Some(file) = self.local_file.clone().filter(|_| !self.state.is_loaded && self.entries.is_empty()) {
+    /// The errors because of which logs may be missing from the catalog.
+    pub fn errors(&self) -> impl Iterator<Item = &archive::Error> {
+        self.listing_error.iter().chain(&self.external_list_error).chain(&self.denied_subdirectories)
+    }
+
+    /// Starts from the local catalog, unless there are entries already. If that is missing or damaged, the logs are
+    /// simply read again.
+    pub async fn load_local_catalog(&mut self) {
+        if !self.has_been_listed
+            && self.entries.is_empty()
+            && let Some(file) = self.local_catalog.clone()
+        {
             self.entries = blocking(move || decode(&std::fs::read(file)?)).await.unwrap_or_default();
         }
     }
 
-    /// Drops what is gone, and returns what must be read.
-    pub async fn list(&mut self) -> Vec<Unread> {
-        let listed = async {
-            let storage = self.storage.clone()?;
-            storage.list_readable().await.map(|listed| (storage, listed))
-        };
-        let (storage, (objects, closed)) = match listed.await {
-            Ok(listed) => listed,
-            Err(error) => {
-                self.failure = Some(error);
-                return Vec::new();
-            }
-        };
-        (self.failure, self.closed, self.objects) = (None, closed, objects.len());
-        let logs = match self.kind {
-            Kind::Spark => Log::group(objects),
-            Kind::Timeline => tez::group(&objects),
-            Kind::Yarn => {
-                objects.iter().filter(|object| object.key.starts_with("application_")).map(Log::single).collect()
-            }
-        };
-        let (mut before, mut unread) = (std::mem::take(&mut self.entries), Vec::new());
-        for log in logs {
-            let log = log.measured(&*storage).await;
-            self.entries.extend(before.remove_entry(&log.name));
-            if !self.adopt(self.entries.get(&log.name).cloned(), &log) {
+    /// Lists the directory, drops the entries of logs that are gone, and returns the logs that must be read.
+    pub async fn list(&mut self) -> Vec<UnreadLog> {
+        let outcome = self.try_list().await;
+        self.listing_error = outcome.as_ref().err().cloned();
+        outcome.unwrap_or_default()
+    }
+
+    async fn try_list(&mut self) -> Result<Vec<UnreadLog>, archive::Error> {
+        let storage = self.storage.clone()?;
+        let (objects, denied_subdirectories) = storage.list_readable().await?;
+        self.denied_subdirectories = denied_subdirectories;
+        self.object_count = objects.len();
+
+        // Entries move back as their logs are found, so those that remain here belong to logs that are gone.
+        let mut not_found = std::mem::take(&mut self.entries);
+        let mut unread = Vec::new();
+        for log in self.kind.find_logs(objects) {
+            let log = log.with_true_length(&*storage).await;
+            self.entries.extend(not_found.remove_entry(&log.name));
+            if !self.reuse(self.entries.get(&log.name).cloned(), &log) {
                 unread.push(log);
             }
         }
-        if !before.is_empty() {
-            self.state = Freshness { is_loaded: self.state.is_loaded, ..Freshness::default() };
+        if !not_found.is_empty() {
+            self.mark_changed();
         }
-        if !std::mem::replace(&mut self.state.is_loaded, true) && !unread.is_empty() {
-            let shared = self.read_shared().await.unwrap_or_default();
-            unread.retain(|log| !self.adopt(shared.get(&log.name).cloned(), log));
+
+        // The published catalog is fetched only once. After that, few logs change between two listings.
+        let is_first_listing = !std::mem::replace(&mut self.has_been_listed, true);
+        if is_first_listing && !unread.is_empty() {
+            let published = self.read_published_catalog().await.unwrap_or_default();
+            unread.retain(|log| !self.reuse(published.get(&log.name).cloned(), log));
         }
-        unread
-            .into_iter()
-            .map(|log| Unread { log, kind: self.kind, storage: storage.clone(), shelf: self.location.to_string() })
-            .collect()
+        let directory_url = self.location.to_string();
+        let to_read =
+            |log| UnreadLog { log, kind: self.kind, storage: storage.clone(), directory_url: directory_url.clone() };
+        Ok(unread.into_iter().map(to_read).collect())
     }
 
-    /// Keeps `known` if it was read from the same files as `log` has.
-    fn adopt(&mut self, known: Option<Arc<Entry>>, log: &Log) -> bool {
-        let is_valid =
-            |known: &Arc<Entry>| known.log.files == log.files && !matches!(known.digest, Digest::Unreachable(_));
-        let Some(known) = known.filter(is_valid) else { return false };
-        if self.entries.get(&log.name).is_none_or(|held| *held.log != *log || held.digest != known.digest) {
-            self.put(Entry {
-                log: if *known.log == *log { known.log.clone() } else { Arc::new(log.clone()) },
-                digest: known.digest.clone(),
-            });
+    /// Takes `candidate` as the entry of `log` if it was read from the same files, and returns whether it did.
+    fn reuse(&mut self, candidate: Option<Arc<CatalogEntry>>, log: &Log) -> bool {
+        let Some(candidate) = candidate.filter(|entry| entry.log.files == log.files && !entry.is_unreachable()) else {
+            return false;
+        };
+        // A log can change while its files do not, as when Spark closes a rolling log by renaming its status file.
+        let current = self.entries.get(&log.name);
+        if current.is_none_or(|current| *current.log != *log || current.content != candidate.content) {
+            let log = if *candidate.log == *log { candidate.log.clone() } else { Arc::new(log.clone()) };
+            self.insert(CatalogEntry { log, content: candidate.content.clone() });
         }
         true
     }
 
-    pub fn put(&mut self, entry: Entry) {
-        let known = self.entries.get(&entry.log.name);
-        // What was read before is better than nothing, and it is still out of date at the next look.
-        if known.is_some_and(|known| **known == entry || matches!(entry.digest, Digest::Unreachable(_))) {
+    pub fn insert(&mut self, entry: CatalogEntry) {
+        // When the storage fails, an outdated entry is better than none. The next listing still finds it outdated.
+        if self.entries.get(&entry.log.name).is_some_and(|current| **current == entry || entry.is_unreachable()) {
             return;
         }
-        (self.state.is_shown, self.state.is_saved) = (false, false);
         self.entries.insert(entry.log.name.clone(), Arc::new(entry));
+        self.mark_changed();
     }
 
-    /// Whether it has changed since the last call.
-    pub fn take_news(&mut self) -> bool {
-        !std::mem::replace(&mut self.state.is_shown, true)
+    fn mark_changed(&mut self) {
+        self.changes = Changes { are_unreported: true, are_unsaved: true };
     }
 
-    /// A failure only costs the next reader time.
+    /// Whether the entries have changed since the last call.
+    pub fn take_has_changed(&mut self) -> bool {
+        std::mem::take(&mut self.changes.are_unreported)
+    }
+
+    /// Stores the catalog if it has changed. A failure only costs the next reader time, so it is only logged.
     pub async fn save(&mut self) {
-        if std::mem::replace(&mut self.state.is_saved, true) {
-            return;
+        if std::mem::take(&mut self.changes.are_unsaved)
+            && let Err(error) = self.try_save().await
+        {
+            tracing::warn!("{error}");
         }
-        let (entries, file): (Vec<_>, _) = (self.entries.values().cloned().collect(), self.local_file.clone());
-        let saving = async {
-            let bytes = blocking(move || {
-                let mut packed = BufWriter::new(packer(Vec::new())?);
-                serde_json::to_writer(&mut packed, &entries)?;
-                let bytes = packed.into_inner()?.finish()?;
-                file.map(|file| disk::publish_bytes(&file, &bytes, Existing::Replace).ok());
-                Ok(bytes)
-            });
-            let bytes = bytes.await.map_err(|cause| archive::Error::io("encode a catalog", &cause))?;
-            match self.shared.as_ref().filter(|_| self.may_publish) {
-                Some(shared) => shared.put(&self.shared_key(), Expect::Anything, bytes.into()).await.map(drop),
-                None => Ok(()),
-            }
-        };
-        saving.await.unwrap_or_else(|error| tracing::warn!("{error}"));
     }
 
-    async fn read_shared(&self) -> Option<BTreeMap<String, Arc<Entry>>> {
-        let (_, bytes) = self.shared.as_ref()?.read(&self.shared_key(), 0..u64::MAX).await.ok()?;
+    async fn try_save(&self) -> Result<(), archive::Error> {
+        let entries: Vec<_> = self.entries.values().cloned().collect();
+        let local_catalog = self.local_catalog.clone();
+        let encoding = blocking(move || {
+            let bytes = encode(&entries)?;
+            if let Some(file) = local_catalog {
+                // A viewer may have no data directory that it can write to.
+                disk::publish_bytes(&file, &bytes, Existing::Replace).ok();
+            }
+            Ok(bytes)
+        });
+        let bytes = encoding.await.map_err(|cause| archive::Error::io("encode a catalog", &cause))?;
+        if self.is_published
+            && let Some(catalogs) = &self.published_catalogs
+        {
+            catalogs.put(&self.published_key(), Expect::Anything, bytes.into()).await?;
+        }
+        Ok(())
+    }
+
+    async fn read_published_catalog(&self) -> Option<Entries> {
+        let (_, bytes) = self.published_catalogs.as_ref()?.read(&self.published_key(), 0..u64::MAX).await.ok()?;
         blocking(move || decode(&bytes)).await.ok()
     }
 
-    fn shared_key(&self) -> String {
+    fn published_key(&self) -> String {
         format!("{FORMAT}/{}.json.zst", self.kind.folder())
     }
 }
 
-impl Unread {
-    /// With the name of its shelf.
-    pub async fn read(self) -> (String, Entry) {
-        let (storage, log) = (self.storage.clone(), self.log.clone());
-        let digest = match self.kind {
-            Kind::Spark => {
-                spawn_blocking(move || AttemptSummary::read(&storage, &log).map(Arc::new).map(Digest::Spark)).await
-            }
-            Kind::Timeline => {
-                spawn_blocking(move || Timeline::read(&storage, &log).map(Arc::new).map(Digest::Timeline)).await
-            }
-            Kind::Yarn => Ok(read_records(&*storage, &log).await),
-        };
-        let digest = digest.map_err(Error::from).flatten().unwrap_or_else(|error| match error {
-            Error::Storage(error) => Digest::Unreachable(error.to_string()),
-            // A parser may quote the text that it could not read.
-            other => Digest::Unreadable(mask(&other.to_string()).into_owned()),
-        });
-        (self.shelf, Entry { log: Arc::new(self.log), digest })
+impl UnreadLog {
+    /// Reads the log. Returns the URL of its directory, and the entry to insert there.
+    pub async fn read(self) -> (String, CatalogEntry) {
+        (self.directory_url, CatalogEntry::read(self.kind, self.storage, self.log).await)
     }
 }
 
-async fn read_records(storage: &dyn Storage, log: &Log) -> Result<Digest, Error> {
-    let masked = |application: YarnRecord| Arc::new(application.summary.masked());
-    match yarn::read(storage, &log.name).await {
-        Err(error) if error.kind == ErrorKind::Refused => Err(Error::Unreadable(error.to_string())),
-        read => Ok(Digest::Yarn(read?.into_iter().map(masked).collect())),
-    }
+fn encode(entries: &[Arc<CatalogEntry>]) -> io::Result<Vec<u8>> {
+    let mut writer = BufWriter::new(compressor(Vec::new())?);
+    serde_json::to_writer(&mut writer, entries)?;
+    writer.into_inner()?.finish()
 }
 
-fn decode(bytes: &[u8]) -> io::Result<BTreeMap<String, Arc<Entry>>> {
-    let entries: Vec<Arc<Entry>> = serde_json::from_reader(BufReader::new(zstd::Decoder::new(bytes)?))?;
+fn decode(bytes: &[u8]) -> io::Result<Entries> {
+    let entries: Vec<Arc<CatalogEntry>> = serde_json::from_reader(BufReader::new(zstd::Decoder::new(bytes)?))?;
     Ok(entries.into_iter().map(|entry| (entry.log.name.clone(), entry)).collect())
 }

@@ -1,4 +1,4 @@
-//! All applications, joined from the catalogs.
+//! Joins the catalogs of all directories into one list of applications.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -6,163 +6,164 @@ use std::sync::Arc;
 
 use archive::ErrorKind;
 
-use super::shelf::{Digest, Entry, Origin, Shelf};
-use crate::{ApplicationInfo, Attempt, Error};
+use super::application_info::{ApplicationInfo, Attempt};
+use super::directory::{LogDirectory, Origin};
+use super::entry::{CatalogEntry, LogContent};
+use crate::error::Error;
 
-/// All applications at one moment.
+type Applications = Vec<Arc<ApplicationInfo>>;
+
+/// The applications of all clusters, as they were known at one moment.
 #[derive(Default)]
 pub struct Listing {
-    /// The newest first.
-    pub applications: Arc<Vec<Arc<ApplicationInfo>>>,
-    /// Files and directories that could not be read.
+    /// The applications, the newest first.
+    pub applications: Arc<Applications>,
+    /// The files and directories that could not be read.
     pub problems: Vec<Problem>,
-    /// The folders of the archive, and the server's own cluster.
+    /// The clusters that have a folder in the archive, and the server's own.
     pub clusters: BTreeSet<String>,
-    /// Logs that are still to be read. `None` before the first listing has come.
+    /// How many logs have been found and not yet read. It is `None` until the directories have been listed once.
     pub pending: Option<usize>,
-    /// Why applications may be missing that no problem names.
+    /// An error of the storage because of which any number of applications may be missing. Being denied access to a
+    /// directory does not count, and is only one of the `problems`.
     pub failure: Option<archive::Error>,
-    /// When it was made, in Unix milliseconds.
+    /// When this list was made, in Unix milliseconds.
     pub time_ms: i64,
 }
 
 /// A file or directory that could not be read.
 pub struct Problem {
-    /// Whose it is.
+    /// The cluster that it belongs to.
     pub cluster: String,
-    /// Its URL.
+    /// Where it is.
     pub url: String,
-    #[doc(hidden)]
-    pub place: String,
-    /// Why.
+    /// Why it could not be read.
     pub cause: String,
 }
 
 impl Listing {
-    /// The applications of `unchanged` are taken over.
-    pub(super) fn new<'a>(
-        shelves: impl Iterator<Item = &'a Shelf> + Clone,
-        unchanged: Option<&Self>,
+    /// If no catalog has changed since the last list, `unchanged` has its applications, which saves joining them again.
+    pub(super) fn new(
+        directories: &[&LogDirectory],
+        unchanged: Option<Arc<Applications>>,
         pending: usize,
-        failure: Option<&archive::Error>,
+        root_error: Option<archive::Error>,
         time_ms: i64,
     ) -> Self {
-        let mut listing = Self {
-            applications: unchanged
-                .map_or_else(|| Arc::new(join(shelves.clone())), |before| before.applications.clone()),
+        let mut errors = directories.iter().flat_map(|directory| directory.errors());
+        Self {
+            applications: unchanged.unwrap_or_else(|| Arc::new(join(directories))),
+            problems: problems(directories),
+            clusters: directories.iter().map(|directory| directory.cluster.clone()).collect(),
             pending: Some(pending),
-            failure: failure.cloned(),
+            failure: root_error.or_else(|| errors.find(|error| error.kind != ErrorKind::Denied).cloned()),
             time_ms,
-            ..Self::default()
-        };
-        for shelf in shelves {
-            listing.clusters.insert(shelf.cluster.clone());
-            for error in shelf.failure.iter().chain(&shelf.note_failure).chain(&shelf.closed) {
-                listing.problems.push(Problem {
-                    cluster: shelf.cluster.clone(),
-                    place: shelf.location.to_string(),
-                    url: shelf.location.to_string(),
-                    cause: error.to_string(),
-                });
-                listing.failure = listing.failure.or_else(|| (error.kind != ErrorKind::Denied).then(|| error.clone()));
-            }
-            for Entry { log, digest } in shelf.entries.values().map(|entry| &**entry) {
-                if let Some(cause) = digest.flaw() {
-                    listing.problems.push(Problem {
-                        cluster: shelf.cluster.clone(),
-                        place: log.place(&shelf.location),
-                        url: log.place(&shelf.location),
-                        cause: cause.clone(),
-                    });
-                }
-            }
         }
-        listing
     }
 
-    pub(super) fn find(
+    /// Finds an application by its id. Without `cluster`, several clusters may have that id. Then the one in
+    /// `own_cluster` is meant, and otherwise the request is ambiguous.
+    pub(crate) fn find(
         &self,
         cluster: Option<&str>,
         own_cluster: Option<&str>,
         id: &str,
     ) -> Result<Arc<ApplicationInfo>, Error> {
-        let is_meant =
-            |listed: &&Arc<ApplicationInfo>| listed.id == id && cluster.is_none_or(|cluster| listed.cluster == cluster);
-        let found: Vec<_> = self.applications.iter().filter(is_meant).collect();
-        match (found.iter().find(|listed| Some(&*listed.cluster) == own_cluster), &found[..]) {
-            (Some(listed), _) | (None, [listed]) => Ok(Arc::clone(listed)),
-            (None, []) => {
-                Err(match self.problems.iter().find(|problem| !id.is_empty() && problem.place.contains(id)) {
-                    Some(Problem { place, cause, .. }) => {
-                        Error::Unknown(format!("unknown app: {id}; {place} cannot be read: {cause}"))
-                    }
-                    None => Error::Unknown(format!("unknown app: {id}")),
-                })
-            }
-            (None, _) => {
-                let clusters: Vec<&str> = found.iter().map(|listed| &*listed.cluster).collect();
-                Err(Error::BadRequest(format!(
-                    "several clusters have {id}; add ?cluster= with one of {}",
-                    clusters.join(", ")
-                )))
+        let is_match =
+            |info: &&Arc<ApplicationInfo>| info.id == id && cluster.is_none_or(|cluster| info.cluster == cluster);
+        let matches: Vec<_> = self.applications.iter().filter(is_match).collect();
+        if let Some(own) = matches.iter().find(|info| Some(&*info.cluster) == own_cluster) {
+            return Ok(Arc::clone(own));
+        }
+        match matches[..] {
+            [] => Err(self.not_found(id)),
+            [only] => Ok(only.clone()),
+            _ => {
+                let clusters = matches.iter().map(|info| &*info.cluster).collect::<Vec<_>>().join(", ");
+                Err(Error::BadRequest(format!("several clusters have {id}; add ?cluster= with one of {clusters}")))
             }
         }
     }
+
+    /// An unreadable file with the id in its name is probably the application's log, so the error names it.
+    fn not_found(&self, id: &str) -> Error {
+        Error::NotFound(match self.problems.iter().find(|problem| !id.is_empty() && problem.url.contains(id)) {
+            Some(Problem { url, cause, .. }) => format!("unknown app: {id}; {url} cannot be read: {cause}"),
+            None => format!("unknown app: {id}"),
+        })
+    }
 }
 
-/// Returns, by the id of each application that YARN ran, the cluster that has its record.
-fn clusters_by_yarn<'a>(shelves: impl Iterator<Item = &'a Shelf>) -> HashMap<&'a str, &'a str> {
+fn problems(directories: &[&LogDirectory]) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for directory in directories {
+        let mut add = |url, cause| problems.push(Problem { cluster: directory.cluster.clone(), url, cause });
+        for error in directory.errors() {
+            add(directory.location.to_string(), error.to_string());
+        }
+        for entry in directory.entries.values() {
+            if let Some(cause) = entry.problem() {
+                add(entry.log.url(&directory.location), cause.to_owned());
+            }
+        }
+    }
+    problems
+}
+
+/// Gathers the entries that have the same cluster and application id, and sorts the applications, the newest first.
+fn join(directories: &[&LogDirectory]) -> Applications {
+    let has_external = directories.iter().any(|directory| directory.origin == Origin::External);
+    let yarn_clusters = if has_external { clusters_by_yarn_record(directories) } else { HashMap::new() };
+    let mut by_cluster_and_id = HashMap::<(&str, &str), ApplicationInfo>::new();
+    for directory in directories {
+        let Ok(storage) = &directory.storage else { continue };
+        for CatalogEntry { log, content } in directory.entries.values().map(|entry| &**entry) {
+            match content {
+                LogContent::Spark(summary) => {
+                    // An external directory may hold the logs of many clusters. If none of them has YARN's record of
+                    // the application, it counts for the first cluster that named the directory.
+                    let ran_on = yarn_clusters.get(&*summary.id).filter(|_| directory.origin == Origin::External);
+                    let cluster = ran_on.copied().unwrap_or(&directory.cluster);
+                    let attempt = Attempt { summary: summary.clone(), storage: storage.clone(), log: log.clone() };
+                    by_cluster_and_id.entry((cluster, &summary.id)).or_default().attempts.push(attempt);
+                }
+                LogContent::Timeline(timeline) => {
+                    let info = by_cluster_and_id.entry((&directory.cluster, &log.name)).or_default();
+                    info.timeline = Some(timeline.clone());
+                    info.last_recorded_ms = info.last_recorded_ms.max(log.modified_ms);
+                }
+                LogContent::Yarn(records) => {
+                    for record in records {
+                        let info = by_cluster_and_id.entry((&directory.cluster, &record.id)).or_default();
+                        info.yarn = Some(record.clone());
+                        info.last_recorded_ms = info.last_recorded_ms.max(log.modified_ms);
+                    }
+                }
+                LogContent::Unreadable(_) | LogContent::Unreachable(_) => {}
+            }
+        }
+    }
+    let mut applications = Vec::with_capacity(by_cluster_and_id.len());
+    for ((cluster, id), mut info) in by_cluster_and_id {
+        // Two directories may hold copies of one attempt. The copy that goes further sorts first, and is kept.
+        info.attempts
+            .sort_by_key(|Attempt { summary, .. }| Reverse((summary.start_ms, summary.end_ms, summary.last_event_ms)));
+        info.attempts.dedup_by(|a, b| a.summary.attempt == b.summary.attempt);
+        applications.push(Arc::new(ApplicationInfo { cluster: cluster.to_owned(), id: id.to_owned(), ..info }));
+    }
+    applications.sort_by(|a, b| (b.start_ms(), &b.id, &b.cluster).cmp(&(a.start_ms(), &a.id, &a.cluster)));
+    applications
+}
+
+/// Maps the id of each application that YARN ran to the cluster that has its record.
+fn clusters_by_yarn_record<'a>(directories: &[&'a LogDirectory]) -> HashMap<&'a str, &'a str> {
     let mut clusters = HashMap::new();
-    for shelf in shelves {
-        for entry in shelf.entries.values() {
-            if let Digest::Yarn(records) = &entry.digest {
-                clusters.extend(records.iter().map(|record| (record.id.as_str(), shelf.cluster.as_str())));
+    for directory in directories {
+        for entry in directory.entries.values() {
+            if let LogContent::Yarn(records) = &entry.content {
+                clusters.extend(records.iter().map(|record| (record.id.as_str(), directory.cluster.as_str())));
             }
         }
     }
     clusters
-}
-
-fn join<'a>(shelves: impl Iterator<Item = &'a Shelf> + Clone) -> Vec<Arc<ApplicationInfo>> {
-    let has_external = shelves.clone().any(|shelf| shelf.origin == Origin::External);
-    let by_yarn = if has_external { clusters_by_yarn(shelves.clone()) } else { HashMap::new() };
-    let mut all = HashMap::<(&str, &str), ApplicationInfo>::new();
-    for (shelf, storage) in shelves.filter_map(|shelf| Some((shelf, shelf.storage.as_ref().ok()?))) {
-        for Entry { log, digest } in shelf.entries.values().map(|entry| &**entry) {
-            match digest {
-                Digest::Spark(summary) => {
-                    let attempt = Attempt { summary: summary.clone(), storage: storage.clone(), log: log.clone() };
-                    // An external directory may hold the logs of many clusters. Without YARN's word, a log counts
-                    // for the first cluster that noted the directory.
-                    let ran_on = by_yarn.get(summary.id.as_str()).filter(|_| shelf.origin == Origin::External);
-                    let cluster = ran_on.copied().unwrap_or(&shelf.cluster);
-                    all.entry((cluster, &summary.id)).or_default().attempts.push(attempt);
-                }
-                Digest::Timeline(timeline) => {
-                    let listed = all.entry((&shelf.cluster, &log.name)).or_default();
-                    (listed.timeline, listed.last_sign_ms) =
-                        (Some(timeline.clone()), listed.last_sign_ms.max(log.modified_ms));
-                }
-                Digest::Yarn(records) => {
-                    for record in records {
-                        let listed = all.entry((&shelf.cluster, &record.id)).or_default();
-                        (listed.yarn, listed.last_sign_ms) =
-                            (Some(record.clone()), listed.last_sign_ms.max(log.modified_ms));
-                    }
-                }
-                Digest::Unreadable(_) | Digest::Unreachable(_) => {}
-            }
-        }
-    }
-    let named = all.into_iter().map(|((cluster, id), mut listed)| {
-        // Of two copies of one attempt, the one that goes further.
-        listed
-            .attempts
-            .sort_by_key(|Attempt { summary, .. }| Reverse((summary.start_ms, summary.end_ms, summary.last_event_ms)));
-        listed.attempts.dedup_by(|a, b| a.summary.attempt == b.summary.attempt);
-        Arc::new(ApplicationInfo { cluster: cluster.to_owned(), id: id.to_owned(), ..listed })
-    });
-    let mut applications: Vec<_> = named.collect();
-    applications.sort_by(|a, b| (b.start_ms(), &b.id, &b.cluster).cmp(&(a.start_ms(), &a.id, &a.cluster)));
-    applications
 }

@@ -1,75 +1,11 @@
-//! Events about the application as a whole, and about its executors.
+//! Events about executors, their block managers and their memory.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Redacted;
-use crate::figures::Peaks;
-use crate::secrets::Properties;
-
-#[derive(Deserialize)]
-pub(crate) struct ApplicationStart {
-    #[serde(rename = "App ID")]
-    pub id: String,
-    #[serde(rename = "App Attempt ID")]
-    pub attempt: Option<String>,
-    #[serde(rename = "App Name")]
-    pub name: Redacted,
-    #[serde(rename = "User")]
-    pub user: String,
-    #[serde(rename = "Timestamp")]
-    pub time_ms: i64,
-    #[serde(rename = "Driver Logs")]
-    pub driver_logs: Option<BTreeMap<String, Redacted>>,
-    #[serde(rename = "Driver Attributes", default)]
-    pub driver_attributes: BTreeMap<String, Redacted>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct ApplicationEnd {
-    #[serde(rename = "Timestamp")]
-    pub time_ms: i64,
-    #[serde(rename = "ExitCode")]
-    pub exit_code: Option<i32>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Environment {
-    #[serde(rename = "JVM Information")]
-    pub jvm: BTreeMap<Redacted, Redacted>,
-    #[serde(rename = "Spark Properties")]
-    pub spark: Properties,
-    #[serde(rename = "Hadoop Properties")]
-    pub hadoop: Properties,
-    #[serde(rename = "System Properties")]
-    pub system: Properties,
-    #[serde(rename = "Metrics Properties")]
-    pub metrics: Properties,
-    #[serde(rename = "Classpath Entries")]
-    pub class_path: BTreeMap<Redacted, Redacted>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Profile {
-    #[serde(rename = "Resource Profile Id")]
-    pub id: u32,
-    #[serde(rename = "Executor Resource Requests")]
-    pub of_executors: BTreeMap<String, Request>,
-    #[serde(rename = "Task Resource Requests")]
-    pub of_tasks: BTreeMap<String, Request>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Request {
-    #[serde(rename = "Amount")]
-    pub amount: f64,
-    #[serde(rename = "Discovery Script", default)]
-    pub discovery_script: Redacted,
-    #[serde(rename = "Vendor", default)]
-    pub vendor: String,
-}
+use super::metrics::ExecutorMetrics;
+use crate::secrets::Redacted;
 
 #[derive(Deserialize)]
 pub(crate) struct ExecutorAdded {
@@ -88,13 +24,14 @@ pub(crate) struct ExecutorInfo {
     #[serde(rename = "Total Cores")]
     pub cores: u32,
     #[serde(rename = "Log Urls")]
-    pub logs: BTreeMap<String, Redacted>,
+    pub log_urls: BTreeMap<String, Redacted>,
     pub attributes: BTreeMap<String, Redacted>,
     pub resources: BTreeMap<String, Resource>,
     #[serde(rename = "Resource Profile Id")]
-    pub profile: u32,
+    pub resource_profile_id: u32,
 }
 
+/// A resource such as GPUs. The history API returns it under these names.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Resource {
     name: String,
@@ -112,7 +49,7 @@ pub(crate) struct ExecutorRemoved {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct BlockManager {
+pub(crate) struct BlockManagerId {
     #[serde(rename = "Executor ID")]
     pub executor: String,
     #[serde(rename = "Host")]
@@ -126,7 +63,7 @@ pub(crate) struct BlockManagerAdded {
     #[serde(rename = "Timestamp")]
     pub time_ms: i64,
     #[serde(rename = "Block Manager ID")]
-    pub manager: BlockManager,
+    pub manager: BlockManagerId,
     #[serde(rename = "Maximum Memory")]
     pub memory: i64,
     #[serde(rename = "Maximum Onheap Memory")]
@@ -144,7 +81,7 @@ pub(crate) struct BlockUpdated {
 #[derive(Deserialize)]
 pub(crate) struct Block {
     #[serde(rename = "Block Manager ID")]
-    pub manager: BlockManager,
+    pub manager: BlockManagerId,
     #[serde(rename = "Block ID")]
     pub id: String,
     #[serde(rename = "Storage Level")]
@@ -163,12 +100,13 @@ pub(crate) struct StorageLevel {
     pub is_in_memory: bool,
     #[serde(rename = "Use Off Heap", default)]
     pub is_off_heap: bool,
-    /// Zero when the block is removed.
+    /// The number of copies, which is zero when the block is removed.
     #[serde(rename = "Replication")]
-    pub copies: u32,
+    pub replication: u32,
 }
 
-/// Of one executor or of a host's, for one stage or for all.
+/// The scheduler stops or resumes giving tasks to one executor, or to all on a host. An event that names a stage
+/// applies only to that stage.
 #[derive(Deserialize)]
 pub(crate) struct Exclusion {
     #[serde(rename = "executorId")]
@@ -176,22 +114,22 @@ pub(crate) struct Exclusion {
     #[serde(rename = "hostId")]
     pub host: Option<String>,
     #[serde(rename = "stageId")]
-    pub stage: Option<i32>,
+    pub stage_id: Option<i32>,
     #[serde(rename = "stageAttemptId")]
-    pub attempt: Option<i32>,
+    pub stage_attempt: Option<i32>,
 }
 
-/// Spark writes peaks of one stage, or a list of such.
+/// An executor's peak metrics during a stage. Spark logs either one stage's in `metrics`, or several in `per_stage`.
 #[derive(Deserialize)]
-pub(crate) struct PeaksUpdate {
+pub(crate) struct ExecutorMetricsUpdate {
     #[serde(rename = "Executor ID", default)]
     pub executor: String,
     #[serde(rename = "Stage ID", default)]
-    pub stage: i32,
+    pub stage_id: i32,
     #[serde(rename = "Stage Attempt ID", default)]
-    pub attempt: i32,
+    pub stage_attempt: i32,
     #[serde(rename = "Executor Metrics")]
-    pub peaks: Option<Peaks>,
+    pub metrics: Option<ExecutorMetrics>,
     #[serde(rename = "Executor Metrics Updated", default)]
-    pub more: Vec<Self>,
+    pub per_stage: Vec<Self>,
 }

@@ -1,143 +1,183 @@
-//! A short cut through the events of tasks, which are nearly all of a log's bytes.
+//! A fast parser for the start and end events of tasks, which are nearly all of a log's bytes.
 //!
-//! It knows only a task that starts or succeeds, with Spark's own accumulators, as Spark writes it.
-//! A line with anything else goes to the JSON parser.
+//! It expects the exact keys, order and spacing that Spark writes for a task that starts or succeeds, and that has
+//! only Spark's own accumulators. At the first difference it returns `None`, and the line goes to the JSON parser.
 
 use memchr::memchr2;
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::scheduling::Reason;
-use super::{Accumulators, Locality, TaskEnd, TaskInfo, TaskStart};
-use crate::figures::{GROUPS, Numbers, Peaks};
+use super::accumulators::Accumulators;
+use super::metrics::{ExecutorMetrics, GROUPS, MetricValues};
+use super::scheduler::{Locality, TaskEnd, TaskInfo, TaskStart};
+use super::task_end_reason::TaskEndReason;
 
-/// What is left of a line.
-struct Rest<'a>(&'a [u8]);
+/// A number with no more digits than this fits in an `i64`.
+const MAX_DIGITS: usize = 18;
+
+/// The part of a line that has not been parsed yet.
+struct Cursor<'a>(&'a [u8]);
 
 pub(super) fn task_start(line: &str) -> Option<Box<TaskStart>> {
-    let mut rest = Rest(line.as_bytes());
-    let (stage, attempt) = rest.after(r#"{"Event":"SparkListenerTaskStart""#)?.stage()?;
-    let info = rest.task_info()?;
-    (rest.0 == b"}").then(|| Box::new(TaskStart { stage, attempt, info }))
+    let mut cursor = Cursor(line.as_bytes());
+    let (stage_id, stage_attempt) = cursor.after(r#"{"Event":"SparkListenerTaskStart""#)?.stage()?;
+    let info = cursor.task_info()?;
+    (cursor.0 == b"}").then(|| Box::new(TaskStart { stage_id, stage_attempt, info }))
 }
 
 pub(super) fn task_end(line: &str) -> Option<Box<TaskEnd>> {
-    let mut rest = Rest(line.as_bytes());
-    let (stage, attempt) = rest.after(r#"{"Event":"SparkListenerTaskEnd""#)?.stage()?;
-    rest.after(r#","Task Type":"#)?.text()?;
-    let info = rest.after(r#","Task End Reason":{"Reason":"Success"}"#)?.task_info()?;
-    let peaks = rest.after(r#","Task Executor Metrics":"#).map_or(Some(Peaks::default()), Rest::numbers)?;
-    let figures = Some(rest.after(r#","Task Metrics":"#)?.numbers()?);
-    (rest.0 == b"}").then(|| Box::new(TaskEnd { stage, attempt, reason: Reason::success(), info, peaks, figures }))
+    let mut cursor = Cursor(line.as_bytes());
+    let (stage_id, stage_attempt) = cursor.after(r#"{"Event":"SparkListenerTaskEnd""#)?.stage()?;
+    cursor.after(r#","Task Type":"#)?.string()?;
+    let info = cursor.after(r#","Task End Reason":{"Reason":"Success"}"#)?.task_info()?;
+    let executor_metrics = match cursor.after(r#","Task Executor Metrics":"#) {
+        Some(cursor) => cursor.metrics()?,
+        None => ExecutorMetrics::default(),
+    };
+    let metrics = Some(cursor.after(r#","Task Metrics":"#)?.metrics()?);
+    (cursor.0 == b"}").then(|| {
+        let reason = TaskEndReason::success();
+        Box::new(TaskEnd { stage_id, stage_attempt, reason, info, executor_metrics, metrics })
+    })
 }
 
-impl<'a> Rest<'a> {
+impl<'a> Cursor<'a> {
     fn stage(&mut self) -> Option<(i32, i32)> {
-        Some((self.after(r#","Stage ID":"#)?.integer()?, self.after(r#","Stage Attempt ID":"#)?.integer()?))
+        let id = self.after(r#","Stage ID":"#)?.integer()?;
+        let attempt = self.after(r#","Stage Attempt ID":"#)?.integer()?;
+        Some((id, attempt))
     }
 
     fn task_info(&mut self) -> Option<TaskInfo> {
         let locality = |name| Locality::deserialize(StrDeserializer::<Error>::new(name)).ok();
-        let string = |bytes| str::from_utf8(bytes).ok();
+        let utf8 = |bytes| str::from_utf8(bytes).ok();
         Some(TaskInfo {
             id: self.after(r#","Task Info":{"Task ID":"#)?.integer()?,
             index: self.after(r#","Index":"#)?.integer()?,
             attempt: self.after(r#","Attempt":"#)?.integer()?,
-            partition: self.after(r#","Partition ID":"#).map_or(Some(None), |rest| rest.integer().map(Some))?,
+            partition: match self.after(r#","Partition ID":"#) {
+                Some(cursor) => Some(cursor.integer()?),
+                None => None,
+            },
             launch_ms: self.after(r#","Launch Time":"#)?.integer()?,
-            executor: string(self.after(r#","Executor ID":"#)?.text()?)?.to_owned(),
-            host: string(self.after(r#","Host":"#)?.text()?)?.to_owned(),
-            locality: locality(string(self.after(r#","Locality":"#)?.text()?)?)?,
-            speculative: self.after(r#","Speculative":"#)?.flag()?,
-            fetch_ms: self.after(r#","Getting Result Time":"#)?.integer()?,
+            executor: utf8(self.after(r#","Executor ID":"#)?.string()?)?.to_owned(),
+            host: utf8(self.after(r#","Host":"#)?.string()?)?.to_owned(),
+            locality: locality(utf8(self.after(r#","Locality":"#)?.string()?)?)?,
+            speculative: self.after(r#","Speculative":"#)?.boolean()?,
+            getting_result_ms: self.after(r#","Getting Result Time":"#)?.integer()?,
             finish_ms: self.after(r#","Finish Time":"#)?.integer()?,
-            failed: self.after(r#","Failed":"#)?.flag()?,
-            killed: self.after(r#","Killed":"#)?.flag()?,
+            failed: self.after(r#","Failed":"#)?.boolean()?,
+            killed: self.after(r#","Killed":"#)?.boolean()?,
             accumulators: self.after(r#","Accumulables":["#)?.accumulators()?,
         })
     }
 
-    /// Up to the end of the task's own object.
+    /// Parses the list of accumulators, and the brace after it that closes the task's info.
     fn accumulators(&mut self) -> Option<Accumulators> {
-        let (mut kept, mut comma) = (Accumulators::default(), "");
+        let mut kept = Accumulators::default();
+        let mut separator = "";
         while self.after("]}").is_none() {
-            let id = self.after(std::mem::replace(&mut comma, ","))?.after(r#"{"ID":"#)?.integer()?;
-            self.after(r#","Name":"#)?.text()?;
+            let id = self.after(separator)?.after(r#"{"ID":"#)?.integer()?;
+            self.after(r#","Name":"#)?.string()?;
             let update = self.after(r#","Update":"#)?.maybe_quoted_integer()?;
             self.after(r#","Value":"#)?.maybe_quoted_integer()?;
-            let is_sql =
-                self.after(r#","Internal":true,"Count Failed Values":true"#)?.after(r#","Metadata":"sql""#).is_some();
-            kept.sql.extend(is_sql.then_some((id, update)));
+            self.after(r#","Internal":true,"Count Failed Values":true"#)?;
+            if self.after(r#","Metadata":"sql""#).is_some() {
+                kept.sql.push((id, update));
+            }
             self.after("}")?;
+            separator = ",";
         }
         Some(kept)
     }
 
-    /// An object of numbers and groups of them.
-    fn numbers<const N: usize>(&mut self) -> Option<Numbers<N>> {
-        let (names, mut found, mut next, mut depth) = (Numbers::<N>::logged_names(), Numbers::default(), 0, 1);
+    /// Parses an object of metrics, some of which may be nested in [`GROUPS`].
+    fn metrics<const N: usize>(&mut self) -> Option<MetricValues<N>> {
+        let names = MetricValues::<N>::logged_names();
+        let mut values = MetricValues::default();
+        // The index of the metric that follows the last one in Spark's usual order.
+        let mut expected = 0;
+        let mut depth = 1;
         self.after("{")?;
         loop {
-            let mut ahead = Rest(self.0);
-            if names
-                .get(next)
-                .is_some_and(|name| ahead.after("\"").and_then(|key| key.after(name)?.after("\":")).is_some())
-            {
-                (found.0[next], next, self.0) = (ahead.integer()?, next + 1, ahead.0);
+            if names.get(expected).is_some_and(|name| self.skip_key(name)) {
+                values.0[expected] = self.integer()?;
+                expected += 1;
             } else {
-                let key = self.text()?;
-                let (value, is_key) = (self.after(":")?, |name: &&str| name.as_bytes() == key);
+                let key = self.string()?;
+                self.after(":")?;
+                let is_key = |name: &&str| name.as_bytes() == key;
                 if GROUPS.iter().any(is_key) {
-                    value.after("{")?;
+                    self.after("{")?;
                     depth += 1;
                     continue;
                 } else if let Some(index) = names.iter().position(is_key) {
-                    (found.0[index], next) = (value.integer()?, index + 1);
-                } else if value.after("[]").is_none() {
-                    value.integer::<i64>()?;
+                    values.0[index] = self.integer()?;
+                    expected = index + 1;
+                } else if self.after("[]").is_none() {
+                    // A key that howdah does not use may hold an empty list or a number.
+                    self.integer::<i64>()?;
                 }
             }
             while self.after("}").is_some() {
                 depth -= 1;
                 if depth == 0 {
-                    return Some(found);
+                    return Some(values);
                 }
             }
             self.after(",")?;
         }
     }
 
-    fn flag(&mut self) -> Option<bool> {
+    /// Moves past `"name":` and returns true if that comes next. Otherwise it does not move.
+    #[inline]
+    fn skip_key(&mut self, name: &str) -> bool {
+        let mut ahead = Cursor(self.0);
+        let is_next = ahead.after("\"").and_then(|key| key.after(name)?.after("\":")).is_some();
+        if is_next {
+            self.0 = ahead.0;
+        }
+        is_next
+    }
+
+    fn boolean(&mut self) -> Option<bool> {
         if self.after("true").is_some() { Some(true) } else { self.after("false").map(|_| false) }
     }
 
-    /// A string with no escape.
+    /// Parses a string, and gives up if it has an escape.
     #[inline]
-    fn text(&mut self) -> Option<&'a [u8]> {
-        let rest = self.after("\"")?.0;
-        let text;
-        (text, self.0) = rest.split_at(memchr2(b'"', b'\\', rest)?);
-        self.after("\"").map(|_| text)
+    fn string(&mut self) -> Option<&'a [u8]> {
+        let inside = self.after("\"")?.0;
+        let (content, rest) = inside.split_at(memchr2(b'"', b'\\', inside)?);
+        self.0 = rest;
+        self.after("\"").map(|_| content)
     }
 
     #[inline]
     fn maybe_quoted_integer(&mut self) -> Option<i64> {
-        let (is_quoted, number) = (self.after("\"").is_some(), self.integer()?);
+        let is_quoted = self.after("\"").is_some();
+        let number = self.integer()?;
         (!is_quoted || self.after("\"").is_some()).then_some(number)
     }
 
     #[inline]
     fn integer<T: TryFrom<i64>>(&mut self) -> Option<T> {
-        let (is_negative, mut len, mut size) = (self.after("-").is_some(), 0, 0_i64);
-        while let Some(digit @ b'0'..=b'9') = self.0.get(len) {
-            (len, size) = (len + 1, size.wrapping_mul(10).wrapping_add((digit - b'0').into()));
+        let is_negative = self.after("-").is_some();
+        let mut digits = 0;
+        let mut magnitude = 0_i64;
+        while let Some(digit @ b'0'..=b'9') = self.0.get(digits) {
+            // Overflow is ruled out afterwards, by the number of digits.
+            magnitude = magnitude.wrapping_mul(10).wrapping_add((digit - b'0').into());
+            digits += 1;
         }
-        self.0 = &self.0[len..];
-        // With no more digits than this it has not wrapped.
-        (1..=18).contains(&len).then(|| if is_negative { -size } else { size })?.try_into().ok()
+        self.0 = &self.0[digits..];
+        if !(1..=MAX_DIGITS).contains(&digits) {
+            return None;
+        }
+        T::try_from(if is_negative { -magnitude } else { magnitude }).ok()
     }
 
-    /// Moves past `text`, if that comes next.
+    /// Moves past `text` if that comes next. Otherwise it returns `None` and does not move.
     #[inline]
     fn after(&mut self, text: &str) -> Option<&mut Self> {
         self.0 = self.0.strip_prefix(text.as_bytes())?;
@@ -152,13 +192,13 @@ mod tests {
 
     use super::*;
 
-    fn facts(info: &TaskInfo) -> String {
+    fn describe(info: &TaskInfo) -> String {
         format!("{} {:?}", json!(info), info.accumulators.sql)
     }
 
     proptest! {
         #[test]
-        fn the_short_cut_finds_what_the_parser_finds_or_gives_up(
+        fn the_fast_path_finds_what_the_parser_finds_or_gives_up(
             rows in prop::collection::vec((any::<u32>(), r#"[a\]}é]{0,3}["\\]?"#, any::<i64>(), 0..20u32, any::<[bool; 3]>()), 0..3),
             ([a, b, c, d, e], signed, [is_new, flag]) in any::<([u16; 5], i32, [bool; 2])>(),
         ) {
@@ -184,14 +224,14 @@ mod tests {
             ].join(",");
 
             let is_plain = rows.iter().all(|(_, name, _, cut, flags)| flags[1] && *cut > 0 && !name.contains(['"', '\\']));
-            let Some((skimmed_start, skimmed_end)) = task_start(&start).zip(task_end(&end)) else {
+            let Some((fast_start, fast_end)) = task_start(&start).zip(task_end(&end)) else {
                 prop_assert!(!is_plain);
                 return Ok(());
             };
-            let of_start = |start: &TaskStart| (start.stage, start.attempt, facts(&start.info));
-            let of_end = |end: &TaskEnd| (end.stage, end.attempt, facts(&end.info), end.peaks, end.figures, end.reason.ending().error().is_none());
-            prop_assert_eq!(of_start(&skimmed_start), of_start(&from_str(&start)?));
-            prop_assert_eq!(of_end(&skimmed_end), of_end(&from_str(&end)?));
+            let of_start = |start: &TaskStart| (start.stage_id, start.stage_attempt, describe(&start.info));
+            let of_end = |end: &TaskEnd| (end.stage_id, end.stage_attempt, describe(&end.info), end.executor_metrics, end.metrics, end.reason.outcome().error().is_none());
+            prop_assert_eq!(of_start(&fast_start), of_start(&from_str(&start)?));
+            prop_assert_eq!(of_end(&fast_end), of_end(&from_str(&end)?));
             prop_assert!((0..end.len()).filter_map(|len| end.get(..len)).all(|cut| task_end(cut).is_none()));
         }
     }

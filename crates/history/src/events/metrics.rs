@@ -1,4 +1,6 @@
-//! The numbers that Spark keeps of each task and of each executor's memory, and their names in each place.
+//! Spark's task metrics and executor metrics, with their names in the event log and in the history API.
+//!
+//! Both are held as plain arrays of numbers, because a log can have millions of tasks.
 
 use std::fmt;
 use std::ops::{AddAssign, Index};
@@ -7,27 +9,35 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visito
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-macro_rules! figures {
-    ($($figure:ident: $logged:literal, $of_task:literal, $of_stage:literal;)*) => {
-        /// One of a task's numbers. CPU times and the shuffle's write time are nanoseconds, other times milliseconds.
+/// Defines [`TaskMetric`] from a table. Each row has the variant, its key in the log, its path in the API's task, and
+/// its field in the API's stage.
+macro_rules! task_metrics {
+    ($($variant:ident: $logged:literal, $task_path:literal, $stage_field:literal;)*) => {
+        /// One of a task's metrics. CPU times and the shuffle's write time are in nanoseconds, and other times are in
+        /// milliseconds.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         #[expect(missing_docs, reason = "these are Spark's task metrics")]
-        pub enum TaskMetric { $($figure),* }
+        pub enum TaskMetric { $($variant),* }
 
         impl TaskMetric {
-            pub(crate) const ALL: [Self; TASK_LEN] = [$(Self::$figure),*];
-            const LOGGED: [&str; TASK_LEN] = [$($logged),*];
+            pub(crate) const ALL: [Self; TASK_METRIC_COUNT] = [$(Self::$variant),*];
+            const LOGGED_NAMES: [&str; TASK_METRIC_COUNT] = [$($logged),*];
 
-            /// Its path in the API's task, and its name in the API's stage.
-            pub(crate) fn api_names(self) -> (&'static str, &'static str) {
-                match self { $(Self::$figure => ($of_task, $of_stage)),* }
+            /// Where the history API puts this metric in a task's `taskMetrics`, with dots between the levels.
+            pub(crate) fn api_task_path(self) -> &'static str {
+                match self { $(Self::$variant => $task_path),* }
+            }
+
+            /// The field in which the history API gives this metric's sum over a stage.
+            pub(crate) fn api_stage_field(self) -> &'static str {
+                match self { $(Self::$variant => $stage_field),* }
             }
         }
     };
 }
 
-// In the order of the log, which makes each key's lookup one comparison.
-figures! {
+// The rows are in the order in which Spark logs them, so a parser nearly always finds a key in the row after the last.
+task_metrics! {
     DeserializeTime: "Executor Deserialize Time", "executorDeserializeTime", "executorDeserializeTime";
     DeserializeCpuTime: "Executor Deserialize CPU Time", "executorDeserializeCpuTime", "executorDeserializeCpuTime";
     RunTime: "Executor Run Time", "executorRunTime", "executorRunTime";
@@ -73,8 +83,9 @@ figures! {
     OutputRecords: "Records Written", "outputMetrics.recordsWritten", "outputRecords";
 }
 
-const TASK_LEN: usize = 34;
-pub(crate) const GROUPS: [&str; 6] = [
+const TASK_METRIC_COUNT: usize = 34;
+/// The nested objects in which the log groups a task's metrics. Their keys are unique, so the nesting is ignored.
+pub(super) const GROUPS: [&str; 6] = [
     "Shuffle Read Metrics",
     "Push Based Shuffle",
     "Shuffle Push Read Metrics",
@@ -82,7 +93,8 @@ pub(crate) const GROUPS: [&str; 6] = [
     "Input Metrics",
     "Output Metrics",
 ];
-pub(crate) const PEAK_NAMES: [&str; 23] = [
+/// The executor metrics, which have the same names in the log and in the history API.
+pub(crate) const EXECUTOR_METRIC_NAMES: [&str; 23] = [
     "JVMHeapMemory",
     "JVMOffHeapMemory",
     "OnHeapExecutionMemory",
@@ -108,41 +120,43 @@ pub(crate) const PEAK_NAMES: [&str; 23] = [
     "ConcurrentGCTime",
 ];
 
-/// A value for each [`TaskMetric`]: of one task, or summed over many.
-pub type TaskMetrics = Numbers<TASK_LEN>;
-/// A value for each of [`PEAK_NAMES`].
-pub(crate) type Peaks = Numbers<{ PEAK_NAMES.len() }>;
+/// A value for each [`TaskMetric`], either of one task or summed over many.
+pub type TaskMetrics = MetricValues<TASK_METRIC_COUNT>;
+/// A value for each of [`EXECUTOR_METRIC_NAMES`].
+pub(crate) type ExecutorMetrics = MetricValues<{ EXECUTOR_METRIC_NAMES.len() }>;
 
-/// An object with named numbers in a log, and a plain row of them in an index.
+/// A value for each of a fixed list of metrics. In a log it is a JSON object, and in an index it is a row of numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Numbers<const N: usize>(pub(crate) [i64; N]);
+pub struct MetricValues<const N: usize>(pub(crate) [i64; N]);
 
-impl<const N: usize> Numbers<N> {
-    pub(crate) fn logged_names() -> &'static [&'static str] {
-        if N == TASK_LEN { &TaskMetric::LOGGED } else { &PEAK_NAMES }
+impl<const N: usize> MetricValues<N> {
+    /// The length tells the two lists of metrics apart.
+    pub(super) fn logged_names() -> &'static [&'static str] {
+        if N == TASK_METRIC_COUNT { &TaskMetric::LOGGED_NAMES } else { &EXECUTOR_METRIC_NAMES }
     }
 }
 
 impl TaskMetrics {
-    /// Local and remote together.
+    /// The shuffle bytes that were read, from local and from remote blocks.
     pub fn shuffle_bytes_read(&self) -> i64 {
         self[TaskMetric::LocalBytes].saturating_add(self[TaskMetric::RemoteBytes])
     }
 
-    /// Input and shuffle together.
+    /// The bytes that were read from input and from shuffles.
     pub fn bytes_read(&self) -> i64 {
         self[TaskMetric::InputBytes].saturating_add(self.shuffle_bytes_read())
     }
 
-    /// Input and shuffle together.
+    /// The records that were read from input and from shuffles.
     pub fn records_read(&self) -> i64 {
         self[TaskMetric::InputRecords].saturating_add(self[TaskMetric::ShuffleRecordsRead])
     }
 }
 
-impl Peaks {
-    /// Spark marks peaks that were never taken with a heap of -1.
-    pub(crate) fn raise(peaks: &mut Option<Self>, seen: &Self) {
+impl ExecutorMetrics {
+    /// Raises each of `peaks` to at least its value in `seen`. Spark marks metrics that it never measured with a heap
+    /// size of -1, and those do not start a set of peaks.
+    pub(crate) fn update_peaks(peaks: &mut Option<Self>, seen: &Self) {
         match peaks {
             Some(peaks) => peaks.0.iter_mut().zip(seen.0).for_each(|(peak, value)| *peak = value.max(*peak)),
             None => *peaks = (seen.0[0] >= 0).then_some(*seen),
@@ -150,15 +164,15 @@ impl Peaks {
     }
 
     pub(crate) fn get(&self, name: &str) -> i64 {
-        PEAK_NAMES.iter().position(|known| *known == name).map_or(0, |index| self.0[index])
+        EXECUTOR_METRIC_NAMES.iter().position(|known| *known == name).map_or(0, |index| self.0[index])
     }
 }
 
 impl Index<TaskMetric> for TaskMetrics {
     type Output = i64;
 
-    fn index(&self, figure: TaskMetric) -> &i64 {
-        &self.0[figure as usize]
+    fn index(&self, metric: TaskMetric) -> &i64 {
+        &self.0[metric as usize]
     }
 }
 
@@ -168,36 +182,42 @@ impl AddAssign<&Self> for TaskMetrics {
     }
 }
 
-impl<const N: usize> Default for Numbers<N> {
+impl<const N: usize> Default for MetricValues<N> {
     fn default() -> Self {
         Self([0; N])
     }
 }
 
-impl<const N: usize> Serialize for Numbers<N> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut row = to.serialize_tuple(N)?;
+impl<const N: usize> Serialize for MetricValues<N> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut row = serializer.serialize_tuple(N)?;
         self.0.iter().try_for_each(|value| row.serialize_element(value))?;
         row.end()
     }
 }
 
-impl<'de, const N: usize> Deserialize<'de> for Numbers<N> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+impl<'de, const N: usize> Deserialize<'de> for MetricValues<N> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut numbers = Self::default();
-        let filler = &mut Filler { names: Self::logged_names(), values: &mut numbers.0, next: 0 };
-        if from.is_human_readable() { from.deserialize_map(filler) } else { from.deserialize_tuple(N, filler) }?;
+        let visitor = &mut ValuesVisitor { names: Self::logged_names(), values: &mut numbers.0, next: 0 };
+        if deserializer.is_human_readable() {
+            deserializer.deserialize_map(visitor)?;
+        } else {
+            deserializer.deserialize_tuple(N, visitor)?;
+        }
         Ok(numbers)
     }
 }
 
-struct Filler<'a> {
+/// Fills `values` from either form.
+struct ValuesVisitor<'a> {
     names: &'a [&'a str],
     values: &'a mut [i64],
+    /// The index in `names` at which the search for the next key starts.
     next: usize,
 }
 
-impl<'de> Visitor<'de> for &mut Filler<'_> {
+impl<'de> Visitor<'de> for &mut ValuesVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -213,8 +233,12 @@ impl<'de> Visitor<'de> for &mut Filler<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
         while let Some(key) = object.next_key::<&str>()? {
-            match (self.next..self.names.len()).chain(0..self.next).find(|index| self.names[*index] == key) {
-                Some(index) => (self.values[index], self.next) = (object.next_value()?, index + 1),
+            let mut search_order = (self.next..self.names.len()).chain(0..self.next);
+            match search_order.find(|index| self.names[*index] == key) {
+                Some(index) => {
+                    self.values[index] = object.next_value()?;
+                    self.next = index + 1;
+                }
                 None if GROUPS.contains(&key) => object.next_value_seed(&mut *self)?,
                 None => _ = object.next_value::<IgnoredAny>()?,
             }
@@ -223,10 +247,11 @@ impl<'de> Visitor<'de> for &mut Filler<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Filler<'_> {
+/// Lets the visitor descend into a group.
+impl<'de> DeserializeSeed<'de> for &mut ValuesVisitor<'_> {
     type Value = ();
 
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
-        from.deserialize_map(self)
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
     }
 }

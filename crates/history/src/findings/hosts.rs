@@ -1,40 +1,51 @@
-//! Hosts that had more to do than they could, while they ran the application's tasks.
+//! The rules for hosts that ran out of CPU, disk or memory while they ran the application's stages.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use series::Point;
 
-use super::{Finding, Subject, len_ms};
-use crate::Application;
+use super::finding::{Finding, Subject, length_ms};
+use crate::model::Application;
 use crate::units::duration;
 
-/// The host metrics that the rules read.
+/// The names of the host metrics that the rules read. The caller fetches them into a [`HostSeries`] for each host.
 pub const HOST_METRICS: [&str; 7] =
     ["cpu_idle", "cpu_num", "cpu_wio", "disk_busy_percent", "mem_available", "mem_total", "proc_run"];
-const MIN_TIME_MS: i64 = 5000;
+
+/// The fewest samples in which a host must be saturated.
+const MIN_SAMPLES: usize = 3;
+/// The least share of its time in stages for which a host must be saturated.
+const MIN_SHARE: f64 = 0.1;
+/// The least total time for which a host must be saturated.
+const MIN_SATURATED_MS: i64 = 5000;
 
 /// The metrics of one of the application's hosts.
 pub struct HostSeries {
-    /// As the log spells it.
+    /// The host's name, as the log spells it.
     pub host: String,
-    /// By name, each in time order.
+    /// The points of each metric, in time order, by the metric's name.
     pub points: BTreeMap<String, Vec<Point>>,
 }
 
-/// Metrics that together show a shortage.
+/// The values of a rule's metrics at one time.
+type Sample = [f64; 3];
+
+/// Tells from three metrics whether a host has run out of one resource.
 struct Rule {
+    /// The first metric sets the times of the samples. A rule that needs only two fills up with `cpu_num`.
     metrics: [&'static str; 3],
-    is_short: fn([f64; 3]) -> bool,
-    describe: fn([f64; 3]) -> String,
+    is_saturated: fn(Sample) -> bool,
+    /// Words the mean of the saturated samples, as the end of a sentence about the host.
+    describe: fn(Sample) -> String,
     advice: &'static str,
 }
 
-/// A busy CPU alone is what a healthy job looks like, so it takes a queue as well.
 const RULES: [Rule; 3] = [
+    // A healthy job keeps the CPUs busy too, so threads must also be queueing for them.
     Rule {
         metrics: ["cpu_idle", "proc_run", "cpu_num"],
-        is_short: |[idle, runnable, cpus]| idle <= 10.0 && runnable >= 3.0 * cpus + 4.0,
+        is_saturated: |[idle, runnable, cpus]| idle <= 10.0 && runnable >= 3.0 * cpus + 4.0,
         describe: |[idle, runnable, cpus]| {
             format!("its {cpus:.0} CPUs were {:.0} % busy, with {runnable:.0} threads competing for them", 100.0 - idle)
         },
@@ -42,7 +53,7 @@ const RULES: [Rule; 3] = [
     },
     Rule {
         metrics: ["disk_busy_percent", "cpu_wio", "cpu_num"],
-        is_short: |[busy, waiting, _]| busy >= 90.0 && waiting >= 20.0,
+        is_saturated: |[busy, waiting, _]| busy >= 90.0 && waiting >= 20.0,
         describe: |[busy, waiting, _]| {
             format!("a disk was {busy:.0} % busy, and its CPUs spent {waiting:.0} % of their time waiting for disks")
         },
@@ -50,7 +61,7 @@ const RULES: [Rule; 3] = [
     },
     Rule {
         metrics: ["mem_available", "mem_total", "cpu_num"],
-        is_short: |[available, total, _]| available <= 0.03 * total,
+        is_saturated: |[available, total, _]| available <= 0.03 * total,
         describe: |[available, total, _]| {
             format!("only {:.1} % of its memory was available", available / total * 100.0)
         },
@@ -58,69 +69,85 @@ const RULES: [Rule; 3] = [
     },
 ];
 
-pub(super) fn saturated(application: &Application, hosts: &[HostSeries]) -> Vec<Finding> {
-    let mut busy = BTreeMap::<&str, Vec<Range<i64>>>::new();
+/// Applies every rule to each of `hosts`, for the periods in which the host ran a stage of `application`.
+pub(crate) fn saturated_hosts(application: &Application, hosts: &[HostSeries]) -> Vec<Finding> {
+    let mut stage_times = BTreeMap::<&str, Vec<Range<i64>>>::new();
     for stage in application.stages.values() {
-        let hosts = stage.shares.keys().filter_map(|id| application.executors.get(id));
-        for (executor, time_ms) in
-            hosts.filter_map(|executor| Some((executor, stage.time_ms(application.summary.last_event_ms)?)))
-        {
-            busy.entry(executor.host()).or_default().push(time_ms);
+        let Some(time_ms) = stage.time_ms(application.summary.last_event_ms) else { continue };
+        for executor in stage.executor_summaries.keys().filter_map(|id| application.executors.get(id)) {
+            stage_times.entry(executor.host()).or_default().push(time_ms.clone());
         }
     }
     let mut findings = Vec::new();
     for host in hosts {
-        let periods = merged(busy.remove(&*host.host).unwrap_or_default());
-        findings.extend(RULES.iter().filter_map(|rule| rule.apply(host, &periods)));
+        let busy_periods = merge_overlapping(stage_times.remove(&*host.host).unwrap_or_default());
+        findings.extend(RULES.iter().filter_map(|rule| rule.check(host, &busy_periods)));
     }
     findings
 }
 
 impl Rule {
-    fn apply(&self, host: &HostSeries, periods: &[Range<i64>]) -> Option<Finding> {
-        let [first, second, third] = self.metrics.map(|name| host.points.get(name).map_or(&[][..], Vec::as_slice));
-        let value_at = |points: &[Point], time_ms| {
-            Some(points[..points.partition_point(|point| point.time_ms <= time_ms)].last()?.value)
-        };
-        let is_busy = |time_ms: i64| {
-            periods
-                .get(periods.partition_point(|period| period.end < time_ms))
-                .is_some_and(|period| period.start <= time_ms)
-        };
-        let samples: Vec<(i64, [f64; 3])> = first
-            .iter()
-            .filter(|point| is_busy(point.time_ms))
-            .filter_map(|point| {
-                Some((point.time_ms, [point.value, value_at(second, point.time_ms)?, value_at(third, point.time_ms)?]))
-            })
-            .collect();
-        let short: Vec<_> = samples.iter().filter(|(_, values)| (self.is_short)(*values)).collect();
-        let (busy_ms, share) =
-            (periods.iter().map(len_ms).fold(0, i64::saturating_add), short.len() as f64 / samples.len() as f64);
-        let short_ms = (busy_ms as f64 * share) as i64;
-        let means =
-            [0, 1, 2].map(|column| short.iter().map(|(_, values)| values[column]).sum::<f64>() / short.len() as f64);
-        (short.len() >= 3 && share >= 0.1 && short_ms >= MIN_TIME_MS).then(|| Finding {
+    fn check(&self, host: &HostSeries, busy_periods: &[Range<i64>]) -> Option<Finding> {
+        let samples = self.samples(host, busy_periods);
+        let saturated: Vec<_> = samples.iter().filter(|(_, sample)| (self.is_saturated)(*sample)).collect();
+        if saturated.len() < MIN_SAMPLES {
+            return None;
+        }
+        let share = saturated.len() as f64 / samples.len() as f64;
+        let busy_ms = busy_periods.iter().map(length_ms).fold(0, i64::saturating_add);
+        let saturated_ms = (busy_ms as f64 * share) as i64;
+        if share < MIN_SHARE || saturated_ms < MIN_SATURATED_MS {
+            return None;
+        }
+        let mean =
+            |metric: usize| saturated.iter().map(|(_, sample)| sample[metric]).sum::<f64>() / saturated.len() as f64;
+        let (first_ms, _) = saturated.first()?;
+        let (last_ms, _) = saturated.last()?;
+        Some(Finding {
             kind: "Saturated host",
             subject: Subject::Host(host.host.clone()),
             evidence: format!(
                 "For about {} of the {} that it ran stages, {}.",
-                duration(short_ms),
+                duration(saturated_ms),
                 duration(busy_ms),
-                (self.describe)(means)
+                (self.describe)(std::array::from_fn(mean))
             ),
             advice: self.advice,
-            time_ms: short[0].0..short[short.len() - 1].0,
-            cost_ms: short_ms / 2,
+            time_ms: *first_ms..*last_ms,
+            cost_ms: saturated_ms / 2,
         })
+    }
+
+    /// Returns a sample, with its time, for each point of the first metric that lies in `busy_periods`.
+    fn samples(&self, host: &HostSeries, busy_periods: &[Range<i64>]) -> Vec<(i64, Sample)> {
+        let [first, second, third] = self.metrics.map(|name| host.points.get(name).map_or(&[][..], Vec::as_slice));
+        let sample = |&Point { time_ms, value }: &Point| {
+            Some((time_ms, [value, latest_value(second, time_ms)?, latest_value(third, time_ms)?]))
+        };
+        first.iter().filter(|point| is_within(busy_periods, point.time_ms)).filter_map(sample).collect()
     }
 }
 
-fn merged(mut periods: Vec<Range<i64>>) -> Vec<Range<i64>> {
+/// Returns the value of the last point at or before `time_ms`.
+fn latest_value(points: &[Point], time_ms: i64) -> Option<f64> {
+    let end = points.partition_point(|point| point.time_ms <= time_ms);
+    points[..end].last().map(|point| point.value)
+}
+
+/// Whether `time_ms` lies in one of `periods` or on its end. They must be sorted, and must not overlap.
+fn is_within(periods: &[Range<i64>], time_ms: i64) -> bool {
+    let first_not_over = periods.partition_point(|period| period.end < time_ms);
+    periods.get(first_not_over).is_some_and(|period| period.start <= time_ms)
+}
+
+/// Sorts `periods`, and joins those that overlap or touch.
+fn merge_overlapping(mut periods: Vec<Range<i64>>) -> Vec<Range<i64>> {
     periods.sort_by_key(|period| period.start);
     periods.dedup_by(|later, earlier| {
         let overlaps = later.start <= earlier.end;
-        earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
+        if overlaps {
+            earlier.end = earlier.end.max(later.end);
+        }
         overlaps
     });
     periods

@@ -1,66 +1,42 @@
-//! Why an application was slow. docs/history.md gives each rule's thresholds.
+//! Decides why an application was slow. Each rule is one pure function, with its thresholds beside it.
+//!
+//! | Finding | Rule |
+//! |---|---|
+//! | Skew, Spill, Garbage collection, Slow host, Tiny tasks | `stages.rs` |
+//! | Lost executors, Idle executors | `executors.rs` |
+//! | Queue wait | `queue_wait.rs` |
+//! | Saturated host | `hosts.rs` |
+//!
+//! Callers get the findings from [`ApplicationInfo::findings`](crate::ApplicationInfo::findings). The thresholds are
+//! also listed in docs/applications.md, which must change with them.
 
 mod executors;
+mod finding;
 mod hosts;
+mod queue_wait;
 mod stages;
 
 use std::cmp::Reverse;
-use std::ops::Range;
 
+pub use finding::{Finding, Subject};
+pub(crate) use hosts::saturated_hosts;
 pub use hosts::{HOST_METRICS, HostSeries};
+pub(crate) use queue_wait::queue_wait;
 
-#[doc(hidden)]
-pub use crate::old_names::{METRICS, all};
-use crate::{Application, ApplicationInfo};
+use crate::model::Application;
 
-/// More of one kind would hide the other kinds.
+/// More findings of one kind would crowd out the other kinds.
 const MAX_OF_A_KIND: usize = 3;
 
-/// One likely cause.
-#[derive(Debug, Clone)]
-pub struct Finding {
-    /// Such as `Skew`.
-    pub kind: &'static str,
-    /// What it is about.
-    pub subject: Subject,
-    /// The figures that show it, in sentences.
-    pub evidence: String,
-    /// What to try.
-    pub advice: &'static str,
-    /// When, in Unix milliseconds.
-    pub time_ms: Range<i64>,
-    /// A guess at how much of the application's time it took. It only orders the findings.
-    cost_ms: i64,
+/// Applies the rules that need only the event log. They read every task, so the caller should cache the result.
+pub(crate) fn from_event_log(application: &Application) -> Vec<Finding> {
+    let of_stages =
+        application.stages.values().flat_map(|stage| stages::check(stage, application.summary.last_event_ms));
+    of_stages.chain(executors::lost_executors(application)).chain(executors::idle_executors(application)).collect()
 }
 
-/// What a [`Finding`] is about.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Subject {
-    /// The whole of it.
-    Application,
-    /// Its executors.
-    Executors,
-    /// By id and attempt.
-    Stage((i32, i32)),
-    /// As the log spells it.
-    Host(String),
-}
-
-/// The costliest first.
-pub(crate) fn find(
-    listed: &ApplicationInfo,
-    application: Option<&Application>,
-    hosts: &[HostSeries],
-    now_ms: i64,
-) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(executors::queue_wait(listed, application, now_ms));
-    if let Some(application) = application {
-        let of_log = application.findings.get_or_init(|| {
-            let of_stages = application.stages.values().flat_map(|stage| stages::of(application, stage));
-            of_stages.chain(executors::lost(application)).chain(executors::idle(application)).collect()
-        });
-        findings.extend(of_log.iter().cloned().chain(hosts::saturated(application, hosts)));
-    }
+/// Orders findings by their cost, the highest first, and keeps only the first few of each kind.
+pub(crate) fn rank(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| Reverse(finding.cost_ms));
     let mut kept = Vec::<Finding>::new();
     for finding in findings {
@@ -69,12 +45,4 @@ pub(crate) fn find(
         }
     }
     kept
-}
-
-fn len_ms(time_ms: &Range<i64>) -> i64 {
-    time_ms.end.saturating_sub(time_ms.start)
-}
-
-fn ratio(part: i64, whole: i64) -> f64 {
-    part as f64 / whole.max(1) as f64
 }

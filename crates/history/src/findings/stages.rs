@@ -1,94 +1,132 @@
-//! What the tasks of one stage show.
+//! The rules that look at the tasks of one stage.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Finding, Subject, len_ms, ratio};
+use super::finding::{Finding, Subject, length_ms, ratio};
+use crate::events::TaskMetric;
+use crate::model::{Stage, TaskStatus};
 use crate::units::{count, duration, number, size};
-use crate::{Application, Stage, TaskMetric, TaskStatus};
 
-/// A shorter delay is not worth anyone's time.
+/// A stage or a delay that is shorter than this is not worth reporting.
 const NOTICEABLE_MS: i64 = 2000;
-const MIN_SPILL: i64 = 16 * 1024 * 1024;
-const MANY_TASKS: usize = 1000;
-const TINY_MS: i64 = 100;
 
-/// A task that has succeeded.
-#[derive(Clone, Copy)]
-struct Run<'a> {
+/// A skewed task has read this many times as much as the median task.
+const SKEW_INPUT_RATIO: f64 = 4.0;
+/// A skewed task has run this many times as long as the median task.
+const SKEW_TIME_RATIO: f64 = 3.0;
+
+const MIN_SPILL_BYTES: i64 = 16 * 1024 * 1024;
+
+/// The share of the tasks' run time from which garbage collection is reported.
+const MIN_GC_SHARE: f64 = 0.2;
+
+/// A slow host's median task runs this many times as long as that of the other hosts.
+const SLOW_HOST_TIME_RATIO: f64 = 2.0;
+/// A host whose median task reads more than this many times as much as that of the others has more work, and is not slow.
+const SLOW_HOST_MAX_INPUT_RATIO: f64 = 1.5;
+/// The fewest tasks, on the host and on all others together, whose medians are compared.
+const SLOW_HOST_MIN_TASKS: usize = 3;
+
+const MIN_TINY_TASKS: usize = 1000;
+/// Tasks are tiny if their mean run time is below this.
+const TINY_TASK_MS: i64 = 100;
+
+/// A stage that ran for long enough to be looked at.
+struct StageRun<'a> {
+    stage: &'a Stage,
+    time_ms: Range<i64>,
+    /// The tasks that succeeded. Others may have stopped early, and would distort the medians.
+    tasks: Vec<SucceededTask<'a>>,
+}
+
+struct SucceededTask<'a> {
     id: u64,
     host: &'a str,
-    time_ms: i64,
+    work: Work,
+}
+
+/// How long a task ran, and how much it read from input and shuffles.
+#[derive(Clone, Copy)]
+struct Work {
+    run_ms: i64,
     bytes: i64,
     records: i64,
 }
 
-struct Case<'a> {
-    stage: &'a Stage,
-    time_ms: Range<i64>,
-    runs: Vec<Run<'a>>,
-}
-
-pub(super) fn of(application: &Application, stage: &Stage) -> Vec<Finding> {
-    let now_ms = application.summary.last_event_ms;
-    let Some(time_ms) = stage.time_ms(now_ms).filter(|time_ms| len_ms(time_ms) >= NOTICEABLE_MS) else {
+/// Applies every rule to `stage`. If it is still running, it is judged as of `now_ms`.
+pub(super) fn check(stage: &Stage, now_ms: i64) -> Vec<Finding> {
+    let Some(time_ms) = stage.time_ms(now_ms).filter(|time_ms| length_ms(time_ms) >= NOTICEABLE_MS) else {
         return Vec::new();
     };
-    let runs = stage.tasks(now_ms).filter(|task| task.status == TaskStatus::Succeeded).map(|task| {
-        let figures = &task.figures;
-        Run {
-            id: task.id,
-            host: task.host,
-            time_ms: figures[TaskMetric::RunTime],
-            bytes: figures.bytes_read(),
-            records: figures.records_read(),
-        }
+    let tasks = stage.tasks(now_ms).filter(|task| task.status == TaskStatus::Succeeded).map(|task| {
+        let metrics = &task.metrics;
+        let work =
+            Work { run_ms: metrics[TaskMetric::RunTime], bytes: metrics.bytes_read(), records: metrics.records_read() };
+        SucceededTask { id: task.id, host: task.host, work }
     });
-    let case = Case { stage, time_ms, runs: runs.collect() };
-    [case.skew(), case.spill(), case.collections(), case.slow_host(), case.tiny_tasks()].into_iter().flatten().collect()
+    let run = StageRun { stage, time_ms, tasks: tasks.collect() };
+    [run.skew(), run.spill(), run.garbage_collection(), run.slow_host(), run.tiny_tasks()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
-impl Case<'_> {
+impl StageRun<'_> {
+    /// Finds a task that held the stage up for a fifth of its time, because it had far more to read than the others.
     fn skew(&self) -> Option<Finding> {
-        let (slowest, usual) = (self.runs.iter().max_by_key(|run| run.time_ms)?, median(self.runs.iter())?);
-        let excess_ms = slowest.time_ms.saturating_sub(usual.time_ms);
-        let read = if ratio(slowest.records, usual.records) >= 4.0 {
-            format!("{} records against {}", number(slowest.records), number(usual.records))
+        let slowest_task = self.tasks.iter().max_by_key(|task| task.work.run_ms)?;
+        let slowest = slowest_task.work;
+        let median = median_work(&self.tasks.iter())?;
+        let excess_ms = slowest.run_ms.saturating_sub(median.run_ms);
+        if ratio(slowest.run_ms, median.run_ms) < SKEW_TIME_RATIO || excess_ms < NOTICEABLE_MS.max(self.length_ms() / 5)
+        {
+            return None;
+        }
+        let input = if ratio(slowest.records, median.records) >= SKEW_INPUT_RATIO {
+            format!("{} records against {}", number(slowest.records), number(median.records))
+        } else if ratio(slowest.bytes, median.bytes) >= SKEW_INPUT_RATIO {
+            format!("{} against {}", size(slowest.bytes), size(median.bytes))
         } else {
-            (ratio(slowest.bytes, usual.bytes) >= 4.0)
-                .then(|| format!("{} against {}", size(slowest.bytes), size(usual.bytes)))?
+            return None;
         };
-        let is_skewed =
-            ratio(slowest.time_ms, usual.time_ms) >= 3.0 && excess_ms >= NOTICEABLE_MS.max(len_ms(&self.time_ms) / 5);
         let evidence = format!(
-            "Task {} ran for {}, and the median task for {}. It read {read}. The stage took {}.",
-            slowest.id,
-            duration(slowest.time_ms),
-            duration(usual.time_ms),
-            duration(len_ms(&self.time_ms))
+            "Task {} ran for {}, and the median task for {}. It read {input}. The stage took {}.",
+            slowest_task.id,
+            duration(slowest.run_ms),
+            duration(median.run_ms),
+            duration(self.length_ms())
         );
         let advice = "Find the heavy key, which is often null or a default. Filter it, salt it or handle it apart. \
             For a join, try a broadcast or spark.sql.adaptive.skewJoin.enabled. For input, split the large file.";
-        is_skewed.then(|| self.finding("Skew", evidence, advice, excess_ms))
+        Some(self.finding("Skew", evidence, advice, excess_ms))
     }
 
+    /// Finds a stage that spilled at least a tenth as much to disk as it read.
     fn spill(&self) -> Option<Finding> {
-        let figures = &self.stage.figures;
-        let (spilled, read) = (figures[TaskMetric::DiskSpilled], figures.bytes_read());
+        let metrics = &self.stage.metrics;
+        let spilled_bytes = metrics[TaskMetric::DiskSpilled];
+        if spilled_bytes < MIN_SPILL_BYTES.max(metrics.bytes_read() / 10) {
+            return None;
+        }
         let evidence = format!(
             "Tasks lacked memory and wrote {} to disk, which had taken {} in memory.",
-            size(spilled),
-            size(figures[TaskMetric::MemorySpilled]),
+            size(spilled_bytes),
+            size(metrics[TaskMetric::MemorySpilled]),
         );
         let advice = "Give each task less data or more memory: raise spark.sql.shuffle.partitions or \
             spark.executor.memory, or lower spark.executor.cores.";
-        (spilled >= MIN_SPILL.max(read / 10))
-            .then(|| self.finding("Spill", evidence, advice, len_ms(&self.time_ms) / 4))
+        // Spark does not log how long spilling takes, so the cost is a guess.
+        Some(self.finding("Spill", evidence, advice, self.length_ms() / 4))
     }
 
-    fn collections(&self) -> Option<Finding> {
-        let (gc_ms, run_ms) = (self.stage.figures[TaskMetric::GcTime], self.stage.figures[TaskMetric::RunTime]);
+    fn garbage_collection(&self) -> Option<Finding> {
+        let gc_ms = self.stage.metrics[TaskMetric::GcTime];
+        let run_ms = self.stage.metrics[TaskMetric::RunTime];
         let share = ratio(gc_ms, run_ms).min(1.0);
+        if share < MIN_GC_SHARE || gc_ms < NOTICEABLE_MS {
+            return None;
+        }
         let evidence = format!(
             "Garbage collection took {} of the tasks' {}, which is {:.0} %.",
             duration(gc_ms),
@@ -97,82 +135,127 @@ impl Case<'_> {
         );
         let advice = "Raise spark.executor.memory, run fewer tasks on each executor, or cache less. \
             Look for code that holds a whole partition in memory.";
-        let cost_ms = (len_ms(&self.time_ms) as f64 * share) as i64;
-        (share >= 0.2 && gc_ms >= NOTICEABLE_MS).then(|| self.finding("Garbage collection", evidence, advice, cost_ms))
+        Some(self.finding("Garbage collection", evidence, advice, (self.length_ms() as f64 * share) as i64))
     }
 
-    /// The slowest host against all others, if it had no more to read.
+    /// Compares the host whose median task is slowest with all other hosts together.
     fn slow_host(&self) -> Option<Finding> {
-        let mut by_host = BTreeMap::<&str, Vec<&Run>>::new();
-        self.runs.iter().for_each(|run| by_host.entry(run.host).or_default().push(run));
-        let medians = by_host
-            .values()
-            .filter(|runs| runs.len() >= 3)
-            .filter_map(|runs| Some((median(runs.iter().copied())?, runs.len())));
-        let (slow, tasks) = medians.max_by_key(|(usual, _)| usual.time_ms)?;
-        let usual =
-            median(self.runs.iter().filter(|run| run.host != slow.host)).filter(|_| self.runs.len() - tasks >= 3)?;
-        let excess_ms = slow.time_ms.saturating_sub(usual.time_ms);
-        let has_same_work = ratio(slow.bytes, usual.bytes) <= 1.5 && ratio(slow.records, usual.records) <= 1.5;
+        let mut by_host = BTreeMap::<&str, Vec<&SucceededTask>>::new();
+        for task in &self.tasks {
+            by_host.entry(task.host).or_default().push(task);
+        }
+        let (host, task_count, on_host) = by_host
+            .iter()
+            .filter(|(_, tasks)| tasks.len() >= SLOW_HOST_MIN_TASKS)
+            .filter_map(|(host, tasks)| Some((*host, tasks.len(), median_work(&tasks.iter().copied())?)))
+            .max_by_key(|(_, _, median)| median.run_ms)?;
+        if self.tasks.len() - task_count < SLOW_HOST_MIN_TASKS {
+            return None;
+        }
+        let elsewhere = median_work(&self.tasks.iter().filter(|task| task.host != host))?;
+        let excess_ms = on_host.run_ms.saturating_sub(elsewhere.run_ms);
+        let is_slower = ratio(on_host.run_ms, elsewhere.run_ms) >= SLOW_HOST_TIME_RATIO && excess_ms >= NOTICEABLE_MS;
+        let has_same_input = ratio(on_host.bytes, elsewhere.bytes) <= SLOW_HOST_MAX_INPUT_RATIO
+            && ratio(on_host.records, elsewhere.records) <= SLOW_HOST_MAX_INPUT_RATIO;
+        if !is_slower || !has_same_input {
+            return None;
+        }
         let evidence = format!(
             "In stage {}, the median of its {} ran for {}. On other hosts it ran for {}, with as much to read.",
             self.stage.label(),
-            count(tasks, "task"),
-            duration(slow.time_ms),
-            duration(usual.time_ms)
+            count(task_count, "task"),
+            duration(on_host.run_ms),
+            duration(elsewhere.run_ms)
         );
         let advice = "Look at this host's charts for a failing disk, stolen CPU or another tenant. \
             spark.speculation runs its slow tasks again elsewhere.";
-        let finding = self.finding(
-            "Slow host",
-            evidence,
-            advice,
-            excess_ms.saturating_mul(i64::from(tasks as u32)).min(len_ms(&self.time_ms) / 2),
-        );
-        (has_same_work && ratio(slow.time_ms, usual.time_ms) >= 2.0 && excess_ms >= NOTICEABLE_MS)
-            .then(|| Finding { subject: Subject::Host(slow.host.to_owned()), ..finding })
+        let cost_ms = excess_ms.saturating_mul(i64::from(task_count as u32)).min(self.length_ms() / 2);
+        Some(Finding {
+            subject: Subject::Host(host.to_owned()),
+            ..self.finding("Slow host", evidence, advice, cost_ms)
+        })
     }
 
-    /// By the mean, since a few long tasks would make the others' overhead matter little.
+    /// Finds a stage of many short tasks. It goes by the mean and not the median, because the overhead of short tasks
+    /// matters little if a few long ones take most of the time.
     fn tiny_tasks(&self) -> Option<Finding> {
-        let mean_ms = self.stage.figures[TaskMetric::RunTime]
-            / i64::try_from(self.runs.len()).ok().filter(|_| self.runs.len() >= MANY_TASKS)?;
-        let task_time_ms = self.stage.shares.values().fold(0, |sum: i64, share| sum.saturating_add(share.task_time_ms));
-        let overhead = 1.0 - ratio(self.stage.figures[TaskMetric::RunTime], task_time_ms).min(1.0);
+        if self.tasks.len() < MIN_TINY_TASKS {
+            return None;
+        }
+        let run_ms = self.stage.metrics[TaskMetric::RunTime];
+        let mean_ms = run_ms / i64::try_from(self.tasks.len()).ok()?;
+        if mean_ms >= TINY_TASK_MS {
+            return None;
+        }
+        let summaries = self.stage.executor_summaries.values();
+        let task_time_ms = summaries.map(|summary| summary.task_time_ms).fold(0, i64::saturating_add);
+        let overhead = 1.0 - ratio(run_ms, task_time_ms).min(1.0);
         let evidence = format!(
             "{} ran for {} on average, and {:.0} % of their time went to scheduling and start-up.",
-            count(self.runs.len(), "task"),
+            count(self.tasks.len(), "task"),
             duration(mean_ms),
             overhead * 100.0
         );
         let advice = "Use fewer partitions: coalesce, lower spark.sql.shuffle.partitions, or merge small input files.";
-        (mean_ms < TINY_MS)
-            .then(|| self.finding("Tiny tasks", evidence, advice, (len_ms(&self.time_ms) as f64 * overhead) as i64))
+        Some(self.finding("Tiny tasks", evidence, advice, (self.length_ms() as f64 * overhead) as i64))
+    }
+
+    fn length_ms(&self) -> i64 {
+        length_ms(&self.time_ms)
     }
 
     fn finding(&self, kind: &'static str, evidence: String, advice: &'static str, cost_ms: i64) -> Finding {
-        Finding {
-            kind,
-            subject: Subject::Stage(self.stage.key()),
-            evidence,
-            advice,
-            time_ms: self.time_ms.clone(),
-            cost_ms,
-        }
+        let subject = Subject::Stage(self.stage.key());
+        Finding { kind, subject, evidence, advice, time_ms: self.time_ms.clone(), cost_ms }
     }
 }
 
-/// Of each figure by itself. Of an even number, the lower one, so that one of two can stand out.
-fn median<'a, 'b: 'a>(mut runs: impl Iterator<Item = &'a Run<'b>> + Clone) -> Option<Run<'b>> {
-    let middle = |figure: fn(&Run) -> i64| {
-        let mut values: Vec<i64> = runs.clone().map(figure).collect();
-        let at = values.len().checked_sub(1)? / 2;
-        Some(*values.select_nth_unstable(at).1)
+/// Returns the median of each measure by itself, or `None` if there are no tasks. Of an even number of values it takes
+/// the lower middle one, so that one task of two can stand out.
+fn median_work<'a, 'b: 'a>(tasks: &(impl Iterator<Item = &'a SucceededTask<'b>> + Clone)) -> Option<Work> {
+    let median = |measure: fn(&Work) -> i64| {
+        let mut values: Vec<i64> = tasks.clone().map(|task| measure(&task.work)).collect();
+        let middle = values.len().checked_sub(1)? / 2;
+        Some(*values.select_nth_unstable(middle).1)
     };
-    Some(Run {
-        time_ms: middle(|run| run.time_ms)?,
-        bytes: middle(|run| run.bytes)?,
-        records: middle(|run| run.records)?,
-        ..*runs.next()?
+    Some(Work {
+        run_ms: median(|work| work.run_ms)?,
+        bytes: median(|work| work.bytes)?,
+        records: median(|work| work.records)?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A stage of 20 s. Each task is its host, its run time and the records that it read.
+    fn run<'a>(stage: &'a Stage, tasks: &[(&'a str, i64, i64)]) -> StageRun<'a> {
+        let task =
+            |(id, &(host, run_ms, records))| SucceededTask { id, host, work: Work { run_ms, bytes: 0, records } };
+        StageRun { stage, time_ms: 0..20_000, tasks: (0..).zip(tasks).map(task).collect() }
+    }
+
+    #[test]
+    fn a_slow_task_is_skewed_only_if_it_read_more_and_held_the_stage_up() {
+        let stage = Stage::default();
+        for (run_ms, records, is_skewed) in [(5000, 400, true), (5000, 399, false), (4999, 400, false)] {
+            let finding = run(&stage, &[("a", 1000, 100), ("a", run_ms, records)]).skew();
+            assert_eq!(finding.is_some(), is_skewed, "{run_ms} ms, {records} records");
+        }
+    }
+
+    #[test]
+    fn a_host_is_slow_only_if_enough_tasks_show_it_and_they_read_no_more() {
+        let stage = Stage::default();
+        let slow_host = |slow: (&str, i64, i64), slow_tasks: usize, other_tasks: usize| {
+            let tasks = [vec![slow; slow_tasks], vec![("fast", 2000, 100); other_tasks]].concat();
+            run(&stage, &tasks).slow_host().map(|finding| finding.subject)
+        };
+        assert_eq!(slow_host(("slow", 4000, 150), 3, 3), Some(Subject::Host("slow".into())));
+        assert_eq!(slow_host(("slow", 3999, 150), 3, 3), None);
+        assert_eq!(slow_host(("slow", 4000, 151), 3, 3), None);
+        assert_eq!(slow_host(("slow", 4000, 150), 2, 3), None);
+        assert_eq!(slow_host(("slow", 4000, 150), 3, 2), None);
+    }
 }

@@ -1,17 +1,18 @@
-//! One attempt of a stage, with its tasks packed to about 130 bytes each.
+//! One attempt of a stage, with its tasks.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::task::Indices;
-use crate::events::{StageInfo, TaskInfo};
-use crate::figures::Peaks;
-use crate::{Redacted, Task, TaskCounts, TaskMetrics};
+use super::packed::PackedList;
+use super::task::Task;
+use super::task_counts::{TaskCounts, TaskIndexSet};
+use crate::events::{ExecutorMetrics, StageInfo, TaskInfo, TaskMetrics};
+use crate::secrets::Redacted;
 
-/// The most numbers that are sorted at once for quantiles.
-pub(crate) const MAX_SORTED: usize = 4_000_000;
+/// The most values that are held at once to compute quantiles. They take 32 MB.
+pub(crate) const MAX_SORTED_VALUES: usize = 4_000_000;
 
 /// One attempt of a stage.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -20,24 +21,28 @@ pub struct Stage {
     pub(crate) info: StageInfo,
     pub status: StageStatus,
     pub description: Option<Redacted>,
-    pub(crate) pool: Option<Redacted>,
+    pub(crate) scheduling_pool: Option<Redacted>,
+    /// The ids of the jobs that need it.
     pub jobs: Vec<u32>,
-    /// The SQL execution that it belongs to.
+    /// The id of the SQL execution that it belongs to.
     pub execution: Option<u64>,
     pub counts: TaskCounts,
-    pub(crate) speculative: TaskCounts,
-    pub(crate) succeeded: Indices,
+    /// The counts of its speculative tasks, which `counts` includes.
+    pub(crate) speculative_counts: TaskCounts,
+    pub(crate) succeeded_indices: TaskIndexSet,
     pub first_launch_ms: Option<i64>,
-    pub figures: TaskMetrics,
-    pub(crate) peaks: Option<Peaks>,
-    /// By executor.
-    pub shares: BTreeMap<String, ExecutorStageSummary>,
-    pub(super) running: BTreeMap<u64, TaskInfo>,
-    pub(super) ended: Packed,
-    pub(super) sql_updates: Packed,
+    pub(crate) metrics: TaskMetrics,
+    pub(crate) peak_executor_metrics: Option<ExecutorMetrics>,
+    pub(crate) executor_summaries: BTreeMap<String, ExecutorStageSummary>,
+    /// The tasks that have started and not ended, by id.
+    pub(super) running_tasks: BTreeMap<u64, TaskInfo>,
+    /// A [`Task`] for each task that has ended.
+    pub(super) ended_tasks: PackedList,
+    /// A [`SqlUpdates`] for each task that has added to the metrics of a SQL plan.
+    pub(super) sql_updates: PackedList,
 }
 
-/// As Spark has it.
+/// The status of a stage, as Spark defines it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the variants")]
 pub enum StageStatus {
@@ -49,37 +54,35 @@ pub enum StageStatus {
     Skipped,
 }
 
-/// What one executor did for a stage.
+/// What one executor did for one stage.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct ExecutorStageSummary {
+    /// The counts of its tasks. Only those that have ended are counted.
     pub counts: TaskCounts,
+    /// The sum of its tasks' durations.
     pub task_time_ms: i64,
-    pub figures: TaskMetrics,
-    pub(crate) peaks: Option<Peaks>,
+    pub(crate) metrics: TaskMetrics,
+    pub(crate) peak_metrics: Option<ExecutorMetrics>,
     pub(crate) is_excluded: bool,
 }
 
 /// What one task has added to the metrics of a SQL plan.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SqlUpdates {
-    pub task: u64,
-    pub index: u32,
+    pub task_id: u64,
+    pub task_index: u32,
     pub has_succeeded: bool,
+    /// Pairs of a metric's id and the amount.
     pub values: Vec<(u64, i64)>,
 }
 
-/// Records in postcard's encoding, one after the other.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Packed(#[serde(with = "serde_bytes")] Vec<u8>);
-
 impl Stage {
-    /// Its id and its attempt.
+    /// The stage's id and the attempt's number, which are its key in the application's `stages`.
     pub fn key(&self) -> (i32, i32) {
         (self.info.id, self.info.attempt)
     }
 
-    /// Such as `3`, or `3.1` for a retry.
+    /// The id for people to read: `3` for a first attempt, and `3.1` for a retry.
     pub fn label(&self) -> String {
         match self.key() {
             (id, 0) => id.to_string(),
@@ -87,87 +90,100 @@ impl Stage {
         }
     }
 
-    /// The call that made it.
+    /// The call that created the stage, such as `count at job.py:12`.
     pub fn name(&self) -> &str {
         &self.info.name
     }
 
-    /// That call's stack.
+    /// The stack trace of that call.
     pub fn details(&self) -> &str {
         &self.info.details
     }
 
-    /// How many tasks must succeed.
+    /// How many tasks must succeed for the stage to complete.
     pub fn planned_tasks(&self) -> u32 {
-        self.info.tasks
+        self.info.task_count
     }
 
     /// The sum of the metrics of the tasks that have ended.
     pub fn metrics(&self) -> &TaskMetrics {
-        &self.figures
+        &self.metrics
     }
 
     /// What each executor did for the stage, by the executor's id.
     pub fn executor_summaries(&self) -> &BTreeMap<String, ExecutorStageSummary> {
-        &self.shares
+        &self.executor_summaries
     }
 
-    /// Why it failed.
+    /// Why the stage failed.
     pub fn failure(&self) -> Option<&str> {
         self.info.failure.as_deref()
     }
 
-    /// When it ran, up to `now_ms` if it has no end. `None` if it never ran.
+    /// When the stage ran, up to `now_ms` if it has not ended. Returns `None` if it never ran.
     pub fn time_ms(&self, now_ms: i64) -> Option<Range<i64>> {
-        let start_ms = self.info.start_ms.or(self.first_launch_ms).filter(|_| self.status != StageStatus::Skipped)?;
+        if self.status == StageStatus::Skipped {
+            return None;
+        }
+        let start_ms = self.info.start_ms.or(self.first_launch_ms)?;
         Some(start_ms..self.info.end_ms.unwrap_or(now_ms).max(start_ms))
     }
 
-    /// In no order. Those that still run have done so until `now_ms`.
+    /// Returns all tasks, in no particular order. The duration of a running task is counted up to `now_ms`.
     pub fn tasks(&self, now_ms: i64) -> impl Iterator<Item = Task<'_>> {
-        self.ended
-            .iter()
-            .map(|(_, task)| task)
-            .chain(self.running.values().map(move |info| Task::running(info, now_ms)))
+        let ended = self.ended_tasks.iter().map(|(_, task)| task);
+        ended.chain(self.running_tasks.values().map(move |info| Task::running(info, now_ms)))
     }
 
-    /// One page of the tasks that have a `rank`, lowest first and then by id, and how many have one.
-    /// Tasks are unpacked as the page is read, so it may be of any length.
+    /// Sorts the tasks by `sort_key` and then by id. Returns those at the positions `page`, and the number of all that
+    /// were sorted. A task for which `sort_key` returns `None` is left out.
+    ///
+    /// Only the keys are held in memory, and each task is decoded as the iterator reaches it, so a page may be long.
     pub fn task_page<'a>(
         &'a self,
         now_ms: i64,
-        rank: &dyn Fn(&Task) -> Option<i64>,
-        is_reversed: bool,
+        sort_key: &dyn Fn(&Task) -> Option<i64>,
+        is_descending: bool,
         page: Range<usize>,
     ) -> (impl Iterator<Item = Task<'a>> + use<'a>, usize) {
-        let running = self.running.values().map(|info| (usize::MAX, Task::running(info, now_ms)));
-        let ranks = self.ended.iter().chain(running).filter_map(|(at, task)| Some((rank(&task)?, task.id, at)));
-        let mut order: Vec<(i64, u64, usize)> = ranks.collect();
-        order.sort_unstable_by(|a, b| if is_reversed { b.cmp(a) } else { a.cmp(b) });
-        let shown = order[page.start.min(order.len())..page.end.max(page.start).min(order.len())].to_vec();
-        let unpack = move |(_, id, at): (i64, u64, usize)| match self.ended.0.get(at..) {
-            Some(bytes) => postcard::from_bytes(bytes).ok(),
-            None => Some(Task::running(self.running.get(&id)?, now_ms)),
-        };
-        (shown.into_iter().filter_map(unpack), order.len())
+        /// Stands in for the offset in `ended_tasks` of a task that is not there yet.
+        const RUNNING: usize = usize::MAX;
+
+        let running = self.running_tasks.values().map(|info| (RUNNING, Task::running(info, now_ms)));
+        let all = self.ended_tasks.iter().chain(running);
+        let mut order: Vec<_> = all.filter_map(|(offset, task)| Some((sort_key(&task)?, task.id, offset))).collect();
+        order.sort_unstable_by(|a, b| if is_descending { b.cmp(a) } else { a.cmp(b) });
+
+        let start = page.start.min(order.len());
+        let end = page.end.clamp(start, order.len());
+        let on_page = order[start..end].to_vec();
+        let tasks = on_page.into_iter().filter_map(move |(_, id, offset)| match offset {
+            RUNNING => Some(Task::running(self.running_tasks.get(&id)?, now_ms)),
+            _ => self.ended_tasks.get(offset),
+        });
+        (tasks, order.len())
     }
 
-    /// Hands `visit` the sorted values of each of `measures`, with its index. Memory does not grow with their number.
+    /// For each of `measures` in turn, calls `visit` with its index and its values over all tasks, in ascending order.
+    ///
+    /// A large stage is read in several passes, each for a few measures, so that memory stays bounded.
     pub fn visit_sorted<M: Fn(&Task) -> Option<i64>>(
         &self,
         now_ms: i64,
         measures: &[M],
         mut visit: impl FnMut(usize, &[i64]),
     ) {
-        let at_once = (MAX_SORTED / self.counts.started.max(1) as usize).max(1);
-        for (round, measures) in measures.chunks(at_once).enumerate() {
+        let measures_per_pass = (MAX_SORTED_VALUES / self.counts.started.max(1) as usize).max(1);
+        for (pass, measures) in measures.chunks(measures_per_pass).enumerate() {
             let mut columns = vec![Vec::new(); measures.len()];
             for task in self.tasks(now_ms) {
-                columns.iter_mut().zip(measures).for_each(|(column, measure)| column.extend(measure(&task)));
+                for (column, measure) in columns.iter_mut().zip(measures) {
+                    column.extend(measure(&task));
+                }
             }
             for (index, mut column) in columns.into_iter().enumerate() {
                 column.sort_unstable();
-                visit(round * at_once + index, &column);
+                visit(pass * measures_per_pass + index, &column);
             }
         }
     }
@@ -176,21 +192,21 @@ impl Stage {
         self.sql_updates.iter().map(|(_, updates)| updates)
     }
 
-    /// Spark counts nothing more for a stage that has ended and has no task running.
+    /// Whether events still count towards the stage. Spark stops once it has ended and none of its tasks is running.
     pub(super) fn is_live(&self) -> bool {
         matches!(self.status, StageStatus::Pending | StageStatus::Active) || self.counts.active > 0
     }
 }
 
 impl ExecutorStageSummary {
-    /// The sum of the metrics of the tasks that have ended.
+    /// The sum of the metrics of the executor's tasks in the stage.
     pub fn metrics(&self) -> &TaskMetrics {
-        &self.figures
+        &self.metrics
     }
 }
 
 impl StageStatus {
-    /// Spark's word for it.
+    /// The status as Spark's API spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Pending => "PENDING",
@@ -199,21 +215,5 @@ impl StageStatus {
             Self::Failed => "FAILED",
             Self::Skipped => "SKIPPED",
         }
-    }
-}
-
-impl Packed {
-    pub fn push(&mut self, record: &impl Serialize) {
-        self.0 = postcard::to_extend(record, std::mem::take(&mut self.0)).expect("a vector takes any record");
-    }
-
-    /// Each with its offset.
-    fn iter<'a, T: Deserialize<'a>>(&'a self) -> impl Iterator<Item = (usize, T)> {
-        let mut rest = &self.0[..];
-        std::iter::from_fn(move || {
-            let (at, record);
-            (at, (record, rest)) = (self.0.len() - rest.len(), postcard::take_from_bytes(rest).ok()?);
-            Some((at, record))
-        })
     }
 }

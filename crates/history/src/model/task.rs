@@ -1,22 +1,19 @@
-//! Tasks, and counts of them.
-
-use std::collections::BTreeMap;
+//! One attempt of a task.
 
 use serde::{Deserialize, Serialize};
 
-use crate::events::{Accumulator, Ending, Locality, TaskInfo};
-use crate::{Redacted, TaskMetric, TaskMetrics};
+use crate::events::{Accumulator, Locality, TaskInfo, TaskMetric, TaskMetrics, TaskOutcome};
 
-/// Beyond this, a damaged index would cost more memory than it is worth.
-const MAX_INDEX: u32 = 1 << 26;
-
-/// One attempt of a task. Times are Unix milliseconds.
+/// One attempt of a task. It borrows its strings from the stage. Times are Unix milliseconds.
 #[derive(Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Task<'a> {
+    /// The id, which is unique in the application.
     pub id: u64,
+    /// The task's position in its stage, which all its attempts share.
     pub index: u32,
     pub attempt: u32,
+    /// The partition that it computes, or -1 if the log does not say.
     pub(crate) partition: i32,
     pub executor: &'a str,
     pub host: &'a str,
@@ -24,17 +21,16 @@ pub struct Task<'a> {
     pub is_speculative: bool,
     pub status: TaskStatus,
     pub launch_ms: i64,
-    /// While it runs, up to the log's last event.
+    /// The time from its launch to its end, or to the present if it is running.
     pub duration_ms: i64,
     /// When the driver began to fetch a large result, or 0.
-    pub(crate) fetch_ms: i64,
+    pub(crate) getting_result_ms: i64,
     pub error: Option<&'a str>,
     pub(crate) accumulators: Vec<Accumulator>,
-    /// All zero while it runs.
-    pub figures: TaskMetrics,
+    pub(crate) metrics: TaskMetrics,
 }
 
-/// As Spark has it.
+/// The status of a task, as Spark defines it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names describe the variants")]
 pub enum TaskStatus {
@@ -45,24 +41,8 @@ pub enum TaskStatus {
     Killed,
 }
 
-/// The tasks of a job, a stage or an executor. None can fall below zero, whatever events are missing.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
-pub struct TaskCounts {
-    pub started: u32,
-    pub active: u32,
-    pub succeeded: u32,
-    pub failed: u32,
-    pub killed: u32,
-    pub(crate) kill_reasons: BTreeMap<Redacted, u32>,
-}
-
-/// Which tasks of a stage have succeeded at least once.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Indices(Vec<u64>);
-
 impl<'a> Task<'a> {
-    pub(crate) fn running(info: &'a TaskInfo, now_ms: i64) -> Self {
+    pub(super) fn running(info: &'a TaskInfo, now_ms: i64) -> Self {
         Self {
             id: info.id,
             index: info.index,
@@ -72,55 +52,61 @@ impl<'a> Task<'a> {
             host: &info.host,
             locality: info.locality,
             is_speculative: info.speculative,
-            status: if info.fetch_ms == 0 { TaskStatus::Running } else { TaskStatus::GettingResult },
+            status: if info.getting_result_ms == 0 { TaskStatus::Running } else { TaskStatus::GettingResult },
             launch_ms: info.launch_ms,
             duration_ms: now_ms.saturating_sub(info.launch_ms).max(0),
-            fetch_ms: info.fetch_ms,
+            getting_result_ms: info.getting_result_ms,
             error: None,
-            accumulators: info.accumulators.own.clone(),
-            figures: TaskMetrics::default(),
+            accumulators: info.accumulators.user_defined.clone(),
+            metrics: TaskMetrics::default(),
         }
     }
 
-    pub(crate) fn ended(info: &'a TaskInfo, ending: &'a Ending, figures: &TaskMetrics) -> Self {
+    pub(super) fn ended(info: &'a TaskInfo, outcome: &'a TaskOutcome, metrics: &TaskMetrics) -> Self {
         let status = match (info.failed, info.killed) {
             (true, _) => TaskStatus::Failed,
             (_, true) => TaskStatus::Killed,
             _ => TaskStatus::Succeeded,
         };
-        Self { status, error: ending.error(), figures: *figures, ..Self::running(info, info.finish_ms) }
+        Self { status, error: outcome.error(), metrics: *metrics, ..Self::running(info, info.finish_ms) }
     }
 
-    /// The sum of the metrics of the tasks that have ended.
+    /// The task's metrics. Spark logs them with the task's end, so they are all zero while it runs.
     pub fn metrics(&self) -> &TaskMetrics {
-        &self.figures
+        &self.metrics
     }
 
-    /// Whether the log has its end.
+    /// Whether the log has the task's end.
     pub fn has_ended(&self) -> bool {
         !matches!(self.status, TaskStatus::Running | TaskStatus::GettingResult)
     }
 
-    /// How long the driver took to fetch its result.
+    /// How long the driver took to fetch the task's result.
     pub fn fetch_time_ms(&self) -> i64 {
-        if self.fetch_ms > 0 {
-            self.launch_ms.saturating_add(self.duration_ms).saturating_sub(self.fetch_ms)
-        } else {
-            0
+        if self.getting_result_ms <= 0 {
+            return 0;
         }
+        let end_ms = self.launch_ms.saturating_add(self.duration_ms);
+        end_ms.saturating_sub(self.getting_result_ms)
     }
 
-    /// The part of its duration that the executor does not account for.
+    /// The part of the task's duration that went neither to work on the executor nor to fetching the result.
     pub fn scheduler_delay_ms(&self) -> i64 {
-        let known = [TaskMetric::RunTime, TaskMetric::DeserializeTime, TaskMetric::SerializeTime]
-            .map(|figure| self.figures[figure]);
-        let rest = known.into_iter().chain([self.fetch_time_ms()]).fold(self.duration_ms, i64::saturating_sub);
-        if self.has_ended() { rest.max(0) } else { 0 }
+        if !self.has_ended() {
+            return 0;
+        }
+        let accounted_ms = [
+            self.metrics[TaskMetric::RunTime],
+            self.metrics[TaskMetric::DeserializeTime],
+            self.metrics[TaskMetric::SerializeTime],
+            self.fetch_time_ms(),
+        ];
+        accounted_ms.into_iter().fold(self.duration_ms, i64::saturating_sub).max(0)
     }
 }
 
 impl TaskStatus {
-    /// Spark's word for it.
+    /// The status as Spark's API spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "RUNNING",
@@ -129,39 +115,5 @@ impl TaskStatus {
             Self::Failed => "FAILED",
             Self::Killed => "KILLED",
         }
-    }
-}
-
-impl TaskCounts {
-    pub(crate) fn start(&mut self) {
-        (self.started, self.active) = (self.started + 1, self.active + 1);
-    }
-
-    pub(crate) fn undo_start(&mut self) {
-        (self.started, self.active) = (self.started.saturating_sub(1), self.active.saturating_sub(1));
-    }
-
-    pub(crate) fn end(&mut self, ending: &Ending) {
-        self.active = self.active.saturating_sub((*ending != Ending::Resubmitted).into());
-        match ending {
-            Ending::Succeeded => self.succeeded += 1,
-            Ending::Failed(_) | Ending::Lost(_) | Ending::Resubmitted => self.failed += 1,
-            Ending::Killed(reason) => {
-                self.killed += 1;
-                *self.kill_reasons.entry(reason.clone()).or_default() += 1;
-            }
-        }
-    }
-}
-
-impl Indices {
-    pub fn add(&mut self, index: u32) {
-        let word = (index.min(MAX_INDEX) / u64::BITS) as usize;
-        self.0.resize(self.0.len().max(word + 1), 0);
-        self.0[word] |= 1 << (index % u64::BITS);
-    }
-
-    pub fn len(&self) -> u32 {
-        self.0.iter().map(|word| word.count_ones()).sum()
     }
 }

@@ -1,145 +1,154 @@
-//! The values of a plan's metrics, added up and worded as Spark does.
+//! Adds up what tasks and the driver reported for each metric of a plan, as Spark's `SQLAppStatusListener` does.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use crate::model::MAX_SORTED;
+use super::format;
+use crate::model::{Application, MAX_SORTED_VALUES, SqlExecution, Stage};
 use crate::units::number;
-use crate::{Application, SqlExecution, Stage};
 
-const SPREAD: &str = "(min, med, max (stageId: taskId))";
+/// Each task reports only the few metrics of its own stage, so a pass holds far fewer values than this.
+const MAX_TASKS_TIMES_METRICS: usize = 4 * MAX_SORTED_VALUES;
+const SPREAD_HEADING: &str = "(min, med, max (stageId: taskId))";
 
+/// What has been reported for one metric.
 #[derive(Default)]
-struct Values {
-    /// Those of tasks, and the driver's.
-    all: Vec<i64>,
-    /// The other planned tasks of the stages that have reported it. Spark counts each as a zero.
-    zeros: usize,
-    /// The largest value, and its stage and task. `None` if it is the driver's.
-    largest: Option<(i64, (i32, i32), u64)>,
+struct Reports {
+    /// A value for each task that has reported, and the driver's values.
+    values: Vec<i64>,
+    /// How many other tasks were planned in the stages that report the metric. Spark counts each as a zero.
+    silent_tasks: usize,
+    /// The task with the largest value. It is `None` if the driver has reported a larger one.
+    largest: Option<Largest>,
 }
 
-/// `kinds` has each metric's type, by its id.
-pub(super) fn of(
+#[derive(Clone, Copy)]
+struct Largest {
+    value: i64,
+    stage_key: (i32, i32),
+    task_id: u64,
+}
+
+/// Returns the formatted value of each metric that has one. Both maps have the metric's accumulator id as their key.
+pub(super) fn aggregate(
     application: &Application,
     execution: &SqlExecution,
-    kinds: BTreeMap<u64, &str>,
+    metric_types: BTreeMap<u64, &str>,
 ) -> HashMap<u64, String> {
-    let jobs = execution.jobs.iter().filter_map(|id| application.jobs.get(id));
-    let ids: BTreeSet<i32> = jobs.flat_map(|job| job.stages.iter().copied()).collect();
-    let attempts = |id| Some((application.attempts(id).next()?.planned_tasks(), application.attempts(id).next_back()?));
-    let stages: Vec<(u32, &Stage)> = ids.into_iter().filter_map(attempts).collect();
-    let most_tasks = stages.iter().map(|(_, stage)| stage.counts.started as usize).sum::<usize>().max(1);
+    let stages = stages_of(application, execution);
+    let task_count: usize = stages.iter().map(|(stage, _)| stage.counts.started as usize).sum();
+    // The metrics of a large execution are gathered in several passes, so that memory stays bounded.
+    let metrics_per_pass = (MAX_TASKS_TIMES_METRICS / task_count.max(1)).max(1);
 
-    let (kinds, mut texts) = (Vec::from_iter(kinds), HashMap::new());
-    for kinds in kinds.chunks((4 * MAX_SORTED / most_tasks).max(1)) {
-        let mut found: HashMap<u64, Values> = kinds.iter().map(|(id, _)| (*id, Values::default())).collect();
-        stages.iter().for_each(|(tasks, stage)| add_stage(&mut found, stage, *tasks as usize));
+    let mut formatted = HashMap::new();
+    for metric_types in Vec::from_iter(metric_types).chunks(metrics_per_pass) {
+        let mut by_id: HashMap<u64, Reports> = metric_types.iter().map(|(id, _)| (*id, Reports::default())).collect();
+        for (stage, planned_tasks) in &stages {
+            add_stage(&mut by_id, stage, *planned_tasks);
+        }
         for (id, value) in &execution.driver_updates {
-            if let Some(values) = found.get_mut(id) {
-                values.all.push(*value);
-                values.largest.take_if(|(largest, ..)| value > largest);
+            if let Some(reports) = by_id.get_mut(id) {
+                reports.values.push(*value);
+                reports.largest.take_if(|largest| *value > largest.value);
             }
         }
-        let text = |(id, kind): &(u64, &str)| {
-            Some((*id, found.remove(id).filter(|values| !values.all.is_empty())?.text(kind)))
-        };
-        texts.extend(kinds.iter().filter_map(text));
+        for (id, metric_type) in metric_types {
+            if let Some(reports) = by_id.remove(id).filter(|reports| !reports.values.is_empty()) {
+                formatted.insert(*id, reports.format(metric_type));
+            }
+        }
     }
-    texts
+    formatted
 }
 
-/// A task that has succeeded is not overwritten by another attempt of it.
-fn add_stage(found: &mut HashMap<u64, Values>, stage: &Stage, tasks: usize) {
-    let (mut starts, mut succeeded, mut places) = (HashMap::new(), HashSet::new(), HashMap::new());
+/// Returns the last attempt of each of the execution's stages, with the number of tasks that its first one planned.
+fn stages_of<'a>(application: &'a Application, execution: &SqlExecution) -> Vec<(&'a Stage, usize)> {
+    let jobs = execution.jobs.iter().filter_map(|id| application.jobs.get(id));
+    let stage_ids: BTreeSet<i32> = jobs.flat_map(|job| job.stages.iter().copied()).collect();
+    let last_attempt = |id| {
+        let planned_tasks = application.attempts(id).next()?.planned_tasks();
+        Some((application.attempts(id).next_back()?, planned_tasks as usize))
+    };
+    stage_ids.into_iter().filter_map(last_attempt).collect()
+}
+
+/// Adds one value for each task of `stage` to the metrics in `by_id`. A later attempt of a task replaces the value of
+/// an earlier one, unless the earlier one succeeded.
+fn add_stage(by_id: &mut HashMap<u64, Reports>, stage: &Stage, planned_tasks: usize) {
+    // Where this stage's values begin among those of each metric.
+    let mut starts = HashMap::new();
+    // Where each task's value lies after that start, by the task's index. Tasks are numbered as they report, so that
+    // a stage that planned many and ran few takes little memory.
+    let mut task_offsets = HashMap::new();
+    let mut succeeded = HashSet::new();
     for updates in stage.sql_updates() {
-        if updates.index as usize >= tasks || succeeded.contains(&updates.index) {
+        if updates.task_index as usize >= planned_tasks || succeeded.contains(&updates.task_index) {
             continue;
         }
-        let next = places.len();
-        let place = *places.entry(updates.index).or_insert(next);
+        let next_offset = task_offsets.len();
+        let task_offset = *task_offsets.entry(updates.task_index).or_insert(next_offset);
         for (id, value) in updates.values {
-            let Some(values) = found.get_mut(&id) else { continue };
-            let at = *starts.entry(id).or_insert(values.all.len()) + place;
-            values.all.resize(values.all.len().max(at + 1), 0);
-            values.all[at] = value;
-            if values.largest.is_none_or(|(largest, ..)| value > largest) {
-                values.largest = Some((value, stage.key(), updates.task));
+            let Some(reports) = by_id.get_mut(&id) else { continue };
+            let position = *starts.entry(id).or_insert(reports.values.len()) + task_offset;
+            if reports.values.len() <= position {
+                reports.values.resize(position + 1, 0);
+            }
+            reports.values[position] = value;
+            if reports.largest.is_none_or(|largest| value > largest.value) {
+                reports.largest = Some(Largest { value, stage_key: stage.key(), task_id: updates.task_id });
             }
         }
-        succeeded.extend(updates.has_succeeded.then_some(updates.index));
+        if updates.has_succeeded {
+            succeeded.insert(updates.task_index);
+        }
     }
     for (id, start) in starts {
-        found.get_mut(&id).into_iter().for_each(|values| values.zeros += tasks - (values.all.len() - start));
+        if let Some(reports) = by_id.get_mut(&id) {
+            reports.silent_tasks += planned_tasks - (reports.values.len() - start);
+        }
     }
 }
 
-impl Values {
-    /// A data source's own kinds need its classes. Those that come with Spark are sums.
-    fn text(mut self, kind: &str) -> String {
-        let sum = |values: &[i64]| values.iter().fold(0, |sum: i64, value| sum.wrapping_add(*value));
-        let (word, least): (fn(i64) -> String, i64) = match kind {
-            "average" => (tenths, 1),
-            "size" => (size, 0),
-            "timing" => (duration, 0),
-            "nsTiming" => (|ns| duration(ns / 1_000_000), 0),
-            _ => return number(sum(&self.all)),
+impl Reports {
+    fn format(mut self, metric_type: &str) -> String {
+        let format_value: fn(i64) -> String = match metric_type {
+            "average" => format::tenths,
+            "size" => format::size,
+            "timing" => format::duration,
+            "nsTiming" => |ns| format::duration(ns / 1_000_000),
+            // Besides `sum`, these are the types that data sources define. Only a source's own classes know how to
+            // combine them, but those that come with Spark are sums.
+            _ => return number(self.sum()),
         };
-        self.all.retain(|value| *value >= least);
-        self.all.sort_unstable();
-        let zeros = if least == 0 { self.zeros } else { 0 };
-        let (len, at) = (zeros + self.all.len(), |rank: usize| {
-            rank.checked_sub(zeros).and_then(|at| self.all.get(at)).copied().unwrap_or(0)
-        });
+        // A negative size or time means that the task measured none, and so does an average of zero.
+        let is_average = metric_type == "average";
+        self.values.retain(|value| if is_average { *value > 0 } else { *value >= 0 });
+        self.values.sort_unstable();
+        let zeros = if is_average { 0 } else { self.silent_tasks };
+        let len = zeros + self.values.len();
+        // The zeros sort before all values, and need not be stored.
+        let nth = |rank: usize| {
+            let value = rank.checked_sub(zeros).and_then(|index| self.values.get(index));
+            format_value(value.copied().unwrap_or(0))
+        };
         if len <= 1 {
-            return word(at(0));
+            return nth(0);
         }
-        let place = self
-            .largest
-            .map_or("driver".to_owned(), |(_, (stage, attempt), task)| format!("stage {stage}.{attempt}: task {task}"));
-        let spread = format!("({}, {}, {} ({place}))", word(at(0)), word(at(len / 2)), word(at(len - 1)));
-        if kind == "average" {
-            format!("{SPREAD}:\n{spread}")
+        let source_of_max = match self.largest {
+            Some(Largest { stage_key: (stage, attempt), task_id, .. }) => {
+                format!("stage {stage}.{attempt}: task {task_id}")
+            }
+            None => "driver".to_owned(),
+        };
+        let spread = format!("({}, {}, {} ({source_of_max}))", nth(0), nth(len / 2), nth(len - 1));
+        if is_average {
+            format!("{SPREAD_HEADING}:\n{spread}")
         } else {
-            format!("total {SPREAD}\n{} {spread}", word(sum(&self.all)))
+            format!("total {SPREAD_HEADING}\n{} {spread}", format_value(self.sum()))
         }
     }
-}
 
-fn tenths(value: i64) -> String {
-    if value % 10 == 0 { number(value / 10) } else { format!("{}.{}", number(value / 10), value % 10) }
-}
-
-fn size(bytes: i64) -> String {
-    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    let power = (1..units.len()).rfind(|power| bytes >> (10 * power) >= 2).unwrap_or(0);
-    format!("{} {}", rounded(bytes as f64 / (1_u64 << (10 * power)) as f64, 1), units[power])
-}
-
-/// Spark divides in single precision.
-fn duration(ms: i64) -> String {
-    let (unit_ms, decimals, unit) = match ms {
-        ..1000 => return format!("{ms} ms"),
-        1000..60_000 => (1000.0, 1, "s"),
-        60_000..3_600_000 => (60_000.0, 1, "m"),
-        _ => (3_600_000.0, 2, "h"),
-    };
-    format!("{} {unit}", rounded(f64::from(ms as f32 / unit_ms), decimals))
-}
-
-/// Java rounds a half up, and Rust to the even digit.
-fn rounded(value: f64, decimals: u8) -> String {
-    let scale = 10_f64.powi(decimals.into());
-    format!("{:.*}", decimals.into(), (value * scale).round() / scale)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn amounts_are_worded_as_by_spark() {
-        assert_eq!([0, 2047, 2304, 3 << 30].map(size), ["0.0 B", "2047.0 B", "2.3 KiB", "3.0 GiB"]);
-        assert_eq!([999, 1250, 1150, 90_000, 5_400_000].map(duration), ["999 ms", "1.3 s", "1.1 s", "1.5 m", "1.50 h"]);
-        assert_eq!([10, 12_345].map(tenths), ["1", "1,234.5"]);
+    /// The sum wraps around, as Java's does.
+    fn sum(&self) -> i64 {
+        self.values.iter().copied().fold(0, i64::wrapping_add)
     }
 }

@@ -15,7 +15,7 @@ const MAX_USER_LEN: usize = 256;
 const MAX_PASSWORD_LEN: usize = 2048;
 /// How far past a space the `@` is looked for.
 const MAX_PHRASE_LEN: usize = 40;
-/// A user's name of this length, with no password after it, is a token.
+/// A user name of at least this length, with no password after it, is taken for a token.
 const MIN_TOKEN_LEN: usize = 24;
 
 /// The paths of these schemes name a database, so they hold no `@`.
@@ -29,7 +29,8 @@ const ORACLE: [&str; 7] = [":oracle:thin:", ":oracle:oci:", ":oracle:oci8:", "sq
 
 static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| searcher([URL, GO_DSN].into_iter().chain(ORACLE), true));
 
-pub(super) fn find(text: &[u8], secrets: &mut Vec<Range<usize>>) {
+/// Adds the ranges of the passwords in URLs and in connection strings to `secrets`.
+pub(super) fn find_in_addresses(text: &[u8], secrets: &mut Vec<Range<usize>>) {
     for found in SEARCHER.find_iter(text) {
         secrets.extend(match found.pattern().as_usize() {
             0 => in_url(text, found.start(), found.end()),
@@ -39,13 +40,14 @@ pub(super) fn find(text: &[u8], secrets: &mut Vec<Range<usize>>) {
     }
 }
 
+/// Finds the password in `scheme://user:password@host`, or the token in `https://token@host`. `start` is after `://`.
 fn in_url(text: &[u8], scheme_end: usize, start: usize) -> Option<Range<usize>> {
     let is_in_user = |byte: u8| !byte.is_ascii_whitespace() && !b":/?#\"[(;,".contains(&byte);
     let user_end = skip(within(text, start, MAX_USER_LEN), start, is_in_user);
     if byte_at(text, user_end) != b':' {
         let token = start..skip(text, start, is_word_byte);
-        let is_of_the_web = text[..scheme_end].ends_with(b"https") || text[..scheme_end].ends_with(b"http");
-        return (is_of_the_web && token.len() >= MIN_TOKEN_LEN && byte_at(text, token.end) == b'@').then_some(token);
+        let is_http = text[..scheme_end].ends_with(b"https") || text[..scheme_end].ends_with(b"http");
+        return (is_http && token.len() >= MIN_TOKEN_LEN && byte_at(text, token.end) == b'@').then_some(token);
     }
     let start = user_end + 1;
     let password = password_from(text, start)?;
@@ -62,6 +64,7 @@ fn in_url(text: &[u8], scheme_end: usize, start: usize) -> Option<Range<usize>> 
     (!is_in_path && !is_in_other_text).then_some(password)
 }
 
+/// Finds the password in the `user/password@database` at `start`.
 fn in_oracle_address(text: &[u8], mut start: usize) -> Option<Range<usize>> {
     // An option such as `-s` may come first.
     if byte_at(text, start) == b'-' {
@@ -75,6 +78,7 @@ fn in_oracle_address(text: &[u8], mut start: usize) -> Option<Range<usize>> {
     password_from(text, user_end + 1)
 }
 
+/// Finds the password in the `user:password` that ends at `end`.
 fn in_go_dsn(text: &[u8], end: usize) -> Option<Range<usize>> {
     let near = end.saturating_sub(MAX_USER_LEN);
     let start = near + skip_back(&text[near..], end - near, |byte| !byte.is_ascii_whitespace());
@@ -91,11 +95,11 @@ fn password_from(text: &[u8], start: usize) -> Option<Range<usize>> {
     while at < limit && !is_line_break(text[at]) && !rest(text, at).starts_with(URL.as_bytes()) {
         match text[at] {
             b'@' => last_at_sign = Some(at),
-            // What follows the host is a parameter, a neighbour in a list or other text. An `@` there is not this one's.
+            // What follows the host is a parameter, a neighbour in a list or other text. An `@` there is unrelated.
             b' ' | b'\t' if last_at_sign.is_some() => break,
             b'?' | b';' if last_at_sign.is_some() && starts_a_pair(text, at + 1) => break,
             b'"' | b'\'' if last_at_sign.is_some() && b",:".contains(&byte_at(text, at + 1)) => break,
-            // After a path or a mark, a space ends an address that has no password.
+            // After a path or punctuation, a space ends an address that has no password.
             b' ' | b'\t' if at == start || text[start..at].contains(&b'/') || b",.;:\"'".contains(&text[at - 1]) => {
                 break;
             }

@@ -34,7 +34,8 @@ const OPTIONS: [(&str, &[&str]); 14] = [
 
 static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| searcher(OPTIONS.map(|(program, _)| program), false));
 
-pub(super) fn find(text: &[u8], secrets: &mut Vec<Range<usize>>) {
+/// Adds the ranges of the passwords on command lines to `secrets`.
+pub(super) fn find_in_commands(text: &[u8], secrets: &mut Vec<Range<usize>>) {
     for found in SEARCHER.find_iter(text) {
         let (program, options) = OPTIONS[found.pattern().as_usize()];
         if is_word_byte(byte_before(text, found.start())) || !is_between_arguments(byte_at(text, found.end())) {

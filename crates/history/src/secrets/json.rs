@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use serde_bytes::ByteBuf;
 
+use super::masking::mask;
 use super::names::is_secret_field;
-use super::{MASK, mask};
+use super::scan::MASK;
 
 /// Masks the strings of a valid JSON document. A field that has the name of a secret is masked whole.
 pub fn mask_json(json: &str) -> Cow<'_, str> {

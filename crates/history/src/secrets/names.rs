@@ -1,4 +1,4 @@
-//! Which names stand for secrets. Settings and free text both use these lists.
+//! Decides which names stand for secrets, both in settings and in free text.
 
 use super::scan::is_one_of;
 use super::shapes::looks_generated;
@@ -30,7 +30,7 @@ pub(super) const STEMS: &[&str] = &[
     "webhook",
 ];
 
-/// These make a password of any name that holds them, as in `PGPASSWORD`.
+/// Any name that contains one of these is that of a password, as `PGPASSWORD` is.
 const PASSWORD_PARTS: &[&str] = &["password", "passwd", "passphrase", "passcode", "storepass", "keypass", "userinfo"];
 /// Before `key`, these tell a secret from the key of a row, a partition or an object.
 const SECRET_KEYS: &[&str] = &[
@@ -89,7 +89,7 @@ const DATA_KEYS: &[&str] = &[
     "sort",
     "unique",
 ];
-/// After `key`, these make another word of it.
+/// After `key`, these form a word that means something else, such as `keytab`.
 const NOT_KEYS: &[&str] = &["tab", "store", "space", "word", "ring"];
 /// A name that ends in one of these tells something about a secret, such as where it is kept or how long it lasts.
 const DESCRIPTIONS: &[&str] = &[
@@ -211,20 +211,20 @@ const MAX_PATH_LEN: usize = 1024;
 
 /// What a name says about its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// A person chose it, so it may hold any character, spaces too.
+pub(super) enum NameKind {
+    /// A person chose the value, so it may hold any character, spaces too.
     Password,
-    /// A program made it, so it is one word.
+    /// A program generated the value, so it is one word.
     Token,
-    /// An HTTP header whose whole value is secret, but for the name of a scheme.
+    /// The name is that of an HTTP header whose whole value is secret, except for a scheme such as `Basic`.
     Header,
     /// The name is also an everyday word, so it counts only directly before `=` or in quotes.
     Parameter,
     /// The value is a secret only if it looks like one.
-    Doubtful,
+    Ambiguous,
 }
 
-impl Kind {
+impl NameKind {
     /// Returns `None` for a name that has nothing to do with secrets.
     pub fn of(name: &[u8]) -> Option<Self> {
         let words = words(name);
@@ -237,19 +237,21 @@ impl Kind {
         let kind = Self::of_words(&words, &joined)?;
         let is_description = is_one_of(last.as_bytes(), DESCRIPTIONS) || last.ends_with("manager");
         let is_about_a_secret = is_description && !joined.ends_with("accesskeyid") || is_error_or_method(name);
-        Some(if is_about_a_secret { Self::Doubtful } else { kind })
+        Some(if is_about_a_secret { Self::Ambiguous } else { kind })
     }
 
+    /// `joined` is the words with nothing between them.
     fn of_words(words: &[String], joined: &str) -> Option<Self> {
         let has_word = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
         let last = words.last()?.as_str();
+        // The excepted endings spare `secretary`, `tokens`, `tokenizer` and `tokeniser`.
         let is_password = PASSWORD_PARTS.iter().any(|part| joined.contains(part))
-            || holds(joined, "secret", &["ar"])
+            || contains_unless_followed_by(joined, "secret", &["ar"])
             || joined.ends_with("pwd")
             || has_word(&["pwd"])
             || words.len() > 1 && last == "pass"
             || matches!(last, "dbpass" | "sshpass" | "userpass");
-        let is_token = words.iter().any(|word| holds(word, "token", &["s", "iz", "is"]))
+        let is_token = words.iter().any(|word| contains_unless_followed_by(word, "token", &["s", "iz", "is"]))
             || joined.contains("credential")
             || matches!(last, "cred" | "creds")
             || words.len() > 1 && has_word(&["sas"])
@@ -259,14 +261,14 @@ impl Kind {
             _ if is_password => Some(Self::Password),
             _ if is_token => Some(Self::Token),
             "pass" | "sas" | "sig" | "signature" | "jsessionid" => Some(Self::Parameter),
-            "auth" | "delegation" | "session" | "tokens" | "webhook" => Some(Self::Doubtful),
-            _ => (joined.ends_with("key") || joined.ends_with("connectionstring")).then_some(Self::Doubtful),
+            "auth" | "delegation" | "session" | "tokens" | "webhook" => Some(Self::Ambiguous),
+            _ => (joined.ends_with("key") || joined.ends_with("connectionstring")).then_some(Self::Ambiguous),
         }
     }
 
     /// Whether `value` is a secret under `name`, which is of this kind.
-    pub fn hides(self, name: &[u8], value: &[u8]) -> bool {
-        if self == Self::Doubtful {
+    pub fn is_secret(self, name: &[u8], value: &[u8]) -> bool {
+        if self == Self::Ambiguous {
             return looks_generated(value);
         }
         // The shell's `PWD` is a directory, and a variable for credentials often names their file.
@@ -301,10 +303,11 @@ fn is_key_variable(name: &str) -> bool {
 
 /// Whether `value` is a secret when a map or a JSON object holds it under `name`.
 pub(super) fn is_secret_field(name: &str, value: &str) -> bool {
-    Kind::of(name.as_bytes()).is_some_and(|kind| kind.hides(name.as_bytes(), value.as_bytes()))
+    NameKind::of(name.as_bytes()).is_some_and(|kind| kind.is_secret(name.as_bytes(), value.as_bytes()))
 }
 
-/// A prefix may follow Spark's `spark.hadoop.`. The `fs.gs.auth.type` of every default configuration stays readable.
+/// Whether Hadoop would hide the setting. A prefix is looked for anywhere in the name, because Spark puts
+/// `spark.hadoop.` before it. `fs.gs.auth.type`, which every default configuration has, stays readable.
 fn is_hidden_by_hadoop(name: &str) -> bool {
     let has_prefix = HADOOP_PREFIXES.iter().any(|prefix| name.contains(prefix));
     has_prefix && !name.ends_with("auth.type") || name.ends_with("username")
@@ -323,7 +326,7 @@ fn names_a_secret_key(joined: &str) -> bool {
 }
 
 /// Whether `text` holds `part` at a place where none of `endings` follows it.
-fn holds(text: &str, part: &str, endings: &[&str]) -> bool {
+fn contains_unless_followed_by(text: &str, part: &str, endings: &[&str]) -> bool {
     text.match_indices(part).any(|(at, _)| !endings.iter().any(|ending| text[at + part.len()..].starts_with(ending)))
 }
 

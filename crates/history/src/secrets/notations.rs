@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, Input};
 
-use super::names::{Kind, STEMS};
+use super::names::{NameKind, STEMS};
 use super::prose;
 use super::scan::{
     byte_at, byte_before, is_base64_byte, is_blank, is_line_break, is_name_byte, is_one_of, is_quote, is_word_byte,
@@ -14,7 +14,7 @@ use super::scan::{
 use super::shapes::looks_generated;
 use super::values::{self, Reach};
 
-/// Only this much of the end of a longer name counts.
+/// Of a longer name, only this many bytes at its end are looked at.
 const MAX_NAME_LEN: usize = 200;
 /// How much markup may lie between a name and the word `value`.
 const MAX_MARKUP_LEN: usize = 120;
@@ -33,10 +33,11 @@ struct Name<'a> {
     text: &'a [u8],
     start: usize,
     end: usize,
-    kind: Kind,
+    kind: NameKind,
 }
 
-pub(super) fn find(text: &[u8], secrets: &mut Vec<Range<usize>>) {
+/// Adds the ranges of each value that follows the name of a secret to `secrets`.
+pub(super) fn find_by_name(text: &[u8], secrets: &mut Vec<Range<usize>>) {
     let mut at = 0;
     while let Some(stem) = STEM_SEARCHER.find(Input::new(text).range(at..)) {
         let start = at + skip_back(&text[at..], stem.start() - at, is_name_byte);
@@ -80,18 +81,20 @@ fn after_keyword(text: &[u8], keyword: Range<usize>) -> Option<Range<usize>> {
 }
 
 impl<'a> Name<'a> {
+    /// Returns `None` unless the name at `start..end` is that of a secret.
     fn at(text: &'a [u8], mut start: usize, end: usize) -> Option<Self> {
         // People write "API key" as two words.
         let with_word_before = start - word_before(text, start).len().min(MAX_NAME_LEN) - usize::from(start > 0);
         if text[start..end].eq_ignore_ascii_case(b"key")
             && !word_before(text, start).is_empty()
-            && Kind::of(&text[with_word_before..end]).is_some_and(|kind| kind != Kind::Doubtful)
+            && NameKind::of(&text[with_word_before..end]).is_some_and(|kind| kind != NameKind::Ambiguous)
         {
             start = with_word_before;
         }
-        Some(Self { text, start, end, kind: Kind::of(&text[start..end])? })
+        Some(Self { text, start, end, kind: NameKind::of(&text[start..end])? })
     }
 
+    /// Tries each notation in turn, and returns the value if it is a secret.
     fn secret(&self) -> Option<Range<usize>> {
         // The shell reads a variable here, and does not set it.
         if self.byte_before() == b'$' && byte_at(self.text, self.end) == b':'
@@ -99,7 +102,7 @@ impl<'a> Name<'a> {
         {
             return None;
         }
-        if self.kind == Kind::Doubtful {
+        if self.kind == NameKind::Ambiguous {
             return self.generated_value();
         }
         let value = self
@@ -110,7 +113,7 @@ impl<'a> Name<'a> {
             .or_else(|| self.after_option())
             .or_else(|| self.in_tuple())
             .or_else(|| self.after_space())?;
-        self.kind.hides(self.name(), &self.text[value.clone()]).then_some(value)
+        self.kind.is_secret(self.name(), &self.text[value.clone()]).then_some(value)
     }
 
     /// Finds the value of `maps.key=Zm9vYmFy...`, where only its form tells that it is a secret.
@@ -209,7 +212,7 @@ impl<'a> Name<'a> {
 
         // The end of a path is followed by a message about the file, or by where the file goes.
         let is_path = self.byte_before() == b'/' && (is_spaced || text[..self.start].ends_with(b"//"));
-        let is_everyday_word = self.kind == Kind::Parameter && !is_in_quotes && (is_colon || is_spaced);
+        let is_everyday_word = self.kind == NameKind::Parameter && !is_in_quotes && (is_colon || is_spaced);
         // In `arn:aws:secretsmanager:us-east-1:123:secret:name`, a secret is only named.
         let is_in_arn = is_colon && self.byte_before() == b':' && byte_before(text, self.start - 1).is_ascii_digit();
         if is_path || is_everyday_word || is_in_arn || is_colon && prose::is_type(text, start) {
@@ -243,7 +246,7 @@ impl<'a> Name<'a> {
             || byte_at(text, start) == b'-'
                 && word_at(text, start + 1).len() == 1
                 && byte_at(text, start + 2).is_ascii_whitespace();
-        let has_value = start > closed && !is_another_option && !prose::goes_on(text, start);
+        let has_value = start > closed && !is_another_option && !prose::continues_sentence(text, start);
         (text[self.start] == b'-' && has_value).then(|| values::at(text, start, Reach::Argument))
     }
 
@@ -286,7 +289,8 @@ impl<'a> Name<'a> {
         let closed =
             self.end + usize::from(is_quote(self.byte_before()) && byte_at(text, self.end) == self.byte_before());
         let mut start = skip(text, closed, is_blank);
-        if start == closed || self.byte_before() == b'/' || matches!(self.kind, Kind::Parameter | Kind::Header) {
+        if start == closed || self.byte_before() == b'/' || matches!(self.kind, NameKind::Parameter | NameKind::Header)
+        {
             return None;
         }
         if rest(text, start).starts_with(b"is ") {
@@ -320,10 +324,10 @@ impl<'a> Name<'a> {
     /// Whether the text at `start` goes on with a sentence that has mentioned the name.
     fn is_sentence(&self, start: usize, is_colon: bool) -> bool {
         let is_in_sentence = is_colon && prose::follows_a_word(self.text, self.start);
-        let is_explained = self.kind != Kind::Password || prose::is_complained_of(self.text, self.start);
+        let is_explained = self.kind != NameKind::Password || prose::follows_complaint(self.text, self.start);
         let is_key_of_yaml =
-            self.kind == Kind::Password && self.starts_its_line() && !self.text[self.start].is_ascii_uppercase();
-        prose::goes_on(self.text, start) && !is_key_of_yaml
+            self.kind == NameKind::Password && self.starts_its_line() && !self.text[self.start].is_ascii_uppercase();
+        prose::continues_sentence(self.text, start) && !is_key_of_yaml
             || is_in_sentence && is_explained && prose::starts_with_words(self.text, start)
             || is_colon && prose::is_exception(self.text, start)
     }
@@ -340,14 +344,15 @@ impl<'a> Name<'a> {
         is_same_field || is_identifier && b"([".contains(&byte_at(self.text, end)) && has_closer
     }
 
+    /// Decides how far an unquoted value reaches, from the kind of name and from what comes before it.
     fn reach(&self, is_spaced: bool) -> Reach {
         let before = byte_before(self.text, skip_back(self.text, self.start, |byte| is_blank(byte) || is_quote(byte)));
         let is_in_list = b"({[,;?&".contains(&before);
         match self.kind {
-            Kind::Header if is_in_list && !is_spaced => Reach::Item(before),
-            Kind::Header => Reach::Line,
+            NameKind::Header if is_in_list && !is_spaced => Reach::Item(before),
+            NameKind::Header => Reach::Line,
             _ if is_in_list => Reach::Item(before),
-            Kind::Password if is_spaced && self.starts_its_line() => Reach::Line,
+            NameKind::Password if is_spaced && self.starts_its_line() => Reach::Line,
             _ => Reach::Word,
         }
     }
@@ -385,6 +390,7 @@ fn after_scheme(text: &[u8], start: usize) -> Option<Range<usize>> {
     let scheme = word_at(text, start);
     let credentials = start + scheme.len() + 1;
     let is_scheme = is_one_of(scheme, &SCHEMES) && byte_at(text, credentials - 1) == b' ';
-    let is_placeholder = is_one_of(prose::name_at(text, credentials), &["token"]) || prose::goes_on(text, credentials);
+    let is_placeholder =
+        is_one_of(prose::name_at(text, credentials), &["token"]) || prose::continues_sentence(text, credentials);
     is_scheme.then(|| if is_placeholder { start..start } else { values::at(text, credentials, Reach::Word) })
 }

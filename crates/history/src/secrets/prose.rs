@@ -142,7 +142,7 @@ pub(super) fn is_type(text: &[u8], at: usize) -> bool {
 }
 
 /// Whether a sentence goes on at `at`, to judge by its next word alone.
-pub(super) fn goes_on(text: &[u8], at: usize) -> bool {
+pub(super) fn continues_sentence(text: &[u8], at: usize) -> bool {
     is_one_of(word_at(text, at), COMMON_WORDS) && starts_with_words(text, at)
 }
 
@@ -170,7 +170,7 @@ pub(super) fn name_at(text: &[u8], at: usize) -> &[u8] {
 }
 
 /// Whether the name at `name_start` follows a word such as "invalid".
-pub(super) fn is_complained_of(text: &[u8], name_start: usize) -> bool {
+pub(super) fn follows_complaint(text: &[u8], name_start: usize) -> bool {
     let start = skip_back(text, name_start, is_quote);
     is_one_of(word_before(text, start), COMPLAINTS)
 }

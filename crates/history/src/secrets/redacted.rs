@@ -7,16 +7,18 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::json::mask_json;
+use super::masking::mask;
 use super::names::is_secret_setting;
-use super::{MASK, mask, mask_json};
+use super::scan::MASK;
 
 /// Free text from a log, with its secrets masked.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Redacted(String);
 
-/// Settings from a log, with the secret ones masked whole.
+/// Settings from a log. The value of a secret setting is masked whole, and any other value as free text.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Properties(pub BTreeMap<Redacted, Redacted>);
+pub(crate) struct Properties(pub BTreeMap<Redacted, Redacted>);
 
 impl Redacted {
     /// Masks `text`.
@@ -28,30 +30,30 @@ impl Redacted {
     }
 
     /// Masks a JSON document and leaves it valid.
-    pub(crate) fn of_json(json: &str) -> Self {
+    pub(crate) fn from_json(json: &str) -> Self {
         Self(mask_json(json).into_owned())
     }
 }
 
 impl<'de> Deserialize<'de> for Redacted {
-    /// An index is binary, and what it holds is masked already.
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let wrap = if from.is_human_readable() { Self::new } else { Self };
-        String::deserialize(from).map(wrap)
+    /// Text from JSON is masked. Text from a binary format comes from an index, and has been masked already.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let wrap = if deserializer.is_human_readable() { Self::new } else { Self };
+        String::deserialize(deserializer).map(wrap)
     }
 }
 
 impl<'de> Deserialize<'de> for Properties {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        if !from.is_human_readable() {
-            return BTreeMap::deserialize(from).map(Self);
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return BTreeMap::deserialize(deserializer).map(Self);
         }
         let mask_setting = |(name, value): (Redacted, Option<String>)| {
             let value = value.unwrap_or_default();
             let shown = if is_secret_setting(&name, &value) { Redacted(MASK.to_owned()) } else { Redacted::new(value) };
             (name, shown)
         };
-        let settings = Option::<BTreeMap<Redacted, Option<String>>>::deserialize(from)?;
+        let settings = Option::<BTreeMap<Redacted, Option<String>>>::deserialize(deserializer)?;
         Ok(Self(settings.into_iter().flatten().map(mask_setting).collect()))
     }
 }

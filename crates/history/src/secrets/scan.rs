@@ -1,6 +1,9 @@
-//! Small steps over bytes, which all the rules share. Positions past the end of a text are allowed.
+//! The helpers for scanning bytes that all the rules share. They accept positions past the end of a text.
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+
+/// The text that replaces a secret. Spark writes the same.
+pub(super) const MASK: &str = "*********(redacted)";
 
 /// Builds a searcher for any of `words`. It takes a few kilobytes, where a regular expression takes hundreds.
 pub(super) fn searcher<'a>(words: impl IntoIterator<Item = &'a str>, ignores_case: bool) -> AhoCorasick {
@@ -51,7 +54,7 @@ pub(super) fn word_at(text: &[u8], at: usize) -> &[u8] {
     &text[at.min(text.len())..skip(text, at, is_word_byte)]
 }
 
-/// Returns the word that one space parts from `at`. It is empty if there is none.
+/// Returns the word that ends one space before `at`. It is empty if there is none.
 pub(super) fn word_before(text: &[u8], at: usize) -> &[u8] {
     if byte_before(text, at) == b' ' { &text[skip_back(text, at - 1, is_word_byte)..at - 1] } else { &[] }
 }

@@ -25,7 +25,7 @@ enum Shape {
     ShortPrefixed,
     /// A long text in Base64, whose first bytes are always the same.
     Base64,
-    /// The path of an address that admits whoever knows it.
+    /// The path of a URL that gives access to whoever knows it, such as a webhook.
     Path,
     AwsKeyId,
     Jwt,
@@ -83,7 +83,8 @@ const SHAPES: &[(&str, Shape)] = &[
 
 static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| searcher(SHAPES.iter().map(|(text, _)| *text), false));
 
-pub(super) fn find(text: &[u8], secrets: &mut Vec<Range<usize>>) {
+/// Adds the ranges of the tokens and keys that have a known form to `secrets`.
+pub(super) fn find_by_shape(text: &[u8], secrets: &mut Vec<Range<usize>>) {
     let mut at = 0;
     while let Some(found) = SEARCHER.find(Input::new(text).range(at..)) {
         let secret = match SHAPES[found.pattern().as_usize()].1 {
@@ -106,13 +107,14 @@ pub(super) fn looks_generated(value: &[u8]) -> bool {
     }
     // Of random characters, two in five are capitals and as many are small. Words have far fewer of one or the other.
     let is_common = |class: fn(&u8) -> bool| value.iter().filter(|byte| class(byte)).count() * 5 >= value.len();
-    let marks = value.iter().filter(|byte| b"_-/".contains(byte)).count();
+    let separators = value.iter().filter(|byte| b"_-/".contains(byte)).count();
     is_common(u8::is_ascii_uppercase)
         && is_common(u8::is_ascii_lowercase)
         && value.iter().any(u8::is_ascii_digit)
-        && marks * 8 <= value.len()
+        && separators * 8 <= value.len()
 }
 
+/// Returns the token that begins with `prefix`, if what follows has the right shape.
 fn token(text: &[u8], prefix: Range<usize>, shape: Shape) -> Option<Range<usize>> {
     // The test looks only a short way ahead, so that a long run of prefixes costs no more than other text.
     let near = within(text, prefix.end, 512);
@@ -193,7 +195,8 @@ fn key_lines_start(text: &[u8]) -> usize {
     text.len().saturating_sub(lines.map(|line| line.len() + 1).sum())
 }
 
-/// A logger may have put its prefix before each line, and an encrypted key begins with headers.
+/// Whether `line` can belong to the body of a key. A logger may have put its prefix before each line, and an
+/// encrypted key begins with headers.
 fn is_key_line(line: &[u8]) -> bool {
     let line = line.trim_ascii();
     let last_word = &line[skip_back(line, line.len(), is_base64_byte)..];

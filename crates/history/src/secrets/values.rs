@@ -1,11 +1,13 @@
-//! Where a value ends, once its start is known. A password may hold any character, so punctuation ends a value only
-//! where the text around it shows that something else begins.
+//! Finds where a value ends, once its start is known.
+//!
+//! A password may hold any character, so punctuation ends a value only where the text around it shows that something
+//! else begins.
 
 use std::ops::Range;
 
-use super::MASK;
 use super::scan::{
-    byte_at, byte_before, is_blank, is_line_break, is_name_byte, is_quote, line_end, rest, skip, skip_back, within,
+    MASK, byte_at, byte_before, is_blank, is_line_break, is_name_byte, is_quote, line_end, rest, skip, skip_back,
+    within,
 };
 
 /// How far a closing bracket, or the next item of a list, is looked for.
@@ -16,12 +18,14 @@ const MAX_OBJECT_LEN: usize = 4096;
 /// How far a value without quotes or brackets reaches.
 #[derive(Clone, Copy)]
 pub(super) enum Reach {
-    /// To the next space, or to the next `name=` of an address.
+    /// The value ends at the next space, or at the next `name=` of an address.
     Word,
-    /// To the next space. Only a shell's quotes count.
+    /// The value is an argument on a command line, so `&`, `;` and `,` do not end it, and the next space does.
     Argument,
-    /// Over spaces, to the next item of a list or to the list's end. It holds the byte before the item's name.
+    /// The value may hold spaces, and ends at the next item of a list or at the list's end. The byte is the one before
+    /// the item's name, which tells what separates the items.
     Item(u8),
+    /// The value takes the rest of the line.
     Line,
 }
 
@@ -55,7 +59,7 @@ pub(super) fn at(text: &[u8], start: usize, reach: Reach) -> Range<usize> {
     start..end.max(start)
 }
 
-/// Returns what is inside the quotes that open at `start`. A text that was cut short ends with its line.
+/// Returns what is inside the quotes that open at `start`. If they never close, the value ends with its line.
 pub(super) fn quoted(text: &[u8], start: usize) -> Range<usize> {
     let quote = text[start];
     let is_empty = byte_at(text, start + 1) == quote && byte_at(text, start + 2) != quote;
@@ -74,7 +78,7 @@ pub(super) fn quoted(text: &[u8], start: usize) -> Range<usize> {
     start + 1..end
 }
 
-/// Returns the lines after `line_end` that are indented further than `indent`, as those of a YAML block are.
+/// Returns the lines after the line end at `end` that are indented further than `indent`, as those of a YAML block are.
 pub(super) fn indented_block(text: &[u8], mut end: usize, indent: usize) -> Range<usize> {
     let start = skip(text, end, |byte| byte.is_ascii_whitespace());
     loop {
@@ -103,15 +107,16 @@ fn bracketed(text: &[u8], start: usize) -> Option<Range<usize>> {
     None
 }
 
+/// Finds the end of a value that holds no space.
 fn word_end(text: &[u8], start: usize, may_be_in_a_list: bool) -> usize {
     let mut end = start;
-    while !byte_at(text, end).is_ascii_whitespace() && !closes_the_text_around(text, end) {
+    while !byte_at(text, end).is_ascii_whitespace() && !ends_enclosing_text(text, end) {
         if may_be_in_a_list && b"&;,".contains(&text[end]) && starts_a_pair(text, end + 1) {
             return end;
         }
         end += 1;
     }
-    without_closing_marks(text, start, end)
+    without_closing_punctuation(text, start, end)
 }
 
 /// Finds the end of an item in `Map(a -> b, c -> d)`, `{a=b, c=d}`, `(a=b)(c=d)`, `a=b;c=d` or `?a=b&c=d`.
@@ -142,7 +147,7 @@ fn item_end(text: &[u8], start: usize, opener: u8) -> Option<usize> {
 
 fn rest_of_line_end(text: &[u8], start: usize) -> usize {
     let is_end =
-        |at: &usize| is_line_break(text[*at]) || closes_the_text_around(text, *at) && is_last_quote(text, start, *at);
+        |at: &usize| is_line_break(text[*at]) || ends_enclosing_text(text, *at) && is_last_quote(text, start, *at);
     let end = (start..text.len()).find(is_end).unwrap_or(text.len());
     skip_back(text, end, is_blank)
 }
@@ -155,7 +160,7 @@ fn is_last_quote(text: &[u8], start: usize, at: usize) -> bool {
 }
 
 /// Whether the quotes or the XML element that hold the name and the value end at `at`.
-fn closes_the_text_around(text: &[u8], at: usize) -> bool {
+fn ends_enclosing_text(text: &[u8], at: usize) -> bool {
     let quote = skip(within(text, at, 8), at, |byte| byte == b'\\');
     let is_end_tag = rest(text, at).starts_with(b"</")
         && byte_at(text, skip(text, at + 2, |byte| is_name_byte(byte) || byte == b':')) == b'>';
@@ -185,13 +190,15 @@ pub(super) fn starts_a_pair(text: &[u8], at: usize) -> bool {
     end > at + 1 && byte_at(near, at).is_ascii_alphabetic() && has_separator
 }
 
-/// Leaves out the punctuation that ends a sentence or a list, but for brackets that the value itself has opened.
-fn without_closing_marks(text: &[u8], start: usize, end: usize) -> usize {
+/// Returns the end of the value without the punctuation that ends a sentence or a list. A closing bracket stays if the
+/// value itself has opened it.
+fn without_closing_punctuation(text: &[u8], start: usize, end: usize) -> usize {
     let kept = skip_back(text, end, |byte| b")]},;.".contains(&byte)).max(start);
     let closes_its_own = text[start..kept].iter().any(|byte| closer_of(*byte) == Some(byte_at(text, kept)));
     kept + usize::from(kept < end && closes_its_own)
 }
 
+/// Whether `byte` can follow the closing quote or bracket of a value.
 fn is_after_value(byte: u8) -> bool {
     byte.is_ascii_whitespace() || is_quote(byte) || b",;:.)]}>&/\\<@".contains(&byte)
 }

@@ -1,51 +1,60 @@
-//! Applications and their attempts.
+//! The resource `applications`: the list, one application, and one attempt.
 
 use std::cmp::Reverse;
 
 use chrono::{DateTime, NaiveDate};
 use serde_json::{Value, json};
 
-use super::{Query, Reply, bad_value, date, list, object};
-use crate::{ApplicationInfo, Attempt, Error, Listing};
+use super::json::{Reply, date, reply_with_list, without_nulls};
+use super::query::{Query, bad_value};
+use crate::catalog::{ApplicationInfo, Attempt, Listing};
+use crate::error::Error;
 
-/// Those with event logs. The filters apply before the limit.
+/// Lists the applications that have an event log and pass the filters of `query`, those that ended last first.
+///
+/// It fails if a directory could not be listed, because the answer has no way to say that it is incomplete.
 pub fn applications<'a>(listing: &'a Listing, query: &Query, now_ms: i64) -> Result<Reply<'a>, Error> {
-    listing.failure.clone().map_or(Ok(()), Err)?;
-    let bound =
-        |key, default| query.get(key).map_or(Ok(default), |text| time_ms(text).ok_or_else(|| bad_value(key, text)));
+    if let Some(failure) = &listing.failure {
+        return Err(failure.clone().into());
+    }
+    let bound = |key, default| match query.get(key) {
+        Some(text) => parse_time_ms(text).ok_or_else(|| bad_value(key, text)),
+        None => Ok(default),
+    };
     let starts = bound("minDate", i64::MIN)?..=bound("maxDate", i64::MAX)?;
     let ends = bound("minEndDate", i64::MIN)?..=bound("maxEndDate", i64::MAX)?;
-    let statuses = query.choices("status", &["COMPLETED", "RUNNING"])?;
-    let is_wanted = |listed: &&ApplicationInfo| {
-        let Some(is_running) = listed.attempts.first().map(|newest| newest.summary.end_ms.is_none()) else {
-            return false;
+    let statuses = query.status_filter("status", &["COMPLETED", "RUNNING"])?;
+    let is_wanted = |info: &&ApplicationInfo| {
+        let Some(newest) = info.attempts.first() else { return false };
+        let is_running = newest.summary.end_ms.is_none();
+        let is_in_range = |Attempt { summary, .. }: &Attempt| {
+            // A running application can still end in the range, unless that is over.
+            let ends_in_range =
+                if is_running { *ends.end() > now_ms } else { ends.contains(&summary.end_ms.unwrap_or(-1)) };
+            starts.contains(&summary.start_ms) && ends_in_range
         };
-        let is_in_time = |Attempt { summary, .. }: &Attempt| {
-            starts.contains(&summary.start_ms)
-                && if is_running { *ends.end() > now_ms } else { ends.contains(&summary.end_ms.unwrap_or(-1)) }
-        };
-        statuses.allow(if is_running { "RUNNING" } else { "COMPLETED" })
-            && listed.attempts.iter().any(is_in_time)
-            && query.get("cluster").is_none_or(|cluster| cluster == listed.cluster)
+        statuses.allows(if is_running { "RUNNING" } else { "COMPLETED" })
+            && info.attempts.iter().any(is_in_range)
+            && query.get("cluster").is_none_or(|cluster| cluster == info.cluster)
     };
-    let mut found: Vec<&ApplicationInfo> =
-        listing.applications.iter().map(|listed| &**listed).filter(is_wanted).collect();
-    found.sort_by_key(|listed| Reverse(listed.attempts[0].summary.end_ms));
-    found.truncate(query.parsed("limit", usize::MAX)?);
-    Ok(list(found.into_iter().map(application)))
+    let mut found: Vec<&ApplicationInfo> = listing.applications.iter().map(|info| &**info).filter(is_wanted).collect();
+    found.sort_by_key(|info| Reverse(info.attempts[0].summary.end_ms));
+    found.truncate(query.parse_or("limit", usize::MAX)?);
+    Ok(reply_with_list(found.into_iter().map(application)))
 }
 
-/// With all its attempts.
-pub fn application(listed: &ApplicationInfo) -> Value {
-    let name = listed.attempts.first().map(|newest| &newest.summary.name);
-    json!({ "id": listed.id, "name": name, "attempts": listed.attempts.iter().map(attempt).collect::<Vec<_>>() })
+/// Describes an application with all its attempts.
+pub fn application(info: &ApplicationInfo) -> Value {
+    let name = info.attempts.first().map(|newest| &newest.summary.name);
+    json!({ "id": info.id, "name": name, "attempts": info.attempts.iter().map(attempt).collect::<Vec<_>>() })
 }
 
-/// One attempt.
+/// Describes one attempt. As in Spark, one that has not ended has an end of -1.
 pub fn attempt(attempt: &Attempt) -> Value {
-    let (summary, updated_ms, source) =
-        (&attempt.summary, attempt.log().modified_ms, attempt.storage.location().to_string());
-    object(json!({
+    let summary = &attempt.summary;
+    let updated_ms = attempt.log.modified_ms;
+    let source = attempt.storage.location().to_string();
+    without_nulls(json!({
         "attemptId": summary.attempt,
         "startTime": date(summary.start_ms),
         "endTime": date(summary.end_ms.unwrap_or(-1)),
@@ -63,14 +72,16 @@ pub fn attempt(attempt: &Attempt) -> Value {
     }))
 }
 
-/// A day in UTC, or a time with its zone. A `+` that was not escaped has become a space.
-fn time_ms(text: &str) -> Option<i64> {
-    let zoned =
+/// Parses a time with its zone, or a day, which begins at midnight in UTC.
+fn parse_time_ms(text: &str) -> Option<i64> {
+    // A `+` that the client did not escape has been decoded as a space.
+    let with_offset =
         text.replace(' ', "+").replace("GMT+", "+").replace("GMT-", "-").replace("GMT", "Z").replace("UTC", "Z");
-    let time = DateTime::parse_from_str(&zoned, "%Y-%m-%dT%H:%M:%S%.f%#z").ok().map(|time| time.timestamp_millis());
-    time.or_else(|| {
-        Some(NaiveDate::parse_from_str(text, "%Y-%m-%d").ok()?.and_hms_opt(0, 0, 0)?.and_utc().timestamp_millis())
-    })
+    if let Ok(time) = DateTime::parse_from_str(&with_offset, "%Y-%m-%dT%H:%M:%S%.f%#z") {
+        return Some(time.timestamp_millis());
+    }
+    let day = NaiveDate::parse_from_str(text, "%Y-%m-%d").ok()?;
+    Some(day.and_hms_opt(0, 0, 0)?.and_utc().timestamp_millis())
 }
 
 #[cfg(test)]
@@ -85,8 +96,8 @@ mod tests {
             "2015-02-03T01:00:00.000 0100",
             "2015-02-02T16:00:00.000GMT-08:00",
         ] {
-            assert_eq!(time_ms(text), Some(1_422_921_600_000), "{text}");
+            assert_eq!(parse_time_ms(text), Some(1_422_921_600_000), "{text}");
         }
-        assert_eq!(time_ms("yesterday"), None);
+        assert_eq!(parse_time_ms("yesterday"), None);
     }
 }

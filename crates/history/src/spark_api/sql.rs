@@ -1,61 +1,71 @@
-//! SQL executions.
+//! The resource `sql`: an application's SQL executions, with their plans.
 
 use serde_json::{Value, json};
 
-use super::{Query, Reply, date, list, object, one, unknown};
-use crate::{Application, Error, JobStatus, PlanGraph, PlanNode, SqlExecution};
+use super::json::{Reply, date, reply_with, reply_with_list, without_nulls};
+use super::query::{Query, not_found};
+use crate::error::Error;
+use crate::model::{Application, JobStatus, SqlExecution};
+use crate::plans::{PlanGraph, PlanNode};
 
-struct View<'a> {
-    application: &'a Application,
-    execution: &'a SqlExecution,
-    has_graph: bool,
-    has_plan: bool,
+/// Which of the large parts of an execution the request asks for.
+#[derive(Clone, Copy)]
+struct Options {
+    with_graph: bool,
+    with_plan_text: bool,
 }
 
+/// Answers a request whose path goes on after `sql` with `path`.
 pub(super) fn answer<'a>(application: &'a Application, path: &[&str], query: &Query) -> Result<Reply<'a>, Error> {
-    let (has_graph, has_plan) = (query.parsed("details", true)?, query.parsed("planDescription", true)?);
-    let view = move |execution| View { application, execution, has_graph, has_plan };
+    let options = Options {
+        with_graph: query.parse_or("details", true)?,
+        with_plan_text: query.parse_or("planDescription", true)?,
+    };
     match *path {
         [] => {
-            let len = usize::try_from(query.parsed("length", -1_i64)?).ok().filter(|len| *len > 0);
-            let page = application.executions.values().skip(query.parsed("offset", 0)?).take(len.unwrap_or(usize::MAX));
-            Ok(list(page.map(move |execution| view(execution).json())))
+            // A length that is not positive means no limit.
+            let length = usize::try_from(query.parse_or("length", -1_i64)?).ok().filter(|length| *length > 0);
+            let offset = query.parse_or("offset", 0)?;
+            let page = application.executions.values().skip(offset).take(length.unwrap_or(usize::MAX));
+            Ok(reply_with_list(page.map(move |execution| execution_json(application, execution, options))))
         }
         [id] if let Some(execution) = id.parse().ok().and_then(|id| application.executions.get(&id)) => {
-            Ok(one(view(execution).json()))
+            Ok(reply_with(execution_json(application, execution, options)))
         }
-        _ => Err(unknown("query execution id", &path.join("/"))),
+        _ => Err(not_found("query execution id", &path.join("/"))),
     }
 }
 
-impl View<'_> {
-    fn json(&self) -> Value {
-        let Self { application, execution, .. } = *self;
-        let graph = if self.has_graph { PlanGraph::of(application, execution) } else { PlanGraph::default() };
-        let jobs = |status| execution.jobs_with(application, status).collect::<Vec<_>>();
-        object(json!({
-            "id": execution.id,
-            "status": execution.status(application),
-            "description": execution.description,
-            "planDescription": if self.has_plan { &*execution.plan_text } else { "" },
-            "submissionTime": date(execution.start_ms),
-            "duration": execution.end_ms.unwrap_or(application.summary.last_event_ms).saturating_sub(execution.start_ms),
-            "runningJobIds": jobs(JobStatus::Running),
-            "successJobIds": jobs(JobStatus::Succeeded),
-            "failedJobIds": jobs(JobStatus::Failed),
-            "nodes": graph.nodes.iter().enumerate().rev().map(node).collect::<Vec<_>>(),
-            "edges": graph.edges.iter().map(|(from, to)| json!({ "fromId": from, "toId": to })).collect::<Vec<_>>(),
-            "queryId": execution.query_id,
-            "errorMessage": execution.error,
-            "rootExecutionId": execution.root,
-            "modifiedConfigs": execution.settings,
-        }))
-    }
+fn execution_json(application: &Application, execution: &SqlExecution, options: Options) -> Value {
+    let graph = if options.with_graph { PlanGraph::of(application, execution) } else { PlanGraph::default() };
+    let jobs = |status| execution.jobs_with_status(application, status).collect::<Vec<_>>();
+    let until_ms = execution.end_ms.unwrap_or(application.summary.last_event_ms);
+    without_nulls(json!({
+        "id": execution.id,
+        "status": execution.status(application),
+        "description": execution.description,
+        "planDescription": if options.with_plan_text { &*execution.plan_text } else { "" },
+        "submissionTime": date(execution.start_ms),
+        "duration": until_ms.saturating_sub(execution.start_ms),
+        "runningJobIds": jobs(JobStatus::Running),
+        "successJobIds": jobs(JobStatus::Succeeded),
+        "failedJobIds": jobs(JobStatus::Failed),
+        "nodes": graph.nodes.iter().enumerate().rev().map(|(id, node)| node_json(id, node)).collect::<Vec<_>>(),
+        "edges": graph.edges.iter().map(|(from, to)| json!({ "fromId": from, "toId": to })).collect::<Vec<_>>(),
+        "queryId": execution.query_id,
+        "errorMessage": execution.error,
+        "rootExecutionId": execution.root_id,
+        "modifiedConfigs": execution.modified_configs,
+    }))
 }
 
-fn node((id, node): (usize, &PlanNode)) -> Value {
+fn node_json(id: usize, node: &PlanNode) -> Value {
     let metrics: Vec<_> = node.metrics.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect();
-    object(
-        json!({ "nodeId": id, "nodeName": node.name, "wholeStageCodegenId": node.codegen, "metrics": metrics, "desc": node.description }),
-    )
+    without_nulls(json!({
+        "nodeId": id,
+        "nodeName": node.name,
+        "wholeStageCodegenId": node.codegen,
+        "metrics": metrics,
+        "desc": node.description,
+    }))
 }

@@ -1,173 +1,215 @@
-//! Stages.
+//! The resource `stages`, and the paths below it.
 
 use std::collections::BTreeMap;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
-use super::tasks::{self, Quantiles, STATUSES};
-use super::{Choices, Query, Reply, date, list, nest, object, one, peaks, unknown};
-use crate::figures::PEAK_NAMES;
-use crate::{Application, Error, ExecutorStageSummary, Stage, TaskCounts, TaskMetric};
+use super::json::{Reply, date, executor_metrics, reply_with, reply_with_list, set_path, without_nulls};
+use super::quantiles::Quantiles;
+use super::query::{Query, StatusFilter, not_found};
+use super::tasks::{self, TASK_STATUSES};
+use crate::error::Error;
+use crate::events::{EXECUTOR_METRIC_NAMES, TaskMetric};
+use crate::model::{Application, ExecutorStageSummary, Stage, TaskCounts};
 
+/// Which of the large parts of a stage the request asks for.
 #[derive(Clone)]
 struct Options {
-    has_details: bool,
-    task_statuses: Choices,
-    /// Set if summaries are asked for.
+    /// Whether to include the tasks, and a summary for each executor.
+    with_details: bool,
+    task_filter: StatusFilter,
+    /// The quantiles of the distributions, if the request asks for those.
     quantiles: Option<Quantiles>,
 }
 
-struct View<'a>(&'a Application, &'a Stage, Options);
+/// A stage as the API returns it. Its tasks are turned into JSON one by one, while it is being written.
+struct StageView<'a> {
+    application: &'a Application,
+    stage: &'a Stage,
+    options: Options,
+}
 
-struct TasksById<'a>(&'a View<'a>);
+/// The field `tasks` of a [`StageView`].
+struct TasksById<'a>(&'a StageView<'a>);
 
+/// Answers a request whose path goes on after `stages` with `[<id>[/<attempt>[/taskList|/taskSummary]]]`.
 pub(super) fn answer<'a>(application: &'a Application, path: &[&str], query: &Query) -> Result<Reply<'a>, Error> {
     let options = Options {
-        has_details: query.parsed("details", !path.is_empty())?,
-        task_statuses: query.choices("taskStatus", &STATUSES)?,
-        quantiles: query
-            .parsed("withSummaries", false)?
-            .then(|| Quantiles::parse(query, "0,0.25,0.5,0.75,1"))
-            .transpose()?,
+        with_details: query.parse_or("details", !path.is_empty())?,
+        task_filter: query.status_filter("taskStatus", &TASK_STATUSES)?,
+        quantiles: if query.parse_or("withSummaries", false)? {
+            Some(Quantiles::parse(query, "0,0.25,0.5,0.75,1")?)
+        } else {
+            None
+        },
     };
+    let view = move |stage| StageView { application, stage, options: options.clone() };
+
     let Some((id, rest)) = path.split_first() else {
-        let wanted = query.choices("status", &["ACTIVE", "COMPLETE", "FAILED", "PENDING", "SKIPPED"])?;
-        let stages = application.stages.values().rev().filter(move |stage| wanted.allow(stage.status.name()));
-        return Ok(list(
-            stages.map(move |stage| View(application, stage, options.clone())).filter(View::has_wanted_tasks),
-        ));
+        let filter = query.status_filter("status", &["ACTIVE", "COMPLETE", "FAILED", "PENDING", "SKIPPED"])?;
+        let stages = application.stages.values().rev().filter(move |stage| filter.allows(stage.status.name()));
+        return Ok(reply_with_list(stages.map(view).filter(StageView::passes_task_filter)));
     };
     let attempts: Vec<&Stage> = id.parse().into_iter().flat_map(|id| application.attempts(id)).collect();
     if attempts.is_empty() {
-        return Err(unknown("stage", id));
+        return Err(not_found("stage", id));
     }
     let Some((attempt, rest)) = rest.split_first() else {
-        return Ok(list(attempts.into_iter().map(move |stage| View(application, stage, options.clone()))));
+        return Ok(reply_with_list(attempts.into_iter().map(view)));
     };
-    let stage = attempts.into_iter().find(|stage| attempt.parse() == Ok(stage.key().1));
-    let stage = stage.ok_or_else(|| unknown(&format!("attempt for stage {id}"), attempt))?;
+    let stage = attempts.into_iter().find(|stage| attempt.parse() == Ok(stage.info.attempt));
+    let stage = stage.ok_or_else(|| not_found(&format!("attempt for stage {id}"), attempt))?;
     match rest {
-        [] => Ok(one(View(application, stage, options))),
-        ["taskList"] => tasks::page(application, stage, query),
-        ["taskSummary"] => tasks::summary(application, stage, &Quantiles::parse(query, "0.05,0.25,0.5,0.75,0.95")?)
-            .map(one)
-            .ok_or_else(|| Error::Unknown(format!("No tasks reported metrics for {id} / {attempt} yet."))),
-        _ => Err(unknown("resource", &rest.join("/"))),
+        [] => Ok(reply_with(view(stage))),
+        ["taskList"] => tasks::list(application, stage, query),
+        ["taskSummary"] => {
+            let quantiles = Quantiles::parse(query, "0.05,0.25,0.5,0.75,0.95")?;
+            let summary = tasks::summary(application, stage, &quantiles);
+            summary
+                .map(reply_with)
+                .ok_or_else(|| Error::NotFound(format!("No tasks reported metrics for {id} / {attempt} yet.")))
+        }
+        _ => Err(not_found("resource", &rest.join("/"))),
     }
 }
 
-impl View<'_> {
-    fn has_wanted_tasks(&self) -> bool {
-        let Self(_, stage, options) = self;
-        let TaskCounts { active, succeeded, failed, killed, .. } = stage.counts;
-        let unknown = [active, succeeded, failed, killed].into_iter().fold(stage.planned_tasks(), u32::saturating_sub);
-        let mut amounts = STATUSES.iter().zip([active, succeeded, failed, killed, unknown]);
-        !options.has_details
-            || options.task_statuses.0.is_empty()
-            || amounts.any(|(name, tasks)| tasks > 0 && options.task_statuses.allow(name))
+impl StageView<'_> {
+    /// A list with details leaves out the stages that have no task of a wanted status.
+    fn passes_task_filter(&self) -> bool {
+        let Options { with_details, task_filter, .. } = &self.options;
+        if !with_details || task_filter.allows_all() {
+            return true;
+        }
+        let TaskCounts { active, succeeded, failed, killed, .. } = self.stage.counts;
+        let unknown =
+            [active, succeeded, failed, killed].into_iter().fold(self.stage.planned_tasks(), u32::saturating_sub);
+        let mut counts = TASK_STATUSES.iter().zip([active, succeeded, failed, killed, unknown]);
+        counts.any(|(status, count)| count > 0 && task_filter.allows(status))
     }
 
+    /// Returns all fields but `tasks`.
     fn json(&self) -> Value {
-        let Self(application, stage, options) = self;
-        let (info, counts) = (&stage.info, &stage.counts);
+        let Self { application, stage, options } = self;
+        let info = &stage.info;
+        let counts = &stage.counts;
         let mut json = json!({
             "status": stage.status.name(),
             "stageId": info.id,
             "attemptId": info.attempt,
-            "numTasks": info.tasks,
+            "numTasks": info.task_count,
             "numActiveTasks": counts.active,
             "numCompleteTasks": counts.succeeded,
             "numFailedTasks": counts.failed,
             "numKilledTasks": counts.killed,
-            "numCompletedIndices": stage.succeeded.len(),
+            "numCompletedIndices": stage.succeeded_indices.len(),
             "submissionTime": info.start_ms.map(date),
             "firstTaskLaunchedTime": stage.first_launch_ms.map(date),
             "completionTime": info.end_ms.map(date),
             "failureReason": info.failure,
-            "shuffleReadBytes": stage.figures.shuffle_bytes_read(),
+            "shuffleReadBytes": stage.metrics.shuffle_bytes_read(),
             "name": info.name,
             "description": stage.description,
             "details": info.details,
-            "schedulingPool": stage.pool.as_deref().unwrap_or("default"),
+            "schedulingPool": stage.scheduling_pool.as_deref().unwrap_or("default"),
             "rddIds": info.rdds.iter().map(|rdd| rdd.id).collect::<Vec<_>>(),
-            "accumulatorUpdates": tasks::accumulators(&info.accumulators.own),
+            "accumulatorUpdates": tasks::accumulators_json(&info.accumulators.user_defined),
             "killedTasksSummary": counts.kill_reasons,
-            "resourceProfileId": info.profile,
-            "peakExecutorMetrics": peaks(stage.peaks.as_ref()),
-            "isShufflePushEnabled": info.pushes_shuffle,
-            "shuffleMergersCount": info.mergers,
+            "resourceProfileId": info.resource_profile_id,
+            "peakExecutorMetrics": stage.peak_executor_metrics.as_ref().map(executor_metrics),
+            "isShufflePushEnabled": info.is_shuffle_push_enabled,
+            "shuffleMergersCount": info.shuffle_merger_count,
         });
-        TaskMetric::ALL.iter().for_each(|figure| json[figure.api_names().1] = stage.figures[*figure].into());
-        if options.has_details {
+        for metric in TaskMetric::ALL {
+            json[metric.api_stage_field()] = stage.metrics[metric].into();
+        }
+        if options.with_details {
+            let summaries = stage.executor_summaries.iter();
             json["executorSummary"] =
-                json!(stage.shares.iter().map(|(id, each)| (id, share(each))).collect::<BTreeMap<_, _>>());
-            if let TaskCounts { started: started @ 1.., active, succeeded, failed, killed, .. } = stage.speculative {
+                summaries.map(|(id, summary)| (id.clone(), executor_summary_json(summary))).collect();
+            let speculative = &stage.speculative_counts;
+            if speculative.started > 0 {
                 json["speculationSummary"] = json!({
-                    "numTasks": started, "numActiveTasks": active, "numCompletedTasks": succeeded, "numFailedTasks": failed, "numKilledTasks": killed,
+                    "numTasks": speculative.started,
+                    "numActiveTasks": speculative.active,
+                    "numCompletedTasks": speculative.succeeded,
+                    "numFailedTasks": speculative.failed,
+                    "numKilledTasks": speculative.killed,
                 });
             }
         }
         if let Some(quantiles) = &options.quantiles {
             json["taskMetricsDistributions"] = json!(tasks::summary(application, stage, quantiles));
-            json["executorMetricsDistributions"] =
-                json!((!stage.shares.is_empty()).then(|| spread_of_shares(stage, quantiles)));
+            if !stage.executor_summaries.is_empty() {
+                json["executorMetricsDistributions"] = executor_distributions(stage, quantiles);
+            }
         }
-        object(json)
+        without_nulls(json)
     }
 }
 
-fn amounts(
-    ExecutorStageSummary { counts, task_time_ms, figures, .. }: &ExecutorStageSummary,
-) -> [(&'static str, i64); 14] {
+/// The numbers of an executor's summary, under the API's names.
+fn executor_totals(summary: &ExecutorStageSummary) -> [(&'static str, i64); 14] {
+    let ExecutorStageSummary { counts, task_time_ms, metrics, .. } = summary;
     [
         ("taskTime", *task_time_ms),
         ("failedTasks", counts.failed.into()),
         ("succeededTasks", counts.succeeded.into()),
         ("killedTasks", counts.killed.into()),
-        ("inputBytes", figures[TaskMetric::InputBytes]),
-        ("inputRecords", figures[TaskMetric::InputRecords]),
-        ("outputBytes", figures[TaskMetric::OutputBytes]),
-        ("outputRecords", figures[TaskMetric::OutputRecords]),
-        ("shuffleRead", figures.shuffle_bytes_read()),
-        ("shuffleReadRecords", figures[TaskMetric::ShuffleRecordsRead]),
-        ("shuffleWrite", figures[TaskMetric::ShuffleBytesWritten]),
-        ("shuffleWriteRecords", figures[TaskMetric::ShuffleRecordsWritten]),
-        ("memoryBytesSpilled", figures[TaskMetric::MemorySpilled]),
-        ("diskBytesSpilled", figures[TaskMetric::DiskSpilled]),
+        ("inputBytes", metrics[TaskMetric::InputBytes]),
+        ("inputRecords", metrics[TaskMetric::InputRecords]),
+        ("outputBytes", metrics[TaskMetric::OutputBytes]),
+        ("outputRecords", metrics[TaskMetric::OutputRecords]),
+        ("shuffleRead", metrics.shuffle_bytes_read()),
+        ("shuffleReadRecords", metrics[TaskMetric::ShuffleRecordsRead]),
+        ("shuffleWrite", metrics[TaskMetric::ShuffleBytesWritten]),
+        ("shuffleWriteRecords", metrics[TaskMetric::ShuffleRecordsWritten]),
+        ("memoryBytesSpilled", metrics[TaskMetric::MemorySpilled]),
+        ("diskBytesSpilled", metrics[TaskMetric::DiskSpilled]),
     ]
 }
 
-fn share(share: &ExecutorStageSummary) -> Value {
-    let is_excluded = share.is_excluded;
-    let mut json = json!({ "isBlacklistedForStage": is_excluded, "isExcludedForStage": is_excluded, "peakMemoryMetrics": peaks(share.peaks.as_ref()) });
-    amounts(share).iter().for_each(|(name, amount)| json[name] = (*amount).into());
-    object(json)
+fn executor_summary_json(summary: &ExecutorStageSummary) -> Value {
+    let mut json = json!({
+        "isBlacklistedForStage": summary.is_excluded,
+        "isExcludedForStage": summary.is_excluded,
+        "peakMemoryMetrics": summary.peak_metrics.as_ref().map(executor_metrics),
+    });
+    for (name, total) in executor_totals(summary) {
+        json[name] = total.into();
+    }
+    without_nulls(json)
 }
 
-fn spread_of_shares(stage: &Stage, quantiles: &Quantiles) -> Value {
-    let mut columns: BTreeMap<String, Vec<i64>> =
-        PEAK_NAMES.iter().map(|name| (format!("peakMemoryMetrics.{name}"), Vec::new())).collect();
-    for share in stage.shares.values() {
-        let peaks = share.peaks.iter().flat_map(|peaks| PEAK_NAMES.iter().zip(peaks.0));
-        let named = peaks.map(|(name, peak)| (format!("peakMemoryMetrics.{name}"), peak));
-        named
-            .chain(amounts(share).map(|(name, amount)| (name.to_owned(), amount)))
-            .for_each(|(path, value)| columns.entry(path).or_default().push(value));
+/// Returns the quantiles, over the stage's executors, of each of their totals and peaks.
+fn executor_distributions(stage: &Stage, quantiles: &Quantiles) -> Value {
+    let peak_path = |name: &str| format!("peakMemoryMetrics.{name}");
+    // The peaks are in the answer even if no executor has reported any.
+    let mut values_by_path: BTreeMap<String, Vec<i64>> =
+        EXECUTOR_METRIC_NAMES.iter().map(|name| (peak_path(name), Vec::new())).collect();
+    for summary in stage.executor_summaries.values() {
+        for (name, peak) in summary.peak_metrics.iter().flat_map(|peaks| EXECUTOR_METRIC_NAMES.iter().zip(peaks.0)) {
+            values_by_path.entry(peak_path(name)).or_default().push(peak);
+        }
+        for (name, total) in executor_totals(summary) {
+            values_by_path.entry(name.to_owned()).or_default().push(total);
+        }
     }
     let mut json = json!({ "quantiles": quantiles.0 });
-    for (path, mut values) in columns {
+    for (path, mut values) in values_by_path {
         values.sort_unstable();
-        nest(&mut json, &path, quantiles.of(&values, values.len()));
+        set_path(&mut json, &path, quantiles.of(&values, values.len()));
     }
     json
 }
 
-impl Serialize for View<'_> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let (json, mut fields) = (self.json(), to.serialize_map(None)?);
-        json.as_object().into_iter().flatten().try_for_each(|(name, value)| fields.serialize_entry(name, value))?;
-        if self.2.has_details {
+impl Serialize for StageView<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        for (name, value) in self.json().as_object().into_iter().flatten() {
+            fields.serialize_entry(name, value)?;
+        }
+        if self.options.with_details {
             fields.serialize_entry("tasks", &TasksById(self))?;
         }
         fields.end()
@@ -175,11 +217,10 @@ impl Serialize for View<'_> {
 }
 
 impl Serialize for TasksById<'_> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let View(application, stage, options) = self.0;
-        let wanted = stage
-            .tasks(application.summary.last_event_ms)
-            .filter(|task| options.task_statuses.allow(task.status.name()));
-        to.collect_map(wanted.map(|task| (task.id, tasks::task(application, &task))))
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let StageView { application, stage, options } = self.0;
+        let all = stage.tasks(application.summary.last_event_ms);
+        let wanted = all.filter(|task| options.task_filter.allows(task.status.name()));
+        serializer.collect_map(wanted.map(|task| (task.id, tasks::task_json(application, &task))))
     }
 }

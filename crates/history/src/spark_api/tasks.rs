@@ -1,123 +1,133 @@
-//! Tasks, one by one and as quantiles.
+//! The resources `taskList` and `taskSummary` of a stage.
 
 use serde_json::{Value, json};
 
-use super::{Query, Reply, bad_value, date, list, nest, object};
-use crate::events::Accumulator;
-use crate::{Application, Error, Stage, Task, TaskMetric, TaskStatus};
+use super::json::{Reply, date, reply_with_list, set_path, without_nulls};
+use super::quantiles::Quantiles;
+use super::query::{Query, bad_value};
+use crate::error::Error;
+use crate::events::{Accumulator, TaskMetric};
+use crate::model::{Application, Stage, Task, TaskStatus};
 
-pub(super) const STATUSES: [&str; 5] = ["RUNNING", "SUCCESS", "FAILED", "KILLED", "UNKNOWN"];
-const MAX_QUANTILES: usize = 1001;
+/// The statuses by which a request may filter tasks.
+pub(super) const TASK_STATUSES: [&str; 5] = ["RUNNING", "SUCCESS", "FAILED", "KILLED", "UNKNOWN"];
 
-/// In ascending order.
-#[derive(Clone)]
-pub(super) struct Quantiles(pub Vec<f64>);
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    Id,
+    IncreasingRunTime,
+    DecreasingRunTime,
+}
 
+/// Reads one value from a task, or returns `None` if the task does not count for it.
 type Measure = Box<dyn Fn(&Task) -> Option<i64>>;
 
-impl Quantiles {
-    pub fn parse(query: &Query, default: &str) -> Result<Self, Error> {
-        let text = query.get("quantiles").unwrap_or(default);
-        let parsed = text.split(',').map(|part| part.trim().parse().ok().filter(|share| (0.0..=1.0).contains(share)));
-        let shares = parsed.collect::<Option<Vec<f64>>>().filter(|shares| shares.len() <= MAX_QUANTILES);
-        let mut shares = shares.ok_or_else(|| bad_value("quantiles", text))?;
-        shares.sort_by(f64::total_cmp);
-        Ok(Self(shares))
-    }
-
-    /// Among the first `len` of `sorted`.
-    #[expect(clippy::cast_sign_loss, reason = "a share is not negative")]
-    pub fn of(&self, sorted: &[i64], len: usize) -> Value {
-        let at = |share: &f64| sorted.get(((share * len as f64) as usize).min(len.saturating_sub(1)));
-        self.0.iter().map(|share| at(share).map_or(0.0, |value| *value as f64)).collect()
-    }
-}
-
-pub(super) fn page<'a>(application: &'a Application, stage: &'a Stage, query: &Query) -> Result<Reply<'a>, Error> {
-    let (offset, len, wanted) =
-        (query.parsed("offset", 0_usize)?, query.parsed("length", 20)?, query.choices("status", &STATUSES)?);
-    let is_descending = match &*query.get("sortBy").unwrap_or("ID").to_uppercase() {
-        "ID" => None,
-        "RUNTIME" | "INCREASING_RUNTIME" => Some(false),
-        "-RUNTIME" | "DECREASING_RUNTIME" => Some(true),
+/// Answers `taskList` with one page of the stage's tasks.
+pub(super) fn list<'a>(application: &'a Application, stage: &'a Stage, query: &Query) -> Result<Reply<'a>, Error> {
+    let offset = query.parse_or("offset", 0_usize)?;
+    let length = query.parse_or("length", 20)?;
+    let filter = query.status_filter("status", &TASK_STATUSES)?;
+    let order = match &*query.get("sortBy").unwrap_or("ID").to_uppercase() {
+        "ID" => Order::Id,
+        "RUNTIME" | "INCREASING_RUNTIME" => Order::IncreasingRunTime,
+        "-RUNTIME" | "DECREASING_RUNTIME" => Order::DecreasingRunTime,
         other => return Err(bad_value("sortBy", other)),
     };
-    // Spark sorts tasks that have not succeeded below zero.
-    let rank = |task: &Task| match (is_descending, task.status, task.figures[TaskMetric::RunTime]) {
-        (None, ..) => 0,
-        (_, TaskStatus::Succeeded, run_ms) => run_ms,
-        (.., run_ms) => !run_ms,
-    };
-    let rank = |task: &Task| wanted.allow(task.status.name()).then(|| rank(task));
-    let page = offset..offset.saturating_add(len);
-    let (tasks, _) = stage.task_page(application.summary.last_event_ms, &rank, is_descending == Some(true), page);
-    Ok(list(tasks.map(|each| task(application, &each))))
+    let sort_key = |task: &Task| filter.allows(task.status.name()).then(|| order.sort_key(task));
+    let is_descending = order == Order::DecreasingRunTime;
+    let page = offset..offset.saturating_add(length);
+    let (tasks, _) = stage.task_page(application.summary.last_event_ms, &sort_key, is_descending, page);
+    Ok(reply_with_list(tasks.map(|task| task_json(application, &task))))
 }
 
-pub(super) fn task(application: &Application, task: &Task) -> Value {
-    let mut figures = Value::Null;
-    if task.has_ended() {
-        TaskMetric::ALL
-            .iter()
-            .for_each(|figure| nest(&mut figures, figure.api_names().0, task.figures[*figure].into()));
+impl Order {
+    fn sort_key(self, task: &Task) -> i64 {
+        let run_ms = task.metrics[TaskMetric::RunTime];
+        match (self, task.status) {
+            // Tasks with equal keys are sorted by id.
+            (Self::Id, _) => 0,
+            (_, TaskStatus::Succeeded) => run_ms,
+            // Spark stores the metrics of other tasks as `-value - 1`, and sorts by what it has stored.
+            _ => !run_ms,
+        }
     }
+}
+
+pub(super) fn task_json(application: &Application, task: &Task) -> Value {
+    let executor = application.executors.get(task.executor);
     let mut json = json!({
         "taskId": task.id,
         "index": task.index,
         "attempt": task.attempt,
         "partitionId": task.partition,
         "launchTime": date(task.launch_ms),
-        "resultFetchStart": (task.fetch_ms > 0).then(|| date(task.fetch_ms)),
+        "resultFetchStart": (task.getting_result_ms > 0).then(|| date(task.getting_result_ms)),
         "duration": task.duration_ms,
         "executorId": task.executor,
         "host": task.host,
         "status": task.status.name(),
         "taskLocality": task.locality,
         "speculative": task.is_speculative,
-        "accumulatorUpdates": accumulators(&task.accumulators),
+        "accumulatorUpdates": accumulators_json(&task.accumulators),
         "errorMessage": task.error,
-        "executorLogs": application.executors.get(task.executor).map_or(json!({}), |executor| json!(executor.info.logs)),
+        "executorLogs": executor.map_or(json!({}), |executor| json!(executor.info.log_urls)),
         "schedulerDelay": task.scheduler_delay_ms(),
         "gettingResultTime": task.fetch_time_ms(),
     });
-    json["taskMetrics"] = figures;
-    object(json)
+    if task.has_ended() {
+        let metrics = &mut json["taskMetrics"];
+        for metric in TaskMetric::ALL {
+            set_path(metrics, metric.api_task_path(), task.metrics[metric].into());
+        }
+    }
+    without_nulls(json)
 }
 
-pub(super) fn accumulators(accumulators: &[Accumulator]) -> Value {
-    accumulators.iter().map(|accumulator| object(json!(accumulator))).collect()
+pub(super) fn accumulators_json(accumulators: &[Accumulator]) -> Value {
+    accumulators.iter().map(|accumulator| without_nulls(json!(accumulator))).collect()
 }
 
-/// `None` if no task has succeeded.
+/// Answers `taskSummary` with the quantiles of each of the tasks' metrics. Returns `None` if no task has succeeded.
 pub(super) fn summary(application: &Application, stage: &Stage, quantiles: &Quantiles) -> Option<Value> {
-    let (mut paths, mut measures) = (Vec::<String>::new(), Vec::<Measure>::new());
-    let mut add = |path: &str, measure: Box<dyn Fn(&Task) -> i64>| {
-        paths.push(path.to_owned());
-        measures.push(Box::new(move |task| (task.status == TaskStatus::Succeeded).then(|| measure(task))));
-    };
-    for figure in TaskMetric::ALL {
-        let path = match figure {
+    let (paths, measures): (Vec<String>, Vec<Measure>) = summary_measures().into_iter().unzip();
+    let mut json = json!({ "quantiles": quantiles.0 });
+    let mut succeeded_tasks = 0;
+    stage.visit_sorted(application.summary.last_event_ms, &measures, |index, values| {
+        // The first measure has a value for each task that succeeded. That number sets the ranks of all measures.
+        if index == 0 {
+            succeeded_tasks = values.len();
+        }
+        set_path(&mut json, &paths[index], quantiles.of(values, succeeded_tasks));
+    });
+    (succeeded_tasks > 0).then_some(json)
+}
+
+/// Returns each measure of a summary, with its path in the JSON.
+fn summary_measures() -> Vec<(String, Measure)> {
+    let mut measures = Vec::new();
+    let mut add = |path: &str, measure: Measure| measures.push((path.to_owned(), measure));
+    for metric in TaskMetric::ALL {
+        // A summary names a few metrics differently from a task, and lacks one.
+        let path = match metric {
             TaskMetric::LocalBytes => continue,
             TaskMetric::ShuffleRecordsRead => "shuffleReadMetrics.readRecords",
             TaskMetric::ShuffleBytesWritten => "shuffleWriteMetrics.writeBytes",
             TaskMetric::ShuffleRecordsWritten => "shuffleWriteMetrics.writeRecords",
-            _ => &figure.api_names().0.replace("PushReadMetrics", "PushReadMetricsDist"),
+            _ => &metric.api_task_path().replace("PushReadMetrics", "PushReadMetricsDist"),
         };
-        add(path, Box::new(move |task| task.figures[figure]));
+        add(path, if_succeeded(move |task| task.metrics[metric]));
     }
-    add("shuffleReadMetrics.readBytes", Box::new(|task| task.figures.shuffle_bytes_read()));
+    add("shuffleReadMetrics.readBytes", if_succeeded(|task| task.metrics.shuffle_bytes_read()));
     let blocks =
-        |task: &Task| task.figures[TaskMetric::LocalBlocks].saturating_add(task.figures[TaskMetric::RemoteBlocks]);
-    add("shuffleReadMetrics.totalBlocksFetched", Box::new(blocks));
-    // Spark takes these three of all tasks, at the ranks that the successful ones give.
-    paths.extend(["duration", "schedulerDelay", "gettingResultTime"].map(str::to_owned));
-    measures.push(Box::new(|task| Some(task.duration_ms)));
-    measures.push(Box::new(|task| task.has_ended().then(|| task.scheduler_delay_ms())));
-    measures.push(Box::new(|task| task.has_ended().then(|| task.fetch_time_ms())));
+        |task: &Task| task.metrics[TaskMetric::LocalBlocks].saturating_add(task.metrics[TaskMetric::RemoteBlocks]);
+    add("shuffleReadMetrics.totalBlocksFetched", if_succeeded(blocks));
+    // For these three, Spark also sorts in the tasks that did not succeed.
+    add("duration", Box::new(|task| Some(task.duration_ms)));
+    add("schedulerDelay", Box::new(|task| task.has_ended().then(|| task.scheduler_delay_ms())));
+    add("gettingResultTime", Box::new(|task| task.has_ended().then(|| task.fetch_time_ms())));
+    measures
+}
 
-    let (mut json, mut succeeded) = (json!({ "quantiles": quantiles.0 }), None);
-    stage.visit_sorted(application.summary.last_event_ms, &measures, |index, values| {
-        nest(&mut json, &paths[index], quantiles.of(values, *succeeded.get_or_insert(values.len())));
-    });
-    (succeeded > Some(0)).then_some(json)
+fn if_succeeded(measure: impl Fn(&Task) -> i64 + 'static) -> Measure {
+    Box::new(move |task| (task.status == TaskStatus::Succeeded).then(|| measure(task)))
 }

@@ -1,11 +1,16 @@
-//! What is masked, and what stays readable. The two text files hold most of the examples.
+//! Tests what is masked and what stays readable.
+//!
+//! Most examples are lines of `secret.txt` and `ordinary.txt`. There `§` stands for the secret, and `¶` for a line end.
 
 use std::fmt::Write;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{MASK, Properties, mask, mask_json};
+use super::names::STEMS;
+use super::scan::MASK;
+use super::values::starts_a_pair;
+use super::{Properties, mask, mask_json};
 
 /// Any password that begins and ends with these letters is easy to look for.
 const EDGE: &str = "Zq";
@@ -169,6 +174,18 @@ fn json_is_masked_by_its_fields_names_and_inside_its_strings() {
     assert!(!mask_json(r#"["\uD83D password=FAKE"]"#).contains("FAKE"));
 }
 
+#[test]
+fn an_unquoted_password_ends_only_at_what_looks_like_the_next_parameter() {
+    assert_masked(
+        ["{password=§,a_a=b}", "Server=db;Password=§;nxb=a", "x?password=§&tXb=a"].map(|text| filled(text, "Zq")),
+    );
+    assert_masked([
+        filled("{password=§}", "Zq,a=b"),
+        filled("{password=§}", "Zq,a_a"),
+        filled("x?password=§&ssl=1", "a,bc=d"),
+    ]);
+}
+
 /// Spark and YARN cut long texts anywhere. What is left of a secret at the end must go too.
 #[test]
 fn a_text_may_be_cut_anywhere() {
@@ -212,6 +229,8 @@ proptest! {
         // These cannot be told from a second address, or from a host with parameters or other text after it.
         let after_at_sign = middle.split_once('@').map_or("", |(_, after)| after);
         prop_assume!(!middle.contains("://") && !after_at_sign.contains(['=', '"', '\'']));
+        // After a name such as `pwd=` in the password, the host is masked too.
+        prop_assume!(!STEMS.iter().any(|stem| middle.to_lowercase().contains(stem)));
         let (text, expected) = filled(example, &format!("{EDGE}{middle}{EDGE}"));
         prop_assert_eq!(mask(&text), expected);
     }
@@ -231,6 +250,8 @@ proptest! {
         ][..]),
     ) {
         let password = format!("{EDGE}{}{EDGE}", parts.concat());
+        // A delimiter with a name and `=` after it cannot be told from the next parameter.
+        prop_assume!(!password.match_indices([',', ';', '&']).any(|(at, _)| starts_a_pair(password.as_bytes(), at + 1)));
         for text in [example.replace('§', &password), json!({ "password": password }).to_string()] {
             let masked = mask(&text);
             prop_assert!(!masked.contains(EDGE), "{} gives {}", text, masked);

@@ -1,0 +1,181 @@
+//! The kinds of event that howdah uses, and the choice of a parser for each line.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::from_str;
+
+use super::application::{ApplicationEnd, ApplicationStart, Environment, ResourceProfile};
+use super::executors::{
+    BlockManagerAdded, BlockUpdated, Exclusion, ExecutorAdded, ExecutorMetricsUpdate, ExecutorRemoved,
+};
+use super::fast_path;
+use super::scheduler::{JobEnd, JobStart, StageEvent, TaskEnd, TaskStart};
+use super::sql::{DriverUpdates, SqlEnd, SqlPlan};
+
+/// One line of an event log. The large variants are boxed, so that a batch of events stays small.
+pub(crate) enum Event {
+    LogStart { spark_version: String },
+    ApplicationStart(Box<ApplicationStart>),
+    ApplicationEnd(ApplicationEnd),
+    EnvironmentUpdate(Box<Environment>),
+    ResourceProfileAdded(ResourceProfile),
+    ExecutorAdded(Box<ExecutorAdded>),
+    ExecutorRemoved(ExecutorRemoved),
+    BlockManagerAdded(Box<BlockManagerAdded>),
+    BlockUpdated(Box<BlockUpdated>),
+    UnpersistRdd { rdd_id: u64 },
+    Excluded(Exclusion),
+    Unexcluded(Exclusion),
+    ExecutorMetricsUpdate(Box<ExecutorMetricsUpdate>),
+    JobStart(Box<JobStart>),
+    JobEnd(JobEnd),
+    StageSubmitted(Box<StageEvent>),
+    StageCompleted(Box<StageEvent>),
+    TaskStart(Box<TaskStart>),
+    TaskGettingResult(Box<TaskStart>),
+    TaskEnd(Box<TaskEnd>),
+    SqlPlan(Box<SqlPlan>),
+    SqlEnd(SqlEnd),
+    DriverUpdates(DriverUpdates),
+}
+
+/// Why a line is not an event. It holds nothing of the line, which may contain a secret.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum BadLine {
+    InvalidUtf8,
+    InvalidJson,
+    UnexpectedFields,
+}
+
+/// The outcome of parsing a batch of lines.
+#[derive(Default)]
+pub(crate) struct ParsedLines {
+    pub events: Vec<Event>,
+    pub bad_lines: Vec<BadLine>,
+}
+
+#[derive(Deserialize)]
+struct EventName {
+    #[serde(rename = "Event")]
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct LogStart {
+    #[serde(rename = "Spark Version")]
+    spark_version: String,
+}
+
+#[derive(Deserialize)]
+struct UnpersistRdd {
+    #[serde(rename = "RDD ID")]
+    rdd_id: u64,
+}
+
+impl BadLine {
+    /// The cause, as the application's page words it.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::InvalidUtf8 => "not text",
+            Self::InvalidJson => "not whole JSON",
+            Self::UnexpectedFields => "JSON, but no event that Spark writes",
+        }
+    }
+}
+
+impl From<serde_json::Error> for BadLine {
+    fn from(cause: serde_json::Error) -> Self {
+        if cause.is_data() { Self::UnexpectedFields } else { Self::InvalidJson }
+    }
+}
+
+impl ParsedLines {
+    /// Parses the events for whose short name, such as `TaskEnd`, `is_wanted` returns true. Kinds of event that howdah
+    /// does not use are skipped.
+    pub fn parse(lines: &[u8], is_wanted: impl Fn(&str) -> bool) -> Self {
+        let mut parsed = Self::default();
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', lines).chain([lines.len()]) {
+            let line = lines[start..end].trim_ascii();
+            start = end + 1;
+            if line.is_empty() {
+                continue;
+            }
+            match Event::parse(line, &is_wanted) {
+                Ok(event) => parsed.events.extend(event),
+                Err(cause) => parsed.bad_lines.push(cause),
+            }
+        }
+        parsed
+    }
+}
+
+impl Event {
+    fn parse(line: &[u8], is_wanted: &dyn Fn(&str) -> bool) -> Result<Option<Self>, BadLine> {
+        let line = str::from_utf8(line).map_err(|_| BadLine::InvalidUtf8)?.trim_start_matches('\u{feff}');
+        // Spark writes the event's name first, so it can nearly always be read without parsing the line.
+        let name = match line.strip_prefix(r#"{"Event":""#).and_then(|rest| rest.split_once('"')) {
+            Some((name, _)) => name,
+            None => &from_str::<EventName>(line)?.name,
+        };
+        let class_name = name.rsplit('.').next().unwrap_or(name);
+        let short_name = class_name.strip_prefix("SparkListener").unwrap_or(class_name);
+        if is_wanted(short_name) { Ok(Self::parse_as(short_name, line)?) } else { Ok(None) }
+    }
+
+    fn parse_as(short_name: &str, line: &str) -> serde_json::Result<Option<Self>> {
+        Ok(Some(match short_name {
+            "TaskEnd" => Self::TaskEnd(fast_path::task_end(line).map_or_else(|| from_str(line), Ok)?),
+            "TaskStart" => Self::TaskStart(fast_path::task_start(line).map_or_else(|| from_str(line), Ok)?),
+            "TaskGettingResult" => Self::TaskGettingResult(from_str(line)?),
+            "StageSubmitted" => Self::StageSubmitted(from_str(line)?),
+            "StageCompleted" => Self::StageCompleted(from_str(line)?),
+            "JobStart" => Self::JobStart(from_str(line)?),
+            "JobEnd" => Self::JobEnd(from_str(line)?),
+            "LogStart" => Self::LogStart { spark_version: from_str::<LogStart>(line)?.spark_version },
+            "ApplicationStart" => Self::ApplicationStart(from_str(line)?),
+            "ApplicationEnd" => Self::ApplicationEnd(from_str(line)?),
+            "EnvironmentUpdate" => Self::EnvironmentUpdate(from_str(line)?),
+            "ResourceProfileAdded" => Self::ResourceProfileAdded(from_str(line)?),
+            "ExecutorAdded" => Self::ExecutorAdded(from_str(line)?),
+            "ExecutorRemoved" => Self::ExecutorRemoved(from_str(line)?),
+            "BlockManagerAdded" => Self::BlockManagerAdded(from_str(line)?),
+            "BlockUpdated" => Self::BlockUpdated(from_str(line)?),
+            "UnpersistRDD" => Self::UnpersistRdd { rdd_id: from_str::<UnpersistRdd>(line)?.rdd_id },
+            "StageExecutorMetrics" | "ExecutorMetricsUpdate" => Self::ExecutorMetricsUpdate(from_str(line)?),
+            "SQLExecutionStart" | "SQLAdaptiveExecutionUpdate" => Self::SqlPlan(from_str(line)?),
+            "SQLExecutionEnd" => Self::SqlEnd(from_str(line)?),
+            "DriverAccumUpdates" => Self::DriverUpdates(from_str(line)?),
+            // Older versions of Spark say "blacklisted" for "excluded".
+            _ => match short_name.strip_prefix("Executor").or_else(|| short_name.strip_prefix("Node")) {
+                Some("Excluded" | "ExcludedForStage" | "Blacklisted" | "BlacklistedForStage") => {
+                    Self::Excluded(from_str(line)?)
+                }
+                Some("Unexcluded" | "Unblacklisted") => Self::Unexcluded(from_str(line)?),
+                _ => {
+                    // The JSON is still checked, so that a damaged line does not pass for an unused kind of event.
+                    from_str::<IgnoredAny>(line)?;
+                    return Ok(None);
+                }
+            },
+        }))
+    }
+
+    /// When the event happened, for the kinds that carry a time.
+    pub fn time_ms(&self) -> Option<i64> {
+        match self {
+            Self::ApplicationStart(start) => Some(start.time_ms),
+            Self::ApplicationEnd(end) => Some(end.time_ms),
+            Self::ExecutorAdded(added) => Some(added.time_ms),
+            Self::ExecutorRemoved(removed) => Some(removed.time_ms),
+            Self::JobStart(start) => start.time_ms,
+            Self::JobEnd(end) => end.time_ms,
+            Self::StageSubmitted(stage) | Self::StageCompleted(stage) => stage.info.end_ms.or(stage.info.start_ms),
+            Self::TaskStart(start) => Some(start.info.launch_ms),
+            Self::TaskEnd(end) => Some(end.info.finish_ms),
+            Self::SqlPlan(plan) => plan.time,
+            Self::SqlEnd(end) => Some(end.time),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Replays event logs, and keeps the results so that no log is read twice.
+//!
+//! An index is the [`Application`](crate::Application) that a log has added up to, together with the position up to
+//! which the log was read. `log_index` brings one up to date. `cache` keeps recent ones in memory, and `disk` keeps
+//! more in the data directory. Any index may be lost, since it can be built again from the log.
+
+mod cache;
+mod disk;
+mod loaded;
+mod log_index;
+
+pub(crate) use cache::IndexCache;
+pub use loaded::LoadedApplication;
+#[cfg(test)]
+pub(crate) use log_index::LogIndex;

@@ -1,0 +1,47 @@
+//! The resource `jobs`.
+
+use serde_json::{Value, json};
+
+use super::json::{Reply, date, reply_with, reply_with_list, without_nulls};
+use super::query::{Query, not_found};
+use crate::error::Error;
+use crate::model::{Application, Job};
+
+/// Lists the jobs, the newest first.
+pub(super) fn list<'a>(application: &'a Application, query: &Query) -> Result<Reply<'a>, Error> {
+    let filter = query.status_filter("status", &["RUNNING", "SUCCEEDED", "FAILED", "UNKNOWN"])?;
+    let jobs = application.jobs.values().rev().filter(move |job| filter.allows(job.status.name()));
+    Ok(reply_with_list(jobs.map(job_json)))
+}
+
+pub(super) fn one<'a>(application: &'a Application, id: &str) -> Result<Reply<'a>, Error> {
+    let job = id.parse().ok().and_then(|id| application.jobs.get(&id)).ok_or_else(|| not_found("job", id))?;
+    Ok(reply_with(job_json(job)))
+}
+
+fn job_json(job: &Job) -> Value {
+    let completed_indices = job.succeeded_indices.values().fold(0, |sum, indices| sum + indices.len());
+    without_nulls(json!({
+        "jobId": job.id,
+        "name": job.name,
+        "description": job.description,
+        "submissionTime": job.start_ms.map(date),
+        "completionTime": job.end_ms.map(date),
+        "stageIds": job.stages,
+        "jobGroup": job.group,
+        "jobTags": job.tags,
+        "status": job.status.name(),
+        "numTasks": job.planned_tasks,
+        "numActiveTasks": job.counts.active,
+        "numCompletedTasks": job.counts.succeeded,
+        "numSkippedTasks": job.skipped_tasks,
+        "numFailedTasks": job.counts.failed,
+        "numKilledTasks": job.counts.killed,
+        "numCompletedIndices": completed_indices,
+        "numActiveStages": job.active_stages,
+        "numCompletedStages": job.complete_stages.len(),
+        "numSkippedStages": job.skipped_stages.len(),
+        "numFailedStages": job.failed_stages,
+        "killedTasksSummary": job.counts.kill_reasons,
+    }))
+}
