@@ -1,16 +1,18 @@
-//! Any bytes, for each parser that howdah has of its own. None may panic, hang or take much memory.
+//! Feeds arbitrary bytes to each parser that howdah implements itself. No parser may panic, hang or take much memory.
 //!
-//! `cases/` has a folder for each, with inputs to start from and all that have ever broken it.
+//! `cargo xtask fuzz` runs libFuzzer on these targets. `cases/` has a folder for each, with inputs to start from and
+//! every input that has ever broken it. `cargo test` runs all of those.
 
 use ams::{Kept, Parameters, Query, Rules};
 use series::{Details, HasUuid, Host, Metadata, Metric, Name, Point, Series, SeriesIndex};
 
 const NOW_MS: i64 = 1_800_000_000_000;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Gives bytes to a parser, and uses what comes out.
 pub type Target = fn(&[u8]);
 
-/// By the name of the folder.
+/// Each target, with the name of its folder in `cases/`.
 pub const TARGETS: [(&str, Target); 9] = [
     ("aggregated", container_logs::fuzzing::node_file),
     ("codecs", history::fuzzing::codecs),
@@ -23,38 +25,29 @@ pub const TARGETS: [(&str, Target); 9] = [
     ("wal", store::fuzzing::wal),
 ];
 
+/// Parses the body of a post, as metrics and as reports of containers.
 fn posts(bytes: &[u8]) {
     let read =
         |body: &[u8]| ams::read_post(body, &Rules::default(), 0, NOW_MS, &|_, _| true).ok().map(|post| post.reports);
-    // Only the library knows the mark, so this compares our scanner with it.
-    if !bytes.starts_with("\u{feff}".as_bytes()) {
-        assert_eq!(read(bytes), read(&["\u{feff}".as_bytes(), bytes].concat()));
+    // The fast scanner leaves a body with a byte order mark to the JSON library, so adding one compares the two.
+    if !bytes.starts_with(BYTE_ORDER_MARK) {
+        assert_eq!(read(bytes), read(&[BYTE_ORDER_MARK, bytes].concat()));
     }
     ams::read_containers(bytes, &Rules::default(), NOW_MS).ok();
 }
 
+/// Parses a query string of AMS's API, and answers it for one host that has a point in each series.
 fn queries(bytes: &[u8]) {
-    let (parameters, rules, mut names) =
-        (Parameters::parse(&String::from_utf8_lossy(bytes), None), Rules::default(), SeriesIndex::default());
-    let (host, metrics) = (
-        Name::from("h1"),
-        [("HOST", "cpu_user"), ("app", "a.b"), ("app", "é,x")].map(|(app, name)| Metric::new(app, name)),
-    );
-    let apps = metrics.iter().map(|metric| (metric.app.clone(), metric.instance.clone())).collect();
-    names.hosts.extend(host.uuid_choices().next().map(|uuid| (host.clone(), Host { uuid, apps })));
-    let known = |metric: &Metric| {
-        Some((
-            metric.clone(),
-            Metadata { uuid: metric.uuid_choices().next()?, start_ms: 0, details: Details::default() },
-        ))
-    };
-    names.metrics.extend(metrics.iter().filter_map(known));
+    let parameters = Parameters::parse(&String::from_utf8_lossy(bytes), None);
+    let rules = Rules::default();
+    let host = Name::from("h1");
+    let index = index_of_one_host(&host);
 
-    ams::metadata_reply(&names, &rules, &parameters).ok();
-    ams::instances_reply(&names, &rules, &parameters).ok();
-    ams::uuid_reply(&names, &rules, &parameters).ok();
+    ams::metadata_reply(&index, &rules, &parameters).ok();
+    ams::instances_reply(&index, &rules, &parameters).ok();
+    ams::uuid_reply(&index, &rules, &parameters).ok();
     let Ok(query) = Query::parse(&parameters, &rules) else { return };
-    if let Ok(plan) = query.plan(&names, &rules, |_, _| Kept { horizon_ms: 0, coarser_until_ms: 0 }) {
+    if let Ok(plan) = query.plan(&index, &rules, |_, _| Kept { horizon_ms: 0, coarser_until_ms: 0 }) {
         let series = |metric: &Metric| Series {
             metric: metric.clone(),
             host: host.clone(),
@@ -63,6 +56,21 @@ fn queries(bytes: &[u8]) {
         let found = plan.selections().map(|selection| selection.metrics.iter().map(series).collect()).collect();
         plan.reply(found);
     }
+}
+
+fn index_of_one_host(host: &Name) -> SeriesIndex {
+    let metrics = [("HOST", "cpu_user"), ("app", "a.b"), ("app", "é,x")].map(|(app, name)| Metric::new(app, name));
+    let mut index = SeriesIndex::default();
+    if let Some(uuid) = host.uuid_choices().next() {
+        let apps = metrics.iter().map(|metric| (metric.app.clone(), metric.instance.clone())).collect();
+        index.hosts.insert(host.clone(), Host { uuid, apps });
+    }
+    for metric in &metrics {
+        if let Some(uuid) = metric.uuid_choices().next() {
+            index.metrics.insert(metric.clone(), Metadata { uuid, start_ms: 0, details: Details::default() });
+        }
+    }
+    index
 }
 
 #[cfg(test)]
