@@ -26,10 +26,8 @@ pub struct ContainerId {
 /// A text that is not the id that was expected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum IdError {
-    /// The text is not a valid [`ApplicationId`].
     #[error("it is not the id of a YARN application, such as application_1700000000000_0042")]
     Application,
-    /// The text is not a valid [`ContainerId`].
     #[error("it is not the id of a YARN container, such as container_1700000000000_0042_01_000002")]
     Container,
 }

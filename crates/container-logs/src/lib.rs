@@ -35,6 +35,3 @@ pub use ids::{ApplicationId, ContainerId, IdError};
 pub use log::ContainerLog;
 pub use node_file::{Listing, NodeFile};
 pub use shipped::{ShippedLogs, mentions_application};
-
-#[doc(hidden)]
-pub use {AggregatedLogs as Aggregated, ContainerLog as Log, ShippedLogs as Shipped, mentions_application as mentions};

@@ -47,8 +47,7 @@ struct CompletedRefresh {
 
 impl History {
     /// Deletes the local catalogs and indexes of older versions of howdah. It reads nothing from the archive yet.
-    pub fn new(settings: impl Into<HistorySettings>) -> Arc<Self> {
-        let mut settings = settings.into();
+    pub fn new(mut settings: HistorySettings) -> Arc<Self> {
         settings.cache_dir = settings.cache_dir.as_deref().map(catalog::prepare_cache_dir);
         let settings = Arc::new(settings);
         let (announcer, listing) = watch::channel(Arc::default());
@@ -61,7 +60,6 @@ impl History {
         })
     }
 
-    /// The settings that it was made with.
     pub fn settings(&self) -> &HistorySettings {
         &self.settings
     }

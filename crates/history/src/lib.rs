@@ -11,7 +11,8 @@
 //! - `model` adds the events up to jobs, stages, tasks and executors.
 //! - `index` drives those steps, and caches the result so that a growing log is read only once.
 //!
-//! `catalog` builds the list, for which it reads only the two ends of each log.
+//! `catalog` builds the list, for which it reads only the two ends of each log. [`yarn`] and `tez` read the other two
+//! kinds of record, and `search` finds YARN's records by keyword.
 
 mod cache_files;
 mod catalog;
@@ -25,7 +26,6 @@ mod host_names;
 mod index;
 mod log;
 mod model;
-mod old_names;
 mod plans;
 mod search;
 mod secrets;
@@ -48,7 +48,6 @@ pub use model::{
     Application, AttemptSummary, Executor, ExecutorStageSummary, Job, JobStatus, SqlExecution, Stage, StageStatus,
     Task, TaskCounts, TaskStatus,
 };
-pub use old_names::*;
 pub use plans::{PlanGraph, PlanNode};
 pub use search::{SearchWords, YarnMatches, search_yarn_records};
 pub use secrets::{Redacted, mask, mask_json};

@@ -19,7 +19,6 @@ use crate::yarn::ID_PREFIX;
 
 /// One DAG of a Tez application, such as a Hive query. Times are Unix milliseconds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Dag {
     pub id: String,
     pub name: Redacted,

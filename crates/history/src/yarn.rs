@@ -35,11 +35,8 @@ pub struct YarnRecord {
 pub struct YarnSummary {
     /// For example `application_1700000000000_0001`.
     pub id: String,
-    /// The user who submitted the application.
     pub user: String,
-    /// The name that the user gave it.
     pub name: String,
-    /// The scheduler's queue.
     pub queue: String,
     /// For example `SPARK`.
     pub application_type: String,

@@ -90,7 +90,7 @@ impl From<store::Error> for Error {
 impl From<history::Error> for Error {
     fn from(error: history::Error) -> Self {
         match error {
-            history::Error::Unknown(message) => Self::NotFound(message),
+            history::Error::NotFound(message) => Self::NotFound(message),
             history::Error::BadRequest(message) => Self::BadRequest(message),
             history::Error::Unreadable(message) => Self::Internal(message),
             history::Error::Storage(cause) => cause.into(),

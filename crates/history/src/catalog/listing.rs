@@ -33,11 +33,8 @@ pub struct Listing {
 
 /// A file or directory that could not be read.
 pub struct Problem {
-    /// The cluster that it belongs to.
     pub cluster: String,
-    /// Where it is.
     pub url: String,
-    /// Why it could not be read.
     pub cause: String,
 }
 

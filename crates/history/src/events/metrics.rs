@@ -16,7 +16,6 @@ macro_rules! task_metrics {
         /// One of a task's metrics. CPU times and the shuffle's write time are in nanoseconds, and other times are in
         /// milliseconds.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        #[expect(missing_docs, reason = "these are Spark's task metrics")]
         pub enum TaskMetric { $($variant),* }
 
         impl TaskMetric {

@@ -12,7 +12,6 @@ use crate::secrets::Redacted;
 ///
 /// As in Spark, its counts, times and metrics leave out tasks that ended after it was removed.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Executor {
     pub id: String,
     pub(crate) info: ExecutorInfo,

@@ -9,7 +9,6 @@ use crate::secrets::Redacted;
 
 /// The work that one action, such as `count`, has started. Times are Unix milliseconds.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Job {
     pub id: u32,
     /// The name of its last stage.
@@ -42,7 +41,6 @@ pub struct Job {
 
 /// The status of a job, as Spark defines it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the variants")]
 pub enum JobStatus {
     #[default]
     Running,

@@ -6,7 +6,6 @@ use crate::secrets::{Properties, Redacted};
 
 /// One SQL query or `DataFrame` action. Times are Unix milliseconds.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct SqlExecution {
     pub id: u64,
     /// The id of the outermost execution that this one is nested in, or its own.

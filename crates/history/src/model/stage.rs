@@ -16,7 +16,6 @@ pub(crate) const MAX_SORTED_VALUES: usize = 4_000_000;
 
 /// One attempt of a stage.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Stage {
     pub(crate) info: StageInfo,
     pub status: StageStatus,
@@ -44,7 +43,6 @@ pub struct Stage {
 
 /// The status of a stage, as Spark defines it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the variants")]
 pub enum StageStatus {
     #[default]
     Pending,

@@ -9,7 +9,6 @@ use crate::secrets::Redacted;
 ///
 /// Catalogs store this as JSON, so the fields must keep their names.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct AttemptSummary {
     /// The application's id.
     pub id: String,

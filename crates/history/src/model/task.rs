@@ -6,7 +6,6 @@ use crate::events::{Accumulator, Locality, TaskInfo, TaskMetric, TaskMetrics, Ta
 
 /// One attempt of a task. It borrows its strings from the stage. Times are Unix milliseconds.
 #[derive(Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct Task<'a> {
     /// The id, which is unique in the application.
     pub id: u64,
@@ -32,7 +31,6 @@ pub struct Task<'a> {
 
 /// The status of a task, as Spark defines it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the variants")]
 pub enum TaskStatus {
     Running,
     GettingResult,

@@ -12,7 +12,6 @@ const MAX_TASK_INDEX: u32 = 1 << 26;
 
 /// How many attempts of tasks are in each state. No count falls below zero, even if Spark has dropped events.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names describe the fields")]
 pub struct TaskCounts {
     pub started: u32,
     pub active: u32,
