@@ -27,7 +27,8 @@ pub struct NodeFile {
 /// The logs that were found in some files, and the errors because of which there may be more.
 #[derive(Default)]
 pub struct Listing {
-    /// The logs, sorted by container and name. Those of several rolling cycles are in the order in which they were written.
+    /// The logs, sorted by container and name. Those of several rolling cycles are in the order in which they were
+    /// written.
     pub logs: Vec<ContainerLog>,
     /// The first error of each file that has any.
     pub problems: Vec<Error>,

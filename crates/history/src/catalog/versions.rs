@@ -22,7 +22,8 @@ pub async fn delete_old_catalogs(access: &Access, cluster: &Location) -> Result<
     Ok(catalogs.len())
 }
 
-/// Deletes the catalogs and indexes that older versions left in `cache_dir`, and returns the directory for this version's.
+/// Deletes the catalogs and indexes that older versions left in `cache_dir`, and returns the directory for this
+/// version's.
 pub(crate) fn prepare_cache_dir(cache_dir: &Path) -> PathBuf {
     let entries = cache_dir.read_dir().into_iter().flatten().flatten();
     for old in entries.filter(|entry| entry.file_name().to_str().is_some_and(is_older)) {

@@ -23,7 +23,8 @@ const MIN_GC_SHARE: f64 = 0.2;
 
 /// A slow host's median task runs this many times as long as that of the other hosts.
 const SLOW_HOST_TIME_RATIO: f64 = 2.0;
-/// A host whose median task reads more than this many times as much as that of the others has more work, and is not slow.
+/// A host whose median task reads more than this many times as much as that of the others has more work, and is not
+/// slow.
 const SLOW_HOST_MAX_INPUT_RATIO: f64 = 1.5;
 /// The fewest tasks, on the host and on all others together, whose medians are compared.
 const SLOW_HOST_MIN_TASKS: usize = 3;

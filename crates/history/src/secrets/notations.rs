@@ -145,7 +145,8 @@ impl<'a> Name<'a> {
         self.text[..prefix].ends_with(b"</").then(|| start..prefix - 2)
     }
 
-    /// Finds the value of `<entry key="password">x</entry>`, and that of a Hadoop property whose description comes first.
+    /// Finds the value of `<entry key="password">x</entry>`, and that of a Hadoop property whose description comes
+    /// first.
     fn in_xml_entry(&self) -> Option<Range<usize>> {
         let after_name = rest(within(self.text, self.end, MAX_ELEMENT_LEN), self.end);
         let find =
