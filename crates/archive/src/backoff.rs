@@ -1,4 +1,4 @@
-//! Pauses between the attempts of an operation.
+//! Exponential backoff between the attempts of an operation.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    /// The pause after so many failures in a row, counted from 1.
+    /// Returns the pause after this many failures in a row, counted from 1.
     ///
     /// Up to half of it is taken off at random, so that nodes which failed together do not try again together.
     pub fn after(self, failures: u32) -> Duration {

@@ -1,4 +1,4 @@
-//! Local files that are private to their owner and survive a power cut.
+//! Helpers for local files that only their owner may read and that survive a power cut, and locks on a data directory.
 
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -8,12 +8,13 @@ use std::path::Path;
 use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
-/// The WAL shrinks only after a flush, and a flush needs room for its file.
+/// This much of a disk is kept free. The WAL shrinks only after a flush, and a flush needs room for its file.
 const RESERVED_LEN: u64 = 256 * 1024 * 1024;
 
-/// How much of a volume's `free` bytes may be filled. One that tells no size is never full.
+/// Returns how many of a volume's `free` bytes may be filled. The reserve is at most a fifth of its `size`, and a
+/// volume that reports no size is never full.
 pub fn fillable_len(free: u64, size: u64) -> u64 {
     if size == 0 { u64::MAX } else { free.saturating_sub(RESERVED_LEN.min(size / 5)) }
 }
@@ -46,13 +47,13 @@ pub fn private_file() -> OpenOptions {
 /// Whether [`publish`] may take the place of an existing file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Existing {
-    /// It is replaced.
+    /// The existing file is replaced.
     Replace,
-    /// It stays, and the call fails with `AlreadyExists`.
+    /// The existing file stays, and the call fails with `AlreadyExists`.
     Keep,
 }
 
-/// Gives a finished temporary file its name: sync, rename, sync the directory.
+/// Gives a finished temporary file its name, durably: syncs the file, renames it, and syncs the directory.
 pub fn publish(file: NamedTempFile, path: &Path, existing: Existing) -> io::Result<File> {
     file.as_file().sync_all()?;
     let file = match existing {
@@ -63,7 +64,7 @@ pub fn publish(file: NamedTempFile, path: &Path, existing: Existing) -> io::Resu
     Ok(file)
 }
 
-/// Writes a small file all at once.
+/// Writes a small file atomically and durably, and creates its directory if need be.
 pub fn publish_bytes(path: &Path, bytes: &[u8], existing: Existing) -> io::Result<()> {
     create_dir(parent(path))?;
     let mut file = NamedTempFile::new_in(parent(path))?;
@@ -79,7 +80,7 @@ pub fn set_aside(path: &Path, consequence: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// Fails unless this process could write in `dir`, once it has made it. It changes nothing.
+/// Fails unless this process could write in `dir`, or could create it. It changes nothing.
 pub fn check_writable(dir: &Path) -> io::Result<()> {
     match dir.metadata() {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound && parent(dir) != dir => check_writable(parent(dir)),
@@ -97,14 +98,14 @@ pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// The sole right to one job in a data directory, until it is dropped or the process dies.
+/// An exclusive lock on one job in a data directory. It is released when this is dropped or the process dies.
 #[derive(Debug)]
 pub struct Lock {
     _file: File,
 }
 
 impl Lock {
-    /// Takes the lock called `name`. `job` completes "process 7 uses it to ...".
+    /// Takes the lock called `name`. If another process has it, the error says "process 7 holds it to `job`".
     pub fn acquire(data_dir: &Path, name: &str, job: &str) -> Result<Self, Error> {
         let failed = |cause| Error::io(format_args!("use the data directory {}", data_dir.display()), &cause);
         let path = data_dir.join("locks").join(name);

@@ -1,3 +1,5 @@
+//! The error of every storage operation. Its kind tells the caller whether to retry, look again or give up.
+
 use std::fmt::Display;
 use std::io;
 
@@ -5,7 +7,6 @@ use std::io;
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
-    /// What the caller can do about it.
     pub kind: ErrorKind,
     message: String,
 }
@@ -15,18 +16,18 @@ pub struct Error {
 pub enum ErrorKind {
     /// The object, file or directory does not exist.
     NotFound,
-    /// Someone else changed the object. Look again before another attempt.
+    /// Someone else changed the object. Read it again before another attempt.
     Conflict,
-    /// howdah is known but lacks the right.
+    /// howdah was authenticated, but lacks the permission.
     Denied,
-    /// Only a person can mend it: a missing bucket, wrong keys, a file of a kind that cannot be read.
+    /// Only a person can fix the cause, such as a missing bucket, wrong keys, or a file that cannot be read.
     Refused,
-    /// It may pass. A write that failed in this way may have landed.
+    /// Another attempt may succeed. A write that failed in this way may still have taken effect.
     Transient,
 }
 
 impl Error {
-    /// An error whose message is ready.
+    /// An error with a complete message.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }

@@ -1,14 +1,17 @@
 //! The directories on S3 that a cluster's own programs write their logs to.
 //!
 //! Those logs outlive the cluster already, and many clusters may share one such directory, so howdah does not copy
-//! them. It notes the directories in the cluster's `external/directories.json`, and readers look there too.
+//! them. It records the directories in the cluster's `external/directories.json`, and readers look there too.
 
 use serde::{Deserialize, Serialize};
 
+use crate::access::Access;
+use crate::error::{Error, ErrorKind};
 use crate::layout::EXTERNAL;
 use crate::layout::external::DIRECTORIES_FILE;
+use crate::location::Location;
 use crate::state_file::Loaded;
-use crate::{Access, Error, ErrorKind, Location, state_object};
+use crate::state_object;
 
 /// What a directory holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,16 +26,14 @@ pub enum Content {
 /// A directory outside the archive that holds logs of the cluster.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Directory {
-    /// What it holds.
     pub content: Content,
-    /// Where it is.
     pub location: Location,
 }
 
-/// Notes `directory` in the folder of a `cluster`, unless it is noted there already.
+/// Records `directory` in the folder of a `cluster`, unless it is there already.
 pub async fn register(access: &Access, cluster: &Location, directory: &Directory) -> Result<(), Error> {
-    state_object::update(&*access.storage(&cluster.join(EXTERNAL))?, DIRECTORIES_FILE, |note| {
-        let mut directories = directories_in(note, cluster)?;
+    state_object::update(&*access.storage(&cluster.join(EXTERNAL))?, DIRECTORIES_FILE, |loaded| {
+        let mut directories = directories_in(loaded, cluster)?;
         if !directories.contains(directory) {
             directories.push(directory.clone());
         }
@@ -41,17 +42,17 @@ pub async fn register(access: &Access, cluster: &Location, directory: &Directory
     .await
 }
 
-/// The directories with this `content` that are noted in the folder of a `cluster`.
+/// Returns the directories with this `content` that are recorded in the folder of a `cluster`.
 pub async fn list(access: &Access, cluster: &Location, content: Content) -> Result<Vec<Location>, Error> {
-    let note = state_object::read(&*access.storage(&cluster.join(EXTERNAL))?, DIRECTORIES_FILE).await?;
-    // Whoever may write the archive must not be able to point a reader at that reader's own disk.
+    let loaded = state_object::read(&*access.storage(&cluster.join(EXTERNAL))?, DIRECTORIES_FILE).await?;
+    // Only S3 counts. Otherwise anyone who may write the archive could point a reader at that reader's own disk.
     let is_wanted =
         |directory: &Directory| directory.content == content && matches!(directory.location, Location::S3 { .. });
-    Ok(directories_in(note, cluster)?.into_iter().filter(is_wanted).map(|directory| directory.location).collect())
+    Ok(directories_in(loaded, cluster)?.into_iter().filter(is_wanted).map(|directory| directory.location).collect())
 }
 
-fn directories_in(note: Loaded<Vec<Directory>>, cluster: &Location) -> Result<Vec<Directory>, Error> {
-    match note {
+fn directories_in(loaded: Loaded<Vec<Directory>>, cluster: &Location) -> Result<Vec<Directory>, Error> {
+    match loaded {
         Loaded::Valid(directories) => Ok(directories),
         Loaded::Missing => Ok(Vec::new()),
         Loaded::Damaged => {

@@ -1,13 +1,16 @@
-//! A storage that fails on demand, in ways that a real one cannot be made to.
+//! A storage for tests, which fails on demand in ways that a real one cannot be made to.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 
-use crate::{Body, Error, ErrorKind, Location, Object, Storage, Unfinished, Write};
+use crate::error::{Error, ErrorKind};
+use crate::location::Location;
+use crate::storage::{Body, Object, Storage, Unfinished, Write};
 
 /// How a write or a delete goes wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,10 +21,10 @@ pub enum Fault {
     LandAndFail,
 }
 
-/// Wraps a real storage.
+/// Wraps a real storage, and passes each call on unless a fault is due.
 pub struct Faulty {
     inner: Arc<dyn Storage>,
-    /// How many changes succeed before the fault.
+    /// The next fault, and how many writes or deletes succeed before it.
     pending: Mutex<Option<(u32, Fault)>>,
     /// Stands in for S3's minimum part length.
     pub min_base_len: AtomicU64,
@@ -34,7 +37,7 @@ pub struct Faulty {
 }
 
 impl Faulty {
-    /// With no fault set.
+    /// Wraps `inner` with no fault set.
     pub fn new(inner: Arc<dyn Storage>) -> Self {
         let zero = AtomicU64::default;
         Self {
@@ -49,16 +52,16 @@ impl Faulty {
 
     /// Lets `after` writes or deletes pass, and fails the next one.
     pub fn fail_change(&self, after: u32, fault: Fault) {
-        *self.pending.lock().unwrap_or_else(PoisonError::into_inner) = Some((after, fault));
+        *self.pending.lock() = Some((after, fault));
     }
 
     /// Withdraws a fault that has not fired.
     pub fn heal(&self) {
-        *self.pending.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.pending.lock() = None;
     }
 
     async fn change<T>(&self, change: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let due = self.pending.lock().unwrap_or_else(PoisonError::into_inner).take_if(|(after, _)| {
+        let due = self.pending.lock().take_if(|(after, _)| {
             let is_due = *after == 0;
             *after = after.saturating_sub(1);
             is_due

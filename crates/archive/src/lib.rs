@@ -1,7 +1,11 @@
-//! Where things are kept: URLs, and one storage contract over disk, S3 and HDFS.
+//! Reaches the storage that howdah keeps its archive in: a local disk, HDFS or S3.
 //!
-//! Shipped logs and metric tables both go through [`Storage`], so credentials, encryption, retries
-//! and durability are settled once.
+//! Shipped logs and metric tables both go through the [`Storage`] trait, so credentials, encryption, retries and
+//! durability are solved in one place. This crate does not know what the files contain.
+//!
+//! Start reading at `storage.rs`, which states the contract that `local/`, `hdfs.rs` and `s3/` implement. [`Access`]
+//! opens the right one for a [`Location`], and [`layout`] names every folder of an archive. [`state_file`] and
+//! [`state_object`] keep small JSON files safe from damage, and [`disk`] makes local writes durable.
 
 mod access;
 mod backoff;
@@ -10,7 +14,10 @@ mod error;
 pub mod external;
 #[cfg(feature = "faults")]
 pub mod faults;
+mod file_tree;
+mod hdfs;
 pub mod layout;
+mod local;
 mod location;
 pub mod note;
 mod s3;
@@ -18,9 +25,11 @@ pub mod state_file;
 pub mod state_object;
 mod storage;
 pub mod stored_note;
+mod temporary;
 
-pub use access::{Access, AwsKeys, Encryption};
+pub use access::Access;
 pub use error::{Error, ErrorKind};
 pub use location::{Location, LocationError};
-pub use s3::{StartupRetries, StartupRetries as Patience};
-pub use storage::{Body, Expect, Object, Storage, Unfinished, Version, Write, is_temporary};
+pub use s3::{AwsKeys, Encryption, StartupRetries, StartupRetries as Patience};
+pub use storage::{Body, Expect, Object, Storage, Unfinished, Version, Write};
+pub use temporary::is_temporary;

@@ -1,4 +1,4 @@
-//! A directory on disk, in S3 or in HDFS, as users write it.
+//! Parses and prints the location of a directory on disk, in S3 or in HDFS.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A directory. Two spellings of one place compare equal.
+/// A directory. It is normalised when it is parsed, so two spellings of one place compare equal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Location {
@@ -14,27 +14,45 @@ pub enum Location {
     Local(PathBuf),
     /// A prefix in a bucket.
     S3 {
-        /// The bucket's name.
         bucket: String,
-        /// With no slash at either end. May be empty.
+        /// Has no slash at either end, and may be empty.
         prefix: String,
     },
     /// A directory of HDFS.
     Hdfs {
         /// A name service, `host[:port]`, or empty for `fs.defaultFS`.
         authority: String,
-        /// With no slash at either end. May be empty.
+        /// Has no slash at either end, and may be empty.
         path: String,
     },
 }
 
-/// Text that names no place. The message leaves the text out, since it may hold a secret.
+/// Why a text names no location. No message repeats the text, because that may hold a secret.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct LocationError(String);
+pub enum LocationError {
+    #[error("a URL may not hold a user or keys; give them as settings")]
+    HasUser,
+    #[error("a file URL needs an absolute path; write file:///PATH or just the path")]
+    RelativeFileUrl,
+    #[error("the URL is empty; give a path, s3://BUCKET/PREFIX or hdfs://NAMENODE/PATH")]
+    Empty,
+    #[error("the URL names no valid bucket; write s3://BUCKET/PREFIX, and any endpoint in AWS_ENDPOINT_URL")]
+    InvalidBucket,
+    #[error("the NameNode's port is not a number up to 65535; write hdfs://HOST:PORT/PATH")]
+    InvalidPort,
+    #[error("a URL may not hold \"..\"; write the path in full")]
+    ParentDir,
+    #[error("{0}:// is not supported; use a path, file://, s3:// or hdfs://")]
+    UnsupportedScheme(String),
+    #[error("this looks like a mistyped URL; start it with {0}://, or with ./ for a path")]
+    MistypedScheme(&'static str),
+    /// A relative path could not be made absolute.
+    #[error(transparent)]
+    NoWorkingDirectory(std::io::Error),
+}
 
 impl Location {
-    /// The place `relative` below this one.
+    /// The location of the path `relative` below this one.
     #[must_use]
     pub fn join(&self, relative: &str) -> Self {
         let below = |parent: &str| [parent, relative].join("/").trim_matches('/').to_owned();
@@ -80,14 +98,14 @@ impl FromStr for Location {
             None => ("", rest),
         };
         match scheme.to_ascii_lowercase().as_str() {
-            _ if authority.contains('@') => refuse("a URL may not hold a user or keys; give them as settings"),
+            _ if authority.contains('@') => Err(LocationError::HasUser),
             "file" if authority.is_empty() || authority == "localhost" => {
                 local(&format!("/{}", percent_encoding::percent_decode_str(path).decode_utf8_lossy()))
             }
-            "file" => refuse("a file URL needs an absolute path; write file:///PATH or just the path"),
+            "file" => Err(LocationError::RelativeFileUrl),
             "s3" | "s3a" | "s3n" => s3(authority, path),
             "hdfs" => hdfs(authority, path),
-            other => refuse(format!("{other}:// is not supported; use a path, file://, s3:// or hdfs://")),
+            other => Err(LocationError::UnsupportedScheme(other.to_owned())),
         }
     }
 }
@@ -103,53 +121,49 @@ impl fmt::Display for Location {
     }
 }
 
-fn refuse<T>(message: impl Into<String>) -> Result<T, LocationError> {
-    Err(LocationError(message.into()))
-}
-
 fn local(text: &str) -> Result<Location, LocationError> {
     if text.is_empty() {
-        return refuse("the URL is empty; give a path, s3://BUCKET/PREFIX or hdfs://NAMENODE/PATH");
+        return Err(LocationError::Empty);
     }
-    if let Some(scheme) = ["s3", "s3a", "hdfs"]
-        .iter()
-        .find(|scheme| [":", "//"].iter().any(|slip| text.to_ascii_lowercase().starts_with(&format!("{scheme}{slip}"))))
-    {
-        return refuse(format!("this looks like a mistyped URL; start it with {scheme}://, or with ./ for a path"));
+    let lowercase = text.to_ascii_lowercase();
+    for scheme in ["s3", "s3a", "hdfs"] {
+        if lowercase.strip_prefix(scheme).is_some_and(|rest| rest.starts_with(':') || rest.starts_with("//")) {
+            return Err(LocationError::MistypedScheme(scheme));
+        }
     }
-    // No shell expands a tilde in a settings file or after an equals sign.
+    // A tilde is expanded here, because no shell does that in a settings file or after an equals sign.
     let path = match (text.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => PathBuf::from(text),
     };
-    let absolute = std::path::absolute(path).map_err(|cause| LocationError(cause.to_string()))?;
+    let absolute = std::path::absolute(path).map_err(LocationError::NoWorkingDirectory)?;
     Ok(Location::Local(absolute.components().collect()))
 }
 
 fn s3(bucket: &str, path: &str) -> Result<Location, LocationError> {
     if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
-        return refuse("the URL names no valid bucket; write s3://BUCKET/PREFIX, and any endpoint in AWS_ENDPOINT_URL");
+        return Err(LocationError::InvalidBucket);
     }
-    Ok(Location::S3 { bucket: bucket.to_owned(), prefix: clean(path)? })
+    Ok(Location::S3 { bucket: bucket.to_owned(), prefix: normalize(path)? })
 }
 
 fn hdfs(authority: &str, path: &str) -> Result<Location, LocationError> {
     let port = authority.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.ends_with(']'));
     if port.is_some_and(|port| port.parse::<u16>().is_err()) {
-        return refuse("the NameNode's port is not a number up to 65535; write hdfs://HOST:PORT/PATH");
+        return Err(LocationError::InvalidPort);
     }
-    Ok(Location::Hdfs { authority: authority.to_owned(), path: clean(path)? })
+    Ok(Location::Hdfs { authority: authority.to_owned(), path: normalize(path)? })
 }
 
-fn clean(path: &str) -> Result<String, LocationError> {
+fn normalize(path: &str) -> Result<String, LocationError> {
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     if parts.contains(&"..") {
-        return refuse("a URL may not hold \"..\"; write the path in full");
+        return Err(LocationError::ParentDir);
     }
     Ok(parts.join("/"))
 }
 
-/// Resolves as much of the path as exists.
+/// Resolves the symbolic links in as much of the path as exists.
 fn resolve_links(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut resolved, part| {
         if part == Component::ParentDir {
@@ -190,7 +204,7 @@ mod tests {
     }
 
     #[test]
-    fn a_wrong_url_is_told_how_to_mend() {
+    fn the_error_for_a_wrong_url_says_how_to_correct_it() {
         for (typed, expected) in [
             ("", "is empty"),
             ("gs://b/p", "gs:// is not supported"),

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::disk::{self, Existing};
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 /// The version in which one kind of state file is written. Older versions of that kind can be read too.
 ///

@@ -10,9 +10,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::backoff::Backoff;
+use crate::error::{Error, ErrorKind};
 use crate::layout::{COPIES, DAMAGED};
 use crate::state_file::{self, Loaded};
-use crate::{Error, ErrorKind, Expect, Storage, Version};
+use crate::storage::{Expect, Storage, Version};
 
 /// One of the racing writers wins each round, so this many can update a file at the same moment.
 const ROUNDS: u32 = 20;
@@ -135,7 +136,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::storage::LocalStorage;
+    use crate::local::LocalStorage;
 
     async fn add(storage: &dyn Storage, number: u32) -> Result<(), Error> {
         update(storage, "n.json", |loaded| match loaded {
@@ -149,7 +150,7 @@ mod tests {
     #[tokio::test]
     async fn racing_writers_and_damage_to_one_of_the_two_files_lose_nothing() {
         let dir = tempfile::tempdir().unwrap();
-        let storage = LocalStorage::new(dir.path());
+        let storage = LocalStorage::new(dir.path(), clock::Clock::system());
         futures::future::try_join_all((0..5).map(|number| add(&storage, number))).await.unwrap();
         let files = ["n.json", "copies/n.json"].map(|name| dir.path().join(name));
         let valid = std::fs::read(&files[0]).unwrap();

@@ -21,7 +21,7 @@ pub struct Controller {
     http: reqwest::Client,
 }
 
-/// The `APP_INFO` policy, which says where EMR's console looks for a cluster's logs.
+/// The `APP_INFO` policy, which names the bucket that AppPusher ships a cluster's logs to.
 #[derive(Debug, Clone)]
 pub struct AppInfo {
     /// The cluster's prefix in AWS's bucket.

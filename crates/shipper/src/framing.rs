@@ -98,7 +98,8 @@ mod tests {
 
     /// The file, and the offsets at which its chunks end.
     fn frame(framing: Framing, lens: &[u16]) -> (Bytes, Vec<u64>) {
-        let (mut bytes, mut ends) = (Vec::new(), vec![0]);
+        let mut bytes = Vec::new();
+        let mut ends = vec![0];
         if framing == Framing::Snappy {
             bytes.extend(b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01");
             ends.push(16);
@@ -133,7 +134,8 @@ mod tests {
         #[test]
         fn any_bytes_give_a_cut_within_the_file(bytes: Vec<u8>, is_lzf: bool, archived: prop::sample::Index) {
             let framing = if is_lzf { Framing::Lzf } else { Framing::Snappy };
-            let (len, archived) = (bytes.len() as u64, archived.index(bytes.len() + 1) as u64);
+            let len = bytes.len() as u64;
+            let archived = archived.index(bytes.len() + 1) as u64;
             let cut = block_on(framing.last_chunk_end(&Bytes::from(bytes), archived, len))?;
             prop_assert!((archived..=len).contains(&cut));
         }

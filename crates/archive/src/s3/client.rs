@@ -1,7 +1,10 @@
-//! Sending S3 requests: credentials, the bucket's region, stalls and retries.
+//! Sends S3 requests: finds the credentials and the bucket's region, notices stalls, and retries.
+//!
+//! The SDK's own retries and timeouts are switched off, so that the rules are all here. A session is one SDK client,
+//! with the credentials and the region that it was built with.
 
 use std::collections::BTreeSet;
-use std::sync::{OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
@@ -16,10 +19,10 @@ use aws_sdk_s3::error::BoxError;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::explain::Failure;
+use super::failure::Failure;
 use super::progress::Progress;
+use super::settings::S3Settings;
 use super::startup;
-use crate::Access;
 use crate::backoff::Backoff;
 
 const ATTEMPTS: u32 = 3;
@@ -27,11 +30,12 @@ const ATTEMPTS: u32 = 3;
 const THROTTLED_ATTEMPTS: u32 = 5;
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(300), longest: Duration::from_secs(15) };
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Keeps a flood of refusals from becoming a flood of calls for credentials.
+/// A session is not renewed before this age, so that a flood of refusals does not become a flood of calls for
+/// credentials.
 const MIN_SESSION_AGE: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
-    access: Access,
+    settings: S3Settings,
     bucket: String,
     state: Mutex<State>,
     credential_source: OnceLock<String>,
@@ -45,13 +49,14 @@ struct State {
 }
 
 impl Client {
-    pub fn new(access: Access, bucket: &str) -> Self {
-        let (bucket, state) = (bucket.to_owned(), Mutex::default());
-        Self { access, bucket, state, credential_source: OnceLock::new() }
+    pub fn new(settings: S3Settings, bucket: &str) -> Self {
+        let bucket = bucket.to_owned();
+        let state = Mutex::default();
+        Self { settings, bucket, state, credential_source: OnceLock::new() }
     }
 
-    /// Sends a request until it succeeds, fails for good, or has had its attempts.
-    /// A request is never cut for being slow, only for making no progress.
+    /// Sends a request until it succeeds, fails for good, or has used up its attempts. A request is never cancelled for
+    /// being slow, only for making no progress.
     pub async fn send<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
         &self,
         request: impl Fn(aws_sdk_s3::Client, Progress) -> F,
@@ -59,8 +64,8 @@ impl Client {
         self.send_with(1, request).await
     }
 
-    /// For a request that S3 may work on for minutes with no sign of life. Each attempt waits four times as long
-    /// as the one before, so that a dead connection still costs little.
+    /// Like [`Self::send`], for a request that S3 may work on for minutes without showing progress. Each attempt waits
+    /// four times as long as the one before, so that a dead connection is still noticed quickly.
     pub async fn send_long<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
         &self,
         request: impl Fn(aws_sdk_s3::Client, Progress) -> F,
@@ -75,8 +80,9 @@ impl Client {
     ) -> Result<T, Failure> {
         let mut attempt = 1;
         loop {
-            let (session, progress) = (self.session().await?, Progress::new());
-            let stall_limit = self.access.stall_limit * stall_factor.pow(attempt.min(ATTEMPTS) - 1);
+            let session = self.session().await?;
+            let progress = Progress::new();
+            let stall_limit = self.settings.stall_limit * stall_factor.pow(attempt.min(ATTEMPTS) - 1);
             let sending = Box::pin(request(session.clone(), progress.clone()));
             let failure = tokio::select! {
                 outcome = sending => match outcome {
@@ -89,33 +95,34 @@ impl Client {
                 () = progress.stalled(stall_limit) => Failure::stalled(stall_limit),
             };
             let attempts = if failure.is_throttling() { THROTTLED_ATTEMPTS } else { ATTEMPTS };
-            if attempt >= attempts && !failure.outage().is_some_and(|cause| startup::waits_for(&cause)) {
+            let is_waited_out = || failure.outage().is_some_and(|cause| startup::should_retry(&cause));
+            if attempt >= attempts && !is_waited_out() {
                 return Err(failure);
             }
-            if failure.is_passing() {
+            if failure.is_transient() {
                 tokio::time::sleep(BACKOFF.after(attempt)).await;
-            } else if !self.start_afresh(&failure, &session).await {
+            } else if !self.renew_session(&failure, &session).await {
                 return Err(failure);
             }
             attempt += 1;
         }
     }
 
-    /// Logs each source of credentials once in a process, which has a client for each of its storages.
+    /// Logs where the credentials come from. A process has a client for each storage, but logs each source only once.
     fn announce_credentials(&self) {
-        static ANNOUNCED: std::sync::Mutex<BTreeSet<String>> = std::sync::Mutex::new(BTreeSet::new());
+        static ANNOUNCED: parking_lot::Mutex<BTreeSet<String>> = parking_lot::Mutex::new(BTreeSet::new());
         if let Some(source) = self.credential_source.get()
-            && ANNOUNCED.lock().unwrap_or_else(PoisonError::into_inner).insert(source.clone())
+            && ANNOUNCED.lock().insert(source.clone())
         {
             tracing::info!("AWS credentials come from {source}");
         }
     }
 
-    /// Drops the session if a new one may fare better: in the bucket's region, or with the
-    /// credentials that have been rotated since.
-    async fn start_afresh(&self, failure: &Failure, used: &aws_sdk_s3::Client) -> bool {
+    /// Drops the session if a new one may succeed, either in the bucket's region or with credentials that have been
+    /// rotated since. Returns whether another attempt is worthwhile.
+    async fn renew_session(&self, failure: &Failure, used: &aws_sdk_s3::Client) -> bool {
         let signed_for = used.config().region().map(Region::as_ref);
-        let region = self.region_after(failure, used).await.filter(|region| Some(&**region) != signed_for);
+        let region = self.correct_region(failure, used).await.filter(|region| Some(&**region) != signed_for);
         let mut state = self.state.lock().await;
         let Some((_, began)) = &state.session else {
             return true;
@@ -131,13 +138,14 @@ impl Client {
         true
     }
 
-    /// Not every refusal of a region names the right one, and the answer to `HeadBucket` always does.
-    async fn region_after(&self, failure: &Failure, used: &aws_sdk_s3::Client) -> Option<String> {
-        if failure.bucket_region().is_some() || !failure.is_for_the_region() {
+    /// Returns the bucket's region if `failure` says that the request went to another. Not every such refusal names the
+    /// right region, but the answer to `HeadBucket` always does.
+    async fn correct_region(&self, failure: &Failure, used: &aws_sdk_s3::Client) -> Option<String> {
+        if failure.bucket_region().is_some() || !failure.is_wrong_region() {
             return failure.bucket_region().map(str::to_owned);
         }
         let asking = Box::pin(used.head_bucket().bucket(&self.bucket).send());
-        match tokio::time::timeout(self.access.stall_limit, asking).await.ok()? {
+        match tokio::time::timeout(self.settings.stall_limit, asking).await.ok()? {
             Ok(reply) => reply.bucket_region,
             Err(error) => error.raw_response()?.headers().get("x-amz-bucket-region").map(str::to_owned),
         }
@@ -155,7 +163,7 @@ impl Client {
 
     async fn connect(&self, bucket_region: Option<String>) -> Result<aws_sdk_s3::Client, Failure> {
         let mut loader = aws_config::defaults(BehaviorVersion::latest());
-        let keys = self.access.aws_keys.as_ref();
+        let keys = self.settings.aws_keys.as_ref();
         if let Some(keys) = keys {
             loader = loader.credentials_provider(keys.provider.clone());
         }
@@ -171,7 +179,7 @@ impl Client {
         let credentials = provider.provide_credentials().await.map_err(|cause| Failure::no_credentials(&cause))?;
         self.credential_source.get_or_init(|| provider_name(&credentials));
 
-        Ok(s3_client(&shared, self.access.requester_pays))
+        Ok(s3_client(&shared, self.settings.requester_pays))
     }
 }
 
@@ -211,7 +219,8 @@ fn s3_client(shared: &SdkConfig, requester_pays: bool) -> aws_sdk_s3::Client {
     aws_sdk_s3::Client::from_conf(config.build())
 }
 
-/// The SDK tells which provider answered only in its debug text, where secrets are masked.
+/// Returns the name of the provider that gave the credentials. The SDK reveals it only in its debug text, where secrets
+/// are masked.
 fn provider_name(credentials: &aws_credential_types::Credentials) -> String {
     let text = format!("{credentials:?}");
     let name = text.split_once("provider_name: \"").and_then(|(_, rest)| rest.split('"').next());

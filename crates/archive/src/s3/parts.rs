@@ -1,4 +1,5 @@
-//! Cutting a multipart upload into parts. The first parts are copied from an old object, the base, and the rest are sent.
+//! Divides a multipart upload into parts. The first parts are copied from an old object, the base, and the rest are
+//! sent.
 
 use std::ops::Range;
 
@@ -6,9 +7,9 @@ use crate::storage::CHUNK_LEN;
 
 /// S3's minimum for every part but the last.
 pub(super) const MIN_PART_LEN: u64 = 5 * 1024 * 1024;
-/// Far below S3's 5 GiB, because a copy shows no progress until it ends.
+/// The longest copied part. It is far below S3's limit of 5 GiB, because a copy shows no progress until it ends.
 const COPY_PART_LEN: u64 = 256 * 1024 * 1024;
-/// Half of S3's 10,000 parts for the copy, and half for the body.
+/// S3 allows 10,000 parts. Half of them are for the copy, and half for the body.
 const MAX_PARTS_OF_A_KIND: u64 = 5_000;
 
 /// The parts of one upload.
@@ -37,7 +38,8 @@ impl Parts {
 
     /// Gives all parts one length, except for a last one that is no longer. Cloudflare R2 accepts nothing else.
     pub fn equal(base_len: u64, body_len: u64) -> Self {
-        // A part that is sent lies in memory. So the parts can be large only if all that is sent fits a short last one.
+        // A part that is sent has to fit in memory. So the parts can be large only if all that is sent fits in one
+        // short last part.
         let large_count = base_len.div_ceil(COPY_PART_LEN).min(MAX_PARTS_OF_A_KIND);
         let has_short_end = base_len.checked_rem(large_count).is_some_and(|rest| rest + body_len <= CHUNK_LEN);
         let small_len = CHUNK_LEN.max((base_len + body_len).div_ceil(2 * MAX_PARTS_OF_A_KIND));

@@ -1,4 +1,4 @@
-//! Telling a slow request from a stalled one.
+//! Tells a slow request from a stalled one, by watching whether any bytes move.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 const PIECE_LEN: usize = 64 * 1024;
 
-/// A request's signs of life.
+/// Is notified whenever bytes of a request move.
 #[derive(Clone)]
 pub(super) struct Progress(Arc<Notify>);
 
@@ -26,12 +26,12 @@ impl Progress {
         self.0.notify_one();
     }
 
-    /// Returns once `limit` has passed with no sign of life.
+    /// Returns once `limit` has passed without progress.
     pub async fn stalled(&self, limit: Duration) {
         while tokio::time::timeout(limit, self.0.notified()).await.is_ok() {}
     }
 
-    /// A request body that shows life whenever the connection takes a piece of it.
+    /// Returns a request body that reports progress whenever the connection takes a piece of it.
     pub fn body(self, bytes: Bytes) -> ByteStream {
         ByteStream::from_body_1_x(Pieces { bytes, progress: self })
     }

@@ -1,11 +1,13 @@
-//! Waiting out an outage of S3 while a service starts.
+//! Waits out an outage of S3 while a service starts.
 //!
-//! A running service tries again in its next cycle, but a start has no next cycle, and on EMR a failed start ends the
-//! node. A start sends its requests through many layers, some of them on the threads of Delta's library. So the
-//! deadline belongs to the process, and is not handed down as an argument.
+//! A running service tries again in its next cycle, but a start has no next cycle, and on EMR a failed start terminates
+//! the node. The requests of a start pass through many layers, some of them on the threads of Delta's library. So the
+//! deadline is global to the process, and is not handed down as an argument.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 /// Half of the time that the agent's systemd unit allows for a start.
 const LIMIT: Duration = Duration::from_mins(5);
@@ -25,19 +27,19 @@ struct Wait {
 impl StartupRetries {
     /// Starts the five minutes.
     pub fn begin() -> Self {
-        *current() = Some(Wait { deadline: Instant::now() + LIMIT, has_warned: false });
+        *CURRENT.lock() = Some(Wait { deadline: Instant::now() + LIMIT, has_warned: false });
         Self(())
     }
 }
 
 impl Drop for StartupRetries {
     fn drop(&mut self) {
-        *current() = None;
+        *CURRENT.lock() = None;
     }
 }
 
 impl Wait {
-    fn goes_on(&mut self, now: Instant, cause: &str) -> bool {
+    fn continues(&mut self, now: Instant, cause: &str) -> bool {
         if now >= self.deadline {
             return false;
         }
@@ -49,13 +51,10 @@ impl Wait {
     }
 }
 
-/// Whether a request that has used up its attempts should go on. The first `cause` that is waited for is logged.
-pub(super) fn waits_for(cause: &str) -> bool {
-    current().as_mut().is_some_and(|wait| wait.goes_on(Instant::now(), cause))
-}
-
-fn current() -> MutexGuard<'static, Option<Wait>> {
-    CURRENT.lock().unwrap_or_else(PoisonError::into_inner)
+/// Whether a request that has used up its attempts should be sent again. The first `cause` that is waited for is
+/// logged.
+pub(super) fn should_retry(cause: &str) -> bool {
+    CURRENT.lock().as_mut().is_some_and(|wait| wait.continues(Instant::now(), cause))
 }
 
 #[cfg(test)]
@@ -66,12 +65,12 @@ mod tests {
     fn waiting_ends_at_the_deadline_or_with_the_guard() {
         let start = Instant::now();
         let mut wait = Wait { deadline: start + LIMIT, has_warned: false };
-        assert!(wait.goes_on(start + Duration::from_mins(4), "busy"));
-        assert!(!wait.goes_on(start + Duration::from_mins(5), "busy"));
+        assert!(wait.continues(start + Duration::from_mins(4), "busy"));
+        assert!(!wait.continues(start + Duration::from_mins(5), "busy"));
 
         let guard = StartupRetries::begin();
-        assert!(waits_for("busy"));
+        assert!(should_retry("busy"));
         drop(guard);
-        assert!(!waits_for("busy"));
+        assert!(!should_retry("busy"));
     }
 }

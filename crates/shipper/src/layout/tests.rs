@@ -90,7 +90,8 @@ fn hadoops_checksum_files_are_left_out() {
 #[test]
 fn a_timeline_application_keeps_one_place() {
     let key = "application_1_2/appattempt_1_2_1/summarylog";
-    let (active, done) = (format!("active/user/{key}"), format!("done/1/0000/000/{key}"));
+    let active = format!("active/user/{key}");
+    let done = format!("done/1/0000/000/{key}");
     let plan = |source: String| plan(Layout::Timeline, &source, "");
     assert_eq!(plan(active.clone()), [key]);
     assert_eq!(plan(done.clone()), [key]);

@@ -240,7 +240,7 @@ impl Mirror {
     }
 
     /// Lists the source and starts the units that are due, without waiting for them. Returns whether the listing was
-    /// incomplete in a way that another attempt may mend.
+    /// incomplete in a way that another attempt may fix.
     pub(crate) async fn begin_cycle(&mut self, kind: CycleKind, now: SystemTime) -> bool {
         let scan = if kind == CycleKind::Regular { Scan::Quick } else { Scan::Full };
         if self.scanner.layout == Layout::Rotating && !self.is_connected {

@@ -1,5 +1,5 @@
-//! Cases that need a clock, a counter of bytes or a fault. Those that do not are in the suite that
-//! runs over every real source and destination.
+//! Cases that need a clock, a count of the bytes sent, or an injected fault. All others are in the workspace's
+//! `tests/suite/`, which runs over every real source and destination.
 
 use std::fs;
 use std::os::unix::fs::FileExt;

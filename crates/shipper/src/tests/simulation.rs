@@ -218,7 +218,8 @@ async fn every_object_stays_a_true_prefix_and_no_archived_byte_is_lost() {
             // The writers delete logs at any moment, so there may be losses.
             assert_eq!(shipper.health(9).behind_count, 0, "seed {seed}: {:?}", shipper.health(9));
         }
-        let (archived, files) = (rig.archived(), source.0.lock().unwrap());
+        let archived = rig.archived();
+        let files = source.0.lock().unwrap();
         for (path, file) in &files.by_path {
             let copy = archived
                 .get(&format!(".howdah/rerun/{path}"))

@@ -1,7 +1,4 @@
-//! The contract that every kind of archive keeps.
-
-mod hdfs;
-mod local;
+//! The contract that every kind of storage keeps.
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
@@ -9,29 +6,26 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{Error, ErrorKind, Location};
-pub(crate) use hdfs::HdfsStorage;
-pub(crate) use local::LocalStorage;
+use crate::error::{Error, ErrorKind};
+use crate::location::Location;
+use crate::temporary::{PROBE_KEY, is_temporary};
 
-/// How much of a body is in memory at once: S3's smallest part.
+/// How much of a body is in memory at once. This is the smallest part that S3 accepts.
 pub(crate) const CHUNK_LEN: u64 = 5 * 1024 * 1024;
 
-/// Counts as a write in progress, so no listing shows it.
-pub(crate) const PROBE_KEY: &str = ".howdah-writing-probe";
-
-/// Objects under a root, named by keys such as `a/b/c`.
+/// A store of objects under one root, named by keys such as `a/b/c`.
 ///
-/// A write that returns `Ok` survives a power cut. A new or replaced object appears whole or not at
-/// all. In HDFS a failed append may leave a leading part of its body behind, and never anything else.
+/// A write that returns `Ok` survives a power cut. A new or replaced object appears whole or not at all. The one
+/// exception is a failed append in HDFS, which may leave the first bytes of its body behind.
 #[async_trait]
 pub trait Storage: Send + Sync {
-    /// The root.
+    /// Where the root is.
     fn location(&self) -> &Location;
 
     /// Every object below `dir` whose key sorts after `after`, in key order. Either may be empty.
     async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error>;
 
-    /// As [`Self::list`] of the root, but a directory below it that may not be read is left out, and its error returned.
+    /// Lists all objects like [`Self::list`], but skips each directory that may not be read, and returns its error too.
     async fn list_readable(&self) -> Result<(Vec<Object>, Vec<Error>), Error> {
         Ok((self.list("", "").await?, Vec::new()))
     }
@@ -47,7 +41,7 @@ pub trait Storage: Send + Sync {
     /// The object as it is now, if there is one.
     async fn head(&self, key: &str) -> Result<Option<Object>, Error>;
 
-    /// The bytes of `range`, cut at the object's end, and the object that they came from.
+    /// Reads `range`, cut off at the object's end. Also returns the object that the bytes came from.
     async fn read(&self, key: &str, range: Range<u64>) -> Result<(Object, Bytes), Error>;
 
     /// Stores the bytes of `write.base` followed by those of `body`.
@@ -61,16 +55,18 @@ pub trait Storage: Send + Sync {
         Ok(())
     }
 
-    /// Discards what howdah's own interrupted writes left behind, and nothing of any other program.
+    /// Removes what howdah's own interrupted writes left behind, and never anything of another program.
     ///
-    /// On S3 that is every abandoned multipart upload below the root that the data directory has a record of.
+    /// On S3 this aborts every abandoned multipart upload below the root that the data directory has a record of.
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error>;
 
-    /// Fails if objects cannot be written. On S3 it also fails unless the store proves to honour conditional writes.
+    /// Fails if objects cannot be written. On S3 it also fails unless a test shows that the store honours conditional
+    /// writes.
     ///
     /// It leaves nothing behind, except one small object on S3 if the role may not delete.
     async fn check_writable(&self) -> Result<(), Error> {
-        // Rights are checked before conditions, and no object has this version.
+        // Rights are checked before conditions, and no object has this version. So a conflict shows that writing is
+        // allowed.
         let impossible = Version(format!("\"{:032}\"", 0));
         match self.put(PROBE_KEY, Expect::Version(&impossible), Bytes::new()).await {
             Err(error) if error.kind != ErrorKind::Conflict => return Err(error),
@@ -81,24 +77,26 @@ pub trait Storage: Send + Sync {
         Ok(())
     }
 
-    /// The shortest [`Write::base`] that a body can follow. Below it, send the whole content.
+    /// The shortest [`Write::base`] that a body can be added to. For a shorter one, the caller must send the whole
+    /// content.
     fn min_base_len(&self) -> u64 {
         0
     }
 
-    /// Whether every rewrite may be kept, and paid for, in full. That is assumed while it is not known.
+    /// Whether the storage may keep, and bill, every version of an object in full. While that is unknown, it is
+    /// assumed.
     ///
-    /// The storage remembers the answer for a while and logs the warnings, so this can be called in every cycle.
+    /// The storage caches the answer and logs the warnings, so this can be called in every cycle.
     async fn keeps_versions(&self) -> bool {
         false
     }
 
-    /// Whether nothing below it guards against flipped bits, as S3 and HDFS do.
+    /// Whether this is a local disk, which unlike S3 and HDFS has no checksums to guard against flipped bits.
     fn is_on_plain_disk(&self) -> bool {
         matches!(self.location(), Location::Local(_))
     }
 
-    /// All of a small object, if there is one.
+    /// Reads the whole of a small object, if it exists.
     async fn get(&self, key: &str) -> Result<Option<(Object, Bytes)>, Error> {
         match self.read(key, 0..u64::MAX).await {
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
@@ -115,28 +113,24 @@ pub trait Storage: Send + Sync {
 /// A stored object at one moment.
 #[derive(Debug, Clone)]
 pub struct Object {
-    /// Its name below the root.
+    /// The object's path below the root.
     pub key: String,
-    /// Its length in bytes.
     pub len: u64,
-    /// Changes whenever the content does.
     pub version: Version,
-    /// When it was last written.
     pub modified: SystemTime,
 }
 
-/// An opaque mark of an object's content, such as an ETag.
+/// An opaque tag that changes whenever an object's content does, such as an ETag.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Version(pub String);
 
 /// A conditional write. It fails with a conflict if `expect` or `base` is out of date.
 #[derive(Debug, Clone, Copy)]
 pub struct Write<'a> {
-    /// Where to write.
     pub key: &'a str,
-    /// What must be there now.
     pub expect: Expect<'a>,
-    /// An object whose bytes come first, without travelling. Often the one at `key` itself.
+    /// An object whose bytes come before the body. They are copied inside the storage where that is possible. If it is
+    /// the object at `key` itself, the write is an append.
     pub base: Option<&'a Object>,
 }
 
@@ -145,18 +139,18 @@ pub struct Write<'a> {
 pub enum Expect<'a> {
     /// No object.
     Absent,
-    /// This very content.
+    /// The object in exactly this version.
     Version(&'a Version),
-    /// Whatever is there.
+    /// Any object, or none.
     Anything,
 }
 
 /// Which interrupted writes to [`Storage::discard`].
 #[derive(Debug, Clone, Copy)]
 pub enum Unfinished<'a> {
-    /// All that were aimed at this key.
+    /// All writes to this key.
     Of(&'a str),
-    /// All that began longer ago than this.
+    /// All writes that began longer ago than this.
     OlderThan(Duration),
 }
 
@@ -166,12 +160,12 @@ pub trait Body: Send {
     /// How many bytes are still to come.
     fn remaining(&self) -> u64;
 
-    /// The next `len` bytes, which must not be more than remain. An error ends the write.
+    /// Returns the next `len` bytes, which must not be more than remain. An error cancels the write.
     async fn next(&mut self, len: u64) -> Result<Bytes, Error>;
 }
 
 impl dyn Body + '_ {
-    /// The next piece of at most `max` bytes, until there is none.
+    /// Returns the next piece of at most `max` bytes, or `None` at the end.
     pub(crate) async fn chunk(&mut self, max: u64) -> Result<Option<Bytes>, Error> {
         match self.remaining().min(max) {
             0 => Ok(None),
@@ -192,71 +186,23 @@ impl Body for Bytes {
 }
 
 impl Object {
-    /// When it was last written, in Unix milliseconds.
+    /// When the object was last written, in milliseconds since 1970.
     pub fn modified_ms(&self) -> i64 {
         self.modified.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64)
+    }
+
+    pub(crate) fn is_older_than(&self, age: Duration, now: SystemTime) -> bool {
+        now.duration_since(self.modified).is_ok_and(|elapsed| elapsed > age)
     }
 }
 
 impl Write<'_> {
-    fn is_append(&self) -> bool {
+    pub(crate) fn is_append(&self) -> bool {
         self.base.is_some_and(|base| base.key == self.key)
     }
 }
 
-impl Unfinished<'_> {
-    /// Where the temporary files in question lie.
-    fn dir(&self) -> &str {
-        match self {
-            Self::Of(key) => key.rsplit_once('/').map_or("", |(dir, _)| dir),
-            Self::OlderThan(_) => "",
-        }
-    }
-
-    fn covers_file(&self, file: &Object) -> bool {
-        is_temporary(&file.key)
-            && match self {
-                Self::Of(key) => file_name(&file.key).starts_with(&temporary_prefix(key)),
-                Self::OlderThan(age) => file.modified.elapsed().is_ok_and(|elapsed| elapsed > *age),
-            }
-    }
-}
-
-const TEMPORARY_PREFIX: &str = ".howdah-writing-";
-
-/// Whether a key or path is that of a write in progress on a file system, or of a probe object on S3.
-pub fn is_temporary(key: &str) -> bool {
-    file_name(key).starts_with(TEMPORARY_PREFIX)
-}
-
-/// Starts with a dot, which Spark's History Server and Delta readers pass over.
-fn temporary_prefix(key: &str) -> String {
-    format!("{TEMPORARY_PREFIX}{:016x}-", crc_fast::crc64_nvme(key.as_bytes()))
-}
-
-fn file_name(key: &str) -> &str {
-    key.rsplit('/').next().unwrap_or(key)
-}
-
-fn key_in(dir: &str, name: &str) -> String {
-    if dir.is_empty() { name.to_owned() } else { format!("{dir}/{name}") }
-}
-
-/// What is below a directory of a file system.
-#[derive(Default)]
-struct Walk {
-    objects: Vec<Object>,
-    /// For each directory that may not be read.
-    closed: Vec<Error>,
-}
-
-impl Walk {
-    fn whole(self) -> Result<Vec<Object>, Error> {
-        self.closed.into_iter().next().map_or(Ok(self.objects), Err)
-    }
-}
-
-/// Puts a listing in the form that [`Storage::list`] promises.
+/// Puts a listing in the form that [`Storage::list`] promises: without temporary files, and in key order.
 pub(crate) fn finished_in_order(mut objects: Vec<Object>) -> Vec<Object> {
     objects.retain(|object| !is_temporary(&object.key));
     objects.sort_unstable_by(|a, b| a.key.cmp(&b.key));

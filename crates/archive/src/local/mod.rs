@@ -1,50 +1,60 @@
-//! An archive in a local directory.
+//! A storage in a local directory.
+//!
+//! Every write, even an append, fills a temporary file called a draft, which is then synced and renamed. A file lock
+//! makes the check of a version and that rename one step. `spares.rs` keeps appends from copying the whole file.
 
 mod spares;
+mod version;
 
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom, Write as _};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use spares::Spares;
+use clock::Clock;
 use tempfile::NamedTempFile;
 
-use super::{Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Walk, Write, finished_in_order, key_in};
+use self::spares::Spares;
+use self::version::{describe, version_of};
 use crate::disk::{self, Existing, blocking};
-use crate::{Error, Location};
+use crate::error::Error;
+use crate::file_tree::{Walk, dir_of, key_in};
+use crate::location::Location;
+use crate::storage::{Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Write, finished_in_order};
 
 pub(crate) struct LocalStorage {
     location: Location,
     root: Arc<Path>,
     spares: Arc<Spares>,
+    clock: Clock,
 }
 
 impl LocalStorage {
-    pub fn new(root: &Path) -> Self {
-        Self { location: Location::Local(root.to_owned()), root: root.into(), spares: Spares::new(root.into()) }
+    pub fn new(root: &Path, clock: Clock) -> Self {
+        Self { location: Location::Local(root.to_owned()), root: root.into(), spares: Spares::new(root.into()), clock }
     }
 
-    /// Runs `work` on the path and the key of an object, and names them if it fails.
-    async fn on<T: Send + 'static>(
+    /// Runs `work` on a blocking thread, with the path and the key of an object. An error names `verb` and the object.
+    async fn run_blocking<T: Send + 'static>(
         &self,
         verb: &str,
         key: &str,
         work: impl FnOnce(PathBuf, String) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let (path, owned_key) = (self.root.join(key), key.to_owned());
+        let path = self.root.join(key);
+        let owned_key = key.to_owned();
         let outcome = blocking(move || work(path, owned_key)).await;
         outcome.map_err(|cause| Error::io(format_args!("{verb} {}", self.location.join(key)), &cause))
     }
 
     async fn walk(&self, dir: &str, after: &str) -> Result<Walk, Error> {
         let after = after.to_owned();
-        self.on("list", dir, move |path, dir| {
+        self.run_blocking("list", dir, move |path, dir| {
             let mut found = Walk::default();
             walk(&path, &dir, &after, &mut found)?;
             Ok(found)
@@ -52,29 +62,29 @@ impl LocalStorage {
         .await
     }
 
-    /// Opens an object and keeps other writers off it, if it is still `version`.
-    async fn hold(&self, key: &str, version: &Version) -> Result<File, Error> {
+    /// Opens and locks an object, which keeps other writers off it. Fails with a conflict unless it is still `version`.
+    async fn lock_version(&self, key: &str, version: &Version) -> Result<File, Error> {
         let version = version.clone();
-        let held = self.on("write", key, move |path, _| {
+        let held = self.run_blocking("write", key, move |path, _| {
             let Some(file) = unless_missing(File::options().read(true).append(true).open(&path))? else {
                 return Ok(None);
             };
             file.try_lock()?;
-            // By path, since the file may have been replaced just before it was locked.
+            // The path is checked too, because the file may have been replaced just before it was locked.
             let is_current = |metadata| version_of(&metadata) == version;
             Ok((is_current(file.metadata()?) && is_current(path.metadata()?)).then_some(file))
         });
         held.await?.ok_or_else(|| Error::changed(self.location.join(key)))
     }
 
-    /// A temporary file with the bytes of `write.base`.
-    async fn draft(&self, write: Write<'_>) -> Result<NamedTempFile, Error> {
+    /// Returns a temporary file that holds the bytes of `write.base`.
+    async fn begin_draft(&self, write: Write<'_>) -> Result<NamedTempFile, Error> {
         let base = match write.base {
-            Some(base) => Some((base.clone(), self.hold(&base.key, &base.version).await?)),
+            Some(base) => Some((base.clone(), self.lock_version(&base.key, &base.version).await?)),
             None => None,
         };
         let spares = self.spares.clone();
-        self.on("write", write.key, move |_, key| {
+        self.run_blocking("write", write.key, move |_, key| {
             let mut draft = spares.draft(&key, base.as_ref().map(|(base, _)| base))?;
             if let Some((base, mut file)) = base {
                 let start = file.seek(SeekFrom::Start(draft.stream_position()?))?;
@@ -94,37 +104,37 @@ impl Storage for LocalStorage {
     }
 
     async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
-        self.walk(dir, after).await?.whole().map(finished_in_order)
+        self.walk(dir, after).await?.into_complete().map(finished_in_order)
     }
 
     async fn list_readable(&self) -> Result<(Vec<Object>, Vec<Error>), Error> {
-        self.walk("", "").await.map(|Walk { objects, closed }| (finished_in_order(objects), closed))
+        self.walk("", "").await.map(|Walk { objects, denied }| (finished_in_order(objects), denied))
     }
 
     async fn check_writable(&self) -> Result<(), Error> {
-        self.on("write in", "", |path, _| disk::check_writable(&path)).await
+        self.run_blocking("write in", "", |path, _| disk::check_writable(&path)).await
     }
 
     async fn folders_in(&self, dir: &str) -> Result<Vec<String>, Error> {
-        self.on("list", dir, |path, _| {
+        self.run_blocking("list", dir, |path, _| {
             let entries = unless_missing(path.read_dir())?.into_iter().flatten().collect::<io::Result<Vec<_>>>()?;
             let folders = entries.iter().filter(|entry| entry.path().is_dir());
-            Ok(Vec::from_iter(
-                folders.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect::<BTreeSet<_>>(),
-            ))
+            let names: BTreeSet<String> =
+                folders.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+            Ok(Vec::from_iter(names))
         })
         .await
     }
 
     async fn head(&self, key: &str) -> Result<Option<Object>, Error> {
-        self.on("read", key, |path, key| {
+        self.run_blocking("read", key, |path, key| {
             Ok(unless_missing(path.metadata())?.filter(Metadata::is_file).map(|metadata| describe(key, &metadata)))
         })
         .await
     }
 
     async fn read(&self, key: &str, range: Range<u64>) -> Result<(Object, Bytes), Error> {
-        self.on("read", key, move |path, key| {
+        self.run_blocking("read", key, move |path, key| {
             let file = File::open(path)?;
             let object = describe(key, &file.metadata()?);
             let mut bytes = vec![0; range.end.min(object.len).saturating_sub(range.start) as usize];
@@ -135,22 +145,28 @@ impl Storage for LocalStorage {
     }
 
     async fn write(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error> {
-        let mut draft = self.draft(write).await?;
+        let mut draft = self.begin_draft(write).await?;
         while let Some(chunk) = body.chunk(CHUNK_LEN).await? {
-            draft = self.on("write", write.key, move |_, _| draft.as_file().write_all(&chunk).map(|()| draft)).await?;
+            draft = self
+                .run_blocking("write", write.key, move |_, _| draft.as_file().write_all(&chunk).map(|()| draft))
+                .await?;
         }
         let replaced = match write.expect {
-            Expect::Version(version) => Some(self.hold(write.key, version).await?),
+            Expect::Version(version) => Some(self.lock_version(write.key, version).await?),
             Expect::Absent | Expect::Anything => None,
         };
         let existing = if write.expect == Expect::Absent { Existing::Keep } else { Existing::Replace };
         let long_base = write.base.filter(|base| write.is_append() && base.len >= spares::MIN_LEN).cloned();
         let spares = self.spares.clone();
-        self.on("write", write.key, move |path, key| {
-            let (object, _held) = (describe(key.clone(), &draft.as_file().metadata()?), replaced);
+        self.run_blocking("write", write.key, move |path, key| {
+            // The lock on the old file is held until the new one has taken its name.
+            let _lock = replaced;
+            let object = describe(key.clone(), &draft.as_file().metadata()?);
             let spare = long_base.and_then(|base| spares.link(&base, &object));
             disk::publish(draft, &path, existing)?;
-            spare.into_iter().for_each(|spare| spares.keep(key.clone(), spare));
+            if let Some(spare) = spare {
+                spares.keep(key, spare);
+            }
             Ok(object)
         })
         .await
@@ -158,7 +174,7 @@ impl Storage for LocalStorage {
 
     async fn delete(&self, key: &str) -> Result<(), Error> {
         let spares = self.spares.clone();
-        self.on("delete", key, move |path, key| {
+        self.run_blocking("delete", key, move |path, key| {
             spares.remove(&key);
             unless_missing(std::fs::remove_file(&path))?.map_or(Ok(()), |()| disk::sync_dir(disk::parent(&path)))
         })
@@ -166,7 +182,7 @@ impl Storage for LocalStorage {
     }
 
     async fn remove_empty_folder(&self, dir: &str) -> Result<(), Error> {
-        self.on("delete", dir, |path, _| match std::fs::remove_dir(path) {
+        self.run_blocking("delete", dir, |path, _| match std::fs::remove_dir(path) {
             Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::DirectoryNotEmpty) => Ok(()),
             removed => removed,
         })
@@ -174,14 +190,15 @@ impl Storage for LocalStorage {
     }
 
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
-        for file in self.walk(unfinished.dir(), "").await?.objects.iter().filter(|file| unfinished.covers_file(file)) {
+        for file in self.walk(dir_of(unfinished), "").await?.into_left_by(unfinished, self.clock.now().into()) {
             self.delete(&file.key).await?;
         }
         Ok(())
     }
 }
 
-/// A long copy that cannot succeed would otherwise fill the disk at each attempt, and stop the WAL.
+/// Fails if a long copy of `len` bytes does not fit. Each attempt at it would otherwise fill the disk, and stop the
+/// WAL.
 fn check_room(draft: &File, len: u64) -> io::Result<()> {
     let volume = rustix::fs::fstatvfs(draft)?;
     let [free, size] = [volume.f_bavail, volume.f_blocks].map(|blocks| blocks * volume.f_frsize);
@@ -202,7 +219,7 @@ fn walk(path: &Path, dir: &str, after: &str, found: &mut Walk) -> io::Result<()>
         if kind.is_dir() {
             match walk(&entry.path(), &key, after, found) {
                 Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
-                    found.closed.push(Error::io(format_args!("list {}", entry.path().display()), &cause));
+                    found.denied.push(Error::io(format_args!("list {}", entry.path().display()), &cause));
                 }
                 walked => walked?,
             }
@@ -213,15 +230,6 @@ fn walk(path: &Path, dir: &str, after: &str, found: &mut Walk) -> io::Result<()>
         }
     }
     Ok(())
-}
-
-fn describe(key: String, metadata: &Metadata) -> Object {
-    let modified = metadata.modified().unwrap_or(std::time::UNIX_EPOCH);
-    Object { key, len: metadata.len(), version: version_of(metadata), modified }
-}
-
-fn version_of(metadata: &Metadata) -> Version {
-    Version(format!("{}-{}-{}.{}", metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
 }
 
 fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {

@@ -1,4 +1,4 @@
-//! What a failed S3 request means, and what to do about it.
+//! Classifies failed S3 requests, and explains each to the user with a remedy.
 
 use std::io;
 use std::time::Duration;
@@ -8,9 +8,10 @@ use aws_runtime::retries::classifiers::{THROTTLING_ERRORS, TRANSIENT_ERRORS};
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
-use crate::{Error, ErrorKind, Location};
+use crate::error::{Error, ErrorKind};
+use crate::location::Location;
 
-const REFUSED_KEYS: [&str; 6] = [
+const CREDENTIAL_ERRORS: [&str; 6] = [
     "ExpiredToken",
     "InvalidAccessKeyId",
     "InvalidToken",
@@ -20,19 +21,15 @@ const REFUSED_KEYS: [&str; 6] = [
 ];
 
 pub(super) enum Failure {
-    /// S3 answered with an error, perhaps inside a 200.
-    Reply {
-        status: u16,
-        code: String,
-        message: String,
-        bucket_region: Option<String>,
-    },
-    /// No whole answer came.
+    /// S3 answered with an error. Its status may be 200, because S3 starts some replies before it knows the outcome.
+    Reply { status: u16, code: String, message: String, bucket_region: Option<String> },
+    /// No complete answer arrived.
     Connection(String),
     /// The address leads to no server that can be trusted, which is more often a wrong setting than an outage.
     NoServer(String),
     /// The request could not be made from the settings.
     Settings(String),
+    /// No credentials were found, or fetching them failed with this cause.
     NoCredentials(Option<String>),
 }
 
@@ -41,7 +38,8 @@ impl Failure {
         Self::Connection(format!("no progress for {} s", limit.as_secs()))
     }
 
-    pub fn cut(cause: &(dyn std::error::Error + 'static)) -> Self {
+    /// Classifies a failure below HTTP.
+    pub fn from_transport(cause: &(dyn std::error::Error + 'static)) -> Self {
         let mut causes = std::iter::successors(Some(cause), |cause| cause.source());
         if causes.any(means_no_server) {
             Self::NoServer(root_cause(cause))
@@ -56,7 +54,7 @@ impl Failure {
     }
 
     /// Whether the same request may succeed in a moment.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Connection(_) | Self::NoServer(_) => true,
             Self::Reply { status, code, .. } => {
@@ -75,11 +73,14 @@ impl Failure {
             if matches!(status, 429 | 503) || THROTTLING_ERRORS.contains(&without_kms_prefix(code)))
     }
 
-    /// Describes the failure if it is one that a start should wait for, because no setting can be its cause.
+    /// Describes the failure if it is an outage, which no setting can have caused. A service that is starting waits for
+    /// those.
     pub fn outage(&self) -> Option<String> {
         match self {
             Self::Connection(cause) => Some(format!("S3 does not answer ({cause})")),
-            Self::Reply { status, code, message, .. } if self.is_passing() => Some(busy(*status, code, message)),
+            Self::Reply { status, code, message, .. } if self.is_transient() => {
+                Some(busy_message(*status, code, message))
+            }
             _ => None,
         }
     }
@@ -91,29 +92,29 @@ impl Failure {
 
     /// Whether the store objects to something in the request itself.
     pub fn is_malformed(&self) -> bool {
-        matches!(self, Self::Reply { status: 400, .. }) && !self.is_passing() && !self.may_be_stale_credentials()
+        matches!(self, Self::Reply { status: 400, .. }) && !self.is_transient() && !self.may_be_stale_credentials()
     }
 
     /// Whether the store refuses the parts of an upload when it is completed.
-    pub fn is_for_the_parts(&self) -> bool {
+    pub fn is_invalid_part(&self) -> bool {
         matches!(self, Self::Reply { code, .. } if code == "InvalidPart")
     }
 
-    /// Whether this is a refusal that names no reason, as every refusal of a HEAD is.
-    pub fn is_unexplained(&self) -> bool {
+    /// Whether this is a refusal that names no reason, as every refusal of a HEAD request is.
+    pub fn is_refusal_without_code(&self) -> bool {
         matches!(self, Self::Reply { status: 400 | 403, code, .. } if code.is_empty())
     }
 
     pub fn may_be_stale_credentials(&self) -> bool {
-        self.is_unexplained()
-            || matches!(self, Self::Reply { status: 400 | 403, code, .. } if REFUSED_KEYS.contains(&code.as_str()))
+        self.is_refusal_without_code()
+            || matches!(self, Self::Reply { status: 400 | 403, code, .. } if CREDENTIAL_ERRORS.contains(&code.as_str()))
     }
 
-    pub fn is_past_the_end(&self) -> bool {
+    pub fn is_range_past_end(&self) -> bool {
         matches!(self, Self::Reply { status: 416, .. })
     }
 
-    pub fn is_for_the_region(&self) -> bool {
+    pub fn is_wrong_region(&self) -> bool {
         matches!(self, Self::Reply { status, code, .. }
             if *status == 301 || matches!(&**code, "IllegalLocationConstraintException" | "AuthorizationHeaderMalformed"))
     }
@@ -125,6 +126,7 @@ impl Failure {
         }
     }
 
+    /// Turns the failure into an error that reads "cannot `verb` `object`: cause; remedy".
     pub fn explain(self, verb: &str, object: &Location) -> Error {
         let (kind, cause) = match &self {
             Self::Connection(cause) | Self::NoServer(cause) => {
@@ -151,14 +153,14 @@ impl Failure {
         let (kind, cause) = match (status, code) {
             (_, "NoSuchBucket") => (ErrorKind::Refused, "the bucket does not exist; create it or correct the URL"),
             (_, "RequestTimeTooSkewed") => (ErrorKind::Refused, "this machine's clock is far off; set it"),
-            _ if REFUSED_KEYS.contains(&code) => {
+            _ if CREDENTIAL_ERRORS.contains(&code) => {
                 let cause =
                     format!("the credentials were refused ({code}); renew them or check the keys and AWS_PROFILE");
                 return (ErrorKind::Refused, cause);
             }
             (_, "InvalidObjectState") => (ErrorKind::Refused, "it is in cold storage; restore it"),
-            _ if self.is_passing() => return (ErrorKind::Transient, busy(status, code, message)),
-            (403, _) => return (ErrorKind::Denied, denial(message)),
+            _ if self.is_transient() => return (ErrorKind::Transient, busy_message(status, code, message)),
+            (403, _) => return (ErrorKind::Denied, denial_message(message)),
             (_, "AccessControlListNotSupported") => (ErrorKind::Refused, "the bucket allows no ACLs; drop --s3-acl"),
             // A repeated "complete" finds no upload even though the first one succeeded.
             (409 | 412, _) | (_, "NoSuchUpload") => (ErrorKind::Conflict, "it was changed by another writer"),
@@ -186,23 +188,24 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
                 bucket_region: reply.raw().headers().get("x-amz-bucket-region").map(str::to_owned),
             },
             SdkError::ConstructionFailure(_) => Self::Settings(root_cause(&error)),
-            _ => Self::cut(&error),
+            _ => Self::from_transport(&error),
         }
     }
 }
 
-/// S3 passes on an error of KMS under its code with this prefix.
+/// S3 passes on an error of KMS with `KMS.` in front of its code.
 fn without_kms_prefix(code: &str) -> &str {
     code.strip_prefix("KMS.").unwrap_or(code)
 }
 
-/// `packaging/emr-bootstrap.sh` knows a passing failure by the first words.
-fn busy(status: u16, code: &str, message: &str) -> String {
+/// `packaging/emr-bootstrap.sh` recognises a transient failure by the first words of this message.
+fn busy_message(status: u16, code: &str, message: &str) -> String {
     format!("S3 is busy or failing: it answered {status} {code} {message}").trim_end().to_owned()
 }
 
-/// AWS's own message names the action, and the kind of policy that denied it. No grant outweighs an explicit deny.
-fn denial(message: &str) -> String {
+/// Explains a denial. AWS's own `message` is kept, because it names the action and the kind of policy that denied it.
+/// No grant is advised against an explicit deny, since none could outweigh it.
+fn denial_message(message: &str) -> String {
     let settings = "--kms-key, --s3-sse, --s3-acl or --s3-requester-pays";
     let advice = if message.contains("kms:") {
         "access to its KMS key is denied; grant kms:Decrypt and kms:GenerateDataKey".to_owned()
@@ -214,7 +217,8 @@ fn denial(message: &str) -> String {
     if message.is_empty() { advice } else { format!("{advice} (S3 says: {message})") }
 }
 
-/// The HTTP client has no public types for a name that does not resolve or for a refused certificate.
+/// Whether the connection was refused, the name did not resolve, or TLS failed. The HTTP client has no public types for
+/// the last two, so their messages are matched.
 fn means_no_server(cause: &(dyn std::error::Error + 'static)) -> bool {
     let is_refused = cause.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::ConnectionRefused);
     let text = cause.to_string();
@@ -241,7 +245,7 @@ mod tests {
     }
 
     #[test]
-    fn throttling_passes_whatever_its_status_and_also_when_it_comes_from_kms() {
+    fn throttling_is_transient_whatever_its_status_and_also_when_it_comes_from_kms() {
         for code in THROTTLING_ERRORS.iter().flat_map(|code| [(*code).to_owned(), format!("KMS.{code}")]) {
             for status in [400, 403, 409, 503] {
                 let failure = reply(status, &code, "Rate exceeded");
@@ -259,8 +263,8 @@ mod tests {
         {
             assert!(reply(status, code, "").outage().is_none(), "{status} {code}");
         }
-        assert!(Failure::cut(&io::Error::from(io::ErrorKind::ConnectionRefused)).outage().is_none());
-        assert!(Failure::cut(&io::Error::from(io::ErrorKind::ConnectionReset)).outage().is_some());
+        assert!(Failure::from_transport(&io::Error::from(io::ErrorKind::ConnectionRefused)).outage().is_none());
+        assert!(Failure::from_transport(&io::Error::from(io::ErrorKind::ConnectionReset)).outage().is_some());
     }
 
     #[test]

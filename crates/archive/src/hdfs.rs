@@ -1,28 +1,32 @@
-//! An archive in HDFS.
+//! A storage in HDFS.
+//!
+//! An append is HDFS's own. Any other write goes to a temporary file, which is then renamed.
 
 use std::ops::Range;
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use clock::Clock;
 use hadoop::{Entry, EntryKind, Hdfs, HdfsFile, HdfsOutput, HdfsWriter};
 
-use super::{
-    Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Walk, Write, finished_in_order, key_in,
-    temporary_prefix,
-};
-use crate::{Error, ErrorKind, Location};
+use crate::error::{Error, ErrorKind};
+use crate::file_tree::{Walk, dir_of, key_in};
+use crate::location::Location;
+use crate::storage::{Body, CHUNK_LEN, Expect, Object, Storage, Unfinished, Version, Write, finished_in_order};
+use crate::temporary::temporary_prefix;
 
 pub(crate) struct HdfsStorage {
     location: Location,
     root: String,
     reader: Hdfs,
     writer: HdfsWriter,
+    clock: Clock,
 }
 
 impl HdfsStorage {
-    pub fn new(location: &Location, root: &str, reader: Hdfs, writer: HdfsWriter) -> Self {
-        Self { location: location.clone(), root: root.to_owned(), reader, writer }
+    pub fn new(location: &Location, root: &str, reader: Hdfs, writer: HdfsWriter, clock: Clock) -> Self {
+        Self { location: location.clone(), root: root.to_owned(), reader, writer, clock }
     }
 
     fn path(&self, key: &str) -> String {
@@ -34,12 +38,13 @@ impl HdfsStorage {
     }
 
     async fn walk(&self, top: &str) -> Result<Walk, Error> {
-        let (mut found, mut dirs) = (Walk::default(), vec![top.to_owned()]);
+        let mut found = Walk::default();
+        let mut dirs = vec![top.to_owned()];
         while let Some(dir) = dirs.pop() {
             let entries = match self.reader.list(&self.path(&dir)).await {
                 Err(hadoop::Error::NotFound) => continue,
                 Err(cause @ hadoop::Error::Denied(_)) if dir != top => {
-                    found.closed.push(self.failed("list", &dir)(cause));
+                    found.denied.push(self.failed("list", &dir)(cause));
                     continue;
                 }
                 listed => listed.map_err(self.failed("list", &dir))?,
@@ -55,7 +60,8 @@ impl HdfsStorage {
         Ok(found)
     }
 
-    /// With its visible length, since a writer that died may have left the file open.
+    /// Opens a file and describes it with its visible length. The listed length would not do, because a writer that
+    /// died may have left the file open.
     async fn open(&self, key: &str) -> Result<(Object, HdfsFile), Error> {
         let (entry, file) = self.reader.open_current(&self.path(key)).await.map_err(self.failed("read", key))?;
         Ok((describe(key.to_owned(), &entry, file.visible_len()), file))
@@ -69,12 +75,18 @@ impl HdfsStorage {
         }
     }
 
-    /// Closes the file whatever happens, or its lease would keep the next attempt out.
-    async fn fill(&self, mut output: HdfsOutput, write: Write<'_>, body: &mut dyn Body) -> Result<(), Error> {
+    /// Writes the base, unless this is an append, and then the body. The file is closed whatever happens, or its lease
+    /// would keep the next attempt out.
+    async fn write_and_close(
+        &self,
+        mut output: HdfsOutput,
+        write: Write<'_>,
+        body: &mut dyn Body,
+    ) -> Result<(), Error> {
         let failed = self.failed("write", write.key);
-        let poured = async {
+        let written = async {
             if let Some(base) = write.base {
-                // For an append, the lease now keeps other writers out, so this check holds.
+                // For an append we hold the lease by now, so no other writer can change the file after this check.
                 let file = self.open_version(&base.key, &base.version).await?;
                 let to_copy = if write.is_append() { 0 } else { base.len };
                 for start in (0..to_copy).step_by(CHUNK_LEN as usize) {
@@ -88,18 +100,18 @@ impl HdfsStorage {
             Ok(())
         }
         .await;
-        poured.and(output.close().await.map_err(&failed))
+        written.and(output.close().await.map_err(&failed))
     }
 
-    /// Returns the new file's entry.
-    async fn create(&self, draft: &str, write: Write<'_>, body: &mut dyn Body) -> Result<Entry, Error> {
+    /// Writes the file at the path `temporary`, renames it to its key, and returns its entry.
+    async fn create(&self, temporary: &str, write: Write<'_>, body: &mut dyn Body) -> Result<Entry, Error> {
         let failed = self.failed("write", write.key);
-        self.fill(self.writer.create(draft).await.map_err(&failed)?, write, body).await?;
-        let entry = self.reader.status(draft).await.map_err(&failed)?;
+        self.write_and_close(self.writer.create(temporary).await.map_err(&failed)?, write, body).await?;
+        let entry = self.reader.status(temporary).await.map_err(&failed)?;
         if let Expect::Version(version) = write.expect {
             self.open_version(write.key, version).await?;
         }
-        self.writer.rename(draft, &self.path(write.key), write.expect != Expect::Absent).await.map_err(&failed)?;
+        self.writer.rename(temporary, &self.path(write.key), write.expect != Expect::Absent).await.map_err(&failed)?;
         Ok(entry)
     }
 }
@@ -111,13 +123,13 @@ impl Storage for HdfsStorage {
     }
 
     async fn list(&self, dir: &str, after: &str) -> Result<Vec<Object>, Error> {
-        let mut objects = self.walk(dir).await?.whole()?;
+        let mut objects = self.walk(dir).await?.into_complete()?;
         objects.retain(|object| object.key.as_str() > after);
         Ok(finished_in_order(objects))
     }
 
     async fn list_readable(&self) -> Result<(Vec<Object>, Vec<Error>), Error> {
-        self.walk("").await.map(|Walk { objects, closed }| (finished_in_order(objects), closed))
+        self.walk("").await.map(|Walk { objects, denied }| (finished_in_order(objects), denied))
     }
 
     async fn folders_in(&self, dir: &str) -> Result<Vec<String>, Error> {
@@ -141,19 +153,20 @@ impl Storage for HdfsStorage {
     }
 
     async fn write(&self, write: Write<'_>, body: &mut dyn Body) -> Result<Object, Error> {
-        let (path, failed) = (self.path(write.key), self.failed("write", write.key));
+        let path = self.path(write.key);
+        let failed = self.failed("write", write.key);
         let len = write.base.map_or(0, |base| base.len) + body.remaining();
         let entry = if write.is_append() {
             let entry = self.reader.status(&path).await.map_err(&failed)?;
-            self.fill(self.writer.append(&path).await.map_err(&failed)?, write, body).await?;
+            self.write_and_close(self.writer.append(&path).await.map_err(&failed)?, write, body).await?;
             entry
         } else {
             let dir = path.rsplit_once('/').map_or("", |(dir, _)| dir);
-            let draft = format!("{dir}/{}{:08x}", temporary_prefix(write.key), rand::random::<u32>());
-            let created = self.create(&draft, write, body).await;
+            let temporary = format!("{dir}/{}{:08x}", temporary_prefix(write.key), rand::random::<u32>());
+            let created = self.create(&temporary, write, body).await;
             if created.is_err() {
-                // What stays behind here is left to `discard`.
-                self.writer.delete(&draft).await.ok();
+                // If this fails too, `discard` removes the file later.
+                self.writer.delete(&temporary).await.ok();
             }
             created?
         };
@@ -173,14 +186,14 @@ impl Storage for HdfsStorage {
     }
 
     async fn discard(&self, unfinished: Unfinished<'_>) -> Result<(), Error> {
-        for file in self.walk(unfinished.dir()).await?.objects.iter().filter(|file| unfinished.covers_file(file)) {
+        for file in self.walk(dir_of(unfinished)).await?.into_left_by(unfinished, self.clock.now().into()) {
             self.delete(&file.key).await?;
         }
         Ok(())
     }
 }
 
-/// A file of HDFS only grows, so its id and length name its content.
+/// A file of HDFS only grows, so its id and length identify its content.
 fn describe(key: String, entry: &Entry, len: u64) -> Object {
     let modified = UNIX_EPOCH + Duration::from_millis(entry.modified_ms);
     Object { key, len, version: Version(format!("{}-{len}", entry.id)), modified }
