@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use archive::note::Note;
-use archive::{Access, ErrorKind, Expect, Write, stored_note};
+use archive::state_file::Loaded;
+use archive::{Access, ErrorKind, Expect, Write, state_object};
 use bytes::Bytes;
 use xtask::proxy::Treatment;
 use xtask::{Howdah, Minio, wait_for};
@@ -109,14 +109,14 @@ fn a_store_that_refuses_an_etag_in_quotes_works() -> Result<()> {
 }
 
 #[test]
-fn a_note_that_can_never_be_written_is_given_up() -> Result<()> {
+fn a_state_file_that_can_never_be_written_is_given_up() -> Result<()> {
     let rig = Rig::start()?;
     let storage = Bucket::access(&rig.proxy.url).storage(&Minio::url("notes").parse()?)?;
     rig.proxy.treat(|head| {
         let is_write = head.starts_with("put") && head.contains("/note.json");
         if is_write { Treatment::s3_error(412, "PreconditionFailed") } else { Treatment::Pass }
     });
-    let revised = stored_note::revise(&*storage, "note.json", |_: Note<u32>| Ok::<_, archive::Error>(1));
+    let revised = state_object::update(&*storage, "note.json", |_: Loaded<u32>| Ok::<_, archive::Error>(1));
     let message = rig.bucket.runtime.block_on(revised).err().map(|error| error.to_string()).unwrap_or_default();
     assert!(message.contains("note.json: 20 conditional writes in a row were refused"), "{message}");
     Ok(())

@@ -19,17 +19,15 @@ mod hdfs;
 pub mod layout;
 mod local;
 mod location;
-pub mod note;
 mod s3;
 pub mod state_file;
 pub mod state_object;
 mod storage;
-pub mod stored_note;
 mod temporary;
 
 pub use access::Access;
 pub use error::{Error, ErrorKind};
 pub use location::{Location, LocationError};
-pub use s3::{AwsKeys, Encryption, StartupRetries, StartupRetries as Patience};
+pub use s3::{AwsKeys, Encryption, StartupRetries};
 pub use storage::{Body, Expect, Object, Storage, Unfinished, Version, Write};
 pub use temporary::is_temporary;
