@@ -6,7 +6,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::terminal;
 
-/// How long a stop may take to deliver what is left. EMR gives a shutdown action 60 s, and with this howdah ends in 55.
+/// How long a stop may take to deliver what is left.
+/// EMR allows a shutdown action 60 s, and a drain of 53 s lets the process exit within 55 s.
 pub const DRAIN_TIME: Duration = Duration::from_secs(53);
 
 pub enum Request {

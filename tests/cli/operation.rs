@@ -13,6 +13,22 @@ fn wait_for_state(howdah: &Howdah, state: &str) -> Result<()> {
     wait_for(state, || Ok(howdah.status()?["sources"][0]["state"] == state))
 }
 
+/// MIT Kerberos aborts the process if its exit handler runs while another thread is still inside GSSAPI.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn no_exit_runs_the_handlers_of_c_libraries() -> Result<()> {
+    let mut howdah = machine()?;
+    howdah.write("logs/app", "log")?;
+    // glibc's loader then reports each initializer and finalizer that it calls.
+    howdah.set("LD_DEBUG", "files");
+    for (command, code) in [("push --once logs copy", 0), ("push --once missing copy", 1), ("--help", 0)] {
+        let outcome = howdah.attempt(command)?;
+        assert_eq!(outcome.code, Some(code), "{outcome:?}");
+        assert!(outcome.stderr.contains("calling init") && !outcome.stderr.contains("calling fini"), "{outcome:?}");
+    }
+    Ok(())
+}
+
 #[test]
 fn a_missing_source_gets_one_notice_and_is_picked_up_when_it_appears() -> Result<()> {
     let howdah = machine()?;

@@ -56,7 +56,8 @@ pub struct AgentState {
 pub struct RouteState {
     pub route: Route,
     /// True if the source was discovered, and false if the user named it.
-    pub is_default: bool,
+    #[serde(rename = "is_default")]
+    pub is_discovered: bool,
     pub is_shipped_here: bool,
     /// When the settings stopped naming the source, if they have.
     pub former_since: Option<DateTime<Utc>>,

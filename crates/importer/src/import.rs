@@ -85,7 +85,7 @@ impl<'a> Import<'a> {
     /// Prepares a run that goes on where the last one from this AMS into this store ended.
     pub async fn new(Ams { client, inventory }: Ams, store: &'a Store, clock: Clock) -> Result<Self, Error> {
         let now_ms = clock.now_ms();
-        let checkpoints = Checkpoints::load(store.storage().await, client.url()).await?;
+        let checkpoints = Checkpoints::load(store.storage(), client.url()).await?;
         Ok(Self {
             client,
             inventory,

@@ -81,7 +81,7 @@ impl Reply {
             let instance = instanceid.filter(|id| !id.is_empty()).unwrap_or_else(|| asked_instance.clone());
             let host = hostname.filter(|_| !query.hosts.is_empty()).unwrap_or_default();
             let by_stamp = by_series.entry((metric_index, instance, host)).or_default();
-            for (stamp_ms, value) in metrics.into_iter().filter(|(stamp_ms, _)| (1..=LAST_TIME_MS).contains(stamp_ms)) {
+            for (stamp_ms, value) in metrics.into_iter().filter(|(stamp_ms, _)| (1..LAST_TIME_MS).contains(stamp_ms)) {
                 // Of two values for one time the larger wins, as it does in the store.
                 let kept = &mut by_stamp.entry(stamp_ms).or_default()[function_index];
                 *kept = kept.iter().copied().chain(finite_number(&value)).reduce(f64::max);

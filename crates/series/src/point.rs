@@ -8,7 +8,7 @@ pub const LAST_TIME_MS: i64 = 253_402_300_799_999;
 /// One measurement.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Point {
-    /// The time in Unix milliseconds, between 0 and [`LAST_TIME_MS`].
+    /// The time in Unix milliseconds, from 0 up to but excluding [`LAST_TIME_MS`].
     pub time_ms: i64,
     /// The value, which is always finite.
     pub value: f64,

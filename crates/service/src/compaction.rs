@@ -37,8 +37,8 @@ pub async fn compact_cluster(
         }
         _ => {
             // The WAL in the data directory belongs to its own cluster, and must not be replayed into another.
-            let wal_owner = own_server.map(|_| data_dir);
-            let stats = compact_in_process(access, cluster_folder, wal_owner, options).await?;
+            let own_data_dir = own_server.map(|_| data_dir);
+            let stats = compact_in_process(access, cluster_folder, own_data_dir, options).await?;
             stats.map(|stats| Compacted { stats, by_server: false })
         }
     };

@@ -64,8 +64,8 @@ impl Error {
         store::Error::Busy.into()
     }
 
-    /// Reports any failure of the store as internal. Charts and SQL's choice of a cluster use this, because their
-    /// readers are people, who need the message and do not retry by status.
+    /// Reports any failure of the store as internal, where `From` would tell some callers to try again.
+    /// This is for answers that people read: they need the message, and do not retry by status.
     #[expect(clippy::needless_pass_by_value, reason = "it is passed to map_err")]
     pub(crate) fn unreadable_metrics(error: store::Error) -> Self {
         Self::Internal(error.to_string())

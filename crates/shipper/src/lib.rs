@@ -45,7 +45,7 @@ pub use health::{Behind, Condition, Health, Reason};
 pub use ledger::{LedgerView, Transfer};
 pub use mirror::Mirror;
 pub use pacing::Slowdown;
-pub use probe::{read_a_sample, try_listing};
+pub use probe::{try_listing, try_reading};
 pub use route::{Origin, Route};
 pub use source::OpenFiles;
 pub use throttle::{Throttle, Traffic};

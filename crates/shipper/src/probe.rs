@@ -16,7 +16,7 @@ pub async fn try_listing(route: &Route, access: &Access) -> Result<(), Error> {
 
 /// Reads the start of the newest file that has any bytes, and returns its path. A listing alone would not show that the
 /// DataNodes can be reached, or that the files may be read.
-pub async fn read_a_sample(route: &Route, access: &Access) -> Result<Option<String>, Error> {
+pub async fn try_reading(route: &Route, access: &Access) -> Result<Option<String>, Error> {
     let source = route.open_source(access, None)?;
     let mut listing = source.list(Scan::Full).await?;
     if let Some((_, problem)) = listing.problems.into_iter().next() {

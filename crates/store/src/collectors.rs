@@ -47,7 +47,7 @@ impl Collectors<'_> {
         let shared = &self.db.shared;
         match peer::decode(request) {
             Err(mismatch) => refuse(mismatch.to_string()),
-            Ok(Request::LookAgain) => match shared.peers.get() {
+            Ok(Request::RelistHeartbeats) => match shared.peers.get() {
                 Some(peers) => reply(peers.rediscover(self.db).await),
                 None => reply(Ok(())),
             },

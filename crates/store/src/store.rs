@@ -135,8 +135,8 @@ impl Store {
     }
 
     /// The storage of the folder of the tables.
-    pub async fn storage(&self) -> Arc<dyn Storage> {
-        self.db.tables.lock().await.storage.clone()
+    pub fn storage(&self) -> Arc<dyn Storage> {
+        self.db.storage.clone()
     }
 
     /// How full the WAL and its disk are. A read-only store has no WAL.

@@ -8,7 +8,7 @@ use control::peer::Member;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use service::auth::Token;
 use url::Url;
-use web::{Listener, Tls};
+use web::{ListenError, Listener, Tls};
 
 use crate::settings::{self, Blame, Common};
 
@@ -27,7 +27,9 @@ pub fn bind(
         None => (settings::address(ams_address), "ams-site"),
     };
     let address = address.map_err(|remedy| anyhow!("cannot use the address in ams-site.xml: {remedy}")).blame(flag)?;
-    let mut listener = Listener::bind(address, settings.spare_port, settings.allow.clone(), tls).blame(flag)?;
+    let bound = Listener::bind(address, settings.spare_port, settings.allow.clone(), tls);
+    let is_spare_at_fault = matches!(bound, Err(ListenError::Spare(..) | ListenError::SpareIsOwn(_)));
+    let mut listener = bound.blame(if is_spare_at_fault { "spare-port" } else { flag })?;
 
     let mut names = vec![common.hostname(), agent::full_host_name()];
     let ams_host = ams_address.split(':').next().filter(|host| host.contains(char::is_alphabetic));

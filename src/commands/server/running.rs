@@ -36,13 +36,13 @@ impl Server {
         start::open(common, settings).await
     }
 
-    /// Begins to serve. With `is_up`, the token is shown even if the output is not a terminal.
-    pub fn start(opened: Opened, is_up: bool) -> Self {
+    /// Begins to serve. With `always_show_token`, the token is shown even if the output is not a terminal.
+    pub fn start(opened: Opened, always_show_token: bool) -> Self {
         if !opened.ignored_ams_settings.is_empty() {
             tracing::info!("these settings of ams-site.xml are ignored: {}", opened.ignored_ams_settings.join(", "));
         }
         announce_archive(&opened.service);
-        announce_url(&opened, is_up);
+        announce_url(&opened, always_show_token);
 
         let Opened { service, listener, control, credentials, .. } = opened;
         let stop_listening = CancellationToken::new();
@@ -95,9 +95,9 @@ fn announce_archive(service: &Service) {
 }
 
 /// Under a service manager the output goes to a log, where the token must not appear.
-fn announce_url(Opened { url, token_file, credentials, .. }: &Opened, is_up: bool) {
+fn announce_url(Opened { url, token_file, credentials, .. }: &Opened, always_show_token: bool) {
     match token_file {
-        Some(_) if is_up || std::io::stdout().is_terminal() => {
+        Some(_) if always_show_token || std::io::stdout().is_terminal() => {
             say_unmasked(&format!("Open {url}?token={}", credentials.token.reveal_encoded()));
         }
         Some(file) => say(&format!("Open {url} and sign in with the token in {}", file.display())),

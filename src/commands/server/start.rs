@@ -36,7 +36,7 @@ pub struct Opened {
 }
 
 /// A cluster whose archive and data directory have been shown to be writable.
-struct Claim {
+struct WritableCluster {
     cluster: String,
     tables: WritableTables,
     data_dir: DataDir,
@@ -58,7 +58,7 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
     let listener = listen::bind(common, settings, &ams, limits.memory())?;
     let chosen_token = token_from_environment()?.map(|token| token.require_strength(TOKEN_VARIABLE)).transpose()?;
     let access = common.access().blame("archive")?;
-    let claim = if settings.read_only { None } else { Some(claim(common, access.clone()).await?) };
+    let writable = if settings.read_only { None } else { Some(probe_and_lock(common, access.clone()).await?) };
 
     let (token, token_file) = match chosen_token {
         Some(token) => (token, None),
@@ -80,12 +80,12 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
         serves_raw_logs: settings.raw_logs,
         own_host: common.hostname().into(),
     };
-    let (service, control) = match claim {
+    let (service, control) = match writable {
         None => {
             let named = common.cluster().ok().map(|(name, _)| name);
             (Service::open_viewer(config, named).await.blame("archive")?, None)
         }
-        Some(Claim { cluster, tables, data_dir }) => {
+        Some(WritableCluster { cluster, tables, data_dir }) => {
             let recording = Recording {
                 cluster: cluster.clone(),
                 tables,
@@ -125,13 +125,13 @@ fn check_history_dir(directory: &Location) -> Result<(), archive::Error> {
     Ok(())
 }
 
-async fn claim(common: &Common, access: Access) -> anyhow::Result<Claim> {
+async fn probe_and_lock(common: &Common, access: Access) -> anyhow::Result<WritableCluster> {
     let (cluster, folder) = common.cluster()?;
     let data_dir = common.data_dir()?;
     agent::check_data_dir(&data_dir).blame("data")?;
     let tables = MetricTables::locate(access, &folder).await.blame("archive")?;
     let tables = tables.check_writable().await.blame("archive")?;
-    Ok(Claim { cluster, tables, data_dir: DataDir::lock(&data_dir).blame("data")? })
+    Ok(WritableCluster { cluster, tables, data_dir: DataDir::lock(&data_dir).blame("data")? })
 }
 
 /// Binds the port for the commands on this machine, and tells them about it in `server.json`.

@@ -27,9 +27,18 @@ pub(super) fn through_an_outage(tools: &Tools, binary: &Path) -> Result<Vec<Figu
     node.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     let agent = node.start(&format!("agent --collector 127.0.0.1:{port}"))?;
     let start = Instant::now();
+    // Linux maps a file that was just written in larger pieces, so the same agent has more pages resident.
+    let just_written = collector.path("howdah-slim-just-written");
+    std::fs::copy(binary.with_file_name("howdah-slim"), &just_written)?;
+    let mut other_node = Howdah::new(just_written)?;
+    other_node.set("HADOOP_CONF_DIR", hdfs.conf_dir());
+    other_node.set("HOWDAH_HOSTNAME", "node2.example.com");
+    let other_agent = other_node.start(&format!("agent --collector 127.0.0.1:{port}"))?;
     sleep(WITH_COLLECTOR);
     let cpu_with = cpu_seconds(&agent)?;
     let memory_with = Figure::peak_memory(&agent)?;
+    let memory_just_written = Figure::peak_memory(&other_agent)?;
+    drop(other_agent);
 
     server.daemon.stop()?;
     sleep(OUTAGE);
@@ -40,7 +49,8 @@ pub(super) fn through_an_outage(tools: &Tools, binary: &Path) -> Result<Vec<Figu
     let fewest = || {
         let mut counts = Vec::new();
         for (app, metric) in SAMPLED {
-            let query = format!("SELECT count(*) AS n FROM points WHERE app = '{app}' AND metric = '{metric}'");
+            let series = format!("app = '{app}' AND metric = '{metric}' AND host = '{}'", Howdah::HOST);
+            let query = format!("SELECT count(*) AS n FROM points WHERE {series}");
             counts.push(collector.rows("", &query)?[0]["n"].as_u64().context("no count")?);
         }
         anyhow::Ok(counts.into_iter().min().unwrap_or(0))
@@ -58,6 +68,7 @@ pub(super) fn through_an_outage(tools: &Tools, binary: &Path) -> Result<Vec<Figu
         )
         .under(0.5),
         Figure { what: "peak resident memory until then", ..memory_with },
+        Figure { what: "the same, of a binary that was just written", ..memory_just_written }.under(20.0),
         Figure::new("of a core, in the hour without", cpu_without / OUTAGE.as_secs_f64() * 100.0, "%").under(0.5),
         Figure { what: "peak resident memory, the spool's delivery included", ..Figure::peak_memory(&agent)? }
             .under(20.0),

@@ -20,18 +20,18 @@ pub struct Source {
     /// The destination, relative to the cluster's folder.
     folder: String,
     /// True if the source was discovered. Unlike one that the user named, it need not exist.
-    pub is_default: bool,
+    pub is_discovered: bool,
 }
 
 impl Source {
-    pub fn new(node: &NodeConfig, origin: Origin, is_default: bool) -> Self {
+    pub fn new(node: &NodeConfig, origin: Origin, is_discovered: bool) -> Self {
         let folder = match origin {
             Origin::Directory(_) => layout::SPARK_LOGS.to_owned(),
             Origin::Timeline(_) => layout::TIMELINE_LOGS.to_owned(),
             Origin::Aggregated(_) => layout::AGGREGATED_LOGS.to_owned(),
             Origin::Rotating(_) => format!("{}/{}", layout::HOST_LOGS, node.hostname()),
         };
-        Self { origin, folder, is_default }
+        Self { origin, folder, is_discovered }
     }
 
     /// The route from this source to its folder below `cluster`.
@@ -49,7 +49,7 @@ impl Source {
     }
 
     /// Whether all nodes ship this kind of source into the same folder. Only host logs have a folder for each node.
-    pub fn is_shared(&self) -> bool {
+    pub fn has_shared_destination(&self) -> bool {
         self.kind() != SourceKind::Host
     }
 
@@ -76,7 +76,7 @@ impl Source {
         match (root, emr) {
             (Location::Local(_), _) => Ok(true),
             (_, Some(emr)) => Ok(emr.is_primary),
-            (_, None) if !self.is_default => Ok(true),
+            (_, None) if !self.is_discovered => Ok(true),
             (_, None) => Ok(includes_this_host(&master_hosts(root)?)),
         }
     }
@@ -86,7 +86,7 @@ impl Source {
     pub fn needs_lease(&self, config: &AgentConfig) -> Result<bool, Error> {
         let Origin::Directory(Location::Hdfs { path, .. }) = &self.origin else { return Ok(false) };
         let is_found_everywhere = path == USUAL_EVENT_LOGS.trim_start_matches('/') || config.node.emr()?.is_some();
-        Ok(self.is_default && config.ship_from.is_empty() && !is_found_everywhere)
+        Ok(self.is_discovered && config.ship_from.is_empty() && !is_found_everywhere)
     }
 
     fn root(&self) -> Option<&Location> {

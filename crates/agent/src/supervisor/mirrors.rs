@@ -17,7 +17,7 @@ use crate::yarn::recorder::Recorder;
 
 pub struct Supervisor {
     /// Cloned for each task that is spawned.
-    template: MirrorTask,
+    prototype: MirrorTask,
     shutdown: watch::Sender<Option<Shutdown>>,
     /// A task returns a report if it has drained.
     tasks: JoinSet<Option<DrainReport>>,
@@ -51,7 +51,7 @@ impl Supervisor {
         let throttle = Arc::new(Throttle::default());
         throttle.limit_bandwidth(pacing.bandwidth);
         let (sender, receiver) = watch::channel(None);
-        let template = MirrorTask {
+        let prototype = MirrorTask {
             data_dir: data_dir.to_owned(),
             throttle,
             open_files,
@@ -59,20 +59,20 @@ impl Supervisor {
             switch: SwitchFile::new(data_dir, pacing),
             shutdown: receiver,
         };
-        Self { template, shutdown: sender, tasks: JoinSet::new() }
+        Self { prototype, shutdown: sender, tasks: JoinSet::new() }
     }
 
     pub fn throttle(&self) -> &Throttle {
-        &self.template.throttle
+        &self.prototype.throttle
     }
 
     /// Opens a mirror without starting it, so that the caller can check it first.
     pub fn open(&self, route: Route, access: &Access) -> Result<Mirror, archive::Error> {
-        self.template.open(route, access)
+        self.prototype.open(route, access)
     }
 
     pub fn spawn(&mut self, mirror: Mirror) {
-        self.tasks.spawn(self.template.clone().run(mirror));
+        self.tasks.spawn(self.prototype.clone().run(mirror));
     }
 
     /// Ships what is left until `deadline`, and then reports what is still missing from the archive.
@@ -93,7 +93,7 @@ impl Supervisor {
 
     /// Also mirrors `source` to the bucket of EMR's controller, as soon as the controller names one.
     pub(super) fn spawn_for_emr(&mut self, source: Source, controller: Controller, access: Access) {
-        let task = self.template.clone();
+        let task = self.prototype.clone();
         self.tasks.spawn(async move {
             let mirror = tokio::select! {
                 mirror = task.open_for_emr(&source, &controller, access) => mirror,
@@ -104,7 +104,7 @@ impl Supervisor {
     }
 
     pub(super) fn spawn_recorder(&mut self, recorder: Recorder) {
-        self.tasks.spawn(self.template.clone().run_recorder(recorder));
+        self.tasks.spawn(self.prototype.clone().run_recorder(recorder));
     }
 }
 

@@ -114,14 +114,14 @@ impl Plan {
             }
             // An old and a new pattern may match the same file, so one mirror takes all patterns.
             if let Origin::Rotating(patterns) = &mut origin {
-                for replaced in self.sources.extract_if(.., |planned| !planned.source.is_shared()) {
+                for replaced in self.sources.extract_if(.., |planned| !planned.source.has_shared_destination()) {
                     if let Origin::Rotating(new_patterns) = replaced.source.origin {
                         new_patterns.into_iter().for_each(|pattern| push_unique(patterns, pattern));
                     }
                 }
             }
             self.sources.push(PlannedSource {
-                source: Source::new(&self.config.node, origin, earlier.is_default),
+                source: Source::new(&self.config.node, origin, earlier.is_discovered),
                 cluster: self.config.node.cluster_folder()?,
                 is_shipped_here: true,
                 needs_lease: false,
@@ -161,7 +161,7 @@ impl Plan {
     pub(super) fn routes(&self) -> Vec<RouteState> {
         let describe = |planned: &PlannedSource| RouteState {
             route: planned.route(),
-            is_default: planned.source.is_default,
+            is_discovered: planned.source.is_discovered,
             is_shipped_here: planned.is_shipped_here,
             former_since: planned.former_since,
         };
@@ -201,7 +201,7 @@ impl PlannedSource {
 
     /// Whether the current settings name the source. Only such a source can fail a start.
     pub fn is_named(&self) -> bool {
-        !self.source.is_default && self.former_since.is_none()
+        !self.source.is_discovered && self.former_since.is_none()
     }
 
     /// The shortest and the longest time for which a former source is still shipped once all its bytes are archived.
@@ -209,7 +209,7 @@ impl PlannedSource {
         if config.is_off(self.source.kind()) {
             return Duration::ZERO..Duration::ZERO;
         }
-        let is_discovered_directory = self.source.is_default && self.source.is_shared();
+        let is_discovered_directory = self.source.is_discovered && self.source.has_shared_destination();
         let shortest = if is_discovered_directory { DISCOVERED_SOURCE_GRACE } else { Duration::ZERO };
         shortest..MAX_WAIT_FOR_LIVE_LOGS
     }
@@ -232,7 +232,7 @@ mod tests {
     const NOW: DateTime<Utc> = DateTime::UNIX_EPOCH;
 
     /// A plan that ships `origin`, made without a look at this machine's configuration.
-    fn plan_of(origin: Origin, is_default: bool) -> Plan {
+    fn plan_of(origin: Origin, is_discovered: bool) -> Plan {
         let node = NodeConfig {
             data_dir: Some("/data".into()),
             cluster: Some("prod".into()),
@@ -240,7 +240,7 @@ mod tests {
             ..NodeConfig::default()
         };
         let planned = PlannedSource {
-            source: Source::new(&node, origin, is_default),
+            source: Source::new(&node, origin, is_discovered),
             cluster: node.cluster_folder().unwrap(),
             is_shipped_here: true,
             needs_lease: false,
@@ -287,9 +287,9 @@ mod tests {
 
     #[test]
     fn the_grace_period_depends_on_how_the_source_was_found_and_dropped() {
-        let grace = |is_default, spark_logs| {
+        let grace = |is_discovered, spark_logs| {
             let config = SourcesConfig { spark_logs, ..SourcesConfig::default() };
-            plan_of(directory("/events"), is_default).sources[0].grace_period(&config)
+            plan_of(directory("/events"), is_discovered).sources[0].grace_period(&config)
         };
         assert_eq!(grace(true, SourceSetting::Discover), DISCOVERED_SOURCE_GRACE..MAX_WAIT_FOR_LIVE_LOGS);
         assert_eq!(grace(false, SourceSetting::Discover), Duration::ZERO..MAX_WAIT_FOR_LIVE_LOGS);

@@ -14,8 +14,8 @@ const VERSION: u8 = 1;
 #[derive(Serialize, Deserialize)]
 pub enum Request<Filter = ()> {
     /// The caller has started or stopped, so the receiver should list the heartbeats again.
-    LookAgain,
-    /// Asks for [`News`].
+    RelistHeartbeats,
+    /// Asks for [`News`]. This is also the ping by which a caller learns that the receiver is alive.
     News {
         /// How many of the receiver's new names the caller already has.
         skip: usize,
@@ -40,7 +40,8 @@ pub enum Request<Filter = ()> {
 pub struct News {
     /// The names that the collector has seen for the first time.
     pub names: Vec<Report>,
-    /// The caller needs this version of the table of points, or a later one.
+    /// The oldest version of the table of points for which this collector can still supply what is missing.
+    /// A caller that has read an older version must read the table again.
     pub settled_version: u64,
 }
 

@@ -13,7 +13,7 @@ use clock::Clock;
 use futures::StreamExt;
 use parking_lot::Mutex;
 
-use super::listing::{Contents, Listing, Scan, Source, Tree};
+use super::listing::{DirectoryListing, Listing, Scan, Source, Tree};
 use crate::file::{Entry, FileStat, SourceFile};
 use crate::layout::aggregated::{Files, Level};
 use crate::paths::{Keys, split};
@@ -162,7 +162,7 @@ impl Directories {
     }
 
     /// Stores the contents of `dir`, and returns its subdirectories that are new or have changed.
-    fn update(&mut self, dir: &str, contents: Contents, now: SystemTime) -> Vec<String> {
+    fn update(&mut self, dir: &str, contents: DirectoryListing, now: SystemTime) -> Vec<String> {
         let Some(directory) = self.by_path.get_mut(dir) else { return Vec::new() };
         directory.update(contents.files.entries, now);
 

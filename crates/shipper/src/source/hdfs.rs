@@ -11,7 +11,7 @@ use hadoop::{Hdfs, HdfsFile};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::listing::{Contents, Listing, Scan, Source, Tree, symlink_refused};
+use super::listing::{DirectoryListing, Listing, Scan, Source, Tree, symlink_refused};
 use crate::file::{Entry, EntryKind, FileId, FileStat, ReadAt, SourceFile, WriteState, changed_while_read};
 use crate::layout::Layout;
 use crate::paths::path_in;
@@ -53,8 +53,8 @@ impl HdfsSource {
         format!("/{}", path_in(&self.root, path))
     }
 
-    async fn contents(&self, dir: &str) -> Result<Contents, hadoop::Error> {
-        let mut contents = Contents::default();
+    async fn contents(&self, dir: &str) -> Result<DirectoryListing, hadoop::Error> {
+        let mut contents = DirectoryListing::default();
         for child in self.hdfs.list(&self.absolute(dir)).await? {
             let path = path_in(dir, &child.name);
             let changed_ns = child.modified_ms.cast_signed().saturating_mul(1_000_000);
@@ -76,7 +76,7 @@ impl HdfsSource {
 
 #[async_trait]
 impl Tree for HdfsSource {
-    async fn list_directory(&self, dir: &str) -> Result<Contents, Error> {
+    async fn list_directory(&self, dir: &str) -> Result<DirectoryListing, Error> {
         self.contents(dir).await.map_err(|cause| Error::hdfs(format_args!("list {}", self.location.join(dir)), &cause))
     }
 }
@@ -108,7 +108,7 @@ impl Walk<'_> {
     /// Lists `dir` and all below it in name order. `active` thus comes before `done`, so an application that moves from
     /// one to the other during the walk is not missed.
     async fn visit(&mut self, dir: &str) -> Result<(), hadoop::Error> {
-        let Contents { files, subdirectories } = self.source.contents(dir).await?;
+        let DirectoryListing { files, subdirectories } = self.source.contents(dir).await?;
         self.listing.entries.extend(files.entries);
         self.listing.problems.extend(files.problems);
         for state in subdirectories {

@@ -41,7 +41,7 @@ impl dyn Source {
 #[async_trait]
 pub(crate) trait Tree: Source {
     /// `dir` is a path below the root, or empty for the root itself.
-    async fn list_directory(&self, dir: &str) -> Result<Contents, Error>;
+    async fn list_directory(&self, dir: &str) -> Result<DirectoryListing, Error>;
 }
 
 /// How thorough a listing has to be.
@@ -81,7 +81,7 @@ impl Listing {
 
 /// What is directly in one directory.
 #[derive(Default)]
-pub(crate) struct Contents {
+pub(crate) struct DirectoryListing {
     pub files: Listing,
     /// The path and the status of each subdirectory. The status changes whenever a name in the subdirectory does.
     pub subdirectories: Vec<(String, FileStat)>,

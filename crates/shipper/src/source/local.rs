@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rustix::fs::{Mode, OFlags};
 
-use super::listing::{Contents, Listing, Scan, Source, Tree, symlink_refused};
+use super::listing::{DirectoryListing, Listing, Scan, Source, Tree, symlink_refused};
 use crate::file::{Entry, EntryKind, FileId, FileStat, ReadAt, SourceFile, WriteState, changed_while_read};
 use crate::layout::Layout;
 use crate::paths::path_in;
@@ -55,7 +55,7 @@ impl Source for LocalSource {
 
 #[async_trait]
 impl Tree for LocalSource {
-    async fn list_directory(&self, dir: &str) -> Result<Contents, Error> {
+    async fn list_directory(&self, dir: &str) -> Result<DirectoryListing, Error> {
         let root = self.root.clone();
         let layout = self.layout;
         let owned_dir = dir.to_owned();
@@ -65,7 +65,7 @@ impl Tree for LocalSource {
 }
 
 fn walk(root: &Path, dir: &str, layout: Layout, listing: &mut Listing) -> io::Result<()> {
-    let Contents { files, subdirectories } = contents(root, dir, layout)?;
+    let DirectoryListing { files, subdirectories } = contents(root, dir, layout)?;
     listing.entries.extend(files.entries);
     listing.problems.extend(files.problems);
     for (subdirectory, _) in subdirectories {
@@ -76,8 +76,8 @@ fn walk(root: &Path, dir: &str, layout: Layout, listing: &mut Listing) -> io::Re
     Ok(())
 }
 
-fn contents(root: &Path, dir: &str, layout: Layout) -> io::Result<Contents> {
-    let mut contents = Contents::default();
+fn contents(root: &Path, dir: &str, layout: Layout) -> io::Result<DirectoryListing> {
+    let mut contents = DirectoryListing::default();
     for name in names_in(&root.join(dir), dir, &mut contents.files)? {
         let path = path_in(dir, &name);
         if !layout.covers(&path) {

@@ -19,7 +19,7 @@ pub(crate) use self::glob::{Globs, has_missing_root};
 pub(crate) use self::hdfs::HdfsSource;
 pub use self::held::OpenFiles;
 #[cfg(test)]
-pub(crate) use self::listing::Contents;
+pub(crate) use self::listing::DirectoryListing;
 pub(crate) use self::listing::{Listing, Scan, Source, Tree};
 pub(crate) use self::local::LocalSource;
 pub(crate) use self::rotating::RotatingSource;

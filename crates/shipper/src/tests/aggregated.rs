@@ -13,7 +13,7 @@ use clock::Clock;
 use super::Rig;
 use crate::file::{Entry, EntryKind, FileId, FileStat, SourceFile};
 use crate::paths::split;
-use crate::source::{AggregatedSource, Contents, Listing, Scan, Source, Tree};
+use crate::source::{AggregatedSource, DirectoryListing, Listing, Scan, Source, Tree};
 use crate::{Condition, Depth, Origin};
 
 const OLDER: &str = "ann/logs/application_1_0001";
@@ -97,12 +97,12 @@ impl Namespace {
 
 #[async_trait]
 impl Tree for Namespace {
-    async fn list_directory(&self, dir: &str) -> Result<Contents, Error> {
+    async fn list_directory(&self, dir: &str) -> Result<DirectoryListing, Error> {
         self.listings.fetch_add(1, Ordering::Relaxed);
         if dir == "closed" {
             return Err(Error::new(ErrorKind::Denied, "cannot list closed"));
         }
-        let mut contents = Contents::default();
+        let mut contents = DirectoryListing::default();
         for (name, time) in &self.directories.lock().unwrap()[dir] {
             let path = format!("{dir}/{name}").trim_start_matches('/').to_owned();
             let changed_ns = time.duration_since(UNIX_EPOCH).unwrap().as_nanos() as i64;

@@ -6,11 +6,11 @@ use bytes::Bytes;
 use delta::DataFile;
 
 use crate::engine::files::SeriesFile;
-use crate::engine::wal::Sealed;
+use crate::engine::wal::SealedSegments;
 
 pub(crate) struct Batch {
     /// The WAL segments that hold the same records. They are trimmed once the batch is committed.
-    pub sealed: Arc<Sealed>,
+    pub sealed: Arc<SealedSegments>,
     /// One entry for each table of series that gets rows.
     pub series: Vec<TableFiles>,
     /// One entry for each small table that gets rows.

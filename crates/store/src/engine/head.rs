@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::engine::wal::{Record, Sealed};
+use crate::engine::wal::{Record, SealedSegments};
 
 /// The in-memory form of some WAL records.
 pub(crate) trait Head: Default + Send + Sync + 'static {
@@ -25,12 +25,12 @@ pub(crate) trait Head: Default + Send + Sync + 'static {
 pub(crate) struct Heads<H> {
     pub active: H,
     /// Oldest first, each with the segments that hold the same records.
-    pub frozen: VecDeque<(Arc<Sealed>, Arc<H>)>,
+    pub frozen: VecDeque<(Arc<SealedSegments>, Arc<H>)>,
 }
 
 impl<H: Head> Heads<H> {
     /// Freezes the active head, whose records are those of `sealed`, and begins an empty one.
-    pub fn freeze(&mut self, sealed: Sealed) {
+    pub fn freeze(&mut self, sealed: SealedSegments) {
         let head = std::mem::take(&mut self.active);
         self.frozen.push_back((Arc::new(sealed), Arc::new(head)));
     }

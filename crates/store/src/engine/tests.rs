@@ -32,7 +32,7 @@ use super::losses::{Loss, Losses};
 use super::manifest::{Manifest, committed_files};
 use super::query::merge_files;
 use super::repair::{Quarantined, rebuild_damaged_batches};
-use super::wal::{Applier, Record, Sealed, SegmentId};
+use super::wal::{Applier, Record, SealedSegments, SegmentId};
 use crate::data_dir::DataDir;
 use crate::error::Error;
 
@@ -251,7 +251,7 @@ impl Applier<ShopRecord> for Buffer {
         self.request_flush_if_full();
     }
 
-    fn seal(&self, sealed: Sealed) {
+    fn seal(&self, sealed: SealedSegments) {
         self.write().heads.freeze(sealed);
     }
 }

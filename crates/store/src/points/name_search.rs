@@ -39,26 +39,28 @@ pub(crate) fn recover_names(shared: &Shared) -> Result<(), Error> {
 
 /// Forgets the names that have left their tables, and returns how many.
 ///
-/// A name is saved again instead if it has unflushed points here, or rows in `files` whose app and host `count`.
+/// A name is saved again instead if it has unflushed points here, or rows in `files` that pass `keeps_name`.
 pub(crate) fn forget_removed_names(
     shared: &Shared,
     files: &Files,
-    count: impl Fn(&Name, &Name) -> bool,
+    keeps_name: impl Fn(&Name, &Name) -> bool,
 ) -> Result<usize, Error> {
     let mut unused = shared.catalog.read().removed().clone();
     if unused.is_empty() {
         return Ok(0);
     }
-    tokio::task::block_in_place(|| retain_unused(&mut unused, shared, files, count))?;
+    tokio::task::block_in_place(|| retain_unused(&mut unused, shared, files, keeps_name))?;
     Ok(shared.catalog.write().forget_removed(&unused))
 }
 
-/// Keeps only those `names` that have no unflushed points here, and no rows in `files` whose app and host `count`.
+/// Keeps only those `names` that have no unflushed points here, and no rows in `files` that pass `keeps_name`.
+///
+/// `keeps_name` gets a row's app and host, and tells whether such a row keeps its names in use.
 pub(crate) fn retain_unused(
     names: &mut Names,
     shared: &Shared,
     files: &Files,
-    count: impl Fn(&Name, &Name) -> bool,
+    keeps_name: impl Fn(&Name, &Name) -> bool,
 ) -> Result<(), Error> {
     let in_outbox: Files = {
         let stages = shared.buffer.read();
@@ -71,14 +73,14 @@ pub(crate) fn retain_unused(
         stages.persisted_files().cloned().collect()
     };
     remove_found(names, shared, &in_outbox, &|_, _| true)?;
-    remove_found(names, shared, files, &count)
+    remove_found(names, shared, files, &keeps_name)
 }
 
 fn remove_found(
     names: &mut Names,
     shared: &Shared,
     files: &Files,
-    count: &dyn Fn(&Name, &Name) -> bool,
+    keeps_name: &dyn Fn(&Name, &Name) -> bool,
 ) -> Result<(), Error> {
     let all_rows = Filter::all(0..LAST_TIME_MS);
     let mut rows_of_names = filter_for(names);
@@ -96,7 +98,7 @@ fn remove_found(
             let metric = &series.metric;
             let app = if metric.is_presence() { &metric.name } else { &metric.app };
             let host = if is_cluster { Name::default() } else { series.host.clone() };
-            if count(app, &host) {
+            if keeps_name(app, &host) {
                 names.metrics.remove(metric);
                 names.hosts.remove(&(host, app.clone(), metric.instance.clone()));
             }

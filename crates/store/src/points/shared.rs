@@ -17,7 +17,7 @@ use crate::engine::head::Head;
 use crate::engine::limits::MemoryLimits;
 use crate::engine::peers::PeerSet;
 use crate::engine::query::MergeCache;
-use crate::engine::wal::{Applier, Sealed};
+use crate::engine::wal::{Applier, SealedSegments};
 use crate::error::Error;
 
 pub(crate) struct Shared {
@@ -96,7 +96,7 @@ impl Applier<WalRecord> for Arc<Shared> {
         self.buffer.request_flush_if_full();
     }
 
-    fn seal(&self, sealed: Sealed) {
+    fn seal(&self, sealed: SealedSegments) {
         self.buffer.write().heads.freeze(sealed);
     }
 }

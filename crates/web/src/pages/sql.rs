@@ -26,17 +26,23 @@ const EXAMPLES: [(&str, &str); 4] = [
 ];
 
 pub(super) async fn page(service: &Service, cluster: &str, address: &Address) -> Result<Page, Error> {
-    // A cluster that is unknown or unreadable gets an error page. A failed query only gets a warning below the form.
-    service.metrics(cluster).await?;
     let form = Block::form(address, vec![Field::input("Query (Ctrl-Enter runs it)", "q", "textarea", address)], "Run");
     let examples = EXAMPLES.iter().map(|(title, query)| Link::new(title, &address.with("q", query)));
     let page = Page::of_cluster("SQL", cluster).section("", vec![form, Block::Links(examples.collect())]);
-    let Some(query) = address.get("q") else { return Ok(page) };
-
-    let request = SqlRequest { query: query.to_owned(), cluster: Some(cluster.to_owned()), ..SqlRequest::default() };
-    Ok(match service.sql(&request).await {
-        Ok(answer) => page.section(&units::count(answer.rows.len(), "row"), answer_blocks(&answer)),
-        Err(error) => page.section("", vec![Block::Warning(error.to_string())]),
+    let mut failure = None;
+    if let Some(query) = address.get("q") {
+        let request =
+            SqlRequest { query: query.to_owned(), cluster: Some(cluster.to_owned()), ..SqlRequest::default() };
+        match service.sql(&request).await {
+            Ok(answer) => return Ok(page.section(&units::count(answer.rows.len(), "row"), answer_blocks(&answer))),
+            Err(error) => failure = Some(error),
+        }
+    }
+    // A cluster that is unknown or unreadable gets an error page. A failed query only gets a warning below the form.
+    service.metrics(cluster).await?;
+    Ok(match failure {
+        Some(error) => page.section("", vec![Block::Warning(error.to_string())]),
+        None => page,
     })
 }
 

@@ -140,12 +140,23 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_spare_port_that_is_busy_or_the_own_one_is_refused_by_its_flag() {
+        let holder = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let busy = holder.local_addr().unwrap();
+        for address in [busy, ([127, 0, 0, 1], 0).into()] {
+            let error = Listener::bind(address, Some(busy.port()), Vec::new(), None).err().unwrap();
+            assert!(error.to_string().ends_with("choose another --spare-port"), "{error}");
+        }
+    }
+
+    #[tokio::test]
     async fn the_spare_port_serves_single_requests_and_the_own_port_is_taken_once_it_is_free() {
         let holder = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = holder.local_addr().unwrap();
         let spare = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         assert!(Listener::bind(address, None, Vec::new(), None).is_err());
         let listener = Listener::bind(address, Some(spare.port()), Vec::new(), None).unwrap();
+        assert_eq!(listener.address(), spare, "a link or a heartbeat must not lead to the program that holds the port");
         tokio::spawn(listener.serve(Router::new(), CancellationToken::new()));
 
         let mut client = TcpStream::connect(spare).await.unwrap();

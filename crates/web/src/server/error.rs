@@ -12,6 +12,10 @@ pub enum ListenError {
     InUse(SocketAddr),
     #[error("cannot listen on {0}: {1}; choose another --listen")]
     Bind(SocketAddr, io::Error),
+    #[error("cannot listen on {0}: {1}; choose another --spare-port")]
+    Spare(SocketAddr, io::Error),
+    #[error("{0} is the port of --listen; choose another --spare-port")]
+    SpareIsOwn(u16),
     #[error("cannot use {} for TLS: {cause}; check --tls-cert and --tls-key", file.display())]
     Tls { file: PathBuf, cause: String },
 }

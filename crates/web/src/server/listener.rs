@@ -1,6 +1,5 @@
 //! A port that is bound and ready to serve. It stays closed to the network unless the operator says who may connect.
 
-use std::io;
 use std::net::SocketAddr;
 
 use ipnet::IpNet;
@@ -36,12 +35,8 @@ impl Listener {
         if !address.ip().to_canonical().is_loopback() && allowed.is_empty() {
             return Err(ListenError::Unprotected(address));
         }
-        let sockets = Sockets::bind(address, spare_port).map_err(|(address, cause)| match cause.kind() {
-            io::ErrorKind::AddrInUse => ListenError::InUse(address),
-            _ => ListenError::Bind(address, cause),
-        })?;
         Ok(Self {
-            sockets,
+            sockets: Sockets::bind(address, spare_port)?,
             tls,
             names: ServerNames::default(),
             max_connections: DEFAULT_MAX_CONNECTIONS,
@@ -60,7 +55,7 @@ impl Listener {
         self.max_connections = by_memory.min(open_files / 4 * 3) as u32;
     }
 
-    /// The bound address, with the port that was chosen if 0 was asked for.
+    /// An address that leads to this server for as long as it runs. That is the spare port if the own one was in use.
     pub fn address(&self) -> SocketAddr {
         self.sockets.address()
     }

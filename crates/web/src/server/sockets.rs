@@ -1,7 +1,7 @@
 //! The server's listening sockets: its own port, and a spare one for taking that port over from another program.
 //!
 //! `howdah-ambari` starts the server while AMS still holds the port, and redirects new connections to the spare port.
-//! The server takes its own port as soon as AMS frees it, so no sender ever finds the port closed.
+//! The server takes its own port as soon as AMS frees it, and the redirection covers the moment in between.
 
 use std::future::pending;
 use std::io;
@@ -10,13 +10,19 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
+use super::error::ListenError;
+
 /// After a restart, all of a cluster's sinks connect at once.
 const BACKLOG: u32 = 4096;
 /// How often the server tries to take its port while another program holds it.
 const BIND_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Sockets {
-    address: SocketAddr,
+    own_address: SocketAddr,
+    /// The address that the server has held since its start.
+    held_address: SocketAddr,
+    /// Whether the log has told of a lasting failure to take the own port.
+    has_warned: bool,
     /// `None` while another program holds the port.
     own: Option<TcpListener>,
     spare: Option<TcpListener>,
@@ -31,33 +37,38 @@ pub(crate) struct Accepted {
 
 impl Sockets {
     /// Listens on `address`, and on `spare_port` of the same IP address. With a spare port, `address` may be in use.
-    /// An error comes with the address that could not be bound.
-    pub fn bind(address: SocketAddr, spare_port: Option<u16>) -> Result<Self, (SocketAddr, io::Error)> {
-        let spare_address = spare_port.map(|port| SocketAddr::new(address.ip(), port));
-        let spare = spare_address.map(|spare| listen(spare).map_err(|cause| (spare, cause))).transpose()?;
-        match listen(address) {
-            Ok(own) => {
-                let address = own.local_addr().map_err(|cause| (address, cause))?;
-                Ok(Self { address, own: Some(own), spare })
+    pub fn bind(address: SocketAddr, spare_port: Option<u16>) -> Result<Self, ListenError> {
+        let spare = spare_port.map(|port| listen_on_spare(address, port)).transpose()?;
+        let (own, held_address) = match (listen(address), &spare) {
+            (Ok(own), _) => {
+                let bound = own.local_addr().map_err(|cause| ListenError::Bind(address, cause))?;
+                (Some(own), bound)
             }
-            Err(cause) if cause.kind() == io::ErrorKind::AddrInUse && spare.is_some() => {
+            (Err(cause), _) if cause.kind() != io::ErrorKind::AddrInUse => {
+                return Err(ListenError::Bind(address, cause));
+            }
+            (Err(_), None) => return Err(ListenError::InUse(address)),
+            (Err(_), Some(spare)) => {
                 tracing::info!("{address} is in use; the server will take it as soon as it is free");
-                Ok(Self { address, own: None, spare })
+                (None, spare.local_addr().map_err(|cause| ListenError::Spare(address, cause))?)
             }
-            Err(cause) => Err((address, cause)),
-        }
+        };
+        Ok(Self { own_address: address, held_address, has_warned: false, own, spare })
     }
 
-    /// The server's own address, with the port that was chosen if 0 was asked for.
+    /// An address that leads to this server for as long as it runs, with the port that was chosen if 0 was asked for.
+    ///
+    /// It is the spare one if another program held the own port at the start. Links and heartbeats carry this address,
+    /// and their tokens must never go to that other program.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.held_address
     }
 
     /// Waits for a connection to either port.
     pub async fn accept(&mut self) -> Accepted {
         loop {
             if self.own.is_none() {
-                self.own = listen(self.address).ok();
+                self.try_to_take_own_port();
             }
             let awaits_own_port = self.own.is_none();
             tokio::select! {
@@ -67,6 +78,29 @@ impl Sockets {
             }
         }
     }
+
+    fn try_to_take_own_port(&mut self) {
+        let address = self.own_address;
+        match listen(address) {
+            Ok(own) => {
+                tracing::info!("{address} has become free, and the server listens there");
+                self.own = Some(own);
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::AddrInUse || self.has_warned => {}
+            Err(cause) => {
+                tracing::warn!("cannot listen on {address}: {cause}; the server keeps trying");
+                self.has_warned = true;
+            }
+        }
+    }
+}
+
+fn listen_on_spare(own_address: SocketAddr, port: u16) -> Result<TcpListener, ListenError> {
+    if port == own_address.port() {
+        return Err(ListenError::SpareIsOwn(port));
+    }
+    let address = SocketAddr::new(own_address.ip(), port);
+    listen(address).map_err(|cause| ListenError::Spare(address, cause))
 }
 
 async fn accept(socket: Option<&mut TcpListener>) -> (TcpStream, SocketAddr) {

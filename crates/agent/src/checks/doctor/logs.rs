@@ -34,16 +34,16 @@ pub async fn check(list: &mut Checklist, config: &AgentConfig, clock: &Clock) ->
 
 async fn check_source(node: &NodeConfig, source: &Source, clock: &Clock) -> Result<String, Failure> {
     let origin = &source.origin;
-    if !source.is_default
+    if !source.is_discovered
         && let Some(pattern) = origin.rootless_patterns().first()
     {
         return Err(Failure::MissingPatternRoot((*pattern).clone()));
     }
-    match shipper::read_a_sample(&source.route(&node.cluster_folder()?), &node.access(clock)?).await {
+    match shipper::try_reading(&source.route(&node.cluster_folder()?), &node.access(clock)?).await {
         Ok(Some(path)) => Ok(format!("{origin}: read {path}")),
         Ok(None) => Ok(format!("{origin} has no bytes to read yet")),
         Err(error) if error.kind != ErrorKind::NotFound => Err(error.into()),
-        Err(_) if source.is_default || !source.is_shared() => Ok(format!("{origin} has no files yet")),
+        Err(_) if source.is_discovered || !source.has_shared_destination() => Ok(format!("{origin} has no files yet")),
         Err(_) => Err(Failure::MissingSource(origin.to_string())),
     }
 }

@@ -53,7 +53,7 @@ async fn check_route(list: &mut Checklist, scope: &Scope, known: &RouteState) {
     if is_given_up(scope, known).await {
         return list.note(&format!("{} was given up", route.origin));
     }
-    let is_named = !known.is_default && known.former_since.is_none();
+    let is_named = !known.is_discovered && known.former_since.is_none();
     // Patterns for containers' logs often match nothing, and then nothing can be lost.
     let may_be_missing = !is_named || matches!(route.origin, Origin::Rotating(_));
     let has_findings = compare(list, scope, route, may_be_missing).await;

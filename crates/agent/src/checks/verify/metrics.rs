@@ -44,7 +44,9 @@ pub async fn check(list: &mut Checklist, scope: &Scope) -> Result<Vec<Location>,
 
     // Tables that are not on S3 have failed the check already, and may be on another node's disk.
     for tables in flushed_tables.iter().filter(|tables| matches!(tables, Location::S3 { .. })) {
-        push_unique(&mut clusters, tables.parent().ok_or_else(|| Error::OutsideCluster(tables.clone()))?);
+        // A bucket's root is never a cluster's folder.
+        let cluster = tables.parent().filter(|cluster| cluster.parent().is_some());
+        push_unique(&mut clusters, cluster.ok_or_else(|| Error::OutsideCluster(tables.clone()))?);
     }
     if let Some(cluster) = scope.own_cluster() {
         push_unique(&mut clusters, cluster.clone());

@@ -125,14 +125,14 @@ impl Scope {
     ) -> Result<(), Error> {
         let found = logs::find(node, sources)?;
         for source in found.sources {
-            let is_default = source.is_default;
-            if is_default && !uses_discovery(agent, source.kind().setting()) {
+            let is_discovered = source.is_discovered;
+            if is_discovered && !uses_discovery(agent, source.kind().setting()) {
                 continue;
             }
-            let cluster = if is_default { cluster_folder(node, agent)? } else { node.cluster_folder()? };
+            let cluster = if is_discovered { cluster_folder(node, agent)? } else { node.cluster_folder()? };
             let route = source.route(&cluster);
             if self.routes.iter().all(|known| known.route != route) {
-                self.routes.push(RouteState { route, is_default, is_shipped_here: false, former_since: None });
+                self.routes.push(RouteState { route, is_discovered, is_shipped_here: false, former_since: None });
             }
         }
         for directory in found.external {
@@ -170,7 +170,7 @@ impl Scope {
         self.routes.iter().any(|known| match &known.route.origin {
             // Only EMR has default patterns, and those cover the containers.
             Origin::Rotating(patterns) => {
-                known.is_default || patterns.iter().any(|pattern| yarn_site::covers_container_logs(pattern))
+                known.is_discovered || patterns.iter().any(|pattern| yarn_site::covers_container_logs(pattern))
             }
             _ => false,
         })

@@ -13,7 +13,7 @@ use super::outbox::Outbox;
 use crate::engine::batch::{Batch, HourFile, RecordFile, TableFiles};
 use crate::engine::files::{FLUSHED, FileWriter, PointCounts, Row, Tuning, hour_dir, runs_by_hour, start_of_hour};
 use crate::engine::head::Head;
-use crate::engine::wal::Sealed;
+use crate::engine::wal::SealedSegments;
 use crate::error::Error;
 
 /// A head that can write out its records.
@@ -23,7 +23,7 @@ pub(crate) trait Persist: Head {
 }
 
 /// Encodes `head`, whose records are those of `sealed`, into the outbox. This blocks.
-pub(crate) fn persist(head: &impl Persist, sealed: Arc<Sealed>, outbox: &Outbox) -> Result<Batch, Error> {
+pub(crate) fn persist(head: &impl Persist, sealed: Arc<SealedSegments>, outbox: &Outbox) -> Result<Batch, Error> {
     let mut builder = BatchBuilder { outbox, batch: Batch { sealed, series: Vec::new(), records: Vec::new() } };
     head.persist(&mut builder)?;
     Ok(builder.batch)

@@ -113,7 +113,7 @@ impl PeerSet {
     /// Tells every peer that this collector's heartbeat has appeared, changed or gone.
     pub async fn announce(&self) {
         let peers = self.all();
-        join_all(peers.iter().map(|peer| self.ask::<(), ()>(peer, &Request::LookAgain, PING_TIMEOUT))).await;
+        join_all(peers.iter().map(|peer| self.ask::<(), ()>(peer, &Request::RelistHeartbeats, PING_TIMEOUT))).await;
     }
 
     /// Makes every peer flush. This fails if one is silent.

@@ -15,5 +15,5 @@ mod writer;
 pub(crate) use binding::bind_to_archive;
 pub(crate) use format::Record;
 pub(crate) use replay::{check_versions, read_segment, replay};
-pub(crate) use segment::{Sealed, SegmentId, segment_numbers};
+pub(crate) use segment::{SealedSegments, SegmentId, segment_numbers};
 pub(crate) use writer::{Applier, Writer};

@@ -10,7 +10,7 @@ use chrono::DateTime;
 
 use super::format::{self, Contents, Record};
 use super::mark::{Mark, mark_path};
-use super::segment::{Sealed, SegmentId, segment_numbers, segment_path};
+use super::segment::{SealedSegments, SegmentId, segment_numbers, segment_path};
 use crate::engine::local_files::default_if_missing;
 use crate::engine::losses::{Loss, Losses};
 use crate::error::Error;
@@ -30,10 +30,10 @@ pub(crate) fn check_versions(dir: &Path) -> Result<(), Error> {
 }
 
 /// Reads a segment that an earlier process has left.
-pub(crate) fn replay<R: Record>(dir: &Path, number: u64, losses: &Losses) -> Result<(Sealed, Vec<R>), Error> {
+pub(crate) fn replay<R: Record>(dir: &Path, number: u64, losses: &Losses) -> Result<(SealedSegments, Vec<R>), Error> {
     let path = segment_path(dir, number);
     let (writer, records) = read_segment(&path, losses)?;
-    Ok((Sealed { id: SegmentId { writer, number }, paths: vec![path], is_replayed: true }, records))
+    Ok((SealedSegments { id: SegmentId { writer, number }, paths: vec![path], is_replayed: true }, records))
 }
 
 /// Returns the id of a segment's writer, and its intact records.

@@ -20,7 +20,7 @@ pub(crate) struct SegmentId {
 
 /// Segments that take no more records, and are flushed together. There are several only after a failed write.
 #[derive(Debug)]
-pub(crate) struct Sealed {
+pub(crate) struct SealedSegments {
     /// The id of the last segment.
     pub id: SegmentId,
     /// Oldest first.
@@ -29,7 +29,7 @@ pub(crate) struct Sealed {
     pub is_replayed: bool,
 }
 
-impl Sealed {
+impl SealedSegments {
     /// Deletes the segments. Call this only once their records are committed to the archive.
     pub fn trim(&self) -> Result<(), Error> {
         self.paths.iter().try_for_each(|path| remove_segment(path))

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::format::{self, Record};
 use super::mark::Mark;
 use super::quota::Quota;
-use super::segment::{Sealed, SegmentId, remove_segment, segment_path};
+use super::segment::{SealedSegments, SegmentId, remove_segment, segment_path};
 use crate::error::Error;
 
 const QUEUE_LEN: usize = 1024;
@@ -25,7 +25,7 @@ pub(crate) trait Applier<R>: Send + 'static {
     /// Is called once all records of one sync are applied.
     fn end_group(&self);
     /// Says that the records since the last seal are exactly those in `sealed`.
-    fn seal(&self, sealed: Sealed);
+    fn seal(&self, sealed: SealedSegments);
 }
 
 /// The handle of the WAL's thread, which ends when this is dropped.
@@ -135,7 +135,7 @@ impl Log {
         let len = appends.iter().map(|append| append.bytes.len() as u64).sum();
         let outcome = self.quota.reserve(len).and_then(|()| {
             let written = self.write_and_sync(&appends);
-            self.account_for(written)
+            self.finish_write(written)
         });
         for Append { record, reply, .. } in appends {
             if outcome.is_ok() {
@@ -163,8 +163,8 @@ impl Log {
         Ok(())
     }
 
-    /// Updates the list of unsealed segments after a write to the newest.
-    fn account_for(&mut self, written: io::Result<()>) -> Result<(), Error> {
+    /// After the first write to a segment, lists it as unsealed, or deletes it if that write has failed.
+    fn finish_write(&mut self, written: io::Result<()>) -> Result<(), Error> {
         let path = segment_path(&self.dir, self.newest_segment);
         let outcome = written.map_err(|cause| Error::io("write", &path, &cause));
         let was_first_write = self.unsealed.last() != Some(&path);
@@ -189,10 +189,10 @@ impl Log {
     }
 
     /// Closes the open segment. Returns `None` if nothing was acknowledged since the last seal.
-    fn seal(&mut self) -> Option<Sealed> {
+    fn seal(&mut self) -> Option<SealedSegments> {
         self.open_segment = None;
         let paths = std::mem::take(&mut self.unsealed);
         let id = SegmentId { writer: self.writer_id, number: self.newest_segment };
-        (!paths.is_empty()).then_some(Sealed { id, paths, is_replayed: false })
+        (!paths.is_empty()).then_some(SealedSegments { id, paths, is_replayed: false })
     }
 }

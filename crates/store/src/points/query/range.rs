@@ -12,7 +12,7 @@ use series::{
 use super::answer::Answer;
 use super::imported::overlay_imported;
 use super::reader::Reader;
-use super::summaries::{for_each_summary, slice_means};
+use super::summaries::{for_each_bucket_series, slice_means};
 use crate::error::Error;
 use crate::points::filter::Filter;
 use crate::points::level::Level;
@@ -128,7 +128,7 @@ fn minutes(points: &[Point], selection: &Selection, start_ms: i64, now_ms: i64) 
 
 fn summaries(reader: &Reader, selection: &Selection, level: Level, filter: &Filter) -> Result<Vec<Series>, Error> {
     let mut answer = Answer::<Bucket>::new(selection);
-    for_each_summary(reader, level, filter, |series| answer.add(series))?;
+    for_each_bucket_series(reader, level, filter, |series| answer.add(series))?;
     Ok(answer.finish())
 }
 
@@ -157,10 +157,10 @@ fn cluster_changes(
     match step {
         Step::Day => {
             let mut days = Answer::<Bucket>::new(selection);
-            for_each_summary(reader, Level::host(step), filter, |series| days.fold(series))?;
+            for_each_bucket_series(reader, Level::host(step), filter, |series| days.fold(series))?;
             days.into_series().try_for_each(add_buckets)?;
         }
-        Step::FiveMinutes | Step::Hour => for_each_summary(reader, Level::host(step), filter, &mut add_buckets)?,
+        Step::FiveMinutes | Step::Hour => for_each_bucket_series(reader, Level::host(step), filter, &mut add_buckets)?,
         _ => reader.read(reader.snapshot.raw_pieces(&filter.time_ms), filter, SLICE_MARGIN_MS, |piece| {
             let time_ms = piece.time_ms.clone();
             piece.points()?.try_for_each(|series| add_means(&series, &slice_means(reader, &series, &time_ms)))

@@ -8,7 +8,7 @@ use series::{Bucket, HOST_APP, LAST_TIME_MS, Metric, Name, Series, Step, fold_in
 
 use super::imported::{ImportedSteps, imported_rows};
 use super::reader::Reader;
-use super::summaries::for_each_summary;
+use super::summaries::for_each_bucket_series;
 use crate::engine::files::QueryStats;
 use crate::error::Error;
 use crate::points::filter::Filter;
@@ -118,10 +118,10 @@ impl Scan {
         let mut imported = ImportedSteps::new(imported_rows(&self.reader, self.level, &filter)?)?;
         let mut visit_own = |mut series| imported.remove_from(&mut series).and_then(|()| visit(series));
         if self.level.step != Step::Day {
-            return for_each_summary(&self.reader, self.level, &filter, visit_own);
+            return for_each_bucket_series(&self.reader, self.level, &filter, visit_own);
         }
         let mut days = BTreeMap::<_, Vec<Bucket>>::new();
-        for_each_summary(&self.reader, self.level, &filter, |Series { metric, host, points }| {
+        for_each_bucket_series(&self.reader, self.level, &filter, |Series { metric, host, points }| {
             fold_into(days.entry((metric, host)).or_default(), points, Step::Day.ms());
             Ok(())
         })?;

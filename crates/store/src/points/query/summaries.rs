@@ -15,7 +15,7 @@ use crate::points::level::Level;
 /// Visits the wanted series' buckets at `level`. A series comes once for each piece, and pieces come in time order.
 ///
 /// A day that is not rolled up yet comes as its hours, which the caller must fold.
-pub(super) fn for_each_summary(
+pub(super) fn for_each_bucket_series(
     reader: &Reader,
     level: Level,
     filter: &Filter,
