@@ -10,12 +10,12 @@ use xtask::{Howdah, Running, free_port, wait_for};
 
 use crate::suite::machine;
 
-/// A server with one reply for everything.
+/// Starts a server that gives one reply to every request, and returns its address.
 fn stand_in(body: &'static str) -> Result<String> {
     Ok(counting_stand_in(body)?.0)
 }
 
-/// The same, with the number of requests that it has had.
+/// Starts such a server, and also returns a counter of its requests.
 fn counting_stand_in(body: &'static str) -> Result<(String, Arc<AtomicUsize>)> {
     let requests = Arc::new(AtomicUsize::new(0));
     let counter = requests.clone();
@@ -49,7 +49,8 @@ fn a_configuration_that_comes_after_the_start_is_taken_up() -> Result<()> {
 
 #[test]
 fn refused_samples_and_a_silent_resourcemanager_show_in_status_and_verify() -> Result<()> {
-    let (howdah, collector) = (machine()?, stand_in(r#"{"errors":[{"message":"an hour ahead"}]}"#)?);
+    let howdah = machine()?;
+    let collector = stand_in(r#"{"errors":[{"message":"an hour ahead"}]}"#)?;
     let _agent =
         howdah.start(&format!("agent --collector {collector} --jmx resourcemanager=127.0.0.1:{}", free_port()?))?;
     let names_both =
@@ -61,7 +62,8 @@ fn refused_samples_and_a_silent_resourcemanager_show_in_status_and_verify() -> R
 
 #[test]
 fn samples_wait_on_disk_across_a_restart() -> Result<()> {
-    let (howdah, address) = (machine()?, format!("127.0.0.1:{}", free_port()?));
+    let howdah = machine()?;
+    let address = format!("127.0.0.1:{}", free_port()?);
     let mut agent = howdah.start(&format!("agent --collector {address}"))?;
     agent.wait_for("a failed send", |agent| Ok(agent.output().contains("samples wait")))?;
     assert_eq!(agent.stop()?.code(), Some(1));
@@ -73,7 +75,7 @@ fn samples_wait_on_disk_across_a_restart() -> Result<()> {
     })
 }
 
-/// A `mapred-site.xml` with the JobHistory server's address, or with no setting.
+/// Writes a `mapred-site.xml` with the JobHistory server's address, or with no setting.
 fn place_jobhistory_server(howdah: &Howdah, address: Option<&str>) -> Result<()> {
     let property = |address| {
         format!("<property><name>mapreduce.jobhistory.webapp.address</name><value>{address}</value></property>")

@@ -1,4 +1,4 @@
-//! Each check of `doctor`, first whole and then broken. Those of HDFS and S3 are among the end-to-end tests.
+//! Runs each check of `doctor` on a sound set-up and on a broken one. The checks of HDFS and S3 are end-to-end tests.
 
 use std::io::{BufRead, BufReader, Write};
 

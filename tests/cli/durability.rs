@@ -1,4 +1,4 @@
-//! The promise behind a 200, and an agent whose collector is away.
+//! An acknowledged point survives a crash, and an agent keeps its points while its collector is unreachable.
 
 use anyhow::Result;
 use serde_json::json;
@@ -38,7 +38,8 @@ fn a_wal_that_has_lost_acknowledged_posts_says_so_and_one_that_a_crash_has_cut_d
         (|bytes| bytes.fill(0), 0),
     ];
     for (harm, left) in cases {
-        let (howdah, segment) = (machine()?, "data/wal/000000000001.wal");
+        let howdah = machine()?;
+        let segment = "data/wal/000000000001.wal";
         let server = howdah.serve("serve")?;
         for age_ms in [2000, 1000] {
             http::post(&server.metrics_url(), &series("a", "m", &[(now_ms() - age_ms, 1.0)]))?.json()?;
@@ -76,7 +77,8 @@ fn a_loss_that_compact_meets_fails_it_and_a_damaged_heartbeat_counts_as_a_silent
 #[test]
 #[cfg(target_os = "linux")]
 fn an_agent_waits_for_its_collector_and_passes_over_a_dead_one() -> Result<()> {
-    let (howdah, [dead, port]) = (machine()?, [free_port()?, free_port()?]);
+    let howdah = machine()?;
+    let [dead, port] = [free_port()?, free_port()?];
     let collectors = format!("127.0.0.1:{dead},http://127.0.0.1:{port}/");
     let mut agent =
         howdah.start(&format!("agent --sample-interval 50ms --send-interval 50ms --collector {collectors}"))?;

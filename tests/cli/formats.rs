@@ -54,7 +54,8 @@ fn every_kept_archive_and_data_directory_opens_whole() -> Result<()> {
         assert_eq!(history(&howdah, "app-1")?, [("new".to_owned(), 22_830)]);
         assert!(howdah.run("apps")?.contains("of YARN") && howdah.status()?["sources"][0]["objects"] == 1);
 
-        let (started_ms, mut up) = (crate::now_ms(), howdah.serve("up --send-interval 100ms")?);
+        let started_ms = crate::now_ms();
+        let mut up = howdah.serve("up --send-interval 100ms")?;
         wait_for("the spool", || Ok(files_in(&howdah.path("data/spool"))?.is_empty()))?;
         let jobs = http::get(&format!("{}/api/v1/applications/app-1/jobs", up.url), &[xtask::Howdah::BEARER])?;
         assert_eq!(jobs.json()?[0]["numCompletedTasks"], TASKS);
@@ -191,7 +192,7 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() -> Result<()> {
         let (name, mut bytes) =
             files_in(&howdah.path(""))?.into_iter().find(|(name, _)| name.ends_with(end)).context(end)?;
         raise(&mut bytes);
-        // With them, the edit of a log would count as damage.
+        // With its copies in place, an edit of the Delta log would count as damage.
         std::fs::remove_dir_all(howdah.path("archive/c/metrics/hosts/_log_copies"))?;
         howdah.write(&name, &bytes)?;
         let archive = files_in(&howdah.path("archive"))?;
@@ -232,7 +233,8 @@ fn damaged_terms_or_a_damaged_log_are_restored_and_with_no_copy_stop_all_and_exp
 
 #[test]
 fn missing_terms_are_not_guessed_and_those_of_the_docs_take_their_place() -> Result<()> {
-    let (howdah, name) = (copy_of(&checkout(KEPT).join("1"))?, "archive/c/metrics/terms.json");
+    let howdah = copy_of(&checkout(KEPT).join("1"))?;
+    let name = "archive/c/metrics/terms.json";
     std::fs::remove_file(howdah.path(name))?;
     std::fs::remove_dir_all(howdah.path("archive/c/metrics/copies"))?;
     howdah.refuses("compact", &["terms.json: it is missing"])?;

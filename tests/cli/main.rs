@@ -36,7 +36,8 @@ fn the_suite_passes_from_disk_to_disk() -> Result<()> {
 #[test]
 fn three_collectors_share_a_directory() -> Result<()> {
     let dir = tempfile::tempdir()?;
-    let (archive, aside) = (dir.path().join("archive"), dir.path().join("aside"));
+    let archive = dir.path().join("archive");
+    let aside = dir.path().join("aside");
     suite::check_scale_out(&suite::machine, &archive.display().to_string(), &mut |is_reachable| {
         if is_reachable {
             std::fs::remove_file(&archive)?;

@@ -144,7 +144,8 @@ fn a_deleted_logs_tail_fails_verify_until_it_is_shipped_and_outlives_a_reload() 
 
 #[test]
 fn foreign_bytes_at_the_end_of_an_archived_log_fail_verify_and_are_replaced() -> Result<()> {
-    let (howdah, mut log) = (machine()?, vec![b'x'; 1 << 20]);
+    let howdah = machine()?;
+    let mut log = vec![b'x'; 1 << 20];
     howdah.write("logs/app.inprogress", &log[..1000])?;
     howdah.run("push --once logs copy")?;
     howdah.write("logs/app.inprogress", &log)?;
@@ -223,7 +224,7 @@ fn only_the_named_nodes_ship_the_shared_directories() -> Result<()> {
         })?;
         assert!(agent.stop()?.success());
         assert_eq!(howdah.path("data/archive/local/sparklogs/app").exists(), is_shipped);
-        // Whoever ships them, they count.
+        // `verify` checks the logs, whichever process ships them.
         assert_eq!(howdah.attempt("verify")?.stdout.contains("app: it is not in the archive"), !is_shipped);
     }
     Ok(())

@@ -12,7 +12,8 @@ const BEARER: [(&str, &str); 1] = [xtask::Howdah::BEARER];
 
 #[test]
 fn no_key_token_or_password_of_the_settings_is_ever_shown() -> Result<()> {
-    let (mut howdah, s3) = (machine()?, HttpProxy::start(0)?);
+    let mut howdah = machine()?;
+    let s3 = HttpProxy::start(0)?;
     // AWS repeats the request's token in this error.
     let echo = "<Error><Code>ExpiredToken</Code><Message>expired</Message><Token-0>hunter2-session</Token-0></Error>";
     s3.treat(move |_| Treatment::Answer(400, echo.into()));
@@ -58,7 +59,8 @@ fn no_key_token_or_password_of_the_settings_is_ever_shown() -> Result<()> {
 
 #[test]
 fn a_name_is_no_path_header_or_terminal_code() -> Result<()> {
-    let (mut howdah, nasty) = (machine()?, "../../../../x\u{1b}]0;t\u{7}\u{9b}2J\r\nSet-Cookie: a=b<img>");
+    let mut howdah = machine()?;
+    let nasty = "../../../../x\u{1b}]0;t\u{7}\u{9b}2J\r\nSet-Cookie: a=b<img>";
     howdah.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
     howdah.write("logs/app", EventLog::start(nasty, nasty, nasty, now_ms()).end())?;
     howdah.write("archive/c/logs/h/log", "shipped")?;

@@ -68,7 +68,8 @@ fn a_misspelt_variable_is_refused_and_another_programs_is_not() -> Result<()> {
 
 #[test]
 fn every_example_of_the_packaged_file_is_taken_and_every_option_of_a_service_is_in_the_docs() -> Result<()> {
-    let (howdah, manual) = (machine()?, include_str!("../../docs/settings.md"));
+    let howdah = machine()?;
+    let manual = include_str!("../../docs/settings.md");
     let examples = include_str!("../../packaging/howdah.toml").lines().filter(|line| line.contains(" = "));
     let examples: Vec<_> = examples.map(|line| line.trim_start_matches('#')).collect();
     howdah.write("howdah.toml", examples.join("\n"))?;

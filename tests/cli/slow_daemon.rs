@@ -22,7 +22,8 @@ type Events = Arc<Mutex<Vec<Event>>>;
 
 /// Takes any number of requests at once, so that it is the agent that must hold back.
 fn stand_in(app: &'static str, events: &Events) -> Result<String> {
-    let (listener, events) = (TcpListener::bind("127.0.0.1:0")?, events.clone());
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let events = events.clone();
     let flag = format!("--jmx {app}={}", listener.local_addr()?);
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -53,7 +54,8 @@ fn answer(app: &'static str, mut stream: TcpStream, events: &Events) -> Result<(
 
 #[test]
 fn a_slow_daemon_gets_one_request_at_a_time_and_delays_no_other() -> Result<()> {
-    let (howdah, events) = (machine()?, Events::default());
+    let howdah = machine()?;
+    let events = Events::default();
     let daemons = [stand_in("namenode", &events)?, stand_in("datanode", &events)?].join(" ");
     let mut server = howdah.serve(&format!("up --sample-interval 1s --send-interval 1s {daemons}"))?;
     server.daemon.wait_for("the long reply", |up| Ok(up.output().contains("longer than 8 MiB")))?;

@@ -15,7 +15,8 @@ fn the_rules_fire_on_figures_that_the_server_gives() -> Result<()> {
         run(Command::new(&promtool).args(arguments).current_dir(checkout("packaging")))?;
     }
 
-    let (howdah, now_ms) = (machine()?, chrono::Utc::now().timestamp_millis());
+    let howdah = machine()?;
+    let now_ms = chrono::Utc::now().timestamp_millis();
     let server = howdah.serve("serve")?;
     let entry = json!({"metricname": "logs_lag_seconds", "appid": "HOST", "hostname": "a\"\\\nb", "metrics": {now_ms.to_string(): 7, "1": 1}});
     http::post(&server.metrics_url(), &json!({ "metrics": [entry] }).to_string())?.json()?;

@@ -10,9 +10,12 @@ use crate::suite::assert_diagnosis;
 #[test]
 fn a_spark_job_and_a_refused_application_are_found_after_the_cluster_is_gone() -> Result<()> {
     let tools = Tools::install()?;
-    let (bucket, hdfs) = (Bucket::start(&tools)?, Hdfs::start(&tools, &HdfsOptions::default())?);
-    let (yarn, spark) = (Yarn::start(&hdfs)?, Spark::new(&tools, &hdfs)?);
-    let (mut node, mut laptop) = (bucket.machine()?, bucket.machine()?);
+    let bucket = Bucket::start(&tools)?;
+    let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
+    let yarn = Yarn::start(&hdfs)?;
+    let spark = Spark::new(&tools, &hdfs)?;
+    let mut node = bucket.machine()?;
+    let mut laptop = bucket.machine()?;
     node.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     for machine in [&mut node, &mut laptop] {
         machine.set("HOWDAH_ARCHIVE", xtask::Minio::url("archive"));
@@ -113,7 +116,8 @@ fn applications_that_yarns_acls_hide_fail_every_check_until_howdah_names_its_use
 #[test]
 fn event_logs_that_spark_writes_to_s3_are_safe_and_are_found_there() -> Result<()> {
     let bucket = Bucket::start(&Tools::install()?)?;
-    let (mut node, mut laptop) = (bucket.machine()?, bucket.machine()?);
+    let mut node = bucket.machine()?;
+    let mut laptop = bucket.machine()?;
     for machine in [&mut node, &mut laptop] {
         machine.set("HOWDAH_ARCHIVE", xtask::Minio::url("archive"));
     }

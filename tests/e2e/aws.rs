@@ -146,7 +146,8 @@ fn a_profile_may_name_the_endpoint_and_get_its_keys_from_a_process() -> Result<(
 #[test]
 fn a_bucket_in_another_region_is_found() -> Result<()> {
     let bucket = Bucket::start(&Tools::install()?)?;
-    let (proxy, mut howdah) = (HttpProxy::start(bucket.minio.port)?, bucket.machine()?);
+    let proxy = HttpProxy::start(bucket.minio.port)?;
+    let mut howdah = bucket.machine()?;
     proxy.treat(|head| {
         if head.contains("/cn-northwest-1/s3/") { Treatment::Pass } else { Treatment::Moved("cn-northwest-1") }
     });
@@ -155,7 +156,7 @@ fn a_bucket_in_another_region_is_found() -> Result<()> {
     howdah.run(&format!("push --once logs {}", Minio::url("copy")))?;
     assert_eq!(bucket.get("copy/app")?, b"log");
 
-    // Of a region that must be opted into, only the answer about the bucket tells.
+    // If the bucket is in a region that needs opting in, only a request about the bucket itself names that region.
     proxy.treat(|head| match head.split(' ').next() {
         _ if head.contains("/af-south-1/s3/") => Treatment::Pass,
         Some("head") => Treatment::Moved("af-south-1"),
@@ -171,7 +172,8 @@ fn a_versioned_bucket_is_written_less_often_but_an_end_never_waits() -> Result<(
     let bucket = Bucket::start(&Tools::install()?)?;
     bucket.enable_versioning()?;
     let howdah = limited_machine(&bucket, &documented_policy("copy")?)?;
-    let (mut logs, mut copy) = (LocalDir(howdah.path("logs")), bucket.prefix("copy"));
+    let mut logs = LocalDir(howdah.path("logs"));
+    let mut copy = bucket.prefix("copy");
     logs.flush("app.inprogress", &noise(0, 1000))?;
     let _push = howdah.start(&format!("push logs {} --interval 100ms", Minio::url("copy")))?;
     wait_for_files(&mut copy, &logs.files()?)?;

@@ -9,7 +9,8 @@ use crate::suite::{assert_diagnosis, machine};
 
 #[test]
 fn an_hdfs_that_lists_but_cannot_read_is_found() -> Result<()> {
-    let (mut hdfs, mut howdah) = (Hdfs::start(&Tools::install()?, &HdfsOptions::default())?, machine()?);
+    let mut hdfs = Hdfs::start(&Tools::install()?, &HdfsOptions::default())?;
+    let mut howdah = machine()?;
     howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     hdfs.client()?.write("/var/log/spark/apps/app", b"log")?;
     let report = howdah.run("doctor")?;
@@ -23,7 +24,8 @@ fn an_hdfs_that_lists_but_cannot_read_is_found() -> Result<()> {
 
 #[test]
 fn each_missing_right_on_the_bucket_is_found() -> Result<()> {
-    let (bucket, policy) = (Bucket::start(&Tools::install()?)?, documented_policy("mine")?);
+    let bucket = Bucket::start(&Tools::install()?)?;
+    let policy = documented_policy("mine")?;
     let flags = format!("--archive {} --cluster c", Minio::url("mine"));
     assert!(limited_machine(&bucket, &policy)?.run(&format!("doctor {flags}"))?.contains("and deleting"));
     assert_eq!(bucket.keys("")?, [""; 0]);

@@ -34,9 +34,12 @@ fn hand_out(controller: &HttpProxy, [id, secret, token]: &[String; 3]) {
 #[test]
 fn the_default_paths_need_no_flags_and_the_controller_adds_a_destination() -> Result<()> {
     let tools = Tools::install()?;
-    let (bucket, hdfs) = (Bucket::start(&tools)?, Hdfs::start(&tools, &HdfsOptions::default())?);
-    let (controller, s3) = (HttpProxy::start(0)?, HttpProxy::start(bucket.minio.port)?);
-    let (mut primary, core) = (node(&bucket, &hdfs, "primary", true)?, node(&bucket, &hdfs, "core", false)?);
+    let bucket = Bucket::start(&tools)?;
+    let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
+    let controller = HttpProxy::start(0)?;
+    let s3 = HttpProxy::start(bucket.minio.port)?;
+    let mut primary = node(&bucket, &hdfs, "primary", true)?;
+    let core = node(&bucket, &hdfs, "core", false)?;
     primary.set("AWS_ENDPOINT_URL", &s3.url);
     let mut root = HdfsDir::new(&hdfs, "")?;
     let timeline = "application_1_1/appattempt_1_1_1/summarylog";
@@ -54,7 +57,8 @@ fn the_default_paths_need_no_flags_and_the_controller_adds_a_destination() -> Re
     let mut on_primary = primary.start(&format!("agent --emr-controller {}", controller.url))?;
     wait_for_files(&mut bucket.prefix("mine/j-1/ytslogs"), &one_file(timeline, b"timeline"))?;
     let policy = documented_policy("j-1")?.replace(r#""s3:DeleteObject", "#, "");
-    let (first, second) = (bucket.session(&policy)?, bucket.session(&policy)?);
+    let first = bucket.session(&policy)?;
+    let second = bucket.session(&policy)?;
     hand_out(&controller, &first);
     wait_for_files(&mut bucket.prefix("j-1/ytslogs"), &one_file(timeline, b"timeline"))?;
 
@@ -78,8 +82,10 @@ fn the_default_paths_need_no_flags_and_the_controller_adds_a_destination() -> Re
 #[test]
 fn a_directory_that_spark_is_given_later_is_shipped_and_verified_too() -> Result<()> {
     let tools = Tools::install()?;
-    let (bucket, hdfs) = (Bucket::start(&tools)?, Hdfs::start(&tools, &HdfsOptions::default())?);
-    let (mut primary, mut root) = (node(&bucket, &hdfs, "primary", true)?, HdfsDir::new(&hdfs, "")?);
+    let bucket = Bucket::start(&tools)?;
+    let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
+    let mut primary = node(&bucket, &hdfs, "primary", true)?;
+    let mut root = HdfsDir::new(&hdfs, "")?;
     let is_shipped =
         |name: &str| wait_for(name, || Ok(bucket.prefix("mine/j-1/sparklogs").files()?.contains_key(name)));
     root.flush("var/log/spark/apps/first", b"1")?;

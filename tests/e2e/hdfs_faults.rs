@@ -18,7 +18,8 @@ fn cluster(options: &HdfsOptions) -> Result<(Hdfs, HdfsDir, Howdah, LocalDir)> {
     let hdfs = Hdfs::start(&Tools::install()?, options)?;
     let mut howdah = machine()?;
     howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
-    let (logs, copy) = (HdfsDir::new(&hdfs, "/logs")?, LocalDir(howdah.path("copy")));
+    let logs = HdfsDir::new(&hdfs, "/logs")?;
+    let copy = LocalDir(howdah.path("copy"));
     Ok((hdfs, logs, howdah, copy))
 }
 
@@ -152,12 +153,14 @@ fn idle_timeline_files_cost_no_reads_and_a_moved_application_keeps_its_place() -
     let cycle = || anyhow::Ok(howdah.status()?["sources"][0]["listed_at"].clone());
     let wait_for_a_cycle = || cycle().and_then(|last| wait_for("a cycle", || Ok(cycle()? != last)));
     wait_for_a_cycle()?;
-    let (reads, listings, start) =
-        (hdfs.calls("GetBlockLocations")?, hdfs.calls("GetListingOps")?, std::time::Instant::now());
+    let reads = hdfs.calls("GetBlockLocations")?;
+    let listings = hdfs.calls("GetListingOps")?;
+    let start = std::time::Instant::now();
     (0..3).try_for_each(|_| wait_for_a_cycle())?;
     assert_eq!(hdfs.calls("GetBlockLocations")?, reads);
     // Eight pages of applications and seven other directories. Looking into each application would take 80 more.
-    let (listings, cycles) = (hdfs.calls("GetListingOps")? - listings, start.elapsed().as_millis() as u64 / 200 + 2);
+    let listings = hdfs.calls("GetListingOps")? - listings;
+    let cycles = start.elapsed().as_millis() as u64 / 200 + 2;
     assert!(listings <= 15 * cycles, "{listings} listings in {cycles} cycles");
 
     logs.flush(&format!("active/{}", key(0)), b"{reopened}")?;
@@ -182,7 +185,8 @@ fn a_closed_directory_hides_no_other_log_and_a_lease_that_we_left_comes_back() -
     let page = xtask::http::get(&format!("{}/applications", server.url), &[xtask::Howdah::BEARER])?.text;
     assert!(page.contains("open to all") && page.contains("eventlog_v2_app-2"), "{page}");
 
-    let (config, runtime) = (hadoop::Config::load(&hdfs.conf_dir(), &|_| None)?, tokio::runtime::Runtime::new()?);
+    let config = hadoop::Config::load(&hdfs.conf_dir(), &|_| None)?;
+    let runtime = tokio::runtime::Runtime::new()?;
     let writer = runtime.block_on(async { hadoop::HdfsWriter::new("", &config, &hadoop::Identity::default()) })?;
     runtime.block_on(async { writer.create("/left").await.map(drop) })?;
     let mut others = 0;

@@ -12,18 +12,20 @@ use crate::suite::machine;
 const BEARER: [(&str, &str); 1] = [xtask::Howdah::BEARER];
 const OPEN_FILES: usize = 400;
 
-/// The group must outlive the machine's processes.
+/// A machine whose commands run under those caps. The cgroup must outlive the machine's processes.
 fn capped() -> Result<(Cgroup, Howdah)> {
-    let (group, mut howdah) = (Cgroup::with_memory(1 << 30)?, machine()?);
+    let group = Cgroup::with_memory(1 << 30)?;
+    let mut howdah = machine()?;
     howdah.wrapper =
         [group.wrapper(), vec!["/usr/bin/prlimit".into(), "--cpu=120".into(), format!("--nofile={OPEN_FILES}")]]
             .concat();
     Ok((group, howdah))
 }
 
-/// The reply to these bytes, whether or not all of them are taken.
+/// Sends raw bytes and returns the reply, even if the server stops reading before their end.
 fn exchange(server: &Running, request: &[u8]) -> Result<String> {
-    let (mut stream, mut reply) = (TcpStream::connect(server.url.trim_start_matches("http://"))?, vec![0; 4096]);
+    let mut stream = TcpStream::connect(server.url.trim_start_matches("http://"))?;
+    let mut reply = vec![0; 4096];
     stream.write_all(request).ok();
     let len = stream.read(&mut reply)?;
     Ok(String::from_utf8_lossy(&reply[..len]).into_owned())
@@ -31,7 +33,8 @@ fn exchange(server: &Running, request: &[u8]) -> Result<String> {
 
 #[test]
 fn input_past_each_limit_is_refused_by_name_and_harms_nothing() -> Result<()> {
-    let ((_group, mut howdah), now_ms) = (capped()?, chrono::Utc::now().timestamp_millis());
+    let (_group, mut howdah) = capped()?;
+    let now_ms = chrono::Utc::now().timestamp_millis();
     howdah.set("HOWDAH_TOKEN", xtask::Howdah::TOKEN);
     let server = howdah.serve("serve --sql-time-limit 5s")?;
     let entry = |name: &str, points: &str| {
@@ -44,7 +47,8 @@ fn input_past_each_limit_is_refused_by_name_and_harms_nothing() -> Result<()> {
     let points: Vec<_> = (0..530_000).map(|age| format!(r#""{}":1"#, now_ms - age)).collect();
     post(&entry("long", &points.join(",")))?.json()?;
 
-    let (deep, many) = ("[".repeat(1_000_000) + &"]".repeat(1_000_000), vec!["{}"; 300_000].join(","));
+    let deep = "[".repeat(1_000_000) + &"]".repeat(1_000_000);
+    let many = vec!["{}"; 300_000].join(",");
     let containers = format!("{}/ws/v1/timeline/containermetrics", server.url);
     for (what, reply, status, expected) in [
         ("body", post(&" ".repeat(65 << 20))?, 413, "larger than 64 MiB"),
@@ -142,7 +146,9 @@ fn strangers_have_128_connections_and_keep_no_sink_out() -> Result<()> {
 
 #[test]
 fn an_append_on_disk_that_has_no_room_for_its_draft_is_refused_and_comes_later() -> Result<()> {
-    let (sandbox, howdah, mut log) = (Sandbox::enter()?, machine()?, vec![b'x'; 10 << 20]);
+    let sandbox = Sandbox::enter()?;
+    let howdah = machine()?;
+    let mut log = vec![b'x'; 10 << 20];
     let copy = howdah.path("copy").display().to_string();
     sandbox.sh(&format!("mkdir {copy}; mount -t tmpfs -o size=21M none {copy}"))?;
     howdah.write("logs/app.inprogress", &log)?;
@@ -160,7 +166,8 @@ fn an_append_on_disk_that_has_no_room_for_its_draft_is_refused_and_comes_later()
 
 #[test]
 fn an_endless_reply_of_a_daemon_of_yarn_or_of_ams_is_given_up() -> Result<()> {
-    let ((_group, howdah), endless) = (capped()?, endless_server()?);
+    let (_group, howdah) = capped()?;
+    let endless = endless_server()?;
     let mut up = howdah.serve(&format!("up --sample-interval 10s --jmx resourcemanager={endless}"))?;
     for limit in ["longer than 8 MiB", "longer than 128 MiB"] {
         up.daemon.wait_for(limit, |up| Ok(up.output().contains(limit)))?;
@@ -172,7 +179,7 @@ fn an_endless_reply_of_a_daemon_of_yarn_or_of_ams_is_given_up() -> Result<()> {
     Ok(())
 }
 
-/// Returns its address. As AMS it has one metric, whose raw points never end.
+/// Starts a server whose replies never end, and returns its address. In the role of AMS it lists one metric.
 fn endless_server() -> Result<String> {
     let answer = |mut client: TcpStream| -> Result<()> {
         let head: String =

@@ -40,14 +40,15 @@ fn nothing_is_lost_in_the_short_form_of_chaos() -> Result<()> {
 #[test]
 fn the_suite_passes_over_every_source_and_destination() -> Result<()> {
     let tools = Tools::install()?;
-    let (bucket, hdfs) = (Bucket::start(&tools)?, Hdfs::start(&tools, &HdfsOptions::default())?);
+    let bucket = Bucket::start(&tools)?;
+    let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
     let hadoop_config = Some(hadoop::Config::load(&hdfs.conf_dir(), &|_| None)?);
     let access = Access { hadoop_config, ..Bucket::access(&bucket.minio.endpoint()) };
     suite::check_storage(&access, &xtask::Minio::url("storage"))?;
     suite::check_storage(&access, "hdfs:///storage")?;
 
     let kinds = ["disk", "hdfs", "s3"];
-    // `cargo test` has the first pair.
+    // The pair from disk to disk is left out, since `cargo test` runs it.
     for (from, to) in kinds.into_iter().flat_map(|from| kinds.map(|to| (from, to))).skip(1) {
         eprintln!("from {from} to {to}");
         let mut howdah = bucket.machine()?;

@@ -11,7 +11,8 @@ use crate::suite::machine;
 #[test]
 fn spark_duckdb_and_python_get_the_totals_of_howdah() -> Result<()> {
     let tools = Tools::install()?;
-    let (hdfs, mut howdah) = (Hdfs::start(&tools, &HdfsOptions::default())?, machine()?);
+    let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
+    let mut howdah = machine()?;
     howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     let server = howdah.serve("serve --archive hdfs:///howdah --cluster prod")?;
     let zero_ms = chrono::Utc::now().timestamp_millis() - 3 * 3_600_000;

@@ -28,14 +28,15 @@ pub struct Rig {
     pub proxy: HttpProxy,
     pub howdah: Howdah,
     pub logs: LocalDir,
-    /// `SRC DEST`.
+    /// The source and the destination, as the two arguments of `push`.
     pub ends: String,
 }
 
 impl Rig {
     pub fn start() -> Result<Self> {
         let bucket = Bucket::start(&Tools::install()?)?;
-        let (proxy, mut howdah) = (HttpProxy::start(bucket.minio.port)?, bucket.machine()?);
+        let proxy = HttpProxy::start(bucket.minio.port)?;
+        let mut howdah = bucket.machine()?;
         howdah.set("AWS_ENDPOINT_URL", &proxy.url);
         Ok(Self {
             logs: LocalDir(howdah.path("logs")),
@@ -116,7 +117,7 @@ fn a_kill_at_any_step_of_an_append_leaves_no_upload_and_sends_little_again() -> 
         }
         let mut push = rig.howdah.start(&format!("push {}", rig.ends))?;
         push.wait_for("the request", |_| Ok(has_fired.load(Ordering::Relaxed)))?;
-        // Time for a request that is meant to land to do so.
+        // This gives a request that should reach the store the time to do so.
         std::thread::sleep(Duration::from_millis(500));
         drop(push);
         rig.push_once()?;
@@ -161,7 +162,8 @@ fn another_programs_uploads_stay_open_even_on_the_key_of_a_killed_append() -> Re
 fn a_stalled_request_is_cut_and_a_slow_one_is_not() -> Result<()> {
     let rig = Rig::start()?;
     let access = Access { stall_limit: Duration::from_secs(3), ..Bucket::access(&rig.proxy.url) };
-    let (storage, bytes) = (access.storage(&Minio::url("copy").parse()?)?, bytes::Bytes::from(noise(0, 5 * MIB)));
+    let storage = access.storage(&Minio::url("copy").parse()?)?;
+    let bytes = bytes::Bytes::from(noise(0, 5 * MIB));
     rig.bucket.runtime.block_on(async {
         let has_fired = rig.treat_once(|head| head.starts_with("put") && head.contains("/stalled"), Treatment::Swallow);
         storage.put("stalled", Expect::Absent, "bytes".into()).await?;
@@ -183,7 +185,8 @@ fn expired_credentials_turn_health_red_and_rotated_ones_catch_up() -> Result<()>
         format!("[default]\naws_access_key_id={id}\naws_secret_access_key={secret}\naws_session_token={token}\n")
     };
     let policy = crate::aws::documented_policy("copy")?;
-    let (old, new) = (rig.bucket.session(&policy)?, rig.bucket.session(&policy)?);
+    let old = rig.bucket.session(&policy)?;
+    let new = rig.bucket.session(&policy)?;
     rig.howdah.unset("AWS_ACCESS_KEY_ID");
     rig.howdah.unset("AWS_SECRET_ACCESS_KEY");
     rig.howdah.write(".aws/credentials", profile(&old))?;

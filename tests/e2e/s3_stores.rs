@@ -164,7 +164,7 @@ fn a_lost_reply_does_not_mislead_the_probe() -> Result<()> {
 struct R2 {
     /// The length of each part of the upload under way, by its number.
     parts: BTreeMap<u64, u64>,
-    /// Of the one object, as the last upload left it.
+    /// The length of the only object, as the last upload left it.
     object_len: u64,
     refusals: u32,
 }

@@ -8,8 +8,11 @@ use crate::suite::machine;
 #[test]
 fn clients_need_a_ticket_once_and_discovery_needs_none() -> Result<()> {
     let tools = Tools::install()?;
-    let (kdc, mut howdah, port) = (Kdc::start(&tools)?, machine()?, free_port()?);
-    let (certificate, cache) = (howdah.path("cert.pem"), kdc.kinit("sink")?);
+    let kdc = Kdc::start(&tools)?;
+    let mut howdah = machine()?;
+    let port = free_port()?;
+    let certificate = howdah.path("cert.pem");
+    let cache = kdc.kinit("sink")?;
     let request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost \
         -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
     run(tools.conda("bin/openssl").args(request.split_whitespace()).current_dir(howdah.path("")))?;
@@ -43,7 +46,7 @@ fn clients_need_a_ticket_once_and_discovery_needs_none() -> Result<()> {
         assert!(reply.starts_with("HTTP/1.1 401") && reply.contains("www-authenticate: Negotiate\r\n"), "{reply}");
     }
 
-    // The way of the Java sink's cookie manager, and of the Python monitor.
+    // This is how the Java sink's cookie manager and the Python monitor authenticate.
     let reply = curl("", &["--negotiate", "--user", ":", "--request", "OPTIONS"])?;
     assert!(reply.contains("HTTP/1.1 200") && reply.contains("www-authenticate: Negotiate o"), "{reply}");
     let cookie =

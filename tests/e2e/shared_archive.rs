@@ -94,10 +94,12 @@ fn a_clock_that_is_years_ahead_expires_nothing_on_disk_in_hdfs_or_in_a_bucket() 
 #[test]
 fn read_access_to_the_bucket_shows_all_up_to_the_last_upload() -> Result<()> {
     let bucket = Bucket::start(&Tools::install()?)?;
-    let (archive, cluster) = (format!("--archive {}", Minio::url("a")), bucket.machine()?);
+    let archive = format!("--archive {}", Minio::url("a"));
+    let cluster = bucket.machine()?;
     let up = cluster.serve(&format!("up {archive} --cluster gone --sample-interval 1s --send-interval 1s"))?;
     wait_for("a sample", || Ok(!up.points("HOST", "load_one")?.is_empty()))?;
-    let (samples, before) = (up.points("HOST", "load_one")?, chrono::Utc::now());
+    let samples = up.points("HOST", "load_one")?;
+    let before = chrono::Utc::now();
     http::post(&format!("{}/-/flush", up.url), "")?.json()?;
     drop((up, cluster));
     let keys = bucket.keys("")?;

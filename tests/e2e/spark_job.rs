@@ -22,9 +22,11 @@ const FORMS: [&[&str]; 3] = [
 #[test]
 fn a_jobs_log_and_metrics_outlive_its_cluster() -> Result<()> {
     let tools = Tools::install()?;
-    let (bucket, hdfs) = (Bucket::start(&tools)?, Hdfs::start(&tools, &HdfsOptions::default())?);
+    let bucket = Bucket::start(&tools)?;
+    let hdfs = Hdfs::start(&tools, &HdfsOptions::default())?;
     let spark = Spark::new(&tools, &hdfs)?;
-    let (mut source, mut archive) = (HdfsDir::new(&hdfs, Spark::LOG_DIR)?, bucket.prefix("prod/sparklogs"));
+    let mut source = HdfsDir::new(&hdfs, Spark::LOG_DIR)?;
+    let mut archive = bucket.prefix("prod/sparklogs");
     let mut node = bucket.machine()?;
     node.set("HADOOP_CONF_DIR", hdfs.conf_dir());
     let settings = format!("--archive {} --cluster prod", Minio::url(""));

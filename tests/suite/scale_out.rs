@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use xtask::{Howdah, Running, free_port, http, wait_for};
 
 const HOSTS: i64 = 6;
-/// Ten seconds apart, so they fill one hour and begin the next.
+/// The number of points of each series. They are ten seconds apart, so they fill one hour and begin the next.
 const STEPS: i64 = 400;
 const HOUR_MS: i64 = 3_600_000;
 
@@ -24,9 +24,11 @@ pub fn check_scale_out(
     archive: &str,
     set_reachable: &mut dyn FnMut(bool) -> Result<()>,
 ) -> Result<()> {
-    let (mut machines, mut urls) = (Vec::new(), Vec::new());
+    let mut machines = Vec::new();
+    let mut urls = Vec::new();
     for name in ["c1", "c2", "c3"] {
-        let (mut howdah, address) = (machine()?, format!("127.0.0.1:{}", free_port()?));
+        let mut howdah = machine()?;
+        let address = format!("127.0.0.1:{}", free_port()?);
         howdah.set_all([
             ("HOWDAH_ARCHIVE", archive),
             ("HOWDAH_CLUSTER", "shared"),
@@ -51,7 +53,8 @@ pub fn check_scale_out(
 
     let progress = AtomicI64::new(0);
     std::thread::scope(|threads| {
-        let (all, progress) = (&all, &progress);
+        let all = &all;
+        let progress = &progress;
         let senders: Vec<_> = (0..HOSTS).map(|host| threads.spawn(move || all.send(host, progress))).collect();
         let reach = |share: i64| {
             wait_for("the senders", || Ok(progress.load(Ordering::Relaxed) >= HOSTS * STEPS * share / 100))
@@ -100,7 +103,7 @@ pub fn check_scale_out(
 }
 
 impl Collectors {
-    /// As an agent does: to its own collector, or else to the next, until one acknowledges. Now and then twice.
+    /// Posts as an agent does: to its own collector, or else to the next, until one acknowledges. Some posts go twice.
     fn send(&self, host: i64, progress: &AtomicI64) -> Result<()> {
         for step in (0..STEPS).step_by(4) {
             let mut turns = (0..30).map(|turn| (host.cast_unsigned() as usize + turn) % 3);
@@ -134,7 +137,7 @@ impl Collectors {
         Ok(http::get(&url, &[])?.json()?["metrics"].take())
     }
 
-    /// It covers the other collectors too.
+    /// Asks one collector to flush, which makes the others flush too.
     fn flush(&self, collector: usize) -> Result<()> {
         http::post(&format!("{}/-/flush", self.urls[collector]), "")?.json().map(drop)
     }

@@ -69,7 +69,8 @@ fn a_silent_agent_stays_on_record_until_it_returns_or_is_accepted() -> Result<()
 
 #[test]
 fn a_dead_collector_is_found_from_another_node_with_no_collector_left() -> Result<()> {
-    let (collector, other) = (machine()?, machine()?);
+    let collector = machine()?;
+    let other = machine()?;
     let flags = format!("--archive {} --cluster c", collector.path("archive").display());
     let server = collector.serve(&format!("serve {flags}"))?;
     assert!(other.attempt(&format!("verify {flags}"))?.stdout.contains("has flushed all"));

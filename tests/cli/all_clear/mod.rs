@@ -1,6 +1,6 @@
 //! `verify`, `status` and `doctor` pass only what they have looked at.
 //!
-//! An archive on disk never gets the last word of `verify`, so these tests look at its other failures. The
+//! `verify` never passes an archive that is on the cluster's own disk, so these tests look at its other failures. The
 //! end-to-end tests have the all-clear on S3.
 
 mod incidents;

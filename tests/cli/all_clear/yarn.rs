@@ -114,7 +114,8 @@ fn a_spark_application_with_no_event_log_is_named_until_its_log_comes_or_it_is_a
 
 #[test]
 fn container_logs_that_yarn_has_not_aggregated_fail_verify() -> Result<()> {
-    let (yarn, logs) = (StandIn::start(OthersSee::All)?, tempfile::tempdir()?);
+    let yarn = StandIn::start(OthersSee::All)?;
+    let logs = tempfile::tempdir()?;
     let root = logs.path().display().to_string();
     let howdah =
         yarn.machine(&[("yarn.log-aggregation-enable", "true"), ("yarn.nodemanager.remote-app-log-dir", &root)])?;

@@ -18,11 +18,11 @@ fn grafanas_pickers_get_their_hosts_clusters_and_metrics() -> Result<()> {
     for series in ["HOST|cpu_user|h1", "HOST|cpu_user|h2", "datanode|m|h2"] {
         ams.post(series, "0:1")?;
     }
-    // From 2.5.2 on. The plug-in picks its app out of the reply.
+    // From Ambari 2.5.2 on, Grafana's plug-in asks for instances, and picks its app out of the reply.
     for path in ["/instances?appId=", "/instances?appId=datanode", "/instances?appId=datanode&instanceId="] {
         assert_eq!(ams.get(path)?.json()?, json!({"": {"HOST": ["h1", "h2"], "datanode": ["h2"]}}), "{path}");
     }
-    // Before 2.5.2.
+    // Before Ambari 2.5.2, it asks for hosts.
     assert_eq!(ams.get("/hosts")?.json()?, json!({"h1": ["HOST"], "h2": ["HOST", "datanode"]}));
     for path in ["/metadata", "/metadata?query=all"] {
         assert_eq!(ams.get(path)?.json()?["datanode"][0]["metricname"], "m", "{path}");

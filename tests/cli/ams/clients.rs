@@ -13,7 +13,8 @@ const RECORDED_MS: i64 = 1_798_719_000_000;
 
 #[test]
 fn every_point_that_the_java_sink_posted_comes_back() -> Result<()> {
-    let (ams, mut series) = (Ams::start()?, 0);
+    let ams = Ams::start()?;
+    let mut series = 0;
     for line in SINK_REQUESTS.lines() {
         let request: Value = serde_json::from_str(line)?;
         let [method, target, body] =
@@ -39,7 +40,8 @@ fn every_point_that_the_java_sink_posted_comes_back() -> Result<()> {
                 name.replace(' ', "+"),
                 ams.range(0, 300)
             ))?;
-            let (found, sent) = (ams.points_of(&found.json()?["metrics"][0]), ams.points_of(entry));
+            let found = ams.points_of(&found.json()?["metrics"][0]);
+            let sent = ams.points_of(entry);
             assert!(!sent.is_empty() && sent.iter().all(|point| found.contains(point)), "{name}");
             series += 1;
         }
@@ -69,16 +71,19 @@ fn every_shape_of_dashboard_query_has_its_series() -> Result<()> {
 #[test]
 fn ambaris_service_check_and_alerts_pass() -> Result<()> {
     let ams = Ams::start()?;
-    let (name, now_ms) = ("AMBARI_METRICS.SmokeTest.FakeMetric", now_ms() / 1000 * 1000);
+    let name = "AMBARI_METRICS.SmokeTest.FakeMetric";
+    let now_ms = now_ms() / 1000 * 1000;
     let points = json!({now_ms.to_string(): 0.123_456_789_012, (now_ms + 1000).to_string(): now_ms as f64});
     let entry = json!({"metricname": name, "appid": "amssmoketestfake", "hostname": "h1", "starttime": now_ms, "metrics": points});
     http::post(&format!("{}/", ams.server.metrics_url()), &json!({ "metrics": [entry] }).to_string())?.json()?;
-    let (start, end) = (now_ms - 60_000, now_ms + 61_000);
+    let start = now_ms - 60_000;
+    let end = now_ms + 61_000;
     let query =
         format!("appId=amssmoketestfake&hostname=h1&startTime={start}&endTime={end}&precision=seconds&grouped=false");
     assert_eq!(ams.get(&format!("?metricNames={name}&{query}"))?.json()?["metrics"][0]["metrics"], points);
 
-    let (heap, capacity) = ("jvm.JvmMetrics.MemHeapUsedM", "dfs.FSNamesystem.CapacityUsed");
+    let heap = "jvm.JvmMetrics.MemHeapUsedM";
+    let capacity = "dfs.FSNamesystem.CapacityUsed";
     let now = (now_ms - ams.zero_ms) as f64 / 1000.0;
     let samples: Vec<_> = (1..=4 * 60).map(|minute| (now - f64::from(minute) * 60.0, f64::from(minute))).collect();
     ams.post_entries(&[heap, capacity].map(|name| ams.entry(&format!("namenode|{name}|h1"), &samples)))?;

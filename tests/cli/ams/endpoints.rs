@@ -9,7 +9,8 @@ use super::Ams;
 #[test]
 fn replies_have_the_shape_that_ams_clients_expect() -> Result<()> {
     let ams = Ams::start()?;
-    let (base, zero) = (format!("{}/ws/v1/timeline", ams.server.url), ams.zero_ms);
+    let base = format!("{}/ws/v1/timeline", ams.server.url);
+    let zero = ams.zero_ms;
     let mut entry = ams.entry("HOST|cpu_user|dev1|", &[(20.0, 12.5), (10.0, 1.0)]);
     entry["type"] = "Double".into();
     assert_eq!(
@@ -17,7 +18,8 @@ fn replies_have_the_shape_that_ams_clients_expect() -> Result<()> {
         r#"{"errors":[]}"#
     );
 
-    let (first, second) = (zero + 10_000, zero + 20_000);
+    let first = zero + 10_000;
+    let second = zero + 20_000;
     let names = r#"{"metrics":[{"metricname":"cpu_user","appid":"HOST","#;
     let in_seconds = format!("metricNames=cpu_user&appId=HOST&startTime={}&endTime={}", zero / 1000, zero / 1000 + 60);
     assert_eq!(

@@ -16,7 +16,7 @@ use crate::suite::machine;
 
 const DAY_MS: i64 = 86_400_000;
 
-/// A server, with times in seconds after a midnight that is a few days past.
+/// A running server. Tests give its times as seconds after a midnight that is a few days past.
 struct Ams {
     server: Running,
     howdah: Howdah,
@@ -29,7 +29,7 @@ impl Ams {
         Self::on(machine()?, "serve")
     }
 
-    /// With an ams-site.xml whose keys follow `timeline.metrics.`.
+    /// Starts a server with an ams-site.xml. Each key of `settings` gets the prefix `timeline.metrics.`.
     fn with_site(settings: &[(&str, &str)]) -> Result<Self> {
         let howdah = machine()?;
         howdah.write("conf/ams-site.xml", site_xml(settings))?;
@@ -93,13 +93,13 @@ impl Ams {
         Ok(reply["metrics"].as_array().context("no metrics")?.iter().map(line).collect())
     }
 
-    /// In milliseconds after zero.
+    /// The points of one series of a reply, with their times in milliseconds after that midnight.
     fn points_of(&self, entry: &Value) -> Vec<(i64, f64)> {
         let points = entry["metrics"].as_object().into_iter().flatten();
         points.filter_map(|(time, value)| Some((time.parse::<i64>().ok()? - self.zero_ms, value.as_f64()?))).collect()
     }
 
-    /// Each query must have its answer from the head, and again from roll-ups after a restart.
+    /// Checks each query's answer while the points are in memory, and again from roll-ups after a restart.
     fn check(self, cases: &[(String, &[&str])]) -> Result<()> {
         let check = |ams: &Self| {
             for (query, expected) in cases {

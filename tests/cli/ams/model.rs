@@ -18,7 +18,7 @@ const CENTRES_MS: [i64; 4] = [0, 3_600_000, 7_200_000, DAY_MS];
 
 type Points = BTreeMap<i64, f64>;
 
-/// By metric and host.
+/// The points that were sent, by metric and host.
 #[derive(Default)]
 struct Model(BTreeMap<(&'static str, &'static str), Points>);
 
@@ -26,7 +26,7 @@ struct Model(BTreeMap<(&'static str, &'static str), Points>);
 struct Question {
     app: &'static str,
     metric: &'static str,
-    /// Empty for the cluster.
+    /// This is empty when the question is about the whole cluster.
     host: &'static str,
     precision: (&'static str, i64),
     function: &'static str,
@@ -150,11 +150,13 @@ impl Model {
     fn check(&self, ams: &Ams, question: Question) -> Result<String> {
         let Question { app, metric, host, precision: (precision, _), function, change, range_ms: (start, end) } =
             question;
-        let (start, end) = (ams.zero_ms + start, ams.zero_ms + end);
+        let start = ams.zero_ms + start;
+        let end = ams.zero_ms + end;
         let reply = ams.get(&format!(
             "?metricNames={metric}{change}{function}&appId={app}&hostname={host}&precision={precision}&startTime={start}&endTime={end}"
         ))?;
-        let (found, expected) = (ams.points_of(&reply.json()?["metrics"][0]), self.answer(question));
+        let found = ams.points_of(&reply.json()?["metrics"][0]);
+        let expected = self.answer(question);
         let is_close = |(a, b): (&(i64, f64), &(i64, f64))| a.0 == b.0 && (a.1 - b.1).abs() <= 1e-9 * (1.0 + b.1.abs());
         assert!(
             found.len() == expected.len() && found.iter().zip(&expected).all(is_close),
@@ -175,12 +177,14 @@ impl Model {
         Ok(())
     }
 
-    /// Three senders at once, with points out of order, and keys that were sent before.
+    /// Posts from three senders at once. Points come out of order, and some repeat the time of an earlier one.
     fn send(&mut self, ams: &Ams, random: &mut StdRng) -> Result<()> {
         let mut entries = Vec::new();
         for _ in 0..9 {
-            let ((app, metric), host) = (METRICS[random.random_range(0..3)], HOSTS[random.random_range(0..3)]);
-            let (kept, centre_ms) = (self.0.entry((metric, host)).or_default(), CENTRES_MS[random.random_range(0..4)]);
+            let (app, metric) = METRICS[random.random_range(0..3)];
+            let host = HOSTS[random.random_range(0..3)];
+            let kept = self.0.entry((metric, host)).or_default();
+            let centre_ms = CENTRES_MS[random.random_range(0..4)];
             let mut times: Vec<i64> =
                 (0..random.random_range(1..4)).map(|_| centre_ms + random.random_range(-500_000..500_000)).collect();
             times.extend(kept.keys().copied().collect::<Vec<_>>().choose(random));
@@ -227,7 +231,8 @@ fn questions(random: &mut StdRng) -> Vec<Question> {
 #[test]
 fn answers_equal_a_plain_calculation_through_flushes_compaction_and_restarts() -> Result<()> {
     let seed = std::env::var("PROPTEST_RNG_SEED").map_or(Ok(1), |seed| seed.parse())?;
-    let (mut random, mut model) = (StdRng::seed_from_u64(seed), Model::default());
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut model = Model::default();
     let mut ams = Ams::with_site(&[("downsampler.event.metric.patterns", "even%")])?;
     for step in 0..14 {
         model.send(&ams, &mut random)?;

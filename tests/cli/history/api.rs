@@ -27,7 +27,7 @@ fn a_log_is_found_as_it_arrives_and_followed_as_it_grows() -> Result<()> {
         (site.ids("")?, &site.api("/app-1")?["attempts"][0]["completed"]),
         (vec!["app-1".to_owned()], &json!(true))
     );
-    // The cleaner takes the source, once that is shipped.
+    // Spark's cleaner deletes the source once it has been shipped.
     std::fs::rename(site.howdah.path("more/app-1"), site.howdah.path(LOGS).join("app-1"))?;
     assert_eq!(site.api("/app-1/jobs")?[0]["numCompletedTasks"], 4);
     assert_eq!(http::get(&format!("{}/api/v1/applications", site.server.url), &[])?.status, 401);
@@ -80,21 +80,21 @@ fn filters_apply_before_the_limit_and_attempts_have_their_own_answers() -> Resul
 
 #[test]
 fn raw_logs_are_given_out_only_when_that_is_switched_on() -> Result<()> {
-    let (site, text) = (Site::start("")?, log("application_1_0001", 1, 1).end());
+    let site = Site::start("")?;
+    let text = log("application_1_0001", 1, 1).end();
     site.add("application_1_0001", &text)?;
     site.howdah.write("data/archive/local/logs/worker1.example.com/application_1_0001/stderr.1", "<b>oops")?;
     site.howdah.write("data/archive/local/logs/worker1.example.com/application_1_0002/stderr.1", "other")?;
-    let (zip, file) = (
-        "/api/v1/applications/application_1_0001/logs",
-        "/clusters/local/logs/worker1.example.com/application_1_0001/stderr.1",
-    );
+    let zip = "/api/v1/applications/application_1_0001/logs";
+    let file = "/clusters/local/logs/worker1.example.com/application_1_0001/stderr.1";
     let tab = "/clusters/local/applications/application_1_0001/logs";
     assert!(!site.page(tab, &["application_1_0001/stderr.1", "--raw-logs"])?.contains("application_1_0002"));
     assert_eq!([site.get(zip)?.status, site.get(file)?.status], [403, 404]);
 
     let site = site.restart("serve --raw-logs")?;
     site.page(tab, &[file, zip])?;
-    let (zipped, shown) = (site.get(zip)?, site.get(file)?);
+    let zipped = site.get(zip)?;
+    let shown = site.get(file)?;
     assert!(zipped.bytes.starts_with(b"PK") && zipped.text.contains(&text));
     assert_eq!((&*shown.text, shown.headers["content-type"].to_str()?), ("<b>oops", "text/plain; charset=utf-8"));
     for outside in [
@@ -110,7 +110,8 @@ fn raw_logs_are_given_out_only_when_that_is_switched_on() -> Result<()> {
 fn a_lost_or_damaged_index_is_made_again() -> Result<()> {
     let mut site = Site::start("")?;
     site.add("app-1", log("app-1", 1, 50).end())?;
-    let (stage, cache) = (site.api("/app-1/stages/0/0")?, site.howdah.path("data/history/2"));
+    let stage = site.api("/app-1/stages/0/0")?;
+    let cache = site.howdah.path("data/history/2");
     let damages: [fn(&mut Vec<u8>); 3] = [|_| {}, |bytes| bytes[100] ^= 1, Vec::clear];
     for damage in damages {
         wait_for("the index", || {
@@ -128,7 +129,7 @@ fn a_lost_or_damaged_index_is_made_again() -> Result<()> {
     std::fs::remove_dir_all(&cache)?;
     let site = site.restart("serve")?;
     assert_eq!(site.api("/app-1/stages/0/0")?, stage);
-    // A longer copy with the same beginning is mended, and has not grown.
+    // A longer copy with the same beginning is a repaired log, and must not be read as one that has grown.
     let whole = std::fs::read_to_string(site.howdah.path(LOGS).join("app-1"))?;
     for (text, jobs) in [(whole.replace("JobStart", "Other"), 0), (whole, 1)] {
         site.add("app-1", text)?;
@@ -146,7 +147,8 @@ fn a_viewer_shows_all_clusters_and_changes_nothing() -> Result<()> {
     for (cluster, id) in [("a", "same"), ("b", "same"), ("b", "only")] {
         site.howdah.write(&format!("gone/{cluster}/sparklogs/{id}"), log(id, 30, 2).end())?;
     }
-    let (before, site) = (files_in(&site.howdah.path("gone"))?, site.restart("serve --read-only --archive gone")?);
+    let before = files_in(&site.howdah.path("gone"))?;
+    let site = site.restart("serve --read-only --archive gone")?;
     assert_eq!(site.ids("")?.len(), 3);
     assert!(site.get("/api/v1/applications/same/jobs")?.text.contains("add ?cluster= with one of"));
     assert_eq!(site.api("/same/jobs?cluster=a")?[0]["status"], site.api("/only/jobs")?[0]["status"]);
@@ -165,7 +167,8 @@ fn a_viewer_shows_all_clusters_and_changes_nothing() -> Result<()> {
 
 #[test]
 fn the_examples_of_the_manual_join_tasks_with_points() -> Result<()> {
-    let (site, mut log) = (Site::start("")?, log("application_1700000000000_0001", 1, 200));
+    let site = Site::start("")?;
+    let mut log = log("application_1700000000000_0001", 1, 200);
     let middle_ms = log.now_ms - 10_000;
     log.run_job(2, &json!({}));
     site.add("a", log.end())?;

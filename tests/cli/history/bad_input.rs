@@ -25,7 +25,8 @@ const VIEWS: [&str; 11] = [
 
 #[test]
 fn a_bad_file_harms_no_other_and_is_shown_with_its_cause() -> Result<()> {
-    let (site, good) = (Site::start("")?, log("good", 1, 4).end());
+    let site = Site::start("")?;
+    let good = log("good", 1, 4).end();
     site.add("good", format!("\u{feff}{}", good.replace('\n', "\r\n\r\n")))?;
     site.add("holed", good.replace("good", "holed").replacen(r#"TaskEnd","#, "TaskEnd\",\0\0", 1))?;
     let bad: [(&str, &[u8], &str); 5] = [
@@ -49,7 +50,8 @@ fn a_bad_file_harms_no_other_and_is_shown_with_its_cause() -> Result<()> {
 
 #[test]
 fn a_log_with_no_end_has_ended_abnormally_at_its_last_event() -> Result<()> {
-    let (site, mut log) = (Site::start("")?, EventLog::start("dead", "dead", "worker1", 1_700_000_000_000));
+    let site = Site::start("")?;
+    let mut log = EventLog::start("dead", "dead", "worker1", 1_700_000_000_000);
     log.run_job(30, &json!({}));
     site.add("dead.inprogress", &log.text[..log.text.rfind("TaskEnd").unwrap_or(0) + 100])?;
     assert!(!site.page("/?status=ended+abnormally", &["applications/dead", "4.3 s"])?.contains("<span>running"));
@@ -58,7 +60,7 @@ fn a_log_with_no_end_has_ended_abnormally_at_its_last_event() -> Result<()> {
         &["<span>ended abnormally", "from 2023-11-14 22:13:24 UTC", "unfinished", "29 of 30"],
     )?;
 
-    // YARN's word settles it sooner.
+    // YARN's record tells sooner that the application has ended.
     site.add("x.inprogress", super::log("application_1_0001", 0, 1).text)?;
     for (state, ended_ms, expected) in [
         ("RUNNING", 0, "running"),
@@ -100,7 +102,8 @@ fn a_huge_plan_and_a_deep_one_load_and_a_huge_line_is_left_out() -> Result<()> {
 fn secrets_are_masked_and_markup_stays_text() -> Result<()> {
     const ID: &str = "application_1_0001";
     let text = "<img src=x>\"' jdbc:x://h?password=hunter2";
-    let (site, mut log) = (Site::start("")?, EventLog::start(ID, text, "<img src=y>", crate::now_ms()));
+    let site = Site::start("")?;
+    let mut log = EventLog::start(ID, text, "<img src=y>", crate::now_ms());
     let settings = json!({ "fs.s3a.secret.key": "hunter2", "db.pwd": "hunter2", "sun.java.command": "app.py --token hunter2", "url": "pg://u:hunter2@h", "<img": "v" });
     log.add(
         "EnvironmentUpdate",

@@ -60,7 +60,7 @@ impl Site {
     }
 }
 
-/// One job, which began `hours_ago`.
+/// An event log with one job, which began `hours_ago`.
 fn log(id: &str, hours_ago: i64, tasks: u32) -> EventLog {
     let mut log = EventLog::start(id, &format!("name of {id}"), "worker1", crate::now_ms() - hours_ago * HOUR_MS);
     log.run_job(tasks, &json!({}));

@@ -16,7 +16,8 @@ fn post(site: &Site, host: &str, figures: &[(&str, f64)], times: &[i64]) -> Resu
 
 #[test]
 fn a_host_is_drawn_once_under_any_spelling_and_never_guessed() -> Result<()> {
-    let (site, mut log) = (Site::start("")?, log("app-1", 1, 300));
+    let site = Site::start("")?;
+    let mut log = log("app-1", 1, 300);
     log.add_executor("2", "twin");
     log.add_executor("3", "stranger");
     let times: Vec<_> = (log.now_ms - 60_000..log.now_ms).step_by(5000).collect();
@@ -53,7 +54,8 @@ fn a_host_is_drawn_once_under_any_spelling_and_never_guessed() -> Result<()> {
 
 #[test]
 fn an_empty_chart_says_why() -> Result<()> {
-    let (site, then_ms) = (Site::start("")?, crate::now_ms() - 5 * HOUR_MS);
+    let site = Site::start("")?;
+    let then_ms = crate::now_ms() - 5 * HOUR_MS;
     site.page("/", &["No host has reported yet"])?;
     post(&site, "h1", &[("cpu_idle", 40.0)], &(then_ms..then_ms + 120_000).step_by(10_000).collect::<Vec<_>>())?;
     site.add("before", log("before", 9, 1).end().replace("worker1", "h1"))?;
@@ -95,12 +97,11 @@ fn the_overview_shows_how_far_shipping_is_behind() -> Result<()> {
 /// The entities have the shape that Tez 0.10 writes. Its plug-in for these files cannot be installed with the other tools.
 #[test]
 fn a_tez_application_is_listed_with_its_dags() -> Result<()> {
-    let (site, start_ms) = (Site::start("")?, crate::now_ms() - HOUR_MS);
+    let site = Site::start("")?;
+    let start_ms = crate::now_ms() - HOUR_MS;
     let entity = |number: u32, event: &str, after_ms: i64, facts: Value| {
-        let (events, filters) = (
-            json!([{ "timestamp": start_ms + after_ms, "eventtype": event }]),
-            json!({ "dagName": [format!("query {number}")] }),
-        );
+        let events = json!([{ "timestamp": start_ms + after_ms, "eventtype": event }]);
+        let filters = json!({ "dagName": [format!("query {number}")] });
         let mut entity = json!({ "entitytype": "TEZ_DAG_ID", "entity": format!("dag_1_0001_{number}"), "events": events, "primaryfilters": filters });
         (entity["otherinfo"], entity["starttime"]) =
             (facts, json!((event == "DAG_SUBMITTED").then_some(start_ms + after_ms)));

@@ -33,7 +33,7 @@ fn either_sixteen_way_join_means_the_same_metric() -> Result<()> {
             "{plan}"
         );
     }
-    // Any other set of bytes is taken at its word, and byte 16 of a metric's id is its first.
+    // Any other range of bytes is taken literally, and byte 16 of a metric's id is its first.
     // By chance, the ids of `blocks` and of its host both begin with 6E.
     let outcome = cluster.attempt("--format csv", &published(2..17))?;
     assert_eq!((&*outcome.stdout, &*outcome.stderr), ("METRIC_NAME,c\nblocks,2\n", ""));

@@ -12,7 +12,8 @@ use crate::suite::{files_in, machine};
 fn a_query_only_reads_and_stays_within_its_limits() -> Result<()> {
     let cluster = Cluster::start()?;
     cluster.howdah.write("secret.csv", "a\n1\n")?;
-    let (chain, endless) = (format!("SELECT 1{}", "+1".repeat(6000)), "generate_series(1, 1000000000000)");
+    let chain = format!("SELECT 1{}", "+1".repeat(6000));
+    let endless = "generate_series(1, 1000000000000)";
     for (flags, query, expected) in [
         ("", "INSERT INTO points SELECT * FROM points", "read-only"),
         ("", "DROP TABLE points", "read-only"),
@@ -47,7 +48,8 @@ fn a_query_only_reads_and_stays_within_its_limits() -> Result<()> {
         http::send("POST", &format!("{}/-/peer", cluster.server.url), &[xtask::Howdah::BEARER], b"")?.status,
         401
     );
-    let (mut other, command) = (machine()?, format!("sql --server {} !tables", cluster.server.url));
+    let mut other = machine()?;
+    let command = format!("sql --server {} !tables", cluster.server.url);
     other.refuses(&command, &["needs a token", "HOWDAH_TOKEN"])?;
     other.set("HOWDAH_TOKEN", "another-token-that-is-long-enough");
     other.refuses(&command, &["refuses the token"])
@@ -62,7 +64,8 @@ fn the_memory_limit_sees_text_and_windows() -> Result<()> {
         let step = ["t || t", "concat(t, t)", "concat_ws(t, 'a', 'b', 'c')", "encode(t, 'hex')"][level % 4];
         format!("{rows}), t{} AS (SELECT {step} AS t FROM t{level}", level + 1)
     });
-    let (long, many) = ("x".repeat(2000), "generate_series(1, 1000000000000)");
+    let long = "x".repeat(2000);
+    let many = "generate_series(1, 1000000000000)";
     for query in [
         format!("SELECT length({})", nested("'x'", "replace(?, 'x', 'xxxxxxxxxxxxxxxx')")),
         format!("SELECT length({}) FROM points", nested("host", "regexp_replace(?, '.', 'xxxxxxxxxxxxxxxx', 'g')")),
@@ -125,7 +128,8 @@ fn a_script_runs_until_its_first_error() -> Result<()> {
 
 #[test]
 fn a_viewer_changes_nothing_and_follows_the_archive() -> Result<()> {
-    let (cluster, laptop) = (Cluster::start()?, machine()?);
+    let cluster = Cluster::start()?;
+    let laptop = machine()?;
     let archive = cluster.howdah.path("data/archive");
     let flags = format!("--archive {}", archive.display());
     let viewer = laptop.serve(&format!("serve --read-only {flags}"))?;

@@ -153,7 +153,8 @@ fn filters_skip_files_and_pages() -> Result<()> {
 /// No filter or grouping gets past a `LIMIT`, so DataFusion does that query by itself.
 #[test]
 fn pruning_and_summaries_alter_no_answer() -> Result<()> {
-    let (cluster, mut random) = (Cluster::start()?, StdRng::seed_from_u64(6));
+    let cluster = Cluster::start()?;
+    let mut random = StdRng::seed_from_u64(6);
     for round in 0..24 {
         let points: Vec<_> =
             (0..20).map(|_| (random.random_range(0..8000), f64::from(random.random_range(-9..9)))).collect();
@@ -190,8 +191,8 @@ fn pruning_and_summaries_alter_no_answer() -> Result<()> {
                  FROM {table} p WHERE {name} AND time {operator} {time} GROUP BY 1 ORDER BY 1"
             )
         };
-        let (quick, plain) =
-            (cluster.reply(&query("points"))?, cluster.reply(&query("(SELECT * FROM points LIMIT 1000000)"))?);
+        let quick = cluster.reply(&query("points"))?;
+        let plain = cluster.reply(&query("(SELECT * FROM points LIMIT 1000000)"))?;
         assert_eq!(quick["rows"], plain["rows"], "{}", query("points"));
     }
     assert!(

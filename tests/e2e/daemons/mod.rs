@@ -19,7 +19,7 @@ fn wait_for_value(server: &Running, app: &str, metric: &str, least: f64) -> Resu
     wait_for(&format!("{metric} of {app}"), || Ok(server.points(app, metric)?.iter().any(|(_, value)| *value >= least)))
 }
 
-/// Of all the metrics that the collector has of `app`.
+/// The names of all the metrics that the collector has of `app`.
 fn names(server: &Running, app: &str) -> Result<BTreeSet<String>> {
     let apps = http::get(&format!("{}/metadata", server.metrics_url()), &[])?.json()?;
     let metrics = apps[app].as_array().into_iter().flatten();
@@ -43,7 +43,8 @@ fn hdfs_and_yarn_report_under_the_names_of_the_sink_through_an_outage_and_a_fail
     let _yarn = Yarn::start(&hdfs)?;
     howdah.set("HADOOP_CONF_DIR", hdfs.conf_dir());
 
-    let (port, unused_port) = (free_port()?, free_port()?);
+    let port = free_port()?;
+    let unused_port = free_port()?;
     let mut agent = howdah.start(&format!(
         "agent --collector 127.0.0.1:{unused_port},127.0.0.1:{port} --sample-interval 2s --send-interval 2s"
     ))?;
@@ -93,7 +94,7 @@ fn hdfs_and_yarn_report_under_the_names_of_the_sink_through_an_outage_and_a_fail
     Ok(())
 }
 
-/// Those of two queues, and of two ports of each of two daemons, have points on both sides of `change`.
+/// Checks that some series have points before and after `change`: those of two queues, and of two ports of two daemons.
 fn check_that_series_run_on(server: &Running, change: impl FnOnce() -> Result<()>) -> Result<()> {
     let now_ms = || anyhow::Ok(i64::try_from(UNIX_EPOCH.elapsed()?.as_millis())?);
     let began_ms = now_ms()?;
@@ -137,7 +138,8 @@ fn the_timeline_server_reports_under_the_names_of_the_sink() -> Result<()> {
 
 #[test]
 fn both_daemons_of_hbase_report_from_one_host_and_share_no_name() -> Result<()> {
-    let (hbase, mut howdah) = (HBase::start(&Tools::install()?)?, machine()?);
+    let hbase = HBase::start(&Tools::install()?)?;
+    let mut howdah = machine()?;
     howdah.set("HBASE_CONF_DIR", hbase.conf_dir());
     let of_master = [
         ("jvm.Master.JvmMetrics.ThreadsRunnable", 1.0),
@@ -177,7 +179,8 @@ fn both_daemons_of_hbase_report_from_one_host_and_share_no_name() -> Result<()> 
 
 #[test]
 fn hiveserver2_reports_its_operations_under_the_names_of_the_sink() -> Result<()> {
-    let (hive, mut howdah) = (Hive::start(&Tools::install()?)?, machine()?);
+    let hive = Hive::start(&Tools::install()?)?;
+    let mut howdah = machine()?;
     howdah.set("HADOOP_CONF_DIR", hive.conf_dir());
     assert!(hive.execute("show databases")?.contains("default"));
     let server = howdah.serve(UP)?;
@@ -200,7 +203,8 @@ fn hiveserver2_reports_its_operations_under_the_names_of_the_sink() -> Result<()
 #[test]
 fn a_page_under_kerberos_and_a_private_authority_is_scraped_with_the_keytab() -> Result<()> {
     let tools = Tools::install()?;
-    let (kdc, mut howdah) = (Kdc::start(&tools)?, machine()?);
+    let kdc = Kdc::start(&tools)?;
+    let mut howdah = machine()?;
     let keytool = |words: &str| {
         run(Command::new("keytool")
             .args(words.split(' '))
@@ -216,8 +220,8 @@ fn a_page_under_kerberos_and_a_private_authority_is_scraped_with_the_keytab() ->
     std::fs::write(&server_settings, format!("<configuration>{properties}</configuration>"))?;
 
     let [namenode, datanode] = [free_port()?, free_port()?].map(|port| format!("localhost:{port}"));
-    let (web_keytab, web_principal) =
-        (kdc.add("HTTP/localhost", "1h")?.display().to_string(), format!("HTTP/localhost@{}", Kdc::REALM));
+    let web_keytab = kdc.add("HTTP/localhost", "1h")?.display().to_string();
+    let web_principal = format!("HTTP/localhost@{}", Kdc::REALM);
     let settings = &[
         ("dfs.http.policy", "HTTPS_ONLY"),
         ("dfs.namenode.https-address", &*namenode),

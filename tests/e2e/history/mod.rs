@@ -23,7 +23,8 @@ type Ids = BTreeMap<String, String>;
 
 #[test]
 fn real_jobs_get_the_history_servers_answers_and_their_own_findings() -> Result<()> {
-    let (tools, mut howdah) = (Tools::install()?, machine()?);
+    let tools = Tools::install()?;
+    let mut howdah = machine()?;
     howdah.set_all([("HOWDAH_TOKEN", Howdah::TOKEN), ("HOWDAH_HOSTNAME", "localhost")]);
     let spark = Spark::logging_to(&tools, &howdah.path("events"))?;
     let (cluster, master) = spark.start_standalone(&["localhost", "127.0.0.2"])?;
@@ -67,7 +68,8 @@ fn each_fault_is_found_and_the_healthy_job_has_none(up: &Running, ids: &Ids) -> 
     Ok(())
 }
 
-/// Each cut is a cluster of its own, since all have the same id. Spark's codecs may hold back what they have decoded.
+/// Each truncated log goes into a cluster of its own, since all have the same id.
+/// Spark's codecs may hold back what they have decoded.
 fn every_whole_event_before_a_cut_is_shown(tools: &Tools, spark: &Spark, howdah: &Howdah, ids: &Ids) -> Result<()> {
     let mut cuts = Vec::new();
     for codec in CODECS {
@@ -81,7 +83,8 @@ fn every_whole_event_before_a_cut_is_shown(tools: &Tools, spark: &Spark, howdah:
     }
     let counted =
         run(tools.script("count_task_ends.py").envs(spark.environment()).args(cuts.iter().map(|cut| &cut.2)))?;
-    let (viewer, mut seen) = (howdah.serve("serve --read-only --archive cuts --data viewer")?, BTreeSet::new());
+    let viewer = howdah.serve("serve --read-only --archive cuts --data viewer")?;
+    let mut seen = BTreeSet::new();
     let listed = http::get(&format!("{}/api/v1/applications", viewer.url), &TOKEN)?.text;
     for ((codec, number, _), least) in
         cuts.iter().zip(serde_json::from_str::<Vec<u64>>(&counted)?).filter(|(_, least)| *least > 0)
@@ -113,11 +116,14 @@ fn a_viewer_lists_a_bucket_from_its_catalog_and_asks_nothing_while_idle() -> Res
     let count = |server: &Running| {
         anyhow::Ok(http::get(&format!("{}/api/v1/applications", server.url), &TOKEN)?.json()?.as_array().map(Vec::len))
     };
-    let (mut cluster, mut laptop, archive) = (bucket.machine()?, bucket.machine()?, Minio::url("a"));
+    let mut cluster = bucket.machine()?;
+    let mut laptop = bucket.machine()?;
+    let archive = Minio::url("a");
     cluster.set("HOWDAH_TOKEN", Howdah::TOKEN);
     assert_eq!(count(&cluster.serve(&format!("serve --archive {archive} --cluster gone"))?)?, Some(1200));
 
-    let (proxy, requests) = (HttpProxy::start(bucket.minio.port)?, Arc::new(AtomicUsize::new(0)));
+    let proxy = HttpProxy::start(bucket.minio.port)?;
+    let requests = Arc::new(AtomicUsize::new(0));
     let counter = requests.clone();
     proxy.treat(move |request| {
         counter.fetch_add(usize::from(!request.contains("metrics")), Ordering::Relaxed);

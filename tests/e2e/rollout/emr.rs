@@ -24,10 +24,8 @@ fn node(site: &Site, index: usize) -> Result<Machine> {
     ] {
         machine.write(&format!("/mnt/var/lib/info/{name}.json"), json.to_string())?;
     }
-    let (keys, endpoint) = (
-        [Minio::ACCESS_KEY, Minio::SECRET_KEY].join(":"),
-        format!("{}:{}", Network::FIRST_ADDRESS, site.bucket.minio.port),
-    );
+    let keys = [Minio::ACCESS_KEY, Minio::SECRET_KEY].join(":");
+    let endpoint = format!("{}:{}", Network::FIRST_ADDRESS, site.bucket.minio.port);
     let aws = format!(
         r#"#!/bin/bash
         s3() {{ curl -fsS --aws-sigv4 aws:amz:us-east-1:s3 -u {keys} -H x-amz-content-sha256:UNSIGNED-PAYLOAD "${{@:2}}" "http://{endpoint}/${{1#s3://}}"; }}
@@ -64,7 +62,8 @@ fn on_all(nodes: &[Machine], script: &str) -> Result<()> {
 
 #[test]
 fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<()> {
-    let (site, mut guide) = (Site::enter()?, Guide::open("emr.md")?);
+    let site = Site::enter()?;
+    let mut guide = Guide::open("emr.md")?;
     let nodes: Vec<Machine> = (0..4).map(|index| node(&site, index)).collect::<Result<_>>()?;
     let primary = &nodes[0];
     primary.give(&Packages::get()?.rpm)?;
@@ -115,7 +114,8 @@ fn a_job_opens_with_all_four_hosts_after_the_cluster_is_terminated() -> Result<(
     let get = |path: &str| {
         anyhow::Ok(http::get(&format!("{}/clusters/{CLUSTER}/{path}", viewer.url), &[xtask::Howdah::BEARER])?.text)
     };
-    let (page, logs) = (get(&format!("applications/{id}"))?, get(&format!("applications/{id}/logs"))?);
+    let page = get(&format!("applications/{id}"))?;
+    let logs = get(&format!("applications/{id}/logs"))?;
     let query = format!(
         "SELECT DISTINCT host FROM points WHERE metric = 'cpu_user' AND time > to_timestamp_millis({terminated_ms}) ORDER BY host"
     );

@@ -11,8 +11,8 @@ pub const HDFS_IS_A_SUPERUSER: (&str, &str) =
 
 /// Writes an event log into Spark's directory, and closes that directory to other users.
 fn add_a_log(hdfs: &Hdfs) -> Result<()> {
-    let (mut log, mut client) =
-        (EventLog::start("app-1", "the job", "core1", chrono::Utc::now().timestamp_millis()), hdfs.client()?);
+    let mut log = EventLog::start("app-1", "the job", "core1", chrono::Utc::now().timestamp_millis());
+    let mut client = hdfs.client()?;
     log.run_job(3, &json!({}));
     client.write(&format!("{}/app-1", Spark::LOG_DIR), log.end().as_bytes())?;
     client.call("give", &[Spark::LOG_DIR, "spark", "700"]).map(drop)
@@ -25,7 +25,8 @@ fn eventually(machine: &Machine, script: &str) -> Result<()> {
 
 #[test]
 fn a_plain_cluster_is_recorded_looked_after_and_read_by_the_guides() -> Result<()> {
-    let (site, mut guide) = (Site::enter()?, Guide::without_section("hadoop.md", "Kerberos")?);
+    let site = Site::enter()?;
+    let mut guide = Guide::without_section("hadoop.md", "Kerberos")?;
     let hdfs = Hdfs::start(&site.tools, &HdfsOptions { settings: &[HDFS_IS_A_SUPERUSER], ..HdfsOptions::default() })?;
     add_a_log(&hdfs)?;
     let machines = [site.installed_machine(0)?, site.installed_machine(1)?];
@@ -101,9 +102,10 @@ fn event_logs_are_shipped_where_spark_is_configured_only_away_from_the_namenode(
 
 #[test]
 fn a_secured_cluster_is_recorded_by_the_guide() -> Result<()> {
-    let (site, mut guide) = (Site::enter()?, Guide::section("hadoop.md", "Kerberos")?);
-    let (kdc, settings) =
-        (Kdc::start(&site.tools)?, &[HDFS_IS_A_SUPERUSER, ("dfs.data.transfer.protection", "privacy")]);
+    let site = Site::enter()?;
+    let mut guide = Guide::section("hadoop.md", "Kerberos")?;
+    let kdc = Kdc::start(&site.tools)?;
+    let settings = &[HDFS_IS_A_SUPERUSER, ("dfs.data.transfer.protection", "privacy")];
     let hdfs = Hdfs::start(&site.tools, &HdfsOptions { kdc: Some(&kdc), settings, ..HdfsOptions::default() })?;
     add_a_log(&hdfs)?;
     let master = site.installed_machine(0)?;

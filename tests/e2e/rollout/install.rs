@@ -13,7 +13,9 @@ fn property(machine: &Machine, unit: &str, name: &str) -> Result<String> {
 
 #[test]
 fn the_deb_runs_for_a_user_and_as_services_and_keeps_its_data() -> Result<()> {
-    let (site, packages, mut guide) = (Site::enter()?, Packages::get()?, Guide::open("install.md")?);
+    let site = Site::enter()?;
+    let packages = Packages::get()?;
+    let mut guide = Guide::open("install.md")?;
     let machine = site.network.boot(1)?;
     [&packages.deb, &packages.upgrade, &packages.tarball].into_iter().try_for_each(|file| machine.give(file))?;
     machine.sh(&guide.next()?)?;
@@ -45,7 +47,8 @@ fn the_deb_runs_for_a_user_and_as_services_and_keeps_its_data() -> Result<()> {
 
     let count = || anyhow::Ok(machine.sh(&format!("sudo howdahctl {COUNT}"))?.trim().parse::<u64>()?);
     wait_for("points", || Ok(count()? > 0))?;
-    let (recorded, before) = (count()?, property(&machine, "howdah-server", "MainPID")?);
+    let recorded = count()?;
+    let before = property(&machine, "howdah-server", "MainPID")?;
     machine
         .write("/usr/local/bin/systemctl", r#"[ "$1" = --version ] && echo systemd 219 || exec /bin/systemctl "$@""#)?;
     machine.sh("echo '# mine' | sudo tee --append /etc/howdah/howdah.toml; sudo dpkg --install howdah_99*.deb")?;

@@ -50,8 +50,10 @@ impl Packages {
     }
 
     fn build() -> Result<Self> {
-        let (out, stripped) = (Path::new(env!("CARGO_TARGET_TMPDIR")), tempfile::tempdir()?);
-        let (native, binaries) = (Path::new(env!("CARGO_BIN_EXE_howdah")), stripped.path());
+        let out = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let stripped = tempfile::tempdir()?;
+        let native = Path::new(env!("CARGO_BIN_EXE_howdah"));
+        let binaries = stripped.path();
         for (name, binary) in [("howdah", native), ("howdah-slim", Path::new(env!("CARGO_BIN_EXE_howdah-slim")))] {
             run(Command::new("strip").arg(binary).arg("-o").arg(binaries.join(name)))?;
         }
@@ -104,7 +106,8 @@ impl Site {
     fn enter() -> Result<Self> {
         let tools = Tools::install()?;
         Packages::get()?;
-        let (network, bucket) = (Network::enter(&tools)?, Bucket::start(&tools)?);
+        let network = Network::enter(&tools)?;
+        let bucket = Bucket::start(&tools)?;
         bucket.runtime.block_on(bucket.s3.create_bucket().bucket(BUCKET).send())?;
         proxy::forward(Network::FIRST_ADDRESS, bucket.minio.port)?;
         Ok(Self { bucket, network, tools })
@@ -119,7 +122,8 @@ impl Site {
 
     /// Boots a machine, installs the deb, and gives the bucket's keys to the services and to the user.
     fn installed_machine(&self, index: usize) -> Result<Machine> {
-        let (machine, variables) = (self.network.boot(index)?, self.aws_variables().join("\n"));
+        let machine = self.network.boot(index)?;
+        let variables = self.aws_variables().join("\n");
         machine.give(&Packages::get()?.deb)?;
         let page_token = xtask::Howdah::TOKEN;
         machine.write("/etc/profile.d/aws.sh", format!("set -a\n{variables}\nHOWDAH_TOKEN={page_token}\nset +a\n"))?;
@@ -143,7 +147,8 @@ fn open_page(machine: &Machine, script: &str, expected: &str) -> Result<String> 
     let mut daemon = machine.start(script)?;
     let link = |daemon: &Daemon| Some(daemon.output().split_once("Open ")?.1.split_whitespace().next()?.to_owned());
     daemon.wait_for("the link", |daemon| Ok(link(daemon).is_some()))?;
-    let (link, mut page) = (link(&daemon).unwrap_or_default(), String::new());
+    let link = link(&daemon).unwrap_or_default();
+    let mut page = String::new();
     let fetch =
         format!(r#"curl --fail --silent --location --cookie "" -H "Authorization: Bearer $HOWDAH_TOKEN" '{link}'"#);
     daemon.wait_for(expected, |_| machine.sh(&fetch).map(|text| page = text).map(|()| page.contains(expected)))?;

@@ -197,42 +197,43 @@ mod tests {
     }
 
     proptest! {
-        #[test]
-        fn the_fast_path_finds_what_the_parser_finds_or_gives_up(
-            rows in prop::collection::vec((any::<u32>(), r#"[a\]}é]{0,3}["\\]?"#, any::<i64>(), 0..20u32, any::<[bool; 3]>()), 0..3),
-            ([a, b, c, d, e], signed, [is_new, flag]) in any::<([u16; 5], i32, [bool; 2])>(),
-        ) {
-            let written = rows.iter().map(|(id, name, update, cut, [is_quoted, is_internal, is_sql])| {
-                let update = update / 10_i64.saturating_pow(*cut);
-                let (name, update) = (json!(name), if *is_quoted { json!(update.to_string()) } else { json!(update) });
-                let metadata = if *is_sql { r#","Metadata":"sql""# } else { "" };
-                format!(r#"{{"ID":{id},"Name":{name},"Update":{update},"Value":7,"Internal":{is_internal},"Count Failed Values":true{metadata}}}"#)
-            });
-            let new = |text: String| if is_new { text } else { String::new() };
-            let info = [
-                format!(r#""Task Info":{{"Task ID":{a},"Index":{b},"Attempt":{c}"#) + &new(format!(r#","Partition ID":{signed}"#)),
-                format!(r#""Launch Time":{d},"Executor ID":"{e}","Host":"é","Locality":"NO_PREF","Speculative":{flag}"#),
-                format!(r#""Getting Result Time":{e},"Finish Time":{signed},"Failed":{is_new},"Killed":{}"#, !flag),
-                format!(r#""Accumulables":[{}]}}"#, written.collect::<Vec<_>>().join(",")),
-            ].join(",");
-            let start = format!(r#"{{"Event":"SparkListenerTaskStart","Stage ID":{signed},"Stage Attempt ID":{a},{info}}}"#);
-            let end = [
-                format!(r#"{{"Event":"SparkListenerTaskEnd","Stage ID":{b},"Stage Attempt ID":{c},"Task Type":"T""#),
-                format!(r#""Task End Reason":{{"Reason":"Success"}},{info}"#)
-                    + &new(format!(r#","Task Executor Metrics":{{"JVMHeapMemory":{signed},"MajorGCTime":{a}}}"#)),
-                format!(r#""Task Metrics":{{"Executor Run Time":{d},"New":3,"Input Metrics":{{"Bytes Read":{e}}},"Updated Blocks":[]}}}}"#),
-            ].join(",");
+            #[test]
+            fn the_fast_path_finds_what_the_parser_finds_or_gives_up(
+                rows in prop::collection::vec((any::<u32>(), r#"[a\]}é]{0,3}["\\]?"#, any::<i64>(), 0..20u32, any::<[bool; 3]>()), 0..3),
+                ([a, b, c, d, e], signed, [is_new, flag]) in any::<([u16; 5], i32, [bool; 2])>(),
+            ) {
+                let written = rows.iter().map(|(id, name, update, cut, [is_quoted, is_internal, is_sql])| {
+                    let update = update / 10_i64.saturating_pow(*cut);
+    let name = json!(name);
+    let update = if *is_quoted { json!(update.to_string()) } else { json!(update) };
+                    let metadata = if *is_sql { r#","Metadata":"sql""# } else { "" };
+                    format!(r#"{{"ID":{id},"Name":{name},"Update":{update},"Value":7,"Internal":{is_internal},"Count Failed Values":true{metadata}}}"#)
+                });
+                let new = |text: String| if is_new { text } else { String::new() };
+                let info = [
+                    format!(r#""Task Info":{{"Task ID":{a},"Index":{b},"Attempt":{c}"#) + &new(format!(r#","Partition ID":{signed}"#)),
+                    format!(r#""Launch Time":{d},"Executor ID":"{e}","Host":"é","Locality":"NO_PREF","Speculative":{flag}"#),
+                    format!(r#""Getting Result Time":{e},"Finish Time":{signed},"Failed":{is_new},"Killed":{}"#, !flag),
+                    format!(r#""Accumulables":[{}]}}"#, written.collect::<Vec<_>>().join(",")),
+                ].join(",");
+                let start = format!(r#"{{"Event":"SparkListenerTaskStart","Stage ID":{signed},"Stage Attempt ID":{a},{info}}}"#);
+                let end = [
+                    format!(r#"{{"Event":"SparkListenerTaskEnd","Stage ID":{b},"Stage Attempt ID":{c},"Task Type":"T""#),
+                    format!(r#""Task End Reason":{{"Reason":"Success"}},{info}"#)
+                        + &new(format!(r#","Task Executor Metrics":{{"JVMHeapMemory":{signed},"MajorGCTime":{a}}}"#)),
+                    format!(r#""Task Metrics":{{"Executor Run Time":{d},"New":3,"Input Metrics":{{"Bytes Read":{e}}},"Updated Blocks":[]}}}}"#),
+                ].join(",");
 
-            let is_plain = rows.iter().all(|(_, name, _, cut, flags)| flags[1] && *cut > 0 && !name.contains(['"', '\\']));
-            let Some((fast_start, fast_end)) = task_start(&start).zip(task_end(&end)) else {
-                prop_assert!(!is_plain);
-                return Ok(());
-            };
-            let of_start = |start: &TaskStart| (start.stage_id, start.stage_attempt, describe(&start.info));
-            let of_end = |end: &TaskEnd| (end.stage_id, end.stage_attempt, describe(&end.info), end.executor_metrics, end.metrics, end.reason.outcome().error().is_none());
-            prop_assert_eq!(of_start(&fast_start), of_start(&from_str(&start)?));
-            prop_assert_eq!(of_end(&fast_end), of_end(&from_str(&end)?));
-            prop_assert!((0..end.len()).filter_map(|len| end.get(..len)).all(|cut| task_end(cut).is_none()));
+                let is_plain = rows.iter().all(|(_, name, _, cut, flags)| flags[1] && *cut > 0 && !name.contains(['"', '\\']));
+                let Some((fast_start, fast_end)) = task_start(&start).zip(task_end(&end)) else {
+                    prop_assert!(!is_plain);
+                    return Ok(());
+                };
+                let of_start = |start: &TaskStart| (start.stage_id, start.stage_attempt, describe(&start.info));
+                let of_end = |end: &TaskEnd| (end.stage_id, end.stage_attempt, describe(&end.info), end.executor_metrics, end.metrics, end.reason.outcome().error().is_none());
+                prop_assert_eq!(of_start(&fast_start), of_start(&from_str(&start)?));
+                prop_assert_eq!(of_end(&fast_end), of_end(&from_str(&end)?));
+                prop_assert!((0..end.len()).filter_map(|len| end.get(..len)).all(|cut| task_end(cut).is_none()));
+            }
         }
-    }
 }

@@ -52,8 +52,8 @@ mod tests {
     #[test]
     fn the_bytes_are_pinned() {
         let hex: Vec<String> = segment(1).0.iter().map(|byte| format!("{byte:02x}")).collect();
-        let (header, record) =
-            ("484f57444148574c0100000007000000000000000000000000000000b0bf55e2", "29000000129643b4f0e8be62");
+        let header = "484f57444148574c0100000007000000000000000000000000000000b0bf55e2";
+        let record = "29000000129643b4f0e8be62";
         assert_eq!(
             hex.concat(),
             format!(
