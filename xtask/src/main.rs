@@ -167,6 +167,7 @@ fn lint() -> Result<()> {
     for targets in ["--all-targets", "--test e2e --test libfuzzer"] {
         follow(&mut cargo(&format!("clippy --workspace --all-features {targets} -- --deny warnings")))?;
     }
+    check_slim_build()?;
     for (program, arguments) in
         [("ruff", "check --no-cache"), ("ruff", "format --check --no-cache"), ("mypy", "--cache-dir=/dev/null .")]
     {
@@ -184,6 +185,16 @@ fn lint() -> Result<()> {
             .current_dir("packaging"),
     )?;
     follow(tools.cargo_deny()?.args(["--workspace", "check", "--deny", "warnings", "licenses", "sources", "bans"]))
+}
+
+/// `howdah-slim` must build alone, and from none of the server's large libraries.
+fn check_slim_build() -> Result<()> {
+    const ALONE: &str = "--package howdah --no-default-features";
+    let packages = xtask::run(&mut cargo(&format!("tree {ALONE} --edges normal,build --prefix none")))?;
+    for library in ["datafusion", "parquet", "deltalake", "axum"] {
+        ensure!(!packages.lines().any(|line| line.starts_with(library)), "howdah-slim depends on {library}");
+    }
+    follow(&mut cargo(&format!("clippy {ALONE} --bin howdah-slim -- --deny warnings")))
 }
 
 fn cargo(words: &str) -> Command {
