@@ -11,6 +11,18 @@ fn assert_conflict(outcome: Result<Object, archive::Error>) {
     assert_eq!(outcome.map(|object| object.len).map_err(|error| error.kind), Err(ErrorKind::Conflict));
 }
 
+/// Repeats a write after a transient error, as the shipper and the store do. HDFS gives one when a writer asks for a
+/// new block before the DataNode has reported an earlier one, which the test cluster's 1 MiB blocks make likely.
+async fn with_retries(write: impl AsyncFn() -> Result<Object, archive::Error>) -> Result<Object, archive::Error> {
+    for _ in 0..3 {
+        match write().await {
+            Err(error) if error.kind == ErrorKind::Transient => eprintln!("{error}"),
+            outcome => return outcome,
+        }
+    }
+    write().await
+}
+
 /// `url` must be empty.
 pub fn check_storage(access: &Access, url: &str) -> Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
@@ -25,14 +37,16 @@ pub fn check_storage(access: &Access, url: &str) -> Result<()> {
         let first = storage.put("d/a", Expect::Absent, "first".into()).await?;
         assert_conflict(storage.put("d/a", Expect::Absent, "other".into()).await);
         let long = Bytes::from(noise(1, 6 << 20));
-        let second = storage.put("d/a", Expect::Version(&first.version), long.clone()).await?;
+        let second =
+            with_retries(async || storage.put("d/a", Expect::Version(&first.version), long.clone()).await).await?;
         assert_conflict(storage.put("d/a", Expect::Version(&first.version), "stale".into()).await);
 
         let append = Write { key: "d/a", expect: Expect::Version(&second.version), base: Some(&second) };
         let third = storage.write(append, &mut Bytes::from("tail")).await?;
         assert_conflict(storage.write(append, &mut Bytes::from("twice")).await);
         assert_conflict(storage.write(Write { key: "d/b", expect: Expect::Absent, ..append }, &mut Bytes::new()).await);
-        storage.write(Write { key: "d/b", expect: Expect::Absent, base: Some(&third) }, &mut Bytes::from("!")).await?;
+        let copy = Write { key: "d/b", expect: Expect::Absent, base: Some(&third) };
+        with_retries(async || storage.write(copy, &mut Bytes::from("!")).await).await?;
         assert!(storage.read("d/b", 0..u64::MAX).await?.1 == [&long[..], b"tail!"].concat());
 
         let (read, bytes) = storage.read("d/a", second.len..second.len + 99).await?;
