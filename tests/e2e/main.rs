@@ -9,6 +9,7 @@ mod daemons;
 mod doctor;
 mod emr;
 mod federation;
+mod harness;
 mod hdfs_faults;
 mod history;
 mod kerberos;

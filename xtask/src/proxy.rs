@@ -160,9 +160,11 @@ fn relay(mut client: TcpStream, port: u16, limit: u64) -> io::Result<u64> {
     let mut from_client = client.try_clone()?;
     let mut to_server = server.try_clone()?;
     thread::spawn(move || io::copy(&mut from_client, &mut to_server).and(to_server.shutdown(Shutdown::Both)));
-    let sent = io::copy(&mut server.take(limit), &mut client)?;
+    let sent = io::copy(&mut server.take(limit), &mut client);
+    // This must follow an error too. A server resets a connection that it closes just as a request arrives, and the
+    // other thread's handle would keep the client waiting for a reply.
     client.shutdown(Shutdown::Both).ok();
-    Ok(sent)
+    sent
 }
 
 fn accept(listener: TcpListener, serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) {
