@@ -94,3 +94,19 @@ fn status_does_not_know_while_the_incidents_cannot_be_read() -> Result<()> {
     assert!(failures(&howdah, "")?.iter().any(|line| line.contains("incidents:") && line.contains("newer howdah")));
     Ok(())
 }
+
+#[test]
+fn a_ledger_that_cannot_be_read_fails_verify() -> Result<()> {
+    let howdah = crate::suite::machine()?;
+    howdah.write("events/app", "log")?;
+    howdah.run("push --once events data/archive/local/sparklogs")?;
+    assert_eq!(super::failures(&howdah, "--spark-logs events")?, [""; 0]);
+
+    let ledgers = crate::suite::files_in(&howdah.path("data/ledger"))?;
+    for name in ledgers.keys() {
+        howdah.write(&format!("data/ledger/{name}"), "this is no database")?;
+    }
+    let found = super::failures(&howdah, "--spark-logs events")?;
+    assert!(matches!(&found[..], [only] if only.contains("data/ledger/")), "{found:?}");
+    Ok(())
+}

@@ -18,6 +18,10 @@ pub async fn check(list: &mut Checklist, scope: &Scope, has_yarn_list: bool) -> 
     for problem in &scope.problems {
         list.fail(&problem.to_string());
     }
+    // A ledger may hold losses that the archive has no record of, so one that cannot be read is no all-clear.
+    for error in LedgerView::all(&scope.data_dir).into_iter().filter_map(Result::err) {
+        list.fail(&error.to_string());
+    }
     for known in &scope.routes {
         // A node without the ledger has to read every byte, and a thousand nodes should not all read all container logs.
         let is_left_to_another_node =
