@@ -25,6 +25,10 @@ pub struct Agent {
     /// Scrape this daemon beside those of Hadoop's configuration, or "none" to find none. Repeat it for each
     #[arg(long, value_name = "APP=URL", value_parser = values::daemon)]
     jmx: Vec<Choice<(String, Url)>>,
+
+    /// Scrape this Prometheus endpoint, such as node=http://localhost:9100/metrics. Repeat it for each
+    #[arg(long, value_name = "JOB=URL", value_parser = values::scrape_target)]
+    scrape: Vec<(String, Url)>,
     #[command(flatten)]
     sources: Sources,
     /// The nodes that ship the logs in HDFS and on S3 [default: EMR's primary; elsewhere this one if they are named, else the NameNodes']
@@ -100,6 +104,7 @@ impl Agent {
                 named: self.jmx.iter().filter_map(Choice::chosen).collect(),
                 skips_discovery: self.jmx.contains(&Choice::Off),
             },
+            endpoints: self.scrape.clone(),
             sample_interval: self.sample_interval,
             send_interval: self.send_interval,
         }
@@ -109,6 +114,7 @@ impl Agent {
         self.sample_interval == other.sample_interval
             && self.send_interval == other.send_interval
             && self.jmx == other.jmx
+            && self.scrape == other.scrape
     }
 }
 

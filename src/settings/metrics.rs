@@ -79,7 +79,7 @@ pub struct SqlLimits {
 
 #[derive(Args, Clone, PartialEq)]
 pub struct RetentionChanges {
-    /// Set what the archive keeps, such as raw=30d or logs=forever. The kinds are raw, minutes, hours, days, containers, host and logs
+    /// Set what the archive keeps, such as raw=30d or logs=forever. The kinds are raw, minutes, hours, days, containers, host, logs and samples
     #[arg(long, value_name = "KIND=TIME", value_delimiter = ',', value_parser = retention)]
     retention: Vec<(usize, u16)>,
 }

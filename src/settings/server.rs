@@ -3,11 +3,13 @@
 use std::net::SocketAddr;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use archive::Location;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use ipnet::IpNet;
+use url::Url;
 
 use super::metrics::{RetentionChanges, SqlLimits};
 use super::values;
@@ -53,6 +55,18 @@ pub struct Server {
     pub read_only: bool,
     #[command(flatten)]
     pub sql_limits: SqlLimits,
+    /// The longest that a PromQL query may take
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = values::interval)]
+    pub promql_time_limit: Duration,
+
+    /// Evaluate the alerting and recording rules in this file of Prometheus's format. Repeat it for each
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub rules: Vec<PathBuf>,
+
+    /// Send the rules' alerts to this Alertmanager. Repeat it for each
+    #[arg(long, value_name = "URL", value_parser = values::web_address)]
+    pub alertmanager: Vec<Url>,
+
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, value_name = "FILE", value_parser = values::path)]
     pub tls_cert: Option<PathBuf>,

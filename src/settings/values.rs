@@ -98,6 +98,27 @@ fn app_and_url(text: &str) -> Option<(String, Url)> {
     (is_http_without_login(&url) && !url.path().contains(',')).then_some((app, url))
 }
 
+/// Parses `JOB=URL`, the name of a job and the address of its Prometheus endpoint.
+pub fn scrape_target(text: &str) -> Result<(String, Url), InvalidValue> {
+    let target = text.split_once('=').and_then(|(job, url)| Some((folder_name(job).ok()?, web_address(url).ok()?)));
+    let target =
+        target.filter(|(_, url)| url.username().is_empty() && url.password().is_none() && !url.path().contains(','));
+    let (job, mut url) = target.ok_or("write one job and its endpoint, such as node=http://localhost:9100/metrics")?;
+    if url.path() == "/" {
+        url.set_path("/metrics");
+    }
+    Ok((job, url))
+}
+
+/// Parses any address of the web, with its path and its query.
+pub fn web_address(text: &str) -> Result<Url, InvalidValue> {
+    let text = text.trim();
+    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
+    url.ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()))
+        .ok_or_else(|| "write an http:// or https:// URL".into())
+}
+
 pub fn controller(text: &str) -> Result<Url, InvalidValue> {
     http_url(text.trim(), CONTROLLER_PORT)
 }

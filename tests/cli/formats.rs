@@ -165,7 +165,7 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() -> Result<()> {
     type Raise = fn(&mut Vec<u8>);
     let of_json: Raise = |bytes| *bytes = json!({"format": 99, "more": true}).to_string().into();
     let of_wal: Raise = |bytes| {
-        bytes[8] = 2;
+        bytes[8] = 3;
         let checksum = crc_fast::crc32_iscsi(&bytes[..28]).to_le_bytes();
         bytes[28..32].copy_from_slice(&checksum);
     };

@@ -14,6 +14,7 @@ mod import;
 mod losses;
 mod operation;
 mod page;
+mod prometheus;
 mod retention;
 mod secrets;
 mod sessions;

@@ -17,6 +17,7 @@ mod limits;
 mod main_job;
 mod open_tables;
 mod places;
+mod prometheus;
 mod rollout;
 mod s3_faults;
 mod s3_stores;

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use samples::{LabelledSeries, Labels, Sample};
 use serde_json::{Value, json};
 use xtask::{EventLog, Hdfs, HdfsOptions, Howdah, Spark, Tools, http, run};
 
@@ -61,6 +62,15 @@ fn spark_duckdb_and_python_get_the_totals_of_howdah() -> Result<()> {
             howdah.run("compact")?;
         }
     }
+    let sample = |(second, value): (i64, f64)| Sample { time_ms: zero_ms + second * 1000, value };
+    for (part, values) in (0..).zip([[0.25, 7.0, Sample::STALE], [7.0, 1e-30, -2.5]]) {
+        let series = |job: i64| LabelledSeries {
+            labels: Labels::from_sorted([("__name__", "up"), ("instance", &format!("h{job}")), ("job", "node")]),
+            samples: (part * 2..).zip(values).map(sample).collect(),
+        };
+        assert_eq!(server.prometheus().write(&(0..100).map(series).collect::<Vec<_>>())?.status, 204);
+        http::post(&format!("{}/-/flush", server.url), "")?.json()?;
+    }
     let totals =
         howdah.rows("", "SELECT metric, count(*) AS points, sum(value) AS total FROM points GROUP BY 1 ORDER BY 1")?;
     assert_eq!(totals[1], json!({ "metric": "b", "points": 104, "total": 5459.0 }));
@@ -80,10 +90,16 @@ fn spark_duckdb_and_python_get_the_totals_of_howdah() -> Result<()> {
     }
     assert!(counts.lines().all(|count| count != "0"), "{counts}");
 
+    let samples = String::from("up node 500 1175.0\n");
     let copy = hdfs.client()?.download("/howdah")?;
-    let examples =
-        [include_str!("../../docs/sql.md"), include_str!("../../docs/formats.md")].map(python_examples).concat();
-    let [spark, duckdb, python, spark_runs, duckdb_runs] = examples[..] else {
+    let examples = [
+        include_str!("../../docs/sql.md"),
+        include_str!("../../docs/formats.md"),
+        include_str!("../../docs/prometheus.md"),
+    ]
+    .map(python_examples)
+    .concat();
+    let [spark, duckdb, python, spark_runs, duckdb_runs, spark_samples, duckdb_samples] = examples[..] else {
         anyhow::bail!("the docs have {} examples", examples.len())
     };
     // These filters name no partition, so only the files' statistics can rule a file out.
@@ -100,10 +116,10 @@ print(*spark.sql('SELECT max(unix_millis(started)) FROM applications WHERE clust
 spark.range(7).write.saveAsTable('numbers'); spark.table('numbers').collect()
 "
     );
-    let script = [spark, pruning, spark_runs, &whole_tables].concat();
+    let script = [spark, spark_samples, pruning, spark_runs, &whole_tables].concat();
     howdah.write("spark_example.py", script.replace("hdfs://", &hdfs.url))?;
     let printed = Spark::new(&tools, &hdfs)?.run_with_delta(&howdah.path("spark_example.py"))?;
-    assert_eq!(printed, format!("{expected}True 0 0 0\n{runs}{counts}1700000000000\n"));
+    assert_eq!(printed, format!("{expected}{samples}True 0 0 0\n{runs}{counts}1700000000000\n"));
 
     let duckdb_tables = format!(
         "{duckdb_runs}
@@ -111,7 +127,9 @@ for table in {SUMMARY_TABLES:?}:
     print(duckdb.read_parquet(DeltaTable('/data/howdah/.howdah/runs/' + table).file_uris()).to_arrow_table().num_rows)
 "
     );
-    for (example, expected) in [(duckdb, &expected), (python, &expected), (&duckdb_tables, &(runs + &counts))] {
+    for (example, expected) in
+        [(duckdb, &expected), (python, &expected), (duckdb_samples, &samples), (&duckdb_tables, &(runs + &counts))]
+    {
         let script = example.replace("/data/howdah", &copy.path().display().to_string());
         assert_eq!(run(Command::new(tools.python("python")).args(["-c", &script]))?, *expected);
     }

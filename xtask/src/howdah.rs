@@ -177,6 +177,10 @@ impl Running {
         format!("{}/ws/v1/timeline/metrics", self.url)
     }
 
+    pub fn prometheus(&self) -> crate::prometheus::Api {
+        crate::prometheus::Api(format!("{}/prometheus", self.url))
+    }
+
     /// The last hour's points of one series of [`Howdah::HOST`], as times and values.
     pub fn points(&self, app: &str, metric: &str) -> Result<Vec<(i64, f64)>> {
         let now = UNIX_EPOCH.elapsed()?.as_secs();

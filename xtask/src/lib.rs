@@ -18,6 +18,7 @@ mod machine;
 mod minio;
 pub mod package;
 mod process;
+pub mod prometheus;
 pub mod proxy;
 mod router;
 mod sandbox;

@@ -15,7 +15,7 @@ const SUMMARY: &str = "A flight recorder for Hadoop and Spark clusters";
 const DESCRIPTION: &str = "Ships event logs to S3, collects metrics, and shows both after the cluster is gone.";
 
 /// Each file of `packaging/`, its mode, and its directory in the packages.
-const FILES: [(&str, &str, &str); 9] = [
+const FILES: [(&str, &str, &str); 13] = [
     ("howdah.toml", "644", "etc/howdah"),
     ("environment", "644", "etc/howdah"),
     ("howdah-agent.service", "644", "usr/lib/systemd/system"),
@@ -24,6 +24,10 @@ const FILES: [(&str, &str, &str); 9] = [
     ("howdah-ambari", "755", "usr/sbin"),
     ("emr-bootstrap.sh", "755", "usr/share/howdah"),
     ("alerts.yml", "644", "usr/share/howdah"),
+    ("rules.yml", "644", "usr/share/howdah"),
+    ("grafana-hosts.json", "644", "usr/share/howdah"),
+    ("grafana-hdfs.json", "644", "usr/share/howdah"),
+    ("grafana-yarn.json", "644", "usr/share/howdah"),
     ("../LICENSE", "644", "usr/share/howdah"),
 ];
 const COMPLETIONS: [(&str, &str); 3] = [

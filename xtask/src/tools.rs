@@ -157,6 +157,14 @@ impl Tools {
         Ok(self.dir.join(package))
     }
 
+    /// A program of a Debian package, unless a variable such as `XTASK_VICTORIA_METRICS` names another build of it.
+    pub fn peer(&self, package: &str, program: &str) -> Result<PathBuf> {
+        match std::env::var_os(format!("XTASK_{}", program.to_uppercase().replace('-', "_"))) {
+            Some(path) => Ok(path.into()),
+            None => Ok(self.debian(package)?.join("usr/bin").join(program)),
+        }
+    }
+
     /// The library that changes the clock of a process, for `LD_PRELOAD`.
     pub fn faketime(&self) -> Result<PathBuf> {
         let library = format!("usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::{Daemon, Tools, free_port, http};
 
-/// A single node with its default settings, but for a retention of two months.
+/// A single node with its default settings, but for a retention of two months and no cache of results.
 pub(crate) struct Victoria {
     pub daemon: Daemon,
     pub url: String,
@@ -18,7 +18,7 @@ pub(crate) struct Victoria {
 impl Victoria {
     /// Returns once it is ready.
     pub fn start(tools: &Tools) -> Result<Self> {
-        let binary = tools.debian("victoria-metrics")?.join("usr/bin/victoria-metrics");
+        let binary = tools.peer("victoria-metrics", "victoria-metrics")?;
         let dir = tempfile::tempdir()?;
         let (daemon, url) = launch(&binary, dir.path())?;
         Ok(Self { daemon, url, binary, dir })
@@ -42,6 +42,8 @@ impl Victoria {
 fn launch(binary: &Path, dir: &Path) -> Result<(Daemon, String)> {
     let address = format!("127.0.0.1:{}", free_port()?);
     let mut command = std::process::Command::new(binary);
+    // It would otherwise answer a repeated query from its cache of results, and hide its newest samples.
+    command.args(["-search.disableCache", "-search.latencyOffset=1ms"]);
     command.args(["-httpListenAddr", &address, "-retentionPeriod", "2", "-storageDataPath"]).arg(dir.join("data"));
     let mut daemon = Daemon::start(command.env_clear(), &dir.join("log"))?;
     let url = format!("http://{address}");

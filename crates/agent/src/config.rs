@@ -19,6 +19,8 @@ pub struct AgentConfig {
     pub emr_controller: Option<Url>,
     pub pacing: PacingConfig,
     pub daemons: DaemonsConfig,
+    /// The job and the address of each Prometheus endpoint to scrape.
+    pub endpoints: Vec<(String, Url)>,
     pub sample_interval: Duration,
     pub send_interval: Duration,
 }

@@ -20,10 +20,10 @@
 //!     external/directories.json         the directories on S3 that Spark and YARN write their logs to
 //!     leases/                           which agents are running, and which host ships each directory of event logs
 //!     metrics/
-//!         points/, rollups/, containers/, metadata/, hosts/, retired/     Delta Lake tables
+//!         points/, rollups/, samples/, containers/, metadata/, hosts/, retired/     Delta Lake tables
 //!         <table>/_log_copies/1/        on a plain disk, copies of the table's Delta log
 //!         terms.json                    retention, the KMS key, and the time before which roll-ups are final
-//!         retention.json                the kinds of retention that are off by default
+//!         retention.json                the kinds of retention that terms.json lacks
 //!         clock.json                    the time by which data expires
 //!         collectors/                   one heartbeat for each collector
 //!         imports/                      how far the history of each AMS has been copied
@@ -119,6 +119,7 @@ pub mod external {
 /// Inside [`METRICS`].
 pub mod metrics {
     pub const POINTS: &str = "points";
+    pub const SAMPLES: &str = "samples";
     pub const ROLLUPS: &str = "rollups";
     pub const CONTAINERS: &str = "containers";
     pub const METADATA: &str = "metadata";

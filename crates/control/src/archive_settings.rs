@@ -22,12 +22,14 @@ pub struct ArchiveSettings {
     pub kms_key: Option<String>,
 }
 
-/// The kinds of retention that are off by default. They have a file of their own, `retention.json`, which exists only
-/// once one has been set. Each field is a number of days, and `None` means for ever.
+/// The kinds of retention that `terms.json` lacks. They have a file of their own, `retention.json`, which exists only
+/// once one has been set. Each field is a number of days, and `None` stands for its default.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 struct OptionalRetention {
     host: Option<u16>,
     logs: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    samples: Option<u16>,
 }
 
 impl ArchiveSettings {
@@ -68,6 +70,7 @@ impl ArchiveSettings {
         let optional: OptionalRetention = undamaged(optional, tables, RETENTION_FILE)?.unwrap_or_default();
         settings.retention.host = optional.host.unwrap_or(Retention::FOREVER);
         settings.retention.logs = optional.logs.unwrap_or(Retention::FOREVER);
+        settings.retention.samples = optional.samples.unwrap_or(Retention::default().samples);
         Ok(Some(settings))
     }
 }
@@ -75,7 +78,8 @@ impl ArchiveSettings {
 impl OptionalRetention {
     fn of(retention: Retention) -> Self {
         let limit = |days: u16| (days != Retention::FOREVER).then_some(days);
-        Self { host: limit(retention.host), logs: limit(retention.logs) }
+        let samples = Some(retention.samples).filter(|days| *days != Retention::default().samples);
+        Self { host: limit(retention.host), logs: limit(retention.logs), samples }
     }
 }
 

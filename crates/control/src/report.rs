@@ -12,6 +12,9 @@ pub struct ServerReport {
     pub intake: Intake,
     /// What the collector has yet to do.
     pub backlog: Backlog,
+    /// A sentence for each rule that fails, and for each address that takes no alerts or notifications.
+    #[serde(default)]
+    pub alerting_failures: Vec<String>,
 }
 
 /// Counts of what a collector has received since it started.

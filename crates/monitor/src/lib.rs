@@ -4,9 +4,12 @@
 //! add their values to the [`Outbox`], which sends them to a [`Collector`] (`collector/`). While no collector answers,
 //! the outbox keeps them on disk (`spool.rs`).
 //!
+//! [`scrape_endpoint`] does the same for a Prometheus endpoint, with an outbox of labelled series.
+//!
 //! Start reading in `outbox.rs`. The `agent` crate decides what is sampled, and starts these tasks.
 
 mod collector;
+mod endpoint;
 mod error;
 #[cfg(target_os = "linux")]
 mod host;
@@ -16,7 +19,8 @@ mod sampler;
 mod spool;
 mod ticker;
 
-pub use collector::{Collector, Hosts, HttpCollector, Inspector, known_collectors};
+pub use collector::{Collector, Hosts, HttpCollector, Inspector, Sendable, known_collectors};
+pub use endpoint::scrape_endpoint;
 pub use error::SendError;
 pub use outbox::Outbox;
 pub use sampler::{Sampler, sample_every};

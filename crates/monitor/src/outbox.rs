@@ -1,6 +1,7 @@
 //! Delivers samples. They gather in memory until the next send, and go to the spool on disk if that fails.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::convert::Infallible;
 use std::io;
 use std::path::Path;
@@ -13,7 +14,7 @@ use series::{Metric, Name, Point, Series};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use crate::collector::Collector;
+use crate::collector::{Collector, Sendable};
 use crate::error::SendError;
 use crate::spool::{Spool, oldest_ms};
 
@@ -22,42 +23,64 @@ const MAX_SPOOL_LEN: u64 = 256 * 1024 * 1024;
 const MAX_POINTS_IN_MEMORY: usize = 200_000;
 
 /// One host's samples on their way to a collector.
-pub struct Outbox {
+pub struct Outbox<S: Sendable = Series> {
     host: Name,
-    collector: Box<dyn Collector>,
-    buffer: Mutex<Buffer>,
+    collector: Arc<dyn Collector>,
+    buffer: Mutex<Buffer<S>>,
     has_new_samples: Notify,
-    spool: Arc<Mutex<Spool>>,
+    spool: Arc<Mutex<Spool<S>>>,
 }
 
 /// The samples that are neither delivered nor spooled.
-#[derive(Default)]
-struct Buffer {
+struct Buffer<S: Sendable> {
     /// The samples that wait for the next send.
-    waiting: BTreeMap<Metric, Vec<Point>>,
+    waiting: BTreeMap<S::Key, S>,
     /// The samples that are being sent or spooled. They stay here until that succeeds, since a stop may cancel it.
-    in_flight: Arc<[Series]>,
+    in_flight: Arc<[S]>,
     /// The number of points in both.
     points: usize,
 }
 
 impl Outbox {
+    /// Adds the values that the metrics of `app` had at `time_ms`.
+    pub fn add(&self, app: &Name, time_ms: i64, values: Vec<(Name, f64)>) {
+        self.add_series(values.into_iter().map(|(name, value)| Series {
+            metric: Metric { app: app.clone(), name, instance: Name::default() },
+            host: self.host.clone(),
+            points: vec![Point { time_ms, value }],
+        }));
+    }
+}
+
+impl<S: Sendable> Buffer<S> {
+    fn add_to_waiting(&mut self, series: S) {
+        match self.waiting.entry(series.key()) {
+            Entry::Occupied(mut known) => known.get_mut().append(series),
+            Entry::Vacant(new) => _ = new.insert(series),
+        }
+    }
+}
+
+impl<S: Sendable> Outbox<S> {
     /// Opens the outbox for the series of `host`, with the samples that an earlier process has left in `spool_dir`.
-    pub fn open(host: Name, collector: Box<dyn Collector>, spool_dir: &Path) -> Result<Self, archive::Error> {
+    pub fn open(host: Name, collector: Arc<dyn Collector>, spool_dir: &Path) -> Result<Self, archive::Error> {
         let spool = Spool::open(spool_dir, MAX_SPOOL_LEN)
             .map_err(|cause| archive::Error::io(format_args!("use {}", spool_dir.display()), &cause))?;
         let spool = Arc::new(Mutex::new(spool));
-        Ok(Self { host, collector, buffer: Mutex::default(), has_new_samples: Notify::new(), spool })
+        let buffer = Mutex::new(Buffer { waiting: BTreeMap::new(), in_flight: Arc::default(), points: 0 });
+        Ok(Self { host, collector, buffer, has_new_samples: Notify::new(), spool })
     }
 
-    /// Adds the values that the metrics of `app` had at `time_ms`.
-    pub fn add(&self, app: &Name, time_ms: i64, values: Vec<(Name, f64)>) {
+    pub(crate) fn host(&self) -> &Name {
+        &self.host
+    }
+
+    pub(crate) fn add_series(&self, all: impl IntoIterator<Item = S>) {
         let mut buffer = self.buffer.lock();
         if buffer.points < MAX_POINTS_IN_MEMORY {
-            buffer.points += values.len();
-            for (name, value) in values {
-                let metric = Metric { app: app.clone(), name, instance: Name::default() };
-                buffer.waiting.entry(metric).or_default().push(Point { time_ms, value });
+            for series in all {
+                buffer.points += series.times_ms().len();
+                buffer.add_to_waiting(series);
             }
         }
         self.has_new_samples.notify_one();
@@ -98,7 +121,7 @@ impl Outbox {
     /// Returns the time of the oldest sample that is not delivered, in Unix milliseconds.
     pub fn oldest_unsent_ms(&self) -> Option<i64> {
         let buffer = self.buffer.lock();
-        let waiting = buffer.waiting.values().filter_map(|points| Some(points.first()?.time_ms));
+        let waiting = buffer.waiting.values().flat_map(Sendable::times_ms);
         waiting.chain(oldest_ms(&buffer.in_flight)).chain(self.spool.lock().oldest_ms()).min()
     }
 
@@ -108,7 +131,7 @@ impl Outbox {
     async fn deliver(&self, pause_at: Instant) -> Result<(), SendError> {
         let series = self.move_to_in_flight();
         if !series.is_empty() {
-            if let Err(error) = self.collector.send(&series).await {
+            if let Err(error) = S::send(&*self.collector, &series).await {
                 self.spool_buffer().await?;
                 return Err(error);
             }
@@ -118,28 +141,24 @@ impl Outbox {
             if Instant::now() >= pause_at {
                 break;
             }
-            self.collector.send(&series).await?;
+            S::send(&*self.collector, &series).await?;
             self.with_spool(Spool::pop).await?;
         }
         Ok(())
     }
 
     /// Adds the waiting samples to those that are in flight, and returns them all.
-    fn move_to_in_flight(&self) -> Arc<[Series]> {
+    fn move_to_in_flight(&self) -> Arc<[S]> {
         let mut buffer = self.buffer.lock();
-        let mut by_metric = std::mem::take(&mut buffer.waiting);
-        for Series { metric, points, .. } in &*buffer.in_flight {
-            by_metric.entry(metric.clone()).or_default().extend(points);
-        }
-        buffer.in_flight =
-            by_metric.into_iter().map(|(metric, points)| Series { metric, host: self.host.clone(), points }).collect();
+        buffer.in_flight.clone().iter().cloned().for_each(|series| buffer.add_to_waiting(series));
+        buffer.in_flight = std::mem::take(&mut buffer.waiting).into_values().collect();
         buffer.in_flight.clone()
     }
 
     fn clear_in_flight(&self) {
         let mut buffer = self.buffer.lock();
         let cleared = std::mem::take(&mut buffer.in_flight);
-        buffer.points -= cleared.iter().map(|series| series.points.len()).sum::<usize>();
+        buffer.points -= cleared.iter().map(|series| series.times_ms().len()).sum::<usize>();
     }
 
     /// Moves all samples from memory to the spool.
@@ -155,7 +174,7 @@ impl Outbox {
     /// Runs `work` on a blocking thread.
     async fn with_spool<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Spool) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Spool<S>) -> io::Result<T> + Send + 'static,
     ) -> Result<T, SendError> {
         let spool = self.spool.clone();
         blocking(move || work(&mut spool.lock())).await.map_err(SendError::Spool)
@@ -183,6 +202,10 @@ mod tests {
 
     #[async_trait]
     impl Collector for FakeCollector {
+        async fn send_labelled(&self, _: &[samples::LabelledSeries]) -> Result<(), SendError> {
+            unreachable!("these tests send only AMS's series")
+        }
+
         async fn send(&self, series: &[Series]) -> Result<(), SendError> {
             if Instant::now() < self.up_at {
                 sleep(Duration::from_secs(25)).await;
@@ -196,7 +219,7 @@ mod tests {
 
     fn open(dir: &Path, up_at: Instant, latency_s: u64, requests: &Requests) -> Outbox {
         let collector = FakeCollector { up_at, latency: Duration::from_secs(latency_s), requests: requests.clone() };
-        Outbox::open("h".into(), Box::new(collector), dir).unwrap()
+        Outbox::open("h".into(), Arc::new(collector), dir).unwrap()
     }
 
     fn add(outbox: &Outbox, time_ms: i64) {

@@ -7,12 +7,14 @@
 //! ```
 
 use std::io::{self, Write};
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use archive::disk::{self, Existing};
 use chrono::{DateTime, Utc};
-use series::Series;
+
+use crate::collector::Sendable;
 
 const MAGIC: &[u8; 8] = b"HOWDAHSP";
 const FORMAT_VERSION: u32 = 1;
@@ -21,7 +23,7 @@ const EXTENSION: &str = "spool";
 const BLOCK_LEN: u64 = 4096;
 
 /// The queue. Its methods block. It keeps no list of its files, so its memory does not grow during an outage.
-pub(crate) struct Spool {
+pub(crate) struct Spool<S> {
     dir: PathBuf,
     max_len: u64,
     /// The numbers of the files. There are no gaps, unless a person removes some files.
@@ -32,9 +34,10 @@ pub(crate) struct Spool {
     oldest_ms: Option<i64>,
     /// Whether the user has been warned that the spool is full, since it was last empty.
     has_warned: bool,
+    series: PhantomData<S>,
 }
 
-impl Spool {
+impl<S: Sendable> Spool<S> {
     /// Opens the spool in `dir`, with the files that an earlier process has left there.
     pub fn open(dir: &Path, max_len: u64) -> io::Result<Self> {
         disk::create_dir(dir)?;
@@ -50,7 +53,15 @@ impl Spool {
             }
         }
         let numbers = first.min(end)..end;
-        let mut spool = Self { dir: dir.to_owned(), max_len, numbers, len, oldest_ms: None, has_warned: false };
+        let mut spool = Self {
+            dir: dir.to_owned(),
+            max_len,
+            numbers,
+            len,
+            oldest_ms: None,
+            has_warned: false,
+            series: PhantomData,
+        };
         spool.peek()?;
         Ok(spool)
     }
@@ -61,7 +72,7 @@ impl Spool {
     }
 
     /// Appends a request. If the spool then exceeds its limit, this drops the oldest requests.
-    pub fn push(&mut self, series: &[Series]) -> io::Result<()> {
+    pub fn push(&mut self, series: &[S]) -> io::Result<()> {
         let path = self.path(self.numbers.end);
         disk::publish_bytes(&path, &encode(series)?, Existing::Replace)?;
         self.numbers.end += 1;
@@ -79,7 +90,7 @@ impl Spool {
     }
 
     /// Reads the oldest request. On the way it skips missing files, and sets damaged ones aside.
-    pub fn peek(&mut self) -> io::Result<Option<Vec<Series>>> {
+    pub fn peek(&mut self) -> io::Result<Option<Vec<S>>> {
         while !self.numbers.is_empty() {
             let path = self.path(self.numbers.start);
             match std::fs::read(&path).and_then(|bytes| decode(&bytes, &path)) {
@@ -128,8 +139,8 @@ impl Spool {
 }
 
 /// Returns the time of the oldest point in `series`.
-pub(crate) fn oldest_ms(series: &[Series]) -> Option<i64> {
-    series.iter().flat_map(|series| &series.points).map(|point| point.time_ms).min()
+pub(crate) fn oldest_ms(series: &[impl Sendable]) -> Option<i64> {
+    series.iter().flat_map(Sendable::times_ms).min()
 }
 
 /// Returns the number in the name of a spool file, or `None` for any other file.
@@ -140,7 +151,7 @@ fn file_number(path: &Path) -> Option<u64> {
     path.file_stem()?.to_str()?.parse().ok()
 }
 
-fn encode(series: &[Series]) -> io::Result<Vec<u8>> {
+fn encode(series: &[impl Sendable]) -> io::Result<Vec<u8>> {
     let header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
     let payload = postcard::to_stdvec(&(FORMAT_VERSION, series)).map_err(io::Error::other)?;
     let mut encoder = zstd::Encoder::new(header, 1)?;
@@ -152,7 +163,7 @@ fn encode(series: &[Series]) -> io::Result<Vec<u8>> {
 }
 
 /// Decodes the file at `path`. Returns `None` if it is damaged, and an error if it is in a newer format.
-fn decode(bytes: &[u8], path: &Path) -> io::Result<Option<Vec<Series>>> {
+fn decode<S: Sendable>(bytes: &[u8], path: &Path) -> io::Result<Option<Vec<S>>> {
     let Some((version, frame)) = bytes.get(MAGIC.len()..).and_then(<[u8]>::split_first_chunk) else { return Ok(None) };
     // The version inside the frame decides, because a checksum covers it. The header's may be damaged.
     let payload = zstd::decode_all(frame).ok().and_then(|payload| postcard::from_bytes(&payload).ok());
@@ -172,9 +183,11 @@ fn len_on_disk(path: &Path) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use series::{Metric, Point};
+    use series::{Metric, Point, Series};
 
     use super::*;
+
+    type Spool = super::Spool<Series>;
 
     fn filled(dir: &Path, max_files: u64, times: std::ops::Range<i64>) -> Spool {
         let mut spool = Spool::open(dir, max_files * BLOCK_LEN).unwrap();

@@ -8,6 +8,7 @@ use archive::{Access, Location};
 use crate::clusters;
 use crate::error::Error;
 use crate::memory::command_memory_limits;
+use crate::prometheus::{DEFAULT_TIME_LIMIT, RuleManager};
 use crate::queries::sql_limits;
 use crate::service::{Service, ServiceConfig};
 
@@ -42,6 +43,8 @@ impl CommandConfig {
             rules: ams::Rules::default(),
             sql_limits: sql_limits(self.time_limit, self.memory_limit, &limits),
             limits,
+            promql_time_limit: DEFAULT_TIME_LIMIT,
+            prometheus_rules: RuleManager::default(),
             serves_raw_logs: false,
             shows_logs: false,
             own_host: series::Name::default(),

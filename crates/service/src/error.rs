@@ -42,6 +42,10 @@ pub enum ConfigError {
     #[error("{}: {cause}", file.display())]
     BadAmsSetting { file: PathBuf, cause: String },
     #[error(transparent)]
+    Rules(#[from] rules::InvalidRules),
+    #[error("cannot make an HTTP client: {0}")]
+    Client(hadoop::HttpError),
+    #[error(transparent)]
     HadoopConfig(#[from] hadoop::ConfigError),
     #[error(transparent)]
     Kerberos(#[from] hadoop::Error),
@@ -80,7 +84,7 @@ impl From<store::Error> for Error {
             | store::Error::NoRoom(_)
             | store::Error::Peer { .. }
             | store::Error::SilentCollector { .. } => Self::Unavailable(message),
-            store::Error::UnknownSender { .. } => Self::BadRequest(message),
+            store::Error::UnknownSender { .. } | store::Error::InvalidRequest(_) => Self::BadRequest(message),
             store::Error::ReadOnly => Self::Forbidden(message),
             _ => Self::Internal(message),
         }

@@ -9,7 +9,7 @@
 //! - [`metrics`] reads host metrics for charts.
 //! - [`applications`] searches and explains Spark, Tez and YARN applications.
 //! - [`logs`] finds and reads container logs.
-//! - [`queries`] runs SQL.
+//! - [`queries`] runs SQL, and [`prometheus`] runs PromQL and rules.
 //! - [`auth`] checks tokens, browser sessions and Kerberos tickets.
 
 mod ams_site;
@@ -24,6 +24,8 @@ pub mod logs;
 mod memory;
 pub mod metrics;
 mod open;
+mod outgoing;
+pub mod prometheus;
 pub mod queries;
 mod service;
 mod stores;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use ams::Rules;
 use archive::{Access, Location};
 use clock::Clock;
+use control::ServerReport;
 use control::peer::{HttpLink, Member};
 use history::{History, HistorySettings};
 use runs::{Explainer, Runs, Summaries};
@@ -24,6 +25,7 @@ use crate::clusters;
 use crate::collector::{AgentMonitor, Collector};
 use crate::error::{Error, StopError};
 use crate::logs::LogEnds;
+use crate::prometheus::RuleManager;
 use crate::stores::Stores;
 use crate::summaries::{self, Recorder, StoredHostMetrics};
 use crate::tables::WritableTables;
@@ -50,6 +52,8 @@ pub struct ServiceConfig {
     pub limits: MemoryLimits,
     /// The most that an SQL query may use. A request can only lower these.
     pub sql_limits: sql::Limits,
+    pub promql_time_limit: Duration,
+    pub prometheus_rules: RuleManager,
     /// Whether logs may be downloaded as they are, secrets included.
     pub serves_raw_logs: bool,
     /// Whether the page may show the masked text of logs.
@@ -83,6 +87,9 @@ pub struct Service {
     pub(crate) stores: Arc<Stores>,
     pub(crate) sql: sql::Engine,
     pub(crate) sql_limits: sql::Limits,
+    pub(crate) promql_time_limit: Duration,
+    /// Prometheus's alerting and recording rules.
+    pub rules: RuleManager,
     pub(crate) sort_permits: Arc<Semaphore>,
     pub(crate) explain_permits: Arc<Semaphore>,
 }
@@ -172,14 +179,17 @@ impl Service {
             explainer,
             stores,
             sql_limits: config.sql_limits,
+            promql_time_limit: config.promql_time_limit,
+            rules: config.prometheus_rules,
             sort_permits: Arc::new(Semaphore::new(PARALLEL_SORTS)),
             explain_permits: Arc::new(Semaphore::new(PARALLEL_BASELINES)),
         }
     }
 
     /// Starts the background work.
-    pub fn start(&self) -> BackgroundTasks {
+    pub fn start(self: &Arc<Self>) -> BackgroundTasks {
         let mut tasks = JoinSet::new();
+        tasks.spawn(RuleManager::run(self.clone()));
         tasks.spawn(self.history.clone().run());
         if let Some(agents) = self.collector.as_ref().and_then(|collector| collector.agents.clone()) {
             tasks.spawn(agents.run());
@@ -196,6 +206,11 @@ impl Service {
             tasks.spawn(summaries::keep_summarised(self.runs.clone(), cluster.to_owned()));
         }
         BackgroundTasks { tasks, store, recorder }
+    }
+
+    /// The report that `howdah status` shows.
+    pub fn report(&self) -> Result<ServerReport, Error> {
+        Ok(ServerReport { alerting_failures: self.rules.failures(), ..self.collector()?.report() })
     }
 
     /// The collector of the server's own cluster.

@@ -36,6 +36,8 @@ async fn recorder(dir: &TempDir) -> (Service, Clock) {
         rules: ams::Rules::default(),
         sql_limits: sql_limits(None, None, &limits),
         limits,
+        promql_time_limit: crate::prometheus::DEFAULT_TIME_LIMIT,
+        prometheus_rules: crate::prometheus::RuleManager::default(),
         serves_raw_logs: false,
         shows_logs: false,
         own_host: "n1".into(),
@@ -58,6 +60,7 @@ async fn own_samples_are_counted_and_summarized_by_host() {
     assert_eq!(collector.report().intake.accepted_points, 2);
 
     // A query waits until the background work has looked for other collectors.
+    let service = std::sync::Arc::new(service);
     let _background = service.start();
     // Once the cluster has stopped reporting, the default period ends at its last point.
     clock.advance(Duration::from_hours(1));

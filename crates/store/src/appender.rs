@@ -1,13 +1,20 @@
 //! The store's write operations.
 
+use std::ops::Range;
+
+use samples::remote_write::WriteRequest;
 use series::{Bucket, Container, Details, Series, Treatment, WriteBatch};
 
 use crate::error::Error;
+use crate::labelled::record::{Admission, SamplesRecord, Written};
 use crate::points::cardinality::CardinalityGuard;
 use crate::points::db::Db;
 use crate::points::import;
 use crate::points::level::Level;
 use crate::points::record::WalRecord;
+
+/// Reading a request that unpacks to more would hold up the other work of its thread, so the runtime is told first.
+const MAX_INLINE_LEN: usize = 4 * 1024 * 1024;
 
 /// Writes to a [`Store`](crate::Store).
 #[derive(Clone, Copy)]
@@ -34,6 +41,29 @@ impl Appender<'_> {
         ingester.append(WalRecord::Points(batch)).await
     }
 
+    /// Returns once the accepted samples of a request of remote write are durable.
+    ///
+    /// A sample is refused if it is not in `time_ms`, if its labels are invalid, or if its series is new and there is no
+    /// memory for it. The request may unpack to `max_len` bytes.
+    pub async fn append_samples(
+        self,
+        request: WriteRequest,
+        max_len: usize,
+        time_ms: Range<i64>,
+    ) -> Result<Written, Error> {
+        let ingester = &self.db.writer()?.ingester;
+        let shared = &self.db.shared;
+        let admission = Admission { max_len, time_ms, max_active_bytes: shared.max_active_bytes() };
+        let is_large = request.unpacked_len(max_len)? > MAX_INLINE_LEN;
+        let admit = || SamplesRecord::admit(request, &shared.active_series, &admission);
+        let (record, written) = if is_large { tokio::task::block_in_place(admit) } else { admit() }?;
+        shared.count_active_series();
+        if let Some(record) = record {
+            ingester.append(WalRecord::Samples(record)).await?;
+        }
+        Ok(written)
+    }
+
     /// Returns once the reports of YARN containers are durable.
     pub async fn append_containers(self, reports: Vec<Container>) -> Result<(), Error> {
         if reports.is_empty() {
@@ -54,9 +84,11 @@ impl Appender<'_> {
         CardinalityGuard::new(self.db.shared.clone(), body_bytes)
     }
 
-    /// How full the memory for the names of metrics or of hosts is, whichever is fuller. At 1, new ones are refused.
+    /// How full the memory for the names of metrics, of hosts or of labelled series is, whichever is fullest. At 1, new ones are refused.
     pub fn index_usage(self) -> f64 {
-        self.db.shared.catalog.read().usage()
+        let shared = &self.db.shared;
+        let of_labelled = shared.active_series.size() as f64 / shared.max_active_bytes().max(1) as f64;
+        shared.catalog.read().usage().max(of_labelled)
     }
 
     /// Returns once every point that was acknowledged before the call is committed to the archive, and every loss

@@ -6,12 +6,14 @@ use control::peer::{self, Link, Member, News, Refusal, Request};
 use serde::Serialize;
 use tokio::time::timeout;
 
+use crate::engine::blocking::run_blocking;
 use crate::engine::peers::{ARCHIVE_TIMEOUT, PeerSet};
 use crate::error::Error;
 use crate::points::containers;
 use crate::points::db::Db;
 use crate::points::filter::Filter;
 use crate::points::query::Reader;
+use crate::sample_reader::samples_for_peer;
 
 /// Connects a [`Store`](crate::Store) to the other collectors of its archive.
 #[derive(Clone, Copy)]
@@ -59,6 +61,10 @@ impl Collectors<'_> {
                 self.reply_with_points(filter, version, max_points).await
             }
             Ok(Request::Containers) => reply(containers::unflushed(shared)),
+            Ok(Request::Samples { filter, max_bytes }) => {
+                let shared = shared.clone();
+                reply(run_blocking("read samples", move || samples_for_peer(&shared, &filter, max_bytes)).await)
+            }
             Ok(Request::Flush) => reply(self.db.flush().await),
         }
     }
@@ -107,6 +113,7 @@ impl Collectors<'_> {
 fn reply<T: Serialize>(outcome: Result<T, Error>) -> Vec<u8> {
     peer::encode(&outcome.map_err(|error| match error {
         Error::TooManyPoints(limit) => Refusal::TooManyPoints(limit),
+        Error::AnswerTooLarge(limit) => Refusal::TooLarge(limit),
         other => Refusal::Failed(other.to_string()),
     }))
 }

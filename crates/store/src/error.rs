@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use control::peer::PeerError;
+use samples::remote_write::InvalidRequest;
 
 /// Why the store could not do what was asked. Each message is one line.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -43,6 +44,10 @@ pub enum Error {
         ByteSize(*.0 as u64).display().si()
     )]
     AnswerTooLarge(usize),
+    /// Nothing of a request of remote write can be stored, and sending it again would not help.
+    #[error(transparent)]
+    InvalidRequest(#[from] InvalidRequest),
+
     /// The operation needs a writable store.
     #[error("this server only reads its archive; send points to a collector")]
     ReadOnly,
@@ -95,6 +100,7 @@ impl From<PeerError> for Error {
             PeerError::Silent { collector, cause, incident } => Self::SilentCollector { collector, cause, incident },
             PeerError::Failed { url, cause } => Self::Peer { url, cause },
             PeerError::TooManyPoints(limit) => Self::TooManyPoints(limit),
+            PeerError::TooLarge(limit) => Self::AnswerTooLarge(limit),
         }
     }
 }

@@ -4,11 +4,12 @@
 //! points in memory are written as Parquet and committed to Delta tables in the archive. Only then is the WAL trimmed.
 //!
 //! Open a [`Store`], and use its [`Appender`] to write, its [`Querier`] to read and its [`Compactor`] to compact.
-//! There are two layers below these:
+//! Below these are:
 //!
 //! - `points/` is the data model of the Ambari Metrics System (AMS): series of an app, a metric, an instance and a
 //!   host, with their ids, roll-ups and retention.
-//! - `engine/` has the WAL, the flush, the Parquet files and their merge. It knows nothing about that model.
+//! - `labelled/` is Prometheus's data model: series of a metric and any labels. A [`SampleReader`] reads both models.
+//! - `engine/` has the WAL, the flush, the Parquet files and their merge. It knows nothing about either model.
 //!
 //! To see where a point becomes durable, follow [`Appender::append`] to `engine/ingester.rs`, and from there to
 //! `Log::write_and_sync` in `engine/wal/writer.rs`.
@@ -21,9 +22,11 @@ mod engine;
 mod error;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod labelled;
 mod log_retention;
 mod points;
 mod querier;
+mod sample_reader;
 mod store;
 
 #[cfg(test)]
@@ -38,9 +41,11 @@ pub use engine::disk_usage::DiskUsage;
 pub use engine::files::QueryStats;
 pub use engine::limits::MemoryLimits;
 pub use error::Error;
+pub use labelled::record::Written;
 pub use points::cardinality::CardinalityGuard;
 pub use points::db::{ClusterStorage, OpenOptions};
 pub use points::level::Level;
 pub use points::query::{Partition, Scan, ScanRequest};
 pub use querier::Querier;
+pub use sample_reader::{SamplePart, SampleReader};
 pub use store::Store;

@@ -13,7 +13,6 @@ use crate::engine::limits::MemoryLimits;
 use crate::error::Error;
 use crate::points::containers;
 use crate::points::db::Db;
-use crate::points::head::PointsHead;
 use crate::points::level::Level;
 use crate::points::query::{LastCache, Scan, ScanRequest, select_range};
 
@@ -128,12 +127,17 @@ impl Querier<'_> {
         self.db.shared.manifest().last_upload_ms()
     }
 
-    /// The time of the newest point, in Unix milliseconds.
+    /// The time of the newest point or sample, in Unix milliseconds.
     pub fn newest_point_ms(self) -> Option<i64> {
         let stages = self.db.shared.buffer.read();
-        let newest_hour = stages.manifest.hours.values().next_back().into_iter().flatten();
+        let tables = [&stages.manifest.hours, &stages.manifest.samples];
+        let newest_hour = tables.into_iter().filter_map(|hours| hours.values().next_back()).flatten();
         let in_files = stages.persisted_files().chain(newest_hour).filter_map(|file| file.last_ms());
-        in_files.chain(stages.heads.iter().filter_map(PointsHead::newest_ms)).max()
+        let in_heads = stages
+            .heads
+            .iter()
+            .filter_map(|head| head.newest_ms().max(head.samples.time_ms().map(|time_ms| time_ms.end - 1)));
+        in_files.chain(in_heads).max()
     }
 
     /// Runs the blocking `read`, and runs it again after a repair, or if a peer has left or moved on meanwhile.

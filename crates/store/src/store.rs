@@ -9,6 +9,7 @@ use archive::{Location, Storage};
 use clock::Clock;
 use control::Backlog;
 use delta::Table;
+use samples::Sample;
 use series::Point;
 
 use crate::appender::Appender;
@@ -24,9 +25,11 @@ use crate::error::Error;
 use crate::points::compaction::unrolled_hours;
 use crate::points::db::{ClusterStorage, Db, OpenOptions};
 use crate::querier::{Querier, QuerierState};
+use crate::sample_reader::SampleReader;
 
 /// How often a read-only store looks for new commits.
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(10);
+const FORGET_INTERVAL: Duration = Duration::from_mins(1);
 /// Roughly the bytes of memory that the open tables take without their files.
 const EMPTY_STORE_SIZE: usize = 300_000;
 /// Roughly the bytes of memory that a file takes in its table's state and in the manifest.
@@ -80,6 +83,11 @@ impl Store {
         Querier { db: &self.db, state: &self.querier }
     }
 
+    /// Reads series as PromQL sees them. Call this on a runtime, which the reader then uses from any thread.
+    pub fn sample_reader(&self, now_ms: i64) -> SampleReader<'_> {
+        SampleReader::new(&self.db, now_ms)
+    }
+
     /// Merges, rolls up and expires what is in the archive.
     pub fn compactor(&self) -> Compactor<'_> {
         Compactor { db: &self.db, state: &self.compactor }
@@ -100,7 +108,10 @@ impl Store {
         let outbox = &writer.ingester.outbox;
         self.db.tables.lock().await.keep_local_copies_in(outbox.clone());
         let files_of_hour = |hour_ms| shared.manifest().hours.get(&hour_ms).cloned().unwrap_or_default();
+        let samples_of_hour = |hour_ms| shared.manifest().samples.get(&hour_ms).cloned().unwrap_or_default();
         tokio::select! {
+            never = fill_merge_cache::<Sample>(&shared.sample_merge_cache, samples_of_hour, outbox, &shared.limits) => never,
+            never = self.forget_silent_series() => never,
             never = writer.ingester.flush_periodically(|| self.db.commit()) => never,
             never = self.compactor().run_periodically() => never,
             never = fill_merge_cache::<Point>(&shared.merge_cache, files_of_hour, outbox, &shared.limits) => never,
@@ -171,6 +182,18 @@ impl Store {
             held_expiry: compaction.held_expiry,
             losses: self.db.writer().map(|writer| writer.ingester.losses.unrecorded()).unwrap_or_default(),
             silent_collectors: shared.peers.get().map(PeerSet::silent_urls).unwrap_or_default(),
+        }
+    }
+
+    async fn forget_silent_series(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(FORGET_INTERVAL).await;
+            let shared = self.db.shared.clone();
+            let forget = move || {
+                shared.active_series.forget_silent(shared.clock.now_ms());
+                shared.count_active_series();
+            };
+            tokio::task::spawn_blocking(forget).await.ok();
         }
     }
 

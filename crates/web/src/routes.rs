@@ -18,10 +18,20 @@ fn public_routes() -> [(Rule, Routes); 5] {
     [
         (Rule::Probe, api::operations::probes()),
         // `verify` flushes from nodes that have no token. A flush only writes sooner what the same callers may post.
-        (Rule::Address, [api::operations::flush_route(), api::prometheus::routes(), api::ams::discovery()].concat()),
-        (Rule::AddressAndTicket, api::ams::routes()),
+        (Rule::Address, [api::operations::flush_route(), api::self_metrics::routes(), api::ams::discovery()].concat()),
+        (Rule::AddressAndTicket, [api::ams::routes(), api::remote_write::routes()].concat()),
         (Rule::AddressAndPeerToken, api::operations::peer_routes()),
-        (Rule::Token, [api::sql::routes(), api::explain::routes(), api::spark::routes(), pages::routes()].concat()),
+        (
+            Rule::Token,
+            [
+                api::sql::routes(),
+                api::explain::routes(),
+                api::spark::routes(),
+                api::prometheus::routes(),
+                pages::routes(),
+            ]
+            .concat(),
+        ),
     ]
 }
 

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use monitor::SendError;
+use samples::LabelledSeries;
+use samples::remote_write::Writer;
 use series::{Retention, Series};
 use service::collector::Collector;
 use service::{BackgroundTasks, Service};
@@ -57,8 +59,8 @@ impl Server {
     }
 
     /// Where an agent in this process should send its samples.
-    pub fn collector(&self) -> Option<Box<dyn monitor::Collector>> {
-        Some(Box::new(InProcessCollector(self.service.collector().ok()?.clone())))
+    pub fn collector(&self) -> Option<Arc<dyn monitor::Collector>> {
+        Some(Arc::new(InProcessCollector(self.service.collector().ok()?.clone())))
     }
 
     /// Returns whether every acknowledged point is in the archive.
@@ -77,6 +79,14 @@ impl Server {
 impl monitor::Collector for InProcessCollector {
     async fn send(&self, series: &[Series]) -> Result<(), SendError> {
         self.0.ingester.write_series(series).await.map(drop).map_err(|error| SendError::InProcess(error.into()))
+    }
+
+    async fn send_labelled(&self, series: &[LabelledSeries]) -> Result<(), SendError> {
+        match self.0.ingester.write_samples(Writer::request_of(series)).await {
+            // The collector reports what it refuses, and another attempt would not help.
+            Ok(_) | Err(service::Error::BadRequest(_)) => Ok(()),
+            Err(error) => Err(SendError::InProcess(error.into())),
+        }
     }
 }
 

@@ -13,6 +13,7 @@ use clock::Clock;
 use control::ServerState;
 use series::RetentionOverride;
 use service::auth::{Negotiator, Token};
+use service::prometheus::RuleManager;
 use service::queries::sql_limits;
 use service::{AmsSite, DataDir, MemoryLimits, MetricTables, Recording, Service, ServiceConfig, WritableTables};
 use url::Url;
@@ -58,6 +59,11 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
         "--retention would change the archive; drop it or --read-only"
     );
     settings.history.iter().try_for_each(check_history_path).blame("history")?;
+    let prometheus_rules = RuleManager::load(&settings.rules, &settings.alertmanager).blame("rules")?;
+    ensure!(
+        !settings.read_only || !prometheus_rules.has_recording_rules(),
+        "recording rules would change the archive; drop them or --read-only"
+    );
     let listener = listen::bind(common, settings, &ams, limits.memory())?;
     let chosen_token = token_from_environment()?.map(|token| token.require_strength(TOKEN_VARIABLE)).transpose()?;
     let access = common.access().blame("archive")?;
@@ -81,6 +87,8 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
         rules: ams.rules,
         sql_limits: sql_limits(settings.sql_limits.sql_time_limit, settings.sql_limits.memory(), &limits),
         limits,
+        promql_time_limit: settings.promql_time_limit,
+        prometheus_rules,
         serves_raw_logs: settings.raw_logs,
         shows_logs: settings.show_logs,
         own_host: common.hostname().into(),

@@ -13,9 +13,11 @@ mod history;
 mod ingest;
 mod large_logs;
 mod pages;
+mod promql;
 mod queries;
 mod race;
 mod recording;
+mod scrapes;
 mod shipping;
 mod sql;
 mod tsdb;
@@ -42,13 +44,18 @@ enum Benchmark {
     Alone(fn(&Tools, &Path) -> Result<Vec<Figure>>),
 }
 
-const ALL: [(&str, Benchmark); 31] = [
+const ALL: [(&str, Benchmark); 36] = [
     ("ingest", Benchmark::WithPeers(ingest::steady)),
     ("small-posts", Benchmark::WithPeers(ingest::small_posts)),
     ("million-series", Benchmark::WithPeers(ingest::million_series)),
     ("disk", Benchmark::WithPeers(ingest::disk)),
     ("queries", Benchmark::WithPeers(queries::of_a_day)),
     ("month", Benchmark::WithPeers(queries::of_a_month)),
+    ("remote-write", Benchmark::WithPeers(promql::remote_write)),
+    ("promql", Benchmark::WithPeers(promql::dashboard)),
+    ("active-series", Benchmark::WithPeers(promql::active_series)),
+    ("sample-disk", Benchmark::WithPeers(promql::disk)),
+    ("dead-dashboard", Benchmark::Alone(promql::dead_cluster)),
     ("small-files", Benchmark::WithPeers(copying::small_files)),
     ("large-file", Benchmark::WithPeers(copying::large_file)),
     ("rescan", Benchmark::WithPeers(copying::rescan)),

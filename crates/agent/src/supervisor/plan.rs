@@ -260,6 +260,7 @@ mod tests {
             emr_controller: None,
             pacing: PacingConfig::default(),
             daemons: DaemonsConfig::default(),
+            endpoints: Vec::new(),
             sample_interval: Duration::ZERO,
             send_interval: Duration::ZERO,
         };

@@ -8,6 +8,7 @@ use clock::Clock;
 use hadoop::Http;
 use monitor::{Collector, HttpCollector, Outbox, Sampler};
 use parking_lot::Mutex;
+use samples::LabelledSeries;
 use series::{HOST_APP, Name};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -23,6 +24,8 @@ use crate::state::{SamplerState, StateFile};
 
 /// The folder of the data directory in which unsent samples wait.
 const SPOOL_DIR: &str = "spool";
+/// The same for the samples of Prometheus endpoints.
+const LABELLED_SPOOL_DIR: &str = "spool-labelled";
 /// How long a stop tries to send the last samples.
 const LAST_SEND_TIME: Duration = Duration::from_secs(15);
 /// How long a stop tries to send the last heartbeat. That follows the drain of the logs, which may end only five
@@ -35,7 +38,7 @@ const HOST_SAMPLES_PER_LAG_SAMPLE: u32 = 6;
 /// Where samples go.
 pub enum SampleTarget {
     /// To the server that runs in this process.
-    InProcess(Box<dyn Collector>),
+    InProcess(Arc<dyn Collector>),
     /// To the first of these collectors that answers. An empty list switches sampling off.
     Named(Vec<Url>),
     /// To a collector on this host, if one runs.
@@ -45,6 +48,8 @@ pub enum SampleTarget {
 /// The part of an agent that samples.
 pub struct Sampling {
     outbox: Arc<Outbox>,
+    /// An agent that has never scraped a Prometheus endpoint has none.
+    labelled: Option<Arc<Outbox<LabelledSeries>>>,
     delivery: Arc<DeliveryStatus>,
     rediscover: Arc<Notify>,
     tasks: JoinSet<()>,
@@ -83,16 +88,22 @@ impl Sampling {
                 (http_collector(urls, http.clone(), data_dir, delivery.clone(), clock.clone()), Some(http))
             }
         };
-        let outbox = Arc::new(Outbox::open(config.node.hostname().into(), collector, &data_dir.join(SPOOL_DIR))?);
-        delivery.record_backlog(outbox.oldest_unsent_ms());
+        let host = Name::from(config.node.hostname());
+        let outbox = Arc::new(Outbox::open(host.clone(), collector.clone(), &data_dir.join(SPOOL_DIR))?);
+        let labelled_dir = data_dir.join(LABELLED_SPOOL_DIR);
+        let has_labelled = !config.endpoints.is_empty() || labelled_dir.exists();
+        let labelled = has_labelled.then(|| Outbox::open(host, collector, &labelled_dir).map(Arc::new)).transpose()?;
 
         let lag_sampler = LagSampler { data_dir: data_dir.to_owned(), clock: clock.clone() };
         let heartbeat = Heartbeat { next_within: HEARTBEAT_INTERVAL + config.send_interval };
-        let mut sampling = Self { outbox, delivery, rediscover: Arc::default(), tasks: JoinSet::new(), clock };
+        let mut sampling =
+            Self { outbox, labelled, delivery, rediscover: Arc::default(), tasks: JoinSet::new(), clock };
         sampling.spawn_sampler(host_sampler, config.sample_interval);
         sampling.spawn_sampler(Box::new(lag_sampler), config.sample_interval * HOST_SAMPLES_PER_LAG_SAMPLE);
         sampling.spawn_sampler(Box::new(heartbeat), HEARTBEAT_INTERVAL);
-        sampling.spawn_sender(config.send_interval);
+        sampling.backlog_recorder()();
+        sampling.spawn_senders(config.send_interval);
+        sampling.spawn_endpoint_scrapers(config, http.as_ref())?;
         sampling.spawn_scrapers(config.clone(), http);
         Ok(Some(sampling))
     }
@@ -106,13 +117,17 @@ impl Sampling {
     /// a collector records any other stop as an incident.
     pub async fn stop(mut self, logs_drained: impl Future<Output = bool>) -> DrainReport {
         self.tasks.shutdown().await;
-        let mut sent = self.outbox.close(Instant::now() + LAST_SEND_TIME).await;
+        let deadline = Instant::now() + LAST_SEND_TIME;
+        let mut sent = self.outbox.close(deadline).await;
+        if let Some(labelled) = &self.labelled {
+            sent = sent.and(labelled.close(deadline).await);
+        }
         if sent.is_ok() && logs_drained.await {
             let sign_off = Heartbeat { next_within: Duration::ZERO }.sample();
             self.outbox.add(&HOST_APP.into(), self.clock.now_ms(), sign_off);
             sent = self.outbox.close(Instant::now() + SIGN_OFF_TIME).await;
         }
-        self.delivery.record_backlog(self.outbox.oldest_unsent_ms());
+        self.backlog_recorder()();
         match sent {
             Err(error) if self.delivery.is_expected() => DrainReport::failed(format!(
                 "not sent: samples that wait in the data directory for the next start: {error}"
@@ -127,11 +142,38 @@ impl Sampling {
         self.tasks.spawn(async move { monitor::sample_every(sampler, interval, &outbox, &clock).await });
     }
 
-    fn spawn_sender(&mut self, interval: Duration) {
-        let outbox = self.outbox.clone();
-        let delivery = self.delivery.clone();
-        let on_change = move |oldest_unsent_ms| delivery.record_backlog(oldest_unsent_ms);
-        self.tasks.spawn(async move { match outbox.run(interval, on_change).await {} });
+    /// Returns a function that records the oldest sample that waits in either outbox.
+    fn backlog_recorder(&self) -> impl Fn() + use<> {
+        let (outbox, labelled, delivery) = (self.outbox.clone(), self.labelled.clone(), self.delivery.clone());
+        move || {
+            let of_labelled = labelled.as_ref().and_then(|labelled| labelled.oldest_unsent_ms());
+            delivery.record_backlog(outbox.oldest_unsent_ms().into_iter().chain(of_labelled).min());
+        }
+    }
+
+    fn spawn_senders(&mut self, interval: Duration) {
+        let (outbox, on_change) = (self.outbox.clone(), self.backlog_recorder());
+        self.tasks.spawn(async move { match outbox.run(interval, |_| on_change()).await {} });
+        if let Some(labelled) = self.labelled.clone() {
+            let on_change = self.backlog_recorder();
+            self.tasks.spawn(async move { match labelled.run(interval, |_| on_change()).await {} });
+        }
+    }
+
+    fn spawn_endpoint_scrapers(&mut self, config: &AgentConfig, http: Option<&Http>) -> Result<(), Error> {
+        let Some(outbox) = self.labelled.as_ref().filter(|_| !config.endpoints.is_empty()) else { return Ok(()) };
+        let http = match http {
+            Some(http) => http.clone(),
+            None => Http::new(config.node.access(&self.clock)?.hadoop_identity)?,
+        };
+        for (job, url) in config.endpoints.clone() {
+            let (http, outbox, clock, interval) =
+                (http.clone(), outbox.clone(), self.clock.clone(), config.sample_interval);
+            self.tasks.spawn(async move {
+                match monitor::scrape_endpoint(&job, &url, &http, interval, &outbox, &clock).await {}
+            });
+        }
+        Ok(())
     }
 
     fn spawn_scrapers(&mut self, config: AgentConfig, http: Option<Http>) {
@@ -170,9 +212,9 @@ fn http_collector(
     data_dir: &Path,
     delivery: Arc<DeliveryStatus>,
     clock: Clock,
-) -> Box<dyn Collector> {
+) -> Arc<dyn Collector> {
     let collector = HttpCollector::new(urls, http).with_discovery(data_dir, clock.clone());
-    Box::new(collector.on_refusal(move |cause| delivery.record_refusal(cause, clock.now_ms())))
+    Arc::new(collector.on_refusal(move |cause| delivery.record_refusal(cause, clock.now_ms())))
 }
 
 impl DeliveryStatus {

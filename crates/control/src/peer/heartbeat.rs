@@ -60,6 +60,9 @@ pub enum PeerError {
     /// Its answer would have more points than this limit.
     #[error("the answer has more than {0} points; ask for a shorter time or fewer series")]
     TooManyPoints(usize),
+    /// Its answer would take more bytes than this limit.
+    #[error("the answer takes more than {0} bytes; ask for a shorter time or fewer series")]
+    TooLarge(usize),
 }
 
 #[derive(Deserialize)]
@@ -99,7 +102,7 @@ impl Heartbeat {
     pub async fn ask<T: DeserializeOwned>(
         &self,
         link: &dyn Link,
-        request: &Request<impl Serialize>,
+        request: &Request<impl Serialize, impl Serialize>,
         timeout: Duration,
     ) -> Result<T, PeerError> {
         if self.member.url.is_empty() {
@@ -113,6 +116,7 @@ impl Heartbeat {
         match message::decode::<Result<T, Refusal>>(&reply) {
             Ok(Ok(answer)) => Ok(answer),
             Ok(Err(Refusal::TooManyPoints(limit))) => Err(PeerError::TooManyPoints(limit)),
+            Ok(Err(Refusal::TooLarge(limit))) => Err(PeerError::TooLarge(limit)),
             Ok(Err(Refusal::Failed(cause))) => Err(failed(format!("fails: {cause}"))),
             Err(mismatch) => Err(failed(mismatch.to_string())),
         }

@@ -10,9 +10,9 @@ const VERSION: u8 = 1;
 
 /// A question for another collector. The reply is a `Result<_, Refusal>`.
 ///
-/// `Filter` is the store's description of the series to read. A caller that reads no points leaves it as `()`.
+/// The filters are the store's descriptions of the series to read. A caller leaves those that it does not use as `()`.
 #[derive(Serialize, Deserialize)]
-pub enum Request<Filter = ()> {
+pub enum Request<Filter = (), SampleFilter = ()> {
     /// The caller has started or stopped, so the receiver should list the heartbeats again.
     RelistHeartbeats,
     /// Asks for [`News`]. This is also the ping by which a caller learns that the receiver is alive.
@@ -33,6 +33,12 @@ pub enum Request<Filter = ()> {
     Containers,
     /// Makes the receiver commit all that it has acknowledged.
     Flush,
+    /// Asks for the acknowledged labelled samples that the receiver has not committed.
+    Samples {
+        filter: SampleFilter,
+        /// The receiver refuses to send more than takes this much memory.
+        max_bytes: usize,
+    },
 }
 
 /// What a collector has learnt that the caller may not know yet.
@@ -55,6 +61,8 @@ pub enum Refusal {
     TooManyPoints(usize),
     /// The collector's store failed with this message.
     Failed(String),
+    /// The answer would take more memory than the caller allows.
+    TooLarge(usize),
 }
 
 /// A message could not be decoded. The text follows the name of its sender.

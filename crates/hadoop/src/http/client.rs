@@ -74,7 +74,18 @@ impl Http {
     /// Asks `url` for JSON, and returns the body of the reply. Fails unless the status is 200 and the body has at most
     /// `max_len` bytes.
     pub async fn get(&self, url: &Url, timeout: Duration, max_len: usize) -> Result<String, HttpError> {
-        let customize = |request: RequestBuilder| request.header(ACCEPT, "application/json").timeout(timeout);
+        self.get_as("application/json", url, timeout, max_len).await
+    }
+
+    /// Like [`Self::get`], for text of another `media_type`.
+    pub async fn get_as(
+        &self,
+        media_type: &str,
+        url: &Url,
+        timeout: Duration,
+        max_len: usize,
+    ) -> Result<String, HttpError> {
+        let customize = |request: RequestBuilder| request.header(ACCEPT, media_type).timeout(timeout);
         let mut reply = self.send(Method::GET, url, customize).await?;
         if reply.status() != StatusCode::OK {
             return Err(HttpError::Status(reply.status()));

@@ -1,4 +1,4 @@
-//! Sends samples over AMS's HTTP API, and fails over from one collector to the next.
+//! Sends samples over AMS's HTTP API or by remote write, and fails over from one collector to the next.
 
 use std::path::Path;
 use std::time::Duration;
@@ -7,8 +7,10 @@ use async_trait::async_trait;
 use clock::Clock;
 use hadoop::Http;
 use parking_lot::Mutex;
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use samples::LabelledSeries;
+use samples::remote_write::{WRITE_PATH, Writer};
 use serde_json::Value;
 use series::Series;
 
@@ -89,11 +91,20 @@ impl HttpCollector {
         let customize = |request: RequestBuilder| {
             request.header(CONTENT_TYPE, "application/json").timeout(timeout).body(body.to_vec())
         };
+        self.post_as(collector, endpoint, customize).await
+    }
+
+    async fn post_as(
+        &self,
+        collector: &Url,
+        endpoint: &Url,
+        customize: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Value, SendError> {
         let reply = self.http.send(Method::POST, endpoint, customize).await;
         let reply = reply.map_err(|cause| SendError::Unreachable { url: collector.to_string(), cause })?;
         let status = reply.status();
         let text = reply.text().await.unwrap_or_default();
-        if status != StatusCode::OK {
+        if ![StatusCode::OK, StatusCode::NO_CONTENT].contains(&status) {
             let message = text.lines().next().unwrap_or_default().to_owned();
             return Err(SendError::Status { url: collector.to_string(), status, message });
         }
@@ -117,6 +128,27 @@ impl Collector for HttpCollector {
                     if is_lookup_due && let Some(clock) = &self.discovery_clock {
                         self.look_up_others(url, clock).await;
                     }
+                    return Ok(());
+                }
+                Err(error) => failures.push(error),
+            }
+        }
+        Err(SendError::AllFailed(failures))
+    }
+
+    async fn send_labelled(&self, series: &[LabelledSeries]) -> Result<(), SendError> {
+        let body = Writer::request_of(series).body;
+        let customize = |request: RequestBuilder| {
+            let request = request.header(CONTENT_TYPE, "application/x-protobuf").header(CONTENT_ENCODING, "snappy");
+            request.timeout(SEND_TIMEOUT).body(body.clone())
+        };
+        let urls = self.failover.lock().urls_in_turn();
+        let mut failures = Vec::new();
+        for url in &urls {
+            match self.post_as(url, &endpoint(url, WRITE_PATH), customize).await {
+                Ok(_) => return Ok(()),
+                Err(SendError::Status { status: StatusCode::BAD_REQUEST, message, .. }) => {
+                    (self.on_refusal)(&message);
                     return Ok(());
                 }
                 Err(error) => failures.push(error),

@@ -9,4 +9,4 @@ mod send;
 pub use discovery::known_collectors;
 pub use http::HttpCollector;
 pub use inspector::{Hosts, Inspector};
-pub use send::Collector;
+pub use send::{Collector, Sendable};

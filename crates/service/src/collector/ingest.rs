@@ -9,8 +9,10 @@ use ams::{Failure, Post, Rejections, Rules};
 use clock::Clock;
 use control::Intake;
 use parking_lot::Mutex;
+use samples::remote_write::WriteRequest;
 use series::{Series, SeriesHeader, Step};
-use store::Store;
+use store::{Store, Written};
+use tokio::sync::Semaphore;
 
 use super::intake::IntakeCounter;
 use crate::error::Error;
@@ -19,6 +21,9 @@ use crate::error::Error;
 const MAX_INLINE_BODY_LEN: usize = 256 * 1024;
 /// The store reserves memory by the size of a request. This is about what one series takes as JSON.
 const BYTES_PER_SERIES: usize = 300;
+/// A sample from further in the future would look like the newest one for long.
+const MAX_SAMPLE_LEAD_MS: i64 = 24 * 3_600_000;
+const MAX_UNPACKED_LEN: usize = 64 * 1024 * 1024;
 
 /// Receives the points and container reports of one cluster.
 pub struct Ingester {
@@ -26,11 +31,22 @@ pub struct Ingester {
     rules: Rules,
     clock: Clock,
     counter: Mutex<IntakeCounter>,
+    /// A short request of remote write may unpack to much. This has a permit for each byte that they may take together.
+    unpacked: Semaphore,
+    max_unpacked_len: usize,
 }
 
 impl Ingester {
     pub(super) fn new(store: Arc<Store>, rules: Rules, clock: Clock) -> Self {
-        Self { store, rules, clock, counter: Mutex::default() }
+        let max_unpacked_len = MAX_UNPACKED_LEN.min(store.limits().buffer_bytes());
+        Self {
+            store,
+            rules,
+            clock,
+            counter: Mutex::default(),
+            unpacked: Semaphore::new(max_unpacked_len),
+            max_unpacked_len,
+        }
     }
 
     /// Stores the good entries of a body in AMS's JSON format, and returns the bad ones.
@@ -56,6 +72,19 @@ impl Ingester {
                 reservation.admits(header, time_ms)
             });
         self.append(post, now_ms).await
+    }
+
+    /// Stores the good samples of a request of remote write, and says why it has refused any others.
+    pub async fn write_samples(&self, request: WriteRequest) -> Result<Written, Error> {
+        let now_ms = self.clock.now_ms();
+        let time_ms = self.store.querier().retention().sample_horizon_ms(now_ms)..now_ms + MAX_SAMPLE_LEAD_MS;
+        let append = async {
+            let _memory = self.unpacked.acquire_many(request.unpacked_len(self.max_unpacked_len)? as u32).await;
+            self.store.appender().append_samples(request, self.max_unpacked_len, time_ms).await
+        };
+        let written = append.await.map_err(|error| self.refuse(error.into()))?;
+        self.counter.lock().count_samples(&written, now_ms);
+        Ok(written)
     }
 
     /// Stores the good entries of a NodeManager's report of finished containers, and returns the bad ones.

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use ams::{Post, Rejections};
 use control::{ClockSkew, Intake, Problem};
 use series::Name;
+use store::Written;
 
 const KEPT_PROBLEMS: usize = 20;
 /// One bad post may fill only a part of the list of problems.
@@ -38,6 +39,17 @@ impl IntakeCounter {
 
     pub fn count_stored(&mut self, points: usize) {
         self.0.accepted_points += points;
+    }
+
+    pub fn count_samples(&mut self, written: &Written, now_ms: i64) {
+        self.0.accepted_points += written.samples;
+        self.0.refused_points += written.refused;
+        if let Some(cause) = &written.refusal {
+            // A flood is refused many times a second, and must not push all other problems off the list.
+            let message = format!("remote write: {cause}");
+            self.0.problems.retain(|problem| problem.message != message);
+            self.add_problem(message, now_ms);
+        }
     }
 
     pub fn count_rejections(&mut self, rejections: &Rejections, now_ms: i64) {

@@ -36,10 +36,9 @@ impl Collector {
         }
     }
 
-    /// The report that `howdah status` shows.
-    pub fn report(&self) -> ServerReport {
+    pub(crate) fn report(&self) -> ServerReport {
         let intake = self.ingester.with_intake(Clone::clone);
-        ServerReport { intake, backlog: self.store.backlog(self.clock.now_ms()) }
+        ServerReport { intake, backlog: self.store.backlog(self.clock.now_ms()), alerting_failures: Vec::new() }
     }
 
     /// The collector's measurements of itself and of its agents, for a monitoring system.

@@ -10,6 +10,7 @@ use store::Store;
 use super::answers::{NoAnswer, within_memory};
 use super::resolution::{self, MaxPoints};
 use crate::error::Error;
+use crate::prometheus::evaluation::{DEFAULT_TIME_LIMIT, Evaluation};
 
 /// What to tell a user who asks for the metrics of a cluster that has only logs.
 pub const NO_METRICS: &str = "This cluster has recorded no metrics. Run howdah serve, and howdah agent on each node.";
@@ -60,6 +61,10 @@ impl ClusterMetrics {
             hosts.dedup();
             hosts
         })
+    }
+
+    pub(super) fn evaluation(&self) -> Evaluation {
+        Evaluation { store: self.store.clone(), now_ms: self.now_ms, time_limit: DEFAULT_TIME_LIMIT }
     }
 
     pub(super) fn with_index<T>(&self, read: impl FnOnce(&SeriesIndex) -> T) -> T {

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use promql::Steps;
+use samples::LabelledSeries;
 use series::{Change, Metadata, Metric, Name, SERIES_BYTES, Scope, Selection, Series, Statistic, Step, Treatment};
 
 use super::cluster::ClusterMetrics;
+use super::node_exporter::points_of;
 use super::plot::{Line, Plot, Plots, Unit};
 use crate::error::Error;
 
@@ -18,6 +21,9 @@ const EACH_HOST: &str = "*";
 
 /// The most names of each kind that are offered to choose from.
 const MAX_OFFERED: usize = 3000;
+/// A query is evaluated at about this many steps, and may give this many lines.
+const QUERY_STEPS: i64 = 400;
+const MAX_QUERY_LINES: usize = 200;
 
 /// The names that a user can choose from. Each list has only the first of very many.
 #[derive(Default)]
@@ -75,6 +81,25 @@ impl ClusterMetrics {
             names.apps.push(app.into());
         }
         names
+    }
+
+    /// Returns one plot, which has a line for each series that a PromQL query gives.
+    pub async fn plot_query(&self, query: &str, time_ms: &Range<i64>) -> Result<Plots, Error> {
+        let step_ms = ((time_ms.end - time_ms.start) / QUERY_STEPS / 1000 + 1) * 1000;
+        // The last step is the period's end, so that the newest samples count.
+        let last_ms = time_ms.end - 1;
+        let steps = Steps::range(last_ms - (last_ms - time_ms.start + step_ms) / step_ms * step_ms, last_ms, step_ms);
+        let found = self.evaluation().series(query, steps).await?;
+        if found.len() > MAX_QUERY_LINES {
+            let count = found.len();
+            let message =
+                format!("The query gives {count} series, and a chart shows {MAX_QUERY_LINES}. Use sum or topk.");
+            return Err(Error::BadRequest(message));
+        }
+        let line = |LabelledSeries { labels, samples }| Line::exact(labels.to_string(), points_of(&samples), time_ms);
+        let plot =
+            Plot { title: format!("{query:.200}"), unit: Unit::Plain, lines: found.into_iter().map(line).collect() };
+        Ok(Plots { plots: vec![plot], step: Step::Raw, why_empty: "The query gives no numbers in this period.".into() })
     }
 
     /// Returns one plot, which has a line for each instance of the metric and each chosen host.

@@ -7,6 +7,7 @@ use history::{HostMatch, HostSeries, match_host};
 use series::{HOST_APP, Name, Point, Scope, Series, Statistic, Step};
 
 use super::cluster::ClusterMetrics;
+use super::node_exporter::Exporters;
 use super::plot::{Line, Plot, Plots, Unit};
 use super::resolution::MaxPoints;
 use crate::error::Error;
@@ -100,13 +101,26 @@ impl ClusterMetrics {
         metrics.extend(more_metrics);
         if logged_hosts.is_empty() {
             let step = self.choose_step(time_ms, SERIES_PER_CLUSTER, Step::Slice, HOST_APP);
-            let found = self.select_host_metrics(&metrics, Scope::Cluster(Name::default()), time_ms, step).await?;
+            let mut found = self.select_host_metrics(&metrics, Scope::Cluster(Name::default()), time_ms, step).await?;
+            if found.is_empty() && !self.exporters(time_ms).await?.is_empty() {
+                found = self.exporter_series(None, &metrics, time_ms).await?;
+            }
             let hosts = vec![host_series("mean of all hosts", found.iter())];
             return Ok(HostLoad { hosts, step, time_ms: time_ms.clone(), ..HostLoad::empty(self.why_empty(time_ms)) });
         }
 
-        let MatchedHosts { machines, recorded_names, notes } = match_hosts(logged_hosts, are_all, &self.hosts());
+        let mut recorded_hosts = self.hosts();
+        let is_alone = are_all && logged_hosts.len() == 1;
+        let lacks_agent = |host: &&str| matches!(match_host(host, is_alone, &recorded_hosts), HostMatch::Unknown);
+        let mut exporters = Exporters::new();
+        if logged_hosts.iter().any(lacks_agent) {
+            exporters = self.exporters(time_ms).await?;
+            exporters.retain(|host, _| matches!(match_host(host, false, &recorded_hosts), HostMatch::Unknown));
+            recorded_hosts.extend(exporters.keys().cloned());
+        }
+        let MatchedHosts { machines, recorded_names, notes } = match_hosts(logged_hosts, are_all, &recorded_hosts);
         let all_names: BTreeSet<Name> = machines.values().flatten().cloned().collect();
+        exporters.retain(|host, _| all_names.contains(host));
         if all_names.is_empty() {
             return Ok(HostLoad { notes, ..HostLoad::empty("None of these hosts has recorded metrics.".into()) });
         }
@@ -128,7 +142,10 @@ impl ClusterMetrics {
                 minima.extend(logged_name.map(|name| ((name, metric.name), value)));
             }
         }
-        let found = self.select_host_metrics(&metrics, scope, time_ms, step).await?;
+        let mut found = self.select_host_metrics(&metrics, scope, time_ms, step).await?;
+        if !exporters.is_empty() {
+            found.extend(self.exporter_series(Some(&exporters), &metrics, time_ms).await?);
+        }
         let hosts = machines.iter().map(|(logged_name, names)| {
             host_series(logged_name, names.iter().flat_map(|name| found.iter().filter(|series| series.host == *name)))
         });

@@ -10,6 +10,7 @@ mod explorer;
 mod hosts;
 mod lines;
 mod load;
+mod node_exporter;
 mod operations;
 mod plot;
 mod resolution;

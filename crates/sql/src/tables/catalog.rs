@@ -13,6 +13,7 @@ use super::applications::ApplicationsProvider;
 use super::containers::Containers;
 use super::metadata::MetadataKind;
 use super::metrics::{MetricsProvider, MetricsTable};
+use super::samples::{Samples, label_function};
 use super::series::SeriesKind;
 use crate::answer::Answer;
 use crate::context::QueryContext;
@@ -24,12 +25,14 @@ enum Table {
     Series(SeriesKind),
     Metadata(MetadataKind),
     Containers,
+    Samples,
     Runs(runs::Table),
 }
 
 /// Each table's name and description. The tables that AMS has in Phoenix are named in upper case, as they are there.
-const TABLES: [(&str, Table, &str); 24] = [
+const TABLES: [(&str, Table, &str); 25] = [
     ("points", Table::Series(SeriesKind::Points), "every point, once"),
+    ("samples", Table::Samples, "every sample of a labelled series, from remote write, scrapes and rules"),
     ("applications", Table::Runs(runs::Table::Applications), "each application of Spark, Tez or YARN"),
     ("jobs", Table::Runs(runs::Table::Jobs), "each Spark job"),
     ("stages", Table::Runs(runs::Table::Stages), "each attempt of a stage"),
@@ -66,10 +69,12 @@ pub(crate) fn register(session: &SessionContext, context: &Arc<QueryContext>) ->
             Table::Series(table) => Arc::new(MetricsProvider { table, context: context.clone() }),
             Table::Metadata(table) => Arc::new(MetricsProvider { table, context: context.clone() }),
             Table::Containers => Arc::new(MetricsProvider { table: Containers, context: context.clone() }),
+            Table::Samples => Arc::new(MetricsProvider { table: Samples, context: context.clone() }),
             Table::Runs(table) => Arc::new(ApplicationsProvider { table, context: context.clone() }),
         };
         session.register_table(name, provider)?;
     }
+    session.register_udf(label_function());
     Ok(())
 }
 
@@ -116,6 +121,7 @@ impl Table {
             Self::Series(kind) => kind.schema(),
             Self::Metadata(kind) => kind.schema(),
             Self::Containers => Containers.schema(),
+            Self::Samples => Samples.schema(),
             Self::Runs(table) => table.schema(),
         }
     }

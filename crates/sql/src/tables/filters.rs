@@ -1,15 +1,17 @@
 //! Applies a query's filters to names, such as those of clusters and applications, before any of their rows is read.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use datafusion::catalog::Session;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
+use series::LAST_TIME_MS;
 
 /// Whether the columns of a row are all that decides if it passes `filter`.
 pub(super) fn depends_only_on_row(filter: &Expr) -> bool {
@@ -60,6 +62,49 @@ pub(super) fn required_values(
         .filter(|known| known.guarantee == Guarantee::In && known.column.name == column)
         .map(|known| known.literals.iter().filter_map(|value| Some(value.try_as_str()??.to_owned())).collect());
     Ok(lists.reduce(|a: BTreeSet<String>, b| &a & &b))
+}
+
+/// Returns the range of whole milliseconds that passes `filter`, if it compares the time column with a constant.
+pub(super) fn time_range(filter: &Expr) -> Option<Range<i64>> {
+    const NS_PER_MS: i128 = 1_000_000;
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { return None };
+    let (column, operator, constant) = match (&**left, &**right) {
+        (column, Expr::Literal(constant, _)) => (column, *op, constant),
+        (Expr::Literal(constant, _), column) => (column, op.swap()?, constant),
+        _ => return None,
+    };
+    // DataFusion casts the column to the unit of a finer constant. Such a cast loses nothing, so it is ignored.
+    let is_lossless = |kind: &DataType| matches!(kind, DataType::Timestamp(unit, _) if *unit != TimeUnit::Second);
+    let column = match column {
+        Expr::Cast(cast)
+            if is_lossless(cast.field.data_type())
+                && matches!(cast.expr.try_as_col(), Some(column) if column.name == "time") =>
+        {
+            &cast.expr
+        }
+        other => other,
+    };
+    column.try_as_col()?;
+    let nanoseconds = match *constant {
+        ScalarValue::Int64(Some(time)) | ScalarValue::TimestampMillisecond(Some(time), _) => {
+            i128::from(time) * NS_PER_MS
+        }
+        ScalarValue::TimestampMicrosecond(Some(time), _) => i128::from(time) * 1000,
+        ScalarValue::TimestampNanosecond(Some(time), _) => i128::from(time),
+        _ => return None,
+    };
+    let clamp_ms = |ms: i128| ms.clamp(0, LAST_TIME_MS.into()) as i64;
+    // These are the first whole milliseconds at or after the constant, and strictly after it.
+    let at_or_after = clamp_ms((nanoseconds + NS_PER_MS - 1).div_euclid(NS_PER_MS));
+    let after = clamp_ms(nanoseconds.div_euclid(NS_PER_MS) + 1);
+    match operator {
+        Operator::Eq => Some(at_or_after..after),
+        Operator::Gt => Some(after..LAST_TIME_MS),
+        Operator::GtEq => Some(at_or_after..LAST_TIME_MS),
+        Operator::Lt => Some(0..at_or_after),
+        Operator::LtEq => Some(0..after),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod filters;
 mod lazy_scan;
 mod metadata;
 mod metrics;
+mod samples;
 mod series;
 
 pub(crate) use self::series::Summarize;

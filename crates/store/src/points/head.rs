@@ -23,6 +23,7 @@ use crate::engine::files::{PointCounts, Row, runs_by_hour, start_of_hour};
 use crate::engine::flush::{BatchBuilder, Persist};
 use crate::engine::head::Head;
 use crate::error::Error;
+use crate::labelled::head::SamplesHead;
 
 /// Roughly the bytes of memory that a metric takes without its chunks.
 const METRIC_SIZE: usize = 400;
@@ -41,6 +42,7 @@ pub(crate) struct PointsHead {
     blocks: Vec<Box<[Point]>>,
     hours: BTreeMap<i64, HourEntry>,
     containers: Vec<ContainerRow>,
+    pub samples: SamplesHead,
     /// The bytes that points and chunks take.
     points_size: usize,
     newest_ms: Option<i64>,
@@ -94,11 +96,16 @@ impl Head for PointsHead {
                 self.containers.extend(reports.into_iter().map(ContainerRow));
                 Vec::new()
             }
+            WalRecord::Samples(record) => {
+                self.samples.insert(&record);
+                Vec::new()
+            }
         }
     }
 
     fn size(&self) -> usize {
-        self.points_size + self.metrics.len() * METRIC_SIZE + self.containers.len() * CONTAINER_SIZE
+        let of_entries = self.metrics.len() * METRIC_SIZE + self.containers.len() * CONTAINER_SIZE;
+        self.points_size + of_entries + self.samples.size()
     }
 }
 
@@ -107,6 +114,7 @@ impl Persist for PointsHead {
         batch.add_series::<Point>(|writer| {
             self.for_each_sorted(|series| writer.push(&key_of(series), &series.points))
         })?;
+        self.samples.persist(batch)?;
         // All reports go into one file, in the hour of the newest.
         if let Some(newest_ms) = self.containers().map(|report| report.received_ms).max() {
             batch.add_records(&self.containers, newest_ms)?;

@@ -18,7 +18,7 @@ use crate::engine::manifest::{FilesByHour, Manifest, Uncommitted, hours_with_row
 // The edges that the engine counts must be the margin that a cluster's slices are filled from.
 const _: () = assert!(EDGE_MS == SLICE_MARGIN_MS);
 
-/// The committed files of the tables `points` and `rollups`, with the settings that apply to them.
+/// The committed files of the tables `points`, `rollups` and `samples`, with the settings that apply to them.
 #[derive(Default)]
 pub(crate) struct PointsManifest {
     /// The raw points.
@@ -30,6 +30,9 @@ pub(crate) struct PointsManifest {
     pub settings: ArchiveSettings,
     /// The version of the table `points`.
     pub version: u64,
+    /// The labelled samples.
+    pub samples: FilesByHour,
+    pub samples_version: u64,
 }
 
 /// A manifest together with the acknowledged points that it lacks. A query plans its reads on this.
@@ -54,7 +57,7 @@ impl Manifest for PointsManifest {
     }
 
     fn files(&self) -> impl Iterator<Item = &Arc<SeriesFile>> {
-        self.hours.values().chain(self.rollups.values()).chain(self.imported.values()).flatten()
+        self.point_files().chain(self.samples.values().flatten())
     }
 }
 
@@ -75,6 +78,11 @@ impl PointsManifest {
         manifest
     }
 
+    /// The files of the tables `points` and `rollups`.
+    pub fn point_files(&self) -> impl Iterator<Item = &Arc<SeriesFile>> {
+        self.hours.values().chain(self.rollups.values()).chain(self.imported.values()).flatten()
+    }
+
     /// The input count that a roll-up of this period would get if it were built from this manifest.
     pub fn input_count(&self, period: Step, start_ms: i64) -> u64 {
         let counts_of = |hour_ms| self.hours.get(&hour_ms).into_iter().flatten().map(|file| file.counts).sum();
@@ -93,9 +101,10 @@ impl PointsManifest {
         time_ms < self.settings.sealed_before_ms
     }
 
-    /// When points or imported rows last reached the archive.
+    /// When points, samples or imported rows last reached the archive.
     pub fn last_upload_ms(&self) -> Option<i64> {
-        self.hours.values().chain(self.imported.values()).flatten().map(|file| file.uploaded_ms()).max()
+        let uploaded = self.hours.values().chain(self.samples.values()).chain(self.imported.values());
+        uploaded.flatten().map(|file| file.uploaded_ms()).max()
     }
 
     /// The time before which `level` has no rows while a coarser level has imported ones, or zero if there is none.

@@ -12,7 +12,6 @@ use super::level::Level;
 use super::schema::AmsKey;
 use super::shared::Shared;
 use crate::engine::files::{Files, KeyFilter, Row, SeriesFile};
-use crate::engine::manifest::Manifest;
 use crate::engine::query::merge_files;
 use crate::error::Error;
 
@@ -21,7 +20,7 @@ use crate::error::Error;
 /// The types and units of metrics are not in the rows. They come back with each metric's next points.
 pub(crate) fn recover_names(shared: &Shared) -> Result<(), Error> {
     let manifest = shared.manifest();
-    for file in manifest.files().filter(|file| !level_of(file).is_cluster) {
+    for file in manifest.point_files().filter(|file| !level_of(file).is_cluster) {
         let outcome = for_each_series(shared, file, &Filter::all(0..LAST_TIME_MS), |series| {
             if !series.metric.is_presence() {
                 let known = shared.catalog.read().index().metrics.get(&series.metric).map(|known| known.details);
@@ -69,7 +68,7 @@ pub(crate) fn retain_unused(
                 names.hosts.remove(&host_app);
             }
         }
-        stages.persisted_files().cloned().collect()
+        stages.persisted.iter().flat_map(|batch| batch.files_of(Point::TABLE)).map(|hour| hour.file.clone()).collect()
     };
     remove_found(names, shared, &in_outbox, &|_, _| true)?;
     remove_found(names, shared, files, &keeps_name)

@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 use series::{Container, WriteBatch};
 
 use crate::engine::wal::Record;
+use crate::labelled::record::SamplesRecord;
 
 /// The content of one request. The order of the variants is part of the WAL's format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum WalRecord {
     Points(WriteBatch),
     Containers(Vec<Container>),
+    Samples(SamplesRecord),
 }
 
 impl Record for WalRecord {
@@ -17,6 +19,7 @@ impl Record for WalRecord {
         match self {
             Self::Points(batch) => batch.is_consistent(),
             Self::Containers(_) => true,
+            Self::Samples(record) => record.newest_ms().is_some(),
         }
     }
 
@@ -24,6 +27,7 @@ impl Record for WalRecord {
         match self {
             Self::Points(batch) => batch.points().iter().map(|point| point.time_ms).max(),
             Self::Containers(reports) => reports.iter().map(|report| report.received_ms).max(),
+            Self::Samples(record) => record.newest_ms(),
         }
     }
 }
@@ -52,7 +56,7 @@ mod tests {
     #[test]
     fn the_bytes_are_pinned() {
         let hex: Vec<String> = segment(1).0.iter().map(|byte| format!("{byte:02x}")).collect();
-        let header = "484f57444148574c0100000007000000000000000000000000000000b0bf55e2";
+        let header = "484f57444148574c020000000700000000000000000000000000000077a791bb";
         let record = "29000000129643b4f0e8be62";
         assert_eq!(
             hex.concat(),
@@ -68,7 +72,7 @@ mod tests {
         bytes.extend([0; 4096]);
         assert_eq!(
             decode::<WalRecord>(&bytes),
-            Contents { header: Some(Header { version: 1, writer: 7 }), records, end: ends[1], ..Contents::default() }
+            Contents { header: Some(Header { version: 2, writer: 7 }), records, end: ends[1], ..Contents::default() }
         );
     }
 

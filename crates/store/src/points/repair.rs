@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use delta::{DataFile, Directory};
+use samples::Sample;
 use series::{Bucket, Container, Point};
 use tokio::sync::Mutex;
 
@@ -19,7 +20,7 @@ use crate::engine::manifest::Manifest;
 use crate::engine::repair::{Quarantined, rebuild_damaged_batches};
 use crate::error::Error;
 
-/// Repairs every file of points or roll-ups that a read has marked as damaged.
+/// Repairs every file of points, roll-ups or samples that a read has marked as damaged.
 pub(super) async fn repair_series_files(
     tables: &mut Tables,
     ingester: &Ingester<PointsHead, PointsManifest>,
@@ -45,6 +46,11 @@ async fn repair_in_archive(
     losses: &Losses,
 ) -> Result<(), Error> {
     let damaged = &file.listed;
+    if manifest.samples.values().flatten().any(|sample_file| Arc::ptr_eq(sample_file, file)) {
+        let table = tables.samples_mut();
+        let Some(quarantined) = Quarantined::copy_if_damaged(&table.directory, damaged).await? else { return Ok(()) };
+        return quarantined.salvage_into::<Sample>(table, file, losses).await;
+    }
     let table = if is_raw(damaged) { &mut tables.points } else { &mut tables.rollups };
     let Some(quarantined) = Quarantined::copy_if_damaged(&table.directory, damaged).await? else { return Ok(()) };
     if is_raw(damaged) {

@@ -19,6 +19,7 @@ use crate::engine::peers::PeerSet;
 use crate::engine::query::MergeCache;
 use crate::engine::wal::{Applier, SealedSegments};
 use crate::error::Error;
+use crate::labelled::active::ActiveSeries;
 
 const NAMES_PACKED_AT_ONCE: usize = 10_000;
 
@@ -28,6 +29,8 @@ pub(crate) struct Shared {
     /// The memory of the catalog that the requests in progress have reserved for new series.
     pub reserved_index_bytes: AtomicUsize,
     pub merge_cache: MergeCache,
+    pub active_series: Arc<ActiveSeries>,
+    pub sample_merge_cache: MergeCache,
     /// Is set once the store has joined the archive's collectors.
     pub peers: OnceLock<PeerSet>,
     pub limits: MemoryLimits,
@@ -41,6 +44,8 @@ impl Shared {
             catalog: RwLock::new(Catalog::new(limits.name_limits())),
             reserved_index_bytes: AtomicUsize::new(0),
             merge_cache: MergeCache::default(),
+            active_series: Arc::default(),
+            sample_merge_cache: MergeCache::default(),
             peers: OnceLock::new(),
             limits,
             clock,
@@ -62,6 +67,20 @@ impl Shared {
 
     pub fn bulk_reader(&self) -> FileReader {
         FileReader::bulk(self.limits.cache.clone())
+    }
+
+    /// The most memory for active labelled series. They share that of AMS's metrics, and leave those a quarter of it.
+    pub fn max_active_bytes(&self) -> usize {
+        let limit = self.limits.name_limits().metrics;
+        limit.saturating_sub(self.catalog.read().index().metrics.memory_size().max(limit / 4))
+    }
+
+    /// Tells the catalog how much of its memory the active labelled series take.
+    pub fn count_active_series(&self) {
+        let bytes = self.active_series.size();
+        if self.catalog.read().lent_bytes != bytes {
+            self.catalog.write().lent_bytes = bytes;
+        }
     }
 
     /// Adds the metrics and hosts of `reports` to the catalog.

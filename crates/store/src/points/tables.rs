@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use archive::Storage;
-use archive::layout::metrics::{CONTAINERS, POINTS, ROLLUPS};
+use archive::layout::metrics::{CONTAINERS, POINTS, ROLLUPS, SAMPLES};
 use chrono::DateTime;
 use control::ArchiveSettings;
 use delta::{Mode, Root, Table, records};
+use samples::Sample;
 use series::{Bucket, Point};
 
 use super::catalog::CatalogTables;
@@ -31,6 +32,8 @@ pub(crate) struct Tables {
     pub points: Table,
     pub rollups: Table,
     pub containers: Table,
+    /// An archive of version 1 lacks this table until it is opened for writing.
+    pub samples: Option<Table>,
     pub catalog: CatalogTables,
     shared: Arc<Shared>,
     mode: Mode,
@@ -44,6 +47,7 @@ pub(crate) struct Tables {
 struct ManifestInputs {
     points_version: Option<u64>,
     rollups_version: Option<u64>,
+    samples_version: Option<u64>,
     settings: ArchiveSettings,
 }
 
@@ -57,13 +61,28 @@ impl Tables {
         let container_schema = records::schema::<ContainerRow>()?;
         // This table goes first and alone, so that nothing is created in an archive of a newer howdah.
         let points = open(POINTS, &point_schema, &["hour"]).await?;
-        let (rollups, containers, catalog) = tokio::try_join!(
+        let (rollups, containers, mut samples, catalog) = tokio::try_join!(
             Box::pin(open(ROLLUPS, &bucket_schema, &[LEVEL_COLUMN, "hour"])),
             Box::pin(open(CONTAINERS, &container_schema, &["hour"])),
+            Box::pin(open_samples_if_present(&root)),
             Box::pin(CatalogTables::open(&root, &shared.catalog)),
         )?;
-        let mut tables =
-            Self { storage, points, rollups, containers, catalog, shared, mode, outbox: None, published: None };
+        // An archive of version 1 gains this table only now, so that one which cannot be opened stays untouched.
+        if samples.is_none() && mode == Mode::ReadWrite {
+            samples = Some(Box::pin(open_samples(&root)).await?);
+        }
+        let mut tables = Self {
+            storage,
+            points,
+            rollups,
+            containers,
+            samples,
+            catalog,
+            shared,
+            mode,
+            outbox: None,
+            published: None,
+        };
         tables.publish().await?;
         tables.recover_names_if_needed().await?;
         tables.shared.buffer.write().settled_version = tables.points.version().unwrap_or_default();
@@ -82,26 +101,29 @@ impl Tables {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Table> {
-        [&self.points, &self.rollups, &self.containers].into_iter().chain(self.catalog.tables())
+        [&self.points, &self.rollups, &self.containers].into_iter().chain(&self.samples).chain(self.catalog.tables())
     }
 
     /// Gives queries a manifest of the tables as they were last refreshed, with the archive's current settings.
     pub async fn publish(&mut self) -> Result<(), Error> {
         let points_version = self.points.version();
         let rollups_version = self.rollups.version();
-        let has_had_files = points_version.max(rollups_version) > Some(0);
+        let samples_version = self.samples.as_ref().and_then(Table::version);
+        let has_had_files = points_version.max(rollups_version).max(samples_version) > Some(0);
         let settings = if has_had_files {
             ArchiveSettings::load_existing(&*self.storage).await?
         } else {
             ArchiveSettings::load(&*self.storage).await?
         };
-        let inputs = ManifestInputs { points_version, rollups_version, settings: settings.clone() };
+        let inputs = ManifestInputs { points_version, rollups_version, samples_version, settings: settings.clone() };
         if self.published.as_ref() == Some(&inputs) {
             return Ok(());
         }
 
         let mut files = committed_files::<Point>(&self.points)?;
         files.extend(committed_files::<Bucket>(&self.rollups)?);
+        let point_file_count = files.len();
+        files.extend(self.samples.as_ref().map(committed_files::<Sample>).transpose()?.into_iter().flatten());
         if let Some(outbox) = &self.outbox {
             let known = self.shared.buffer.read().all_files().cloned().collect();
             if !use_local_copies(&mut files, known, outbox, end_ms).await {
@@ -110,10 +132,29 @@ impl Tables {
                 ArchiveSettings::load(&*self.storage).await?;
             }
         }
-        let manifest = PointsManifest::new(files, settings, points_version.unwrap_or_default());
+        let sample_files = files.split_off(point_file_count);
+        let mut manifest = PointsManifest::new(files, settings, points_version.unwrap_or_default());
+        manifest.samples_version = samples_version.unwrap_or_default();
+        for file in sample_files {
+            manifest.samples.entry(hour_of(&file.listed).unwrap_or_default()).or_default().push(file);
+        }
+        self.shared.sample_merge_cache.evict_obsolete(&manifest.samples);
         self.shared.merge_cache.evict_obsolete(&manifest.hours);
         self.shared.buffer.write().manifest = Arc::new(manifest);
         self.published = Some(inputs);
+        Ok(())
+    }
+
+    pub fn samples_mut(&mut self) -> &mut Table {
+        self.samples.as_mut().expect("a writable store has created the table")
+    }
+
+    async fn refresh_samples(&mut self) -> Result<(), Error> {
+        let root = Root { storage: self.storage.clone(), mode: self.mode, clock: self.shared.clock.clone() };
+        match &mut self.samples {
+            Some(table) => table.refresh().await?,
+            none => *none = Box::pin(open_samples_if_present(&root)).await?,
+        }
         Ok(())
     }
 
@@ -136,6 +177,7 @@ impl Destination for Tables {
         self.points.refresh().await?;
         self.catalog.load(&self.shared.catalog).await?;
         self.rollups.refresh().await?;
+        self.refresh_samples().await?;
         self.recover_names_if_needed().await?;
         forget_removed_names(&self.shared, &Vec::new(), |_, _| true)?;
         if self.mode == Mode::ReadWrite {
@@ -149,6 +191,7 @@ impl Destination for Tables {
         match name {
             POINTS => &mut self.points,
             CONTAINERS => &mut self.containers,
+            SAMPLES => self.samples_mut(),
             _ => unreachable!("the head writes no rows for the table {name}"),
         }
     }
@@ -156,7 +199,7 @@ impl Destination for Tables {
     /// A batch may have waited so long that the day of some of its points has expired. No roll-up will count those.
     fn late_rows(&self, files: &TableFiles, id: SegmentId) -> Option<Loss> {
         let manifest = self.shared.manifest();
-        let late = files.hours.iter().filter(|hour| manifest.is_sealed(hour.hour_ms));
+        let late = files.hours.iter().filter(|hour| files.table == POINTS && manifest.is_sealed(hour.hour_ms));
         let count: u64 = late.map(|hour| hour.file.counts.all).sum();
         if count == 0 {
             return None;
@@ -171,6 +214,14 @@ impl Destination for Tables {
             ),
         })
     }
+}
+
+async fn open_samples_if_present(root: &Root) -> Result<Option<Table>, Error> {
+    if Table::exists(&*root.storage, SAMPLES).await? { open_samples(root).await.map(Some) } else { Ok(None) }
+}
+
+async fn open_samples(root: &Root) -> Result<Table, Error> {
+    Ok(Table::open(root, SAMPLES, &arrow_schema::<Sample>(), &["hour"]).await?)
 }
 
 /// The time up to which a file has data. A roll-up's rows are dated at their start, so there its period tells.

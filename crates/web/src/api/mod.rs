@@ -6,6 +6,8 @@ mod extract;
 mod long_reply;
 pub(crate) mod operations;
 pub(crate) mod prometheus;
+pub(crate) mod remote_write;
+pub(crate) mod self_metrics;
 pub(crate) mod spark;
 pub(crate) mod sql;
 

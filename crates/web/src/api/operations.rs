@@ -1,8 +1,10 @@
 //! howdah's own routes below `/-/`: health probes, and the requests of its commands and of other collectors.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::{get, post};
 use control::peer::PEER_PATH;
 use control::{COMPACT_PATH, CompactOptions, CompactionStats, FLUSH_PATH, STATUS_PATH, ServerReport};
@@ -11,7 +13,7 @@ use serde_json::{Value, json};
 use super::extract::{JsonBody, OwnCollector};
 use crate::bodies::MAX_BODY_LEN;
 use crate::error::ApiError;
-use crate::state::Routes;
+use crate::state::{AppState, Routes};
 
 pub(crate) fn probes() -> Routes {
     vec![("/-/ready".into(), get("ready\n")), ("/-/healthy".into(), get("healthy\n"))]
@@ -30,8 +32,8 @@ pub(crate) fn control_routes() -> Routes {
     vec![(STATUS_PATH.into(), get(status)), (FLUSH_PATH.into(), post(flush)), (COMPACT_PATH.into(), post(compact))]
 }
 
-async fn status(OwnCollector(collector): OwnCollector) -> Json<ServerReport> {
-    Json(collector.report())
+async fn status(State(state): State<Arc<AppState>>) -> Result<Json<ServerReport>, ApiError> {
+    Ok(Json(state.service.report()?))
 }
 
 /// The body is ignored. It is extracted because its media type keeps web pages from calling this.

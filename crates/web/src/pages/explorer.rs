@@ -14,6 +14,18 @@ pub(super) async fn page(service: &Service, cluster: &str, address: &Address) ->
     let Some(metrics) = service.metrics(cluster).await? else {
         return Ok(page.section("", vec![Block::Note(NO_METRICS.into())]));
     };
+    let query_form = [Field::input("PromQL", "query", "search", address)].into_iter().chain(window::fields(address));
+    let mut query_blocks = vec![Block::form(&address.without("metric"), query_form.collect(), "Run")];
+    if let Some(query) = address.get("query") {
+        let time_ms = window::chosen(address, metrics.default_end_ms())?;
+        match metrics.plot_query(query, &time_ms).await {
+            Ok(plots) => query_blocks.extend(plots_timeline(address, time_ms, Vec::new(), plots)),
+            // The form stays, so that the query can be mended.
+            Err(error) => query_blocks.push(Block::Warning(error.to_string())),
+        }
+        query_blocks.push(Block::Links(vec![Link::new("Choose a metric by name", &address.without("query"))]));
+        return Ok(page.section("", query_blocks));
+    }
     let app = address.get("app").unwrap_or(HOST_APP);
     let names = metrics.names(app, address.get("metric").unwrap_or_default());
     let mut blocks = vec![form(&names, app, address)];
@@ -33,7 +45,7 @@ pub(super) async fn page(service: &Service, cluster: &str, address: &Address) ->
         }
         typed => blocks.extend(suggestions(&names, app, typed, address)),
     }
-    Ok(page.section("", blocks))
+    Ok(page.section("", blocks).section("Or ask in PromQL", query_blocks))
 }
 
 fn form(names: &MetricNames, app: &str, address: &Address) -> Block {

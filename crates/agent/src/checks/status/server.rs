@@ -31,6 +31,7 @@ pub async fn check(data_dir: &Path, server: &ServerState, now_ms: i64, notes: &m
     notes.push(Note::ok(format!("the server at {} records metrics in {}", server.url, server.tables())));
     describe_intake(&report.intake, now_ms, notes);
     describe_backlog(&report.backlog, notes);
+    notes.extend(report.alerting_failures.iter().cloned().map(Note::warning));
     describe_clocks(&report.intake, notes);
     Some(report)
 }

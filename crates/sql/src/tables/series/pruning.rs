@@ -8,11 +8,9 @@ use std::ops::Range;
 
 use ams::Served;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::Session;
-use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::Expr;
 use series::{Host, LAST_TIME_MS, Metric, Name};
 
 use super::columns::{self, Content, Label, Measure, SeriesKey};
@@ -64,7 +62,9 @@ impl FilterScope {
                 }
                 Content::Label(Label::Cluster) => {}
                 Content::Label(_) => has_metric = true,
-                Content::Measure(Measure::Time | Measure::ServerTime) => return time_range(filter).map(Self::Time),
+                Content::Measure(Measure::Time | Measure::ServerTime) => {
+                    return filters::time_range(filter).map(Self::Time);
+                }
                 Content::Measure(_) => return None,
             }
         }
@@ -187,56 +187,16 @@ fn used_columns(filter: &Expr, kind: SeriesKind) -> Vec<columns::Column> {
     kind.columns().into_iter().filter(|(name, _)| used.iter().any(|column| column.name == *name)).collect()
 }
 
-/// Returns the range of whole milliseconds that passes `filter`, if it compares the time column with a constant.
-fn time_range(filter: &Expr) -> Option<Range<i64>> {
-    const NS_PER_MS: i128 = 1_000_000;
-    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { return None };
-    let (column, operator, constant) = match (&**left, &**right) {
-        (column, Expr::Literal(constant, _)) => (column, *op, constant),
-        (Expr::Literal(constant, _), column) => (column, op.swap()?, constant),
-        _ => return None,
-    };
-    // DataFusion casts the column to the unit of a finer constant. Such a cast loses nothing, so it is ignored.
-    let is_lossless = |kind: &DataType| matches!(kind, DataType::Timestamp(unit, _) if *unit != TimeUnit::Second);
-    let column = match column {
-        Expr::Cast(cast)
-            if is_lossless(cast.field.data_type())
-                && matches!(cast.expr.try_as_col(), Some(column) if column.name == "time") =>
-        {
-            &cast.expr
-        }
-        other => other,
-    };
-    column.try_as_col()?;
-    let nanoseconds = match *constant {
-        ScalarValue::Int64(Some(time)) | ScalarValue::TimestampMillisecond(Some(time), _) => {
-            i128::from(time) * NS_PER_MS
-        }
-        ScalarValue::TimestampMicrosecond(Some(time), _) => i128::from(time) * 1000,
-        ScalarValue::TimestampNanosecond(Some(time), _) => i128::from(time),
-        _ => return None,
-    };
-    let clamp_ms = |ms: i128| ms.clamp(0, LAST_TIME_MS.into()) as i64;
-    // These are the first whole milliseconds at or after the constant, and strictly after it.
-    let at_or_after = clamp_ms((nanoseconds + NS_PER_MS - 1).div_euclid(NS_PER_MS));
-    let after = clamp_ms(nanoseconds.div_euclid(NS_PER_MS) + 1);
-    match operator {
-        Operator::Eq => Some(at_or_after..after),
-        Operator::Gt => Some(after..LAST_TIME_MS),
-        Operator::GtEq => Some(at_or_after..LAST_TIME_MS),
-        Operator::Lt => Some(0..at_or_after),
-        Operator::LtEq => Some(0..after),
-        _ => None,
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use datafusion::logical_expr::{binary_expr, cast, col, lit, placeholder};
+    use datafusion::arrow::datatypes::{DataType, TimeUnit};
+    use datafusion::common::ScalarValue;
+    use datafusion::logical_expr::{Operator, binary_expr, cast, col, lit, placeholder};
     use series::Step;
     use store::Level;
 
     use super::*;
+    use crate::tables::filters::time_range;
 
     fn nanoseconds(time: i64) -> Expr {
         lit(ScalarValue::TimestampNanosecond(Some(time), None))

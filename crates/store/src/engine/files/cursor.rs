@@ -20,8 +20,8 @@ pub(super) trait Cursor<R: Row> {
     /// The key of the next series, or `None` at the end.
     fn key(&self) -> Option<<R::Key as Key>::Array<&str>>;
 
-    /// Appends the rows of the next series to `rows`, and moves on to the one after it.
-    fn take(&mut self, rows: &mut Vec<R>) -> Result<(), Error>;
+    /// Appends the rows of the next series to `rows`, and moves on to the one after it. Without `rows`, they are not read.
+    fn take(&mut self, rows: Option<&mut Vec<R>>) -> Result<(), Error>;
 }
 
 pub(super) struct ListCursor<R: Row>(pub VecDeque<SeriesOf<R>>);
@@ -32,8 +32,8 @@ impl<R: Row> Cursor<R> for ListCursor<R> {
         Some(R::Key::array(|column| &**key.as_ref()[column]))
     }
 
-    fn take(&mut self, rows: &mut Vec<R>) -> Result<(), Error> {
-        if let Some(series) = self.0.pop_front() {
+    fn take(&mut self, rows: Option<&mut Vec<R>>) -> Result<(), Error> {
+        if let Some((series, rows)) = self.0.pop_front().zip(rows) {
             rows.extend_from_slice(R::Key::rows_of(&series));
         }
         Ok(())
@@ -70,10 +70,12 @@ impl<R: Row> Cursor<R> for FileCursor<R::Key> {
         self.current.as_ref().map(GroupCursor::key::<R::Key>)
     }
 
-    fn take(&mut self, rows: &mut Vec<R>) -> Result<(), Error> {
+    fn take(&mut self, mut rows: Option<&mut Vec<R>>) -> Result<(), Error> {
         while let Some(current) = &mut self.current {
-            self.rows_read += current.group.rows(current.at).len();
-            current.read_series(&self.file, rows).map_err(|error| self.file.file.failed(&error))?;
+            if let Some(rows) = &mut rows {
+                self.rows_read += current.group.rows(current.at).len();
+                current.read_series(&self.file, rows).map_err(|error| self.file.file.failed(&error))?;
+            }
             if let Some(next) = current.group.next_match::<R::Key>(current.at, &self.file.filter) {
                 current.at = next;
                 break;
@@ -117,7 +119,7 @@ impl GroupCursor {
             let block_start = start - start % BLOCK_ROWS;
             let block = match self.block.take().filter(|(first_row, _)| *first_row == block_start) {
                 Some((_, block)) => block,
-                None => self.load_block(block_start, file)?,
+                None => self.load_block::<R>(block_start, file)?,
             };
             let within_block = start - block_start..BLOCK_ROWS.min(end - block_start);
             start += within_block.len();
@@ -127,7 +129,7 @@ impl GroupCursor {
         Ok(())
     }
 
-    fn load_block<K: Key>(&mut self, first_row: usize, file: &OpenFile<K>) -> Result<Arc<Columns>, ParquetError> {
+    fn load_block<R: Row>(&mut self, first_row: usize, file: &OpenFile<R::Key>) -> Result<Arc<Columns>, ParquetError> {
         let cache = &file.reader.cache.blocks;
         let cache_key = (file.file.id, self.group_index, first_row);
         if let Some(block) = cache.get(&cache_key) {
@@ -138,7 +140,7 @@ impl GroupCursor {
             none => none.insert(self.group.value_reader(file.group_metadata(self.group_index))?),
         };
         let end_row = self.group.row_count().min(first_row + BLOCK_ROWS);
-        let block = Arc::new(values.read(first_row..end_row)?);
+        let block = Arc::new(R::prepare(values.read(first_row..end_row)?));
         if file.reader.fills_cache {
             cache.insert(cache_key, block.clone());
         }

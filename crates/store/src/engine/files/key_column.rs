@@ -9,16 +9,15 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::column::page::{CompressedPage, Page, PageReader, PageWriter};
+use parquet::basic::{Encoding, ZstdLevel};
+use parquet::column::page::{Page, PageReader};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
-use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use series::Name;
 
+use super::chunk::{PageContent, encode_chunk};
 use super::schema::foreign_file;
 
 /// Consecutive rows that have the same value.
@@ -66,49 +65,13 @@ impl KeyColumnWriter {
     /// Returns the bytes of the column chunk, and its description for the footer.
     pub fn encode(&self, column: ColumnDescPtr, level: ZstdLevel) -> Result<(Bytes, ColumnCloseResult)> {
         let rows = self.runs.iter().map(|run| run.rows).sum();
-        let dictionary = self.encode_dictionary();
-        let runs = self.encode_runs();
-        let compress = |bytes: &[u8]| zstd::bulk::compress(bytes, level.compression_level()).map(Bytes::from);
-        let dictionary_page = Page::DictionaryPage {
-            buf: compress(&dictionary)?,
-            num_values: self.dictionary.len() as u32,
-            encoding: Encoding::PLAIN,
-            is_sorted: false,
-        };
-        let runs_page = Page::DataPage {
-            buf: compress(&runs)?,
-            num_values: rows,
-            encoding: Encoding::RLE_DICTIONARY,
-            def_level_encoding: Encoding::RLE,
-            rep_level_encoding: Encoding::RLE,
-            statistics: None,
-        };
-        let mut chunk = TrackedWrite::new(Vec::new());
-        let mut pages = SerializedPageWriter::new(&mut chunk);
-        let first = pages.write_page(CompressedPage::new(dictionary_page, dictionary.len()))?;
-        let second = pages.write_page(CompressedPage::new(runs_page, runs.len()))?;
-        let chunk = Bytes::from(chunk.into_inner()?);
-
+        let values = self.dictionary.len() as u32;
+        let pages = [
+            PageContent { encoding: Encoding::PLAIN, values, bytes: self.encode_dictionary() },
+            PageContent { encoding: Encoding::RLE_DICTIONARY, values: rows, bytes: self.encode_runs() },
+        ];
         let (min, max) = self.min_and_max().map(|(min, max)| ((&**min).into(), (&**max).into())).unzip();
-        let metadata = ColumnChunkMetaData::builder(column)
-            .set_compression(Compression::ZSTD(level))
-            .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, Encoding::RLE_DICTIONARY])
-            .set_total_compressed_size(chunk.len().try_into()?)
-            .set_total_uncompressed_size((first.uncompressed_size + second.uncompressed_size).try_into()?)
-            .set_num_values(rows.into())
-            .set_dictionary_page_offset(Some(0))
-            .set_data_page_offset(second.offset.try_into()?)
-            .set_statistics(Statistics::byte_array(min, max, None, Some(0), false))
-            .build()?;
-        let description = ColumnCloseResult {
-            bytes_written: chunk.len() as u64,
-            rows_written: rows.into(),
-            metadata,
-            bloom_filter: None,
-            column_index: None,
-            offset_index: None,
-        };
-        Ok((chunk, description))
+        encode_chunk(column, level, Statistics::byte_array(min, max, None, Some(0), false), pages)
     }
 
     /// Parquet's plain encoding: each value is its length followed by its bytes.

@@ -12,6 +12,8 @@ use super::open_file::OpenFile;
 use super::schema::{Key, Row, SeriesOf};
 use crate::error::Error;
 
+const MAX_EXPECTED_ROWS: usize = 16 * 1024;
+
 /// Yields each series once, with the rows of all sources, in the order of the keys. It blocks on the storage.
 pub(crate) struct Merge<R: Row> {
     cursors: Vec<Box<dyn Cursor<R>>>,
@@ -20,6 +22,8 @@ pub(crate) struct Merge<R: Row> {
     key: Vec<Name>,
     /// The indices of the cursors that are at the current series.
     at_key: Vec<usize>,
+    /// The rows of the last series. The next one mostly has as many, and is then allocated once.
+    last_len: usize,
 }
 
 impl<R: Row> Merge<R> {
@@ -39,16 +43,23 @@ impl<R: Row> Merge<R> {
             cursors.push(Box::new(ListCursor(list.into())));
         }
         cursors.retain(|cursor| cursor.key().is_some());
-        Ok(Self { cursors, time_ms, key: vec![Name::default(); R::Key::COLUMNS.len()], at_key: Vec::new() })
+        Ok(Self {
+            cursors,
+            time_ms,
+            key: vec![Name::default(); R::Key::COLUMNS.len()],
+            at_key: Vec::new(),
+            last_len: 0,
+        })
     }
 
     /// Returns the next series that has rows in the merge's range of time.
     pub fn next(&mut self) -> Result<Option<SeriesOf<R>>, Error> {
         while self.find_smallest_key() {
-            let mut rows = Vec::new();
+            let mut rows = Vec::with_capacity(self.last_len);
             for index in &self.at_key {
-                self.cursors[*index].take(&mut rows)?;
+                self.cursors[*index].take(Some(&mut rows))?;
             }
+            self.last_len = rows.len().min(MAX_EXPECTED_ROWS);
             rows.retain(|row| self.time_ms.contains(&row.time_ms()));
             if !rows.is_empty() {
                 R::sort_and_dedup(&mut rows);
@@ -56,6 +67,15 @@ impl<R: Row> Merge<R> {
             }
         }
         Ok(None)
+    }
+
+    /// Returns the next series without reading its rows, whatever their times are.
+    pub fn next_key(&mut self) -> Result<Option<SeriesOf<R>>, Error> {
+        if !self.find_smallest_key() {
+            return Ok(None);
+        }
+        self.at_key.iter().try_for_each(|index| self.cursors[*index].take(None))?;
+        Ok(Some(R::Key::series(&self.key, Vec::new())))
     }
 
     /// Passes every remaining series to `visit`, and stops at its first error.

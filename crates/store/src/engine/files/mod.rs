@@ -4,7 +4,9 @@
 //! the table's entry in a [`SeriesFile`], open that as an [`OpenFile`], and [`Merge`] any number of those.
 
 mod cache;
+mod chunk;
 mod cursor;
+mod integer_column;
 mod key_column;
 mod merge;
 mod naming;

@@ -52,10 +52,19 @@ pub(crate) trait Row: Copy + Send + Sync + 'static {
     const COLUMNS: &[(&str, ColumnType)];
     /// The number of rows in a full row group. A query fetches whole groups, but each group makes the footer longer.
     const ROW_GROUP_LEN: usize;
+    /// A row group ends early once the dictionary of one of its key columns has this many bytes.
+    const MAX_DICTIONARY_LEN: usize = 1024 * 1024;
+    /// Whether the columns of integers jump at the start of each series, so that `integer_column.rs` packs them better.
+    const HAS_JUMPS: bool = false;
 
     fn time_ms(&self) -> i64;
 
     fn encode(rows: &[Self]) -> Columns;
+
+    /// Brings a block of a file's columns into the form in which it is cached, and which [`Self::decode`] gets.
+    fn prepare(columns: Columns) -> Columns {
+        columns
+    }
 
     /// Appends the `wanted` rows of `columns` to `rows`. Returns `None` if these are not this table's columns.
     fn decode(columns: &Columns, wanted: Range<usize>, rows: &mut Vec<Self>) -> Option<()>;

@@ -12,6 +12,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use series::Name;
 
+use super::integer_column::encode_integers;
 use super::key_column::KeyColumnWriter;
 use super::schema::{ColumnType, Columns, FooterSummary, Key, Row, SeriesOf, foreign_file, parquet_schema};
 use super::stats::FileStats;
@@ -20,8 +21,8 @@ use super::stats::FileStats;
 const FAST_PAGE_ROWS: usize = 4096;
 /// Large pages compress better. This limit applies to a column called `value`, which is most of a file of points.
 const MAX_VALUE_PAGE_LEN: usize = 256 * 1024;
-/// A row group ends early once the dictionary of one of its key columns has this many bytes.
-const MAX_DICTIONARY_LEN: usize = 1024 * 1024;
+/// The rows of a page in a file that is tuned for size, in a table whose integers jump. Queries read such files directly.
+const SMALL_PAGE_ROWS: usize = 16 * 1024;
 
 /// What a file is optimised for.
 #[derive(Clone, Copy)]
@@ -34,7 +35,8 @@ pub(crate) enum Tuning {
 
 pub(crate) struct FileWriter<R: Row> {
     parquet: SerializedFileWriter<Vec<u8>>,
-    key_compression: ZstdLevel,
+    compression: ZstdLevel,
+    page_rows: usize,
     /// The key columns of the row group that is being filled.
     keys: Vec<KeyColumnWriter>,
     /// The rows of that group.
@@ -49,6 +51,7 @@ impl<R: Row> FileWriter<R> {
         // Times get a lower level. Their jitter is noise, and searching it for repeats would take half of a merge.
         let (level, time_level, page_rows) = match tuning {
             Tuning::Speed => (ZstdLevel::try_new(1)?, ZstdLevel::try_new(1)?, FAST_PAGE_ROWS),
+            Tuning::Size if R::HAS_JUMPS => (ZstdLevel::try_new(6)?, ZstdLevel::try_new(6)?, SMALL_PAGE_ROWS),
             Tuning::Size => (ZstdLevel::try_new(9)?, ZstdLevel::try_new(3)?, R::ROW_GROUP_LEN),
         };
         let mut properties = WriterProperties::builder()
@@ -64,7 +67,8 @@ impl<R: Row> FileWriter<R> {
         }
         Ok(Self {
             parquet: SerializedFileWriter::new(Vec::new(), parquet_schema::<R>()?, Arc::new(properties.build()))?,
-            key_compression: level,
+            compression: level,
+            page_rows,
             keys: R::Key::COLUMNS.iter().map(|_| KeyColumnWriter::default()).collect(),
             rows: Vec::new(),
             summary: R::Summary::default(),
@@ -86,7 +90,7 @@ impl<R: Row> FileWriter<R> {
             }
             self.rows.extend_from_slice(fitting);
             let is_full = self.rows.len() == R::ROW_GROUP_LEN;
-            if is_full || self.keys.iter().any(|column| column.dictionary_len > MAX_DICTIONARY_LEN) {
+            if is_full || self.keys.iter().any(|column| column.dictionary_len > R::MAX_DICTIONARY_LEN) {
                 self.write_row_group()?;
             }
         }
@@ -125,13 +129,20 @@ impl<R: Row> FileWriter<R> {
         let schema = self.parquet.schema_descr().clone();
         let mut group = self.parquet.next_row_group()?;
         for (key, column) in self.keys.iter_mut().zip(schema.columns()) {
-            let (chunk, description) = std::mem::take(key).encode(column.clone(), self.key_compression)?;
+            let (chunk, description) = std::mem::take(key).encode(column.clone(), self.compression)?;
             group.append_column(&chunk, description)?;
         }
         let Columns { longs, doubles } = R::encode(&self.rows);
         let mut longs = longs.into_iter();
         let mut doubles = doubles.into_iter();
-        while let Some(mut column) = group.next_column()? {
+        for ((_, column_type), column) in R::COLUMNS.iter().zip(&schema.columns()[self.keys.len()..]) {
+            if R::HAS_JUMPS && *column_type != ColumnType::Double {
+                let values = longs.next().unwrap_or_default();
+                let (chunk, description) = encode_integers(&values, column.clone(), self.compression, self.page_rows)?;
+                group.append_column(&chunk, description)?;
+                continue;
+            }
+            let mut column = group.next_column()?.ok_or_else(foreign_file)?;
             match column.untyped() {
                 ColumnWriter::Int64ColumnWriter(to) => to.write_batch(&longs.next().unwrap_or_default(), None, None)?,
                 ColumnWriter::DoubleColumnWriter(to) => {

@@ -113,7 +113,7 @@ impl PeerSet {
     /// Tells every peer that this collector's heartbeat has appeared, changed or gone.
     pub async fn announce(&self) {
         let peers = self.all();
-        join_all(peers.iter().map(|peer| self.ask::<(), ()>(peer, &Request::RelistHeartbeats, PING_TIMEOUT))).await;
+        join_all(peers.iter().map(|peer| self.ask::<()>(peer, &<Request>::RelistHeartbeats, PING_TIMEOUT))).await;
     }
 
     /// Makes every peer flush. This fails if one is silent.
@@ -122,7 +122,7 @@ impl PeerSet {
         self.update_incidents(true).await?;
         let flush = async |peer: Arc<Peer>| {
             if peer.is_live() {
-                self.ask::<(), ()>(&peer, &Request::Flush, FLUSH_TIMEOUT).await
+                self.ask::<()>(&peer, &<Request>::Flush, FLUSH_TIMEOUT).await
             } else {
                 Err(peer.silence())
             }
@@ -131,7 +131,10 @@ impl PeerSet {
     }
 
     /// Sends `request` to every live peer, and returns their answers.
-    pub async fn ask_live<T: DeserializeOwned, F: Serialize>(&self, request: &Request<F>) -> Result<Vec<T>, Error> {
+    pub async fn ask_live<T: DeserializeOwned>(
+        &self,
+        request: &Request<impl Serialize, impl Serialize>,
+    ) -> Result<Vec<T>, Error> {
         try_join_all(self.live().iter().map(|peer| self.ask(peer, request, READ_TIMEOUT))).await
     }
 
@@ -259,7 +262,7 @@ impl PeerSet {
 
     async fn ping_one(&self, peer: &Peer, store: &impl LocalStore) {
         let skip = peer.received_news.load(Ordering::Relaxed);
-        let reply = self.ask::<News, ()>(peer, &Request::News { skip }, PING_TIMEOUT).await;
+        let reply = self.ask::<News>(peer, &Request::<(), ()>::News { skip }, PING_TIMEOUT).await;
         let lacks_names = reply.as_ref().is_ok_and(|news| skip + news.names.len() < news.name_count);
         let needs_refresh = match &reply {
             Ok(news) => {
@@ -311,10 +314,10 @@ impl PeerSet {
         Ok(())
     }
 
-    async fn ask<T: DeserializeOwned, F: Serialize>(
+    async fn ask<T: DeserializeOwned>(
         &self,
         peer: &Peer,
-        request: &Request<F>,
+        request: &Request<impl Serialize, impl Serialize>,
         timeout: Duration,
     ) -> Result<T, Error> {
         Ok(peer.heartbeat().ask(&*self.link, request, timeout).await?)

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 
 const MAGIC: &[u8; 8] = b"HOWDAHWL";
 /// A new kind of record needs a new version, because an older howdah would take the record for damage.
-pub(super) const VERSION: u32 = 1;
+/// Version 2 has labelled samples, and is otherwise the same as version 1.
+pub(super) const VERSION: u32 = 2;
 pub(crate) const HEADER_LEN: usize = 32;
 pub(crate) const RECORD_HEADER_LEN: usize = 12;
 

@@ -30,6 +30,8 @@ const CROWDED_SILENCE_MS: i64 = 10 * Step::Minute.ms();
 pub(crate) struct Catalog {
     index: SeriesIndex,
     limits: NameLimits,
+    /// The part of the limit on metrics that labelled series take.
+    pub lent_bytes: usize,
     /// The revision of each metric's newest row in its table, if that is not the first.
     revisions: HashMap<MetricUuid, i64>,
     metric_uuids: UuidRegistry<Metric>,
@@ -62,6 +64,7 @@ impl Catalog {
         Self {
             index: SeriesIndex::default(),
             limits,
+            lent_bytes: 0,
             revisions: HashMap::new(),
             metric_uuids: UuidRegistry::default(),
             host_uuids: UuidRegistry::default(),
@@ -79,7 +82,7 @@ impl Catalog {
 
     /// How full the memory for metrics or for hosts is, whichever is fuller. At 1, new names are refused.
     pub fn usage(&self) -> f64 {
-        let of_metrics = self.index.metrics.memory_size() as f64 / self.limits.metrics as f64;
+        let of_metrics = (self.index.metrics.memory_size() + self.lent_bytes) as f64 / self.limits.metrics as f64;
         of_metrics.max(self.index.host_apps.memory_size() as f64 / self.limits.hosts as f64)
     }
 
@@ -177,7 +180,7 @@ impl Catalog {
     }
 
     fn has_room_for_metrics(&self, bytes: usize) -> bool {
-        self.index.metrics.memory_size() + bytes < self.limits.metrics
+        self.index.metrics.memory_size() + self.lent_bytes + bytes < self.limits.metrics
     }
 
     fn has_room_for_hosts(&self, bytes: usize) -> bool {

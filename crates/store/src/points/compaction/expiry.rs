@@ -23,7 +23,7 @@ use crate::points::manifest::{PointsManifest, has_only_host_metrics};
 /// An unfinished multipart upload of this age is taken for the remains of a crash.
 const ABANDONED_UPLOAD_AGE: Duration = Duration::from_hours(24);
 
-/// Removes expired points and roll-ups, and returns the number of files.
+/// Removes expired points, roll-ups and labelled samples, and returns the number of files.
 ///
 /// Raw points go only after their day has been *sealed*, which declares its roll-ups final. Otherwise a late point
 /// would cause them to be built again from the few raw points that are left.
@@ -43,7 +43,10 @@ pub(super) async fn expire_series(round: &Round<'_>) -> Result<usize, Error> {
     let manifest = round.manifest();
     let points = expired_points(&manifest, raw_horizon_ms, round.expiry_ms);
     let rollups = expired_rollups(&manifest, round.expiry_ms);
-    let count = remove(&mut tables.points, &points).await? + remove(&mut tables.rollups, &rollups).await?;
+    let samples: Vec<_> = expired_samples(&manifest, round.expiry_ms).map(|file| file.listed.clone()).collect();
+    let count = remove(&mut tables.points, &points).await?
+        + remove(&mut tables.rollups, &rollups).await?
+        + remove(tables.samples_mut(), &samples).await?;
     if count > 0 {
         tables.refresh().await?;
     }
@@ -165,6 +168,10 @@ fn expired_rollups(manifest: &PointsManifest, expiry_ms: i64) -> Vec<DataFile> {
     own.flat_map(|(_, files)| files).chain(imported).map(|file| file.listed.clone()).collect()
 }
 
+fn expired_samples(manifest: &PointsManifest, expiry_ms: i64) -> impl Iterator<Item = &Arc<SeriesFile>> {
+    manifest.samples.range(..manifest.settings.retention.sample_horizon_ms(expiry_ms)).flat_map(|(_, files)| files)
+}
+
 fn count_past_retention(manifest: &PointsManifest, containers: &[DataFile], now_ms: i64) -> usize {
     let retention = manifest.settings.retention;
     let points = manifest.hours.range(..retention.horizon_ms(Step::Raw, now_ms)).flat_map(|(hour_ms, files)| {
@@ -177,7 +184,7 @@ fn count_past_retention(manifest: &PointsManifest, containers: &[DataFile], now_
     });
     let container_horizon_ms = retention.container_horizon_ms(now_ms);
     let containers = containers.iter().filter_map(hour_of).filter(|hour_ms| *hour_ms < container_horizon_ms);
-    points.count() + rollups.count() + containers.count()
+    points.count() + rollups.count() + containers.count() + expired_samples(manifest, now_ms).count()
 }
 
 fn ends_before(file: &SeriesFile, time_ms: i64) -> bool {

@@ -1,36 +1,53 @@
-//! Merges the files of an hour, in the tables `points` and `containers`.
+//! Merges the files of an hour, in the tables `points`, `samples` and `containers`.
 
 use std::collections::BTreeMap;
 
 use delta::{DataFile, records, unique_path};
+use samples::Sample;
 use series::{Container, HOST_APP, Point, Series, Step};
 
 use super::round::Round;
 use super::schedule::{Trigger, has_ended};
 use crate::engine::compaction::{Job, is_merged, limit_inputs, merge_hour};
-use crate::engine::files::{MERGED, hour_dir, hour_of, is_flushed};
+use crate::engine::files::{MERGED, Row, SeriesOf, hour_dir, hour_of, is_flushed};
 use crate::engine::flush::Destination;
+use crate::engine::manifest::FilesByHour;
 use crate::error::Error;
 use crate::points::container_row::ContainerRow;
 use crate::points::manifest::PointsManifest;
 use crate::points::repair::read_containers_or_quarantine;
 
 /// Merges the raw points of one hour. Returns the number of files that were replaced.
-pub(super) async fn merge_points(round: &Round<'_>, manifest: &PointsManifest, hour_ms: i64) -> Result<usize, Error> {
+pub(super) async fn merge_points(round: &Round<'_>, hour_ms: i64) -> Result<usize, Error> {
+    // The raw points of `HOST` outlive the others, so they get files of their own.
+    let is_host_metric = |series: &Series| *series.metric.app == *HOST_APP;
+    merge_series::<Point>(round, |manifest| &manifest.hours, hour_ms, is_host_metric).await
+}
+
+/// Merges the labelled samples of one hour. Returns the number of files that were replaced.
+pub(super) async fn merge_samples(round: &Round<'_>, hour_ms: i64) -> Result<usize, Error> {
+    merge_series::<Sample>(round, |manifest| &manifest.samples, hour_ms, |_| false).await
+}
+
+async fn merge_series<R: Row>(
+    round: &Round<'_>,
+    hours_of: fn(&PointsManifest) -> &FilesByHour,
+    hour_ms: i64,
+    is_kept_apart: fn(&SeriesOf<R>) -> bool,
+) -> Result<usize, Error> {
     let db = round.db;
-    let mut files = manifest.hours.get(&hour_ms).cloned().unwrap_or_default();
+    let current_files = || hours_of(&round.manifest()).get(&hour_ms).cloned().unwrap_or_default();
+    let mut files = current_files();
     let mut replaced_count = 0;
     while !is_merged(&files) {
         let has_more = limit_inputs(&mut files);
         let inputs: Vec<DataFile> = files.iter().map(|file| file.listed.clone()).collect();
-        let directory = db.tables.lock().await.points.directory.clone();
-        // The raw points of `HOST` outlive the others, so they get files of their own.
-        let is_host_metric = |series: &Series| *series.metric.app == *HOST_APP;
-        let work = move |job: &Job| merge_hour::<Point>(job, hour_ms, files, is_host_metric);
+        let directory = db.tables.lock().await.table(R::TABLE).directory.clone();
+        let work = move |job: &Job| merge_hour::<R>(job, hour_ms, files, is_kept_apart);
         let merged = Job::run(db.shared.bulk_reader(), directory, work).await?;
 
         let mut tables = db.tables.lock().await;
-        let is_committed = tables.points.replace_files(&inputs, &merged).await?;
+        let is_committed = tables.table(R::TABLE).replace_files(&inputs, &merged).await?;
         tables.refresh().await?;
         if is_committed {
             replaced_count += inputs.len();
@@ -39,7 +56,7 @@ pub(super) async fn merge_points(round: &Round<'_>, manifest: &PointsManifest, h
         if !(is_committed && has_more) {
             break;
         }
-        files = round.manifest().hours.get(&hour_ms).cloned().unwrap_or_default();
+        files = current_files();
     }
     Ok(replaced_count)
 }

@@ -9,7 +9,6 @@ use super::round::Round;
 use crate::engine::blocking::run_blocking;
 use crate::engine::files::Files;
 use crate::engine::flush::Destination;
-use crate::engine::manifest::Manifest;
 use crate::error::Error;
 use crate::points::catalog::{Names, NamesCursor};
 use crate::points::level::Level;
@@ -72,8 +71,9 @@ async fn retire_unused(
     tables.points.refresh().await?;
     tables.rollups.refresh().await?;
     tables.publish().await?;
-    let searched_ids: HashSet<u64> = searched.files().map(|file| file.id).collect();
-    let new_files: Files = round.manifest().files().filter(|file| !searched_ids.contains(&file.id)).cloned().collect();
+    let searched_ids: HashSet<u64> = searched.point_files().map(|file| file.id).collect();
+    let new_files: Files =
+        round.manifest().point_files().filter(|file| !searched_ids.contains(&file.id)).cloned().collect();
     let count = forget_removed_names(shared, &new_files, |app, host| !dropped.include(app, host))?;
     tables.refresh().await?;
     Ok(count)
@@ -125,7 +125,7 @@ fn in_search_order(manifest: &PointsManifest) -> Files {
     let daily = manifest.rollups.range((days, i64::MIN)..(days, i64::MAX)).rev().flat_map(|(_, files)| files);
     let recent = manifest.hours.values().rev().take(RECENT_HOURS).flatten();
     let mut listed = HashSet::new();
-    daily.chain(recent).chain(manifest.files()).filter(|file| listed.insert(file.id)).cloned().collect()
+    daily.chain(recent).chain(manifest.point_files()).filter(|file| listed.insert(file.id)).cloned().collect()
 }
 
 /// A name that is known exactly as it was given stands for itself. Any other stands for all that differ only in case.

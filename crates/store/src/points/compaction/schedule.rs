@@ -1,8 +1,11 @@
 //! Decides when a period is ready to be merged and rolled up. There is no I/O here.
 
+use std::sync::Arc;
+
 use series::{SLICE_MARGIN_MS, Step};
 
-use crate::engine::files::is_flushed;
+use crate::engine::compaction::is_merged;
+use crate::engine::files::{Files, SeriesFile, is_flushed};
 use crate::points::level::Level;
 use crate::points::manifest::PointsManifest;
 
@@ -27,8 +30,19 @@ pub(super) fn is_ready(manifest: &PointsManifest, period: Step, start_ms: i64, t
     let end_ms = start_ms + period.ms();
     let own_files = manifest.hours.range(start_ms..end_ms).flat_map(|(_, files)| files);
     let in_margin = manifest.hours.get(&end_ms).into_iter().flatten().filter(|file| file.counts.early > 0);
-    let mut flushed = own_files.chain(in_margin).filter(|file| is_flushed(&file.listed));
-    has_ended(period, start_ms, now_ms) && flushed.all(|file| file.listed.written_ms + QUIET_MS <= now_ms)
+    has_ended(period, start_ms, now_ms) && is_quiet(own_files.chain(in_margin), now_ms)
+}
+
+/// The hours of labelled samples that a round should merge.
+pub(super) fn mergeable_samples(manifest: &PointsManifest, trigger: Trigger, now_ms: i64) -> Vec<i64> {
+    let is_ready = |hour_ms, files: &Files| has_ended(Step::Hour, hour_ms, now_ms) && is_quiet(files.iter(), now_ms);
+    let unmerged = manifest.samples.iter().filter(|(_, files)| !is_merged(files));
+    let ready = unmerged.filter(|(hour_ms, files)| trigger == Trigger::Operator || is_ready(**hour_ms, files));
+    ready.map(|(hour_ms, _)| *hour_ms).collect()
+}
+
+fn is_quiet<'a>(files: impl Iterator<Item = &'a Arc<SeriesFile>>, now_ms: i64) -> bool {
+    files.filter(|file| is_flushed(&file.listed)).all(|file| file.listed.written_ms + QUIET_MS <= now_ms)
 }
 
 /// Whether a round should build the roll-up of this level and period. Not even an operator's round does so before the

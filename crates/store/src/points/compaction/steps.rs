@@ -7,7 +7,7 @@ use series::Step;
 
 use super::retire::DroppedSenders;
 use super::round::Round;
-use super::schedule::{Trigger, is_ready, needs_rollup};
+use super::schedule::{Trigger, is_ready, mergeable_samples, needs_rollup};
 use super::{expiry, merge, retire, rollup};
 use crate::engine::flush::Destination;
 use crate::error::Error;
@@ -34,11 +34,14 @@ pub(crate) async fn run_round(round: &Round<'_>) -> Result<CompactionStats, Erro
     for &hour_ms in &hours {
         let manifest = round.manifest();
         if is_ready(&manifest, Step::Hour, hour_ms, trigger, now_ms) {
-            stats.merged_files += count(merge::merge_points(round, &manifest, hour_ms).await);
+            stats.merged_files += count(merge::merge_points(round, hour_ms).await);
         }
         if needs_rollup(&round.manifest(), HOURLY, hour_ms, trigger, now_ms) {
             stats.rolled_hours += count(rollup::roll_up_hour(round, hour_ms).await);
         }
+    }
+    for hour_ms in mergeable_samples(&round.manifest(), trigger, now_ms) {
+        stats.merged_files += count(merge::merge_samples(round, hour_ms).await);
     }
     let days: BTreeSet<i64> = hours.into_iter().map(|hour_ms| Step::Day.floor(hour_ms)).collect();
     for day_ms in days {

@@ -28,7 +28,7 @@ pub(crate) struct Reader {
     pub now_ms: i64,
     pub(super) files: FileReader,
     /// Copies of the wanted series in the heads and at other collectors, as lists that are each in key order.
-    pub(super) in_memory: Vec<Vec<Series>>,
+    pub in_memory: Vec<Vec<Series>>,
 }
 
 /// The most that a reader may copy from the memory of one collector.
@@ -90,7 +90,7 @@ impl Reader {
         drop(stages);
 
         if let Some(peers) = shared.peers.get() {
-            let request = Request::Points { filter, version, max_points: limit.points };
+            let request = Request::<_, ()>::Points { filter, version, max_points: limit.points };
             for PeerPoints { counts_by_hour, lists } in Handle::current().block_on(peers.ask_live(&request))? {
                 for (hour_ms, counts) in counts_by_hour {
                     reader.snapshot.uncommitted.add(hour_ms, counts, None);
