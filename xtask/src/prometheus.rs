@@ -61,7 +61,10 @@ impl Server {
         let dir = tempfile::tempdir()?;
         std::fs::write(dir.path().join("config.yml"), config)?;
         let address = format!("127.0.0.1:{}", free_port()?);
-        let mut command = Command::new(tools.peer(package, program)?);
+        // Debian's Alertmanager looks for its templates in /usr/share, so each program sees its package's folder there.
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--mount", "/bin/sh", "-c", r#"mount --bind "$0" /usr/share && exec "$@""#]);
+        command.arg(tools.debian(package)?.join("usr/share")).arg(tools.peer(package, program)?);
         command.args(format!("{flags}={address}").split(' ')).env_clear().current_dir(&dir);
         let mut daemon = Daemon::start(&mut command, &dir.path().join("log"))?;
         let is_ready =

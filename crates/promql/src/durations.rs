@@ -76,7 +76,7 @@ pub(crate) fn fold_durations(query: &str, steps: Steps) -> Result<String> {
             // `offset` may also be the name of a metric or a label, and then no duration follows it.
             && let Ok(ms) = milliseconds(&rest[..len], steps)
         {
-            folded.push_str(&format!(" {}", spell(ms)));
+            folded.extend([" ", &spell(ms)]);
             rest = &rest[len..];
         }
     }
@@ -117,7 +117,8 @@ fn offset_len(tokens: &[&str]) -> Option<usize> {
 
 fn milliseconds(tokens: &[&str], steps: Steps) -> Result<i64> {
     let invalid = || Error::Invalid(format!("{:.100} is not a duration, such as 5m", tokens.concat().trim()));
-    let in_seconds = |token: &&str| with_units(token).map_or_else(|| token.to_lowercase(), |seconds| seconds.to_string());
+    let in_seconds =
+        |token: &&str| with_units(token).map_or_else(|| token.to_lowercase(), |seconds| seconds.to_string());
     let text: String = tokens.iter().map(in_seconds).collect();
     // The usual case needs no run of the parser.
     let computed = || value_of(&catch_unwind(|| promql_parser::parser::parse(&text)).ok()?.ok()?, steps);

@@ -33,23 +33,23 @@ impl Sum {
     #[inline]
     pub fn add(&mut self, value: f64) {
         let sum = self.sum + value;
-        if sum.is_infinite() {
-            self.lost = 0.0;
-        } else if self.sum.abs() >= value.abs() {
-            self.lost += (self.sum - sum) + value;
-        } else {
-            self.lost += (value - sum) + self.sum;
-        }
+        let (larger, smaller) = if self.sum.abs() >= value.abs() { (self.sum, value) } else { (value, self.sum) };
+        self.lost += (larger - sum) + smaller;
         self.sum = sum;
     }
 
     pub fn merge(&mut self, other: Self) {
         self.add(other.sum);
-        self.add(other.lost);
+        self.add(other.lost());
     }
 
     pub fn total(self) -> f64 {
-        self.sum + self.lost
+        self.sum + self.lost()
+    }
+
+    /// An infinite sum stays so, and has made nonsense of `lost`.
+    fn lost(self) -> f64 {
+        if self.sum.is_finite() { self.lost } else { 0.0 }
     }
 
     pub fn of(values: impl Iterator<Item = f64>) -> f64 {
@@ -79,7 +79,7 @@ impl Mean {
     }
 
     pub fn mean(self) -> f64 {
-        (self.sum.sum / self.count + self.sum.lost / self.count) * if self.is_scaled { LARGE } else { 1.0 }
+        (self.sum.sum / self.count + self.sum.lost() / self.count) * if self.is_scaled { LARGE } else { 1.0 }
     }
 
     fn scale(&mut self) {

@@ -36,23 +36,29 @@ impl Windows {
         self.at_ms.unwrap_or_else(|| self.steps.time_ms(step)) - self.offset_ms
     }
 
-    /// Sets the value of each step whose window has samples to what `summarize` makes of the step and those samples.
+    /// Sets the value of each step whose window has samples to what `summarize` makes of the step and of the places of
+    /// those samples. A window never begins or ends before the one before it.
     #[inline]
     pub fn slide(
         &self,
         samples: &[Sample],
         steps: Range<usize>,
         values: &mut [f64],
-        mut summarize: impl FnMut(usize, &[Sample]) -> Option<f64>,
+        mut summarize: impl FnMut(usize, Range<usize>) -> Option<f64>,
     ) {
-        let (mut start, mut end) = (0, 0);
+        let stride_ms = if self.at_ms.is_some() { 0 } else { self.steps.interval_ms };
+        let (mut start, mut end, mut end_ms) = (0, 0, self.end_ms(steps.start));
         for (step, value) in steps.zip(values) {
-            let end_ms = self.end_ms(step);
-            end += samples[end..].iter().take_while(|sample| sample.time_ms <= end_ms).count();
-            start += samples[start..end].iter().take_while(|sample| sample.time_ms <= end_ms - self.range_ms).count();
-            if start < end {
-                *value = summarize(step, &samples[start..end]).unwrap_or(ABSENT);
+            while end < samples.len() && samples[end].time_ms <= end_ms {
+                end += 1;
             }
+            while start < end && samples[start].time_ms <= end_ms - self.range_ms {
+                start += 1;
+            }
+            if start < end {
+                *value = summarize(step, start..end).unwrap_or(ABSENT);
+            }
+            end_ms += stride_ms;
         }
     }
 
@@ -80,8 +86,8 @@ impl<'a> Evaluator<'a> {
     ) -> Result<Vec<S>> {
         let windows = self.windows(steps, LOOK_BACK_MS, selector.at.as_ref(), selector.offset.as_ref())?;
         self.fold_selected(selector, windows, gives_time, fold, &|samples, windows, steps, values| {
-            windows.slide(samples, steps, values, |_, samples| {
-                let newest = samples.last().filter(|newest| !newest.is_stale())?;
+            windows.slide(samples, steps, values, |_, window| {
+                let newest = samples.get(window.end - 1).filter(|newest| !newest.is_stale())?;
                 Some(if gives_time { seconds(newest.time_ms) } else { newest.value })
             });
         })
@@ -261,7 +267,10 @@ fn unanchored(pattern: &str) -> &str {
 }
 
 fn drop_markers(samples: &mut Vec<Sample>) {
-    samples.retain(|sample| !sample.is_stale());
+    // This look has no branch, and so is quicker than `retain` where there is nothing to drop.
+    if samples.iter().fold(false, |has_marker, sample| has_marker | sample.is_stale()) {
+        samples.retain(|sample| !sample.is_stale());
+    }
 }
 
 fn ms(duration: Duration) -> Result<i64> {

@@ -77,8 +77,10 @@ struct RuleText {
 /// Parses the `text` of a rule file, and checks each query and each template in it.
 pub fn parse_file(file: &str, text: &str) -> Result<Vec<Group>, InvalidRules> {
     let invalid = |cause| InvalidRules { file: file.to_owned(), cause };
-    let parsed = serde_saphyr::from_str::<FileText>(text);
-    let FileText { groups } = parsed.map_err(|error| invalid(error.without_snippet().to_string()))?;
+    let parsed = serde_saphyr::from_str::<Option<FileText>>(text);
+    // A file whose rules are all commented out is valid, as it is for Prometheus.
+    let parsed = parsed.map_err(|error| invalid(error.without_snippet().to_string()))?;
+    let groups = parsed.map(|FileText { groups }| groups).unwrap_or_default();
     let mut names = BTreeSet::new();
     if let Some(repeated) = groups.iter().find(|group| !names.insert(&group.name)) {
         return Err(invalid(format!("there are two groups called {}", repeated.name)));
@@ -148,7 +150,8 @@ mod tests {
         let text = "\u{feff}groups:\r\n- name: g\r\n  labels: {team: 7}\r\n\r\n  rules:\r\n  - alert: A\r\n    expr: 1\r\n    for: 2m\r\n    labels: {page: yes}\r\n";
         let [group] = &parse_file("f", text).unwrap()[..] else { panic!() };
         assert_eq!((group.interval_ms, group.rules[0].pending_ms, &*group.rules[0].query), (60_000, 120_000, "1"));
-        assert_eq!(Vec::from_iter(group.rules[0].labels.values()), ["yes", "7"]);
+        assert_eq!(group.rules[0].labels.values().collect::<Vec<_>>(), ["yes", "7"]);
+        assert!(parse_file("f", "# groups:\n").unwrap().is_empty());
     }
 
     #[test]

@@ -39,11 +39,7 @@ const PANELS: [(&str, &str, Option<f64>); 8] = [
     ),
     ("the five highest loads", "max(topk(5, node_load1))", Some(1e-6)),
     ("the highest heap", "max by (job) (max_over_time(jvm_metrics_mem_heap_used_m[10m]))", Some(1e-6)),
-    (
-        "all calls of the NameNodes",
-        r#"sum(sum_over_time({__name__=~"rpc_detailed_activity_.*_num_ops"}[1m]))"#,
-        Some(1e-6),
-    ),
+    ("all reads of the NameNodes", r#"sum(sum_over_time({__name__=~"rpcdetailed_get_.*_num_ops"}[1m]))"#, Some(1e-6)),
     ("all series of node_exporter", r#"count by (job) ({job="node"})"#, Some(0.0)),
 ];
 
@@ -110,9 +106,8 @@ impl Contender {
     /// Fails unless the contender has this many samples of the hour before `end_ms`, counted over one metric.
     fn require_samples(&self, end_ms: i64, count: usize) -> Result<()> {
         let parameters = [("query", "sum(count_over_time(node_load1[1h]))"), ("time", &(end_ms / 1000).to_string())];
-        crate::wait_for("all samples", || {
-            Ok(self.api().data("query", &parameters)?["result"][0]["value"][1] == count.to_string())
-        })
+        let count = count.to_string();
+        crate::wait_for("all samples", || Ok(self.api().data("query", &parameters)?["result"][0]["value"][1] == count))
     }
 }
 
@@ -187,14 +182,15 @@ pub(super) fn dashboard(race: &Race) -> Result<Vec<Figure>> {
             bail!("{title}: {difference}");
         }
     }
+    // Grafana keeps its connections open.
+    let client = http::client();
     let results = race.run(PEERS, 7, |number, _| {
         let mut times_ms = [0.0; PANELS.len() + 1];
         for (elapsed_ms, (_, query, _)) in times_ms.iter_mut().zip(PANELS) {
+            let url = range_url(&contenders[number].api(), query, &time_ms, INTERVAL_MS);
             let start = Instant::now();
-            ensure!(
-                range_query(&contenders[number].api(), query, &time_ms, INTERVAL_MS)?.status == 200,
-                "{query} fails"
-            );
+            let mut reply = client.get(url).header(Howdah::BEARER.0, Howdah::BEARER.1).call()?;
+            ensure!(reply.status() == 200 && !reply.body_mut().read_to_vec()?.is_empty(), "{query} fails");
             *elapsed_ms = start.elapsed().as_secs_f64() * 1000.0;
         }
         times_ms[PANELS.len()] =
@@ -206,9 +202,14 @@ pub(super) fn dashboard(race: &Race) -> Result<Vec<Figure>> {
     Ok(panels.chain([results.figure(PANELS.len(), "geometric mean", "ms").ahead_by(2.0)]).collect())
 }
 
+fn range_url(api: &Api, query: &str, time_ms: &Range<i64>, step_ms: i64) -> String {
+    let [start, end, step] = [time_ms.start, time_ms.end, step_ms].map(|ms| ms / 1000);
+    let query: String = form_urlencoded::byte_serialize(query.as_bytes()).collect();
+    format!("{}/api/v1/query_range?query={query}&start={start}&end={end}&step={step}&nocache=1", api.0)
+}
+
 fn range_query(api: &Api, query: &str, time_ms: &Range<i64>, step_ms: i64) -> Result<http::Reply> {
-    let [start, end, step] = [time_ms.start, time_ms.end, step_ms].map(|ms| (ms / 1000).to_string());
-    api.get("query_range", &[("query", query), ("start", &start), ("end", &end), ("step", &step), ("nocache", "1")])
+    http::get(&range_url(api, query, time_ms, step_ms), &[Howdah::BEARER])
 }
 
 /// A million series. Then a tenth of them is replaced in each of three hours, which pass in minutes, so that neither

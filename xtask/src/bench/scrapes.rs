@@ -1,4 +1,4 @@
-//! Real scrapes of node_exporter, a NameNode and a DataNode, replayed as those of any number of hosts.
+//! Real scrapes of node_exporter and a NameNode, replayed as those of any number of hosts.
 //!
 //! Recording takes twenty minutes, so the pages are kept beside the binary for later runs.
 
@@ -20,7 +20,7 @@ pub(super) const INTERVAL_MS: i64 = 15_000;
 pub(super) const SCRAPES: usize = 240;
 const RECORDING_INTERVAL: Duration = Duration::from_secs(5);
 const SERIES_PER_REQUEST: usize = 2000;
-const JOBS: [&str; 3] = ["node", "namenode", "datanode"];
+const JOBS: [&str; 2] = ["node", "namenode"];
 
 /// Each series that every scrape has, with its values and whether they never fall.
 pub(super) struct Scrapes(Vec<(Labels, Vec<f64>, bool)>);
@@ -35,7 +35,7 @@ impl Scrapes {
     pub fn load(tools: &Tools, binary: &Path) -> Result<Self> {
         let dir = binary.with_file_name("scrapes");
         let page = |scrape: usize, job: &str| dir.join(format!("{job}-{scrape}"));
-        if !page(SCRAPES - 1, JOBS[2]).exists() {
+        if !page(SCRAPES - 1, JOBS[1]).exists() {
             fs::create_dir_all(&dir)?;
             record(tools, &page)?;
         }
@@ -73,7 +73,7 @@ impl Fleet<'_> {
                 start_ms + scrape.cast_signed() as i64 * INTERVAL_MS + (host * 997 % 14_000).cast_signed() as i64 + 1;
             labels.iter().zip(&self.scrapes.0).map(move |(labels, (_, values, is_counter))| {
                 let growth = if *is_counter { values[SCRAPES - 1] - values[0] } else { 0.0 };
-                let value = values[place % SCRAPES] + (growth * (place / SCRAPES) as f64).ceil();
+                let value = values[place % SCRAPES] + growth.ceil() * (place / SCRAPES) as f64;
                 (labels, Sample { time_ms, value })
             })
         });
@@ -91,11 +91,7 @@ fn record(tools: &Tools, page: &dyn Fn(usize, &str) -> std::path::PathBuf) -> Re
     let settings = &[("hadoop.prometheus.endpoint.enabled", "true")];
     let hdfs = Hdfs::start(tools, &HdfsOptions { settings, ..HdfsOptions::default() })?;
     let mut client = hdfs.client()?;
-    let urls = [
-        format!("http://{}/metrics", exporter.address),
-        format!("{}/prom", hdfs.web_url()),
-        format!("http://127.0.0.1:{}/prom", hdfs.datanode_ports[1]),
-    ];
+    let urls = [format!("http://{}/metrics", exporter.address), format!("{}/prom", hdfs.web_url())];
     for scrape in 0..SCRAPES {
         for file in 0..rand::random_range(0..5) {
             client.write(&format!("/load/{scrape}-{file}"), &vec![7; rand::random_range(1..200_000)])?;

@@ -33,8 +33,8 @@ pub(super) fn over_time(name: &str) -> Option<OverTime> {
         "increase" => |input, out| extrapolate(input, out, true, 1.0),
         "irate" => |input, out| input.each(out, last_rate),
         "last_over_time" => |input, out| input.each(out, |samples| values(samples).next_back()),
-        "max_over_time" => |input, out| input.each(out, |samples| values(samples).reduce(f64::max)),
-        "min_over_time" => |input, out| input.each(out, |samples| values(samples).reduce(f64::min)),
+        "max_over_time" => |input, out| extreme(input, out, f64::ge),
+        "min_over_time" => |input, out| extreme(input, out, f64::le),
         "predict_linear" => predict_linear,
         "present_over_time" => |input, out| input.each(out, |_| Some(1.0)),
         "quantile_over_time" => quantile_over_time,
@@ -54,8 +54,9 @@ impl Input<'_> {
         self.each_step(out, |_, samples| summarize(samples));
     }
 
-    fn each_step(&self, out: &mut [f64], summarize: impl FnMut(usize, &[Sample]) -> Option<f64>) {
-        self.windows.slide(self.samples, self.steps.clone(), out, summarize);
+    fn each_step(&self, out: &mut [f64], mut summarize: impl FnMut(usize, &[Sample]) -> Option<f64>) {
+        self.windows
+            .slide(self.samples, self.steps.clone(), out, |step, window| summarize(step, &self.samples[window]));
     }
 }
 
@@ -79,6 +80,24 @@ fn has_changed(before: f64, after: f64) -> bool {
     before != after && !(before.is_nan() && after.is_nan())
 }
 
+/// The highest or the lowest value of each window. Any number beats NaN. While the best sample stays within the window,
+/// only those that enter are looked at.
+fn extreme(input: &Input, out: &mut [f64], is_as_good: impl Fn(&f64, &f64) -> bool) {
+    let (samples, mut best, mut seen) = (input.samples, 0, 0);
+    input.windows.slide(samples, input.steps.clone(), out, |_, window| {
+        if best < window.start {
+            (best, seen) = (window.start, window.start);
+        }
+        for next in seen..window.end {
+            if is_as_good(&samples[next].value, &samples[best].value) || samples[best].value.is_nan() {
+                best = next;
+            }
+        }
+        seen = window.end;
+        Some(samples[best].value)
+    });
+}
+
 fn last_rate(samples: &[Sample]) -> Option<f64> {
     let [before, after] = samples.last_chunk()?;
     let growth = if after.value < before.value { after.value } else { after.value - before.value };
@@ -90,24 +109,57 @@ fn extrapolate(input: &Input, out: &mut [f64], is_counter: bool, unit: f64) {
     let is_reset = |pair: &&[Sample]| pair[1].value < pair[0].value;
     // Few counters are ever reset, and one look at the whole series then spares a search of each window.
     let has_resets = is_counter && input.samples.windows(2).any(|pair| is_reset(&pair));
+    // With regular scrapes one window is like the last, and its divisions need not be done again.
+    let (mut last_shape, mut reach) = ([0; 4], Reach::default());
     input.each_step(out, |step, samples| {
         let [first, .., last] = samples else { return None };
         let mut change = last.value - first.value;
         if has_resets {
             samples.windows(2).filter(is_reset).for_each(|pair| change += pair[0].value);
         }
-        let covered_s = seconds(last.time_ms - first.time_ms);
-        let interval_s = covered_s / (samples.len() - 1) as f64;
-        // A series that ends well before an end of the window is taken to last for half an interval more.
-        let reach = |gap_ms| if seconds(gap_ms) >= interval_s * 1.1 { interval_s / 2.0 } else { seconds(gap_ms) };
         let end_ms = input.windows.end_ms(step);
-        let mut before_s = reach(first.time_ms - (end_ms - input.windows.range_ms));
-        // A counter was never below zero.
-        if is_counter && change > 0.0 && first.value >= 0.0 {
-            before_s = before_s.min(covered_s * (first.value / change));
+        let before_ms = first.time_ms - (end_ms - input.windows.range_ms);
+        let shape =
+            [before_ms, last.time_ms - first.time_ms, end_ms - last.time_ms, samples.len().cast_signed() as i64];
+        if shape != last_shape {
+            (last_shape, reach) = (shape, Reach::new(shape, unit));
         }
-        Some(change * ((covered_s + before_s + reach(end_ms - last.time_ms)) / covered_s / unit))
+        // A counter was never below zero. The last test only spares a division where that cannot matter.
+        if is_counter
+            && change > 0.0
+            && first.value >= 0.0
+            && first.value * reach.covered_s <= 2.0 * change * reach.before_s
+        {
+            return Some(
+                change * reach.factor_with(reach.before_s.min(reach.covered_s * (first.value / change)), unit),
+            );
+        }
+        Some(change * reach.factor)
     });
+}
+
+/// The seconds that the samples of a window cover, and those by which they are extended on each side.
+#[derive(Default)]
+struct Reach {
+    before_s: f64,
+    covered_s: f64,
+    after_s: f64,
+    factor: f64,
+}
+
+impl Reach {
+    fn new([before_ms, covered_ms, after_ms, count]: [i64; 4], unit: f64) -> Self {
+        let covered_s = seconds(covered_ms);
+        let interval_s = covered_s / (count - 1) as f64;
+        // A series that ends well before an end of the window is taken to last for half an interval more.
+        let extend = |gap_ms| if seconds(gap_ms) >= interval_s * 1.1 { interval_s / 2.0 } else { seconds(gap_ms) };
+        let reach = Self { before_s: extend(before_ms), covered_s, after_s: extend(after_ms), factor: 0.0 };
+        Self { factor: reach.factor_with(reach.before_s, unit), ..reach }
+    }
+
+    fn factor_with(&self, before_s: f64, unit: f64) -> f64 {
+        (self.covered_s + before_s + self.after_s) / self.covered_s / unit
+    }
 }
 
 fn predict_linear(input: &Input, out: &mut [f64]) {
@@ -118,7 +170,9 @@ fn predict_linear(input: &Input, out: &mut [f64]) {
 }
 
 fn quantile_over_time(input: &Input, out: &mut [f64]) {
-    input.each_step(out, |step, samples| Some(quantile(input.parameters[step], &mut Vec::from_iter(values(samples)))));
+    input.each_step(out, |step, samples| {
+        Some(quantile(input.parameters[step], &mut values(samples).collect::<Vec<_>>()))
+    });
 }
 
 /// The slope per second of the line of least squares, and its value at `origin_ms`.

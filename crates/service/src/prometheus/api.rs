@@ -93,7 +93,7 @@ impl Service {
                     Ok(())
                 })?;
             } else {
-                serde_json::to_writer(&mut body, &Vec::from_iter(texts.iter().take(limit))).ok();
+                serde_json::to_writer(&mut body, &texts.iter().take(limit).collect::<Vec<_>>()).ok();
             }
             Ok(finish(body, Vec::from_iter(is_truncated.then(|| TRUNCATED.into()))))
         };

@@ -29,7 +29,12 @@ impl SampleFilter {
     }
 
     pub fn is_in_share(&self, labels: &str) -> bool {
-        *labels >= *self.from && self.until.as_ref().is_none_or(|until| *labels < **until)
+        !self.is_before_share(labels) && self.until.as_ref().is_none_or(|until| *labels < **until)
+    }
+
+    /// An empty text has no valid address, and a processor with AVX-512 takes very long to compare with one.
+    fn is_before_share(&self, labels: &str) -> bool {
+        !self.from.is_empty() && *labels < *self.from
     }
 
     fn may_want_metrics(&self, metrics: Bounds) -> bool {
@@ -81,7 +86,7 @@ impl KeyFilter for SampleFilter {
 
     fn next_last(&self, labels: &str) -> Option<&str> {
         // An empty text means that the very next series may be wanted.
-        let next = if *labels < *self.from { &self.from } else { "" };
+        let next = if self.is_before_share(labels) { &self.from } else { "" };
         self.until.as_ref().is_none_or(|until| *labels < **until).then_some(next)
     }
 }

@@ -39,7 +39,7 @@ pub(super) struct KeyColumnWriter {
 
 /// A key column that has been read.
 pub(super) struct KeyColumn {
-    pub dictionary: Vec<Box<str>>,
+    pub dictionary: Vec<Name>,
     pub runs: Vec<Run>,
 }
 
@@ -112,7 +112,7 @@ impl KeyColumn {
     }
 }
 
-fn decode_dictionary(mut bytes: &[u8]) -> Option<Vec<Box<str>>> {
+fn decode_dictionary(mut bytes: &[u8]) -> Option<Vec<Name>> {
     let mut values = Vec::new();
     while bytes.has_remaining() {
         let len = bytes.try_get_u32_le().ok()? as usize;

@@ -60,9 +60,10 @@ impl<R: Row> Merge<R> {
                 self.cursors[*index].take(Some(&mut rows))?;
             }
             self.last_len = rows.len().min(MAX_EXPECTED_ROWS);
-            rows.retain(|row| self.time_ms.contains(&row.time_ms()));
+            R::sort_and_dedup(&mut rows);
+            rows.truncate(rows.partition_point(|row| row.time_ms() < self.time_ms.end));
+            rows.drain(..rows.partition_point(|row| row.time_ms() < self.time_ms.start));
             if !rows.is_empty() {
-                R::sort_and_dedup(&mut rows);
                 return Ok(Some(R::Key::series(&self.key, rows)));
             }
         }

@@ -14,14 +14,16 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
+use series::Name;
 
 use super::key_column::{KeyColumn, Run};
 use super::schema::{Columns, Key, KeyFilter, foreign_file};
 
 pub(super) struct RowGroup {
     bytes: Arc<FileSlice>,
-    /// The distinct values of each key column.
-    dictionaries: Vec<Vec<Box<str>>>,
+    /// The distinct values of each key column. An empty `Box<str>` would have no valid address, and a processor with
+    /// AVX-512 takes very long to compare with that.
+    dictionaries: Vec<Vec<Name>>,
     index: Index,
 }
 
@@ -77,7 +79,7 @@ impl RowGroup {
         let Index { prefixes, prefix_values, series } = &self.index;
         let index = size_of_val(&**prefixes) + size_of_val(&**prefix_values) + size_of_val(&**series);
         let dictionaries: usize =
-            self.dictionaries.iter().flatten().map(|value| size_of_val(value) + value.len()).sum();
+            self.dictionaries.iter().flatten().map(|value| 2 * size_of_val(value) + value.len()).sum();
         self.bytes.bytes.len() + index + dictionaries
     }
 
@@ -153,8 +155,10 @@ impl RowGroup {
                 return Some(series);
             }
             let wanted = filter.next_last(value)?;
-            let rest = &self.index.series[candidates.clone()];
-            candidates.start += rest.partition_point(|series| self.last_value::<K>(series) < wanted);
+            if !wanted.is_empty() {
+                let rest = &self.index.series[candidates.clone()];
+                candidates.start += rest.partition_point(|series| self.last_value::<K>(series) < wanted);
+            }
         }
     }
 
