@@ -7,6 +7,9 @@ use std::process::ExitCode;
 pub const USAGE_ERROR: u8 = 2;
 /// Nagios reads 1 and 2 as verdicts, so `status` exits with "unknown" when it cannot give one.
 pub const NAGIOS_UNKNOWN: u8 = 3;
+/// `explain --fail-on` has found such a verdict. A scheduler can tell this from an error, which is 1.
+#[cfg(feature = "server")]
+pub const BAD_VERDICT: u8 = 3;
 /// The code with which Rust ends a program whose main thread panics.
 pub const PANIC: u8 = 101;
 

@@ -48,7 +48,8 @@ pub fn has_file() -> bool {
     HAS_FILE.load(Ordering::Relaxed)
 }
 
-fn open_file(path: &Path, max_size: NonZeroU64) -> anyhow::Result<FileRotate<AppendCount>> {
+/// Opens a file that is rolled at `max_size`.
+pub fn open_file(path: &Path, max_size: NonZeroU64) -> anyhow::Result<FileRotate<AppendCount>> {
     let path = std::path::absolute(path)?;
     let mut options = disk::private_file();
     options.append(true);

@@ -24,11 +24,15 @@ mod demo;
 #[cfg(feature = "server")]
 mod explain;
 #[cfg(feature = "server")]
+mod export;
+#[cfg(feature = "server")]
 mod import;
 #[cfg(feature = "server")]
 mod logs;
 #[cfg(feature = "server")]
 mod manual;
+#[cfg(feature = "server")]
+mod mcp;
 #[cfg(feature = "server")]
 mod open;
 #[cfg(feature = "server")]
@@ -61,6 +65,9 @@ pub async fn run_full(cli: &Cli) -> anyhow::Result<ExitCode> {
         Command::Open(settings) => Box::pin(open::run(common, settings)).await,
         Command::Apps(settings) => Box::pin(apps::run_with_summaries(common, settings)).await,
         Command::Explain(settings) => Box::pin(explain::run(cli, settings)).await,
+        Command::Export(settings) => Box::pin(export::run(cli, settings)).await,
+        Command::Mcp(settings) => Box::pin(mcp::run(cli, settings)).await,
+        Command::Token(action) => token::run(common, action),
         Command::Logs(settings) => Box::pin(logs::run(common, settings)).await,
         Command::Sql(settings) => Box::pin(sql::run(cli, settings)).await,
         Command::Uuid(settings) => Box::pin(uuid::run(common, settings)).await,

@@ -5,14 +5,16 @@
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use archive::Location;
 use clap::Parser;
+use service::export::Export;
 use tokio::time::Instant;
 
-use super::server::Server;
+use super::server::{Opened, Server};
 use crate::settings::{self, Cli, Common, Open};
 use crate::signals::{DRAIN_TIME, Signals};
 use crate::terminal::remark;
@@ -25,7 +27,10 @@ pub async fn run(common: &Common, settings: &Open) -> anyhow::Result<ExitCode> {
     let dir = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
     let dir = dir.context("cannot make a temporary directory; set TMPDIR to one that you may write")?;
     let start = async {
-        let mut opened = Server::open(&common.with_data_only_in(dir.path()), &server_settings(settings)?).await?;
+        let mut opened = match Export::at(&common.access()?, &settings.path).await? {
+            Some(export) => open_export(common, settings, dir.path(), export).await?,
+            None => Server::open(&common.with_data_only_in(dir.path()), &server_settings(settings)?).await?,
+        };
         let found = opened.service.first_look().await?;
         if let Some(unreadable) = &found.unreadable {
             remark(unreadable);
@@ -39,6 +44,18 @@ pub async fn run(common: &Common, settings: &Open) -> anyhow::Result<ExitCode> {
     signals.stop().await;
     server.stop(Instant::now() + DRAIN_TIME).await;
     Ok(ExitCode::SUCCESS)
+}
+
+/// An export unpacks to an archive. Its logs were masked before they left theirs, so they are shown.
+async fn open_export(common: &Common, settings: &Open, dir: &Path, mut export: Export) -> anyhow::Result<Opened> {
+    let mut common = common.with_data_only_in(dir);
+    common.archive = Some(export.unpack(&dir.join("export")).await?);
+    common.cluster = Some(export.cluster().to_owned());
+    let server =
+        settings::Server { history: Vec::new(), has_no_archive: false, show_logs: true, ..server_settings(settings)? };
+    let opened = Server::open(&common, &server).await?;
+    export.hand_to(&opened.service);
+    Ok(opened)
 }
 
 /// All other settings keep their defaults, whatever the variables and the settings file say for a real server.

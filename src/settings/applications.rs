@@ -1,4 +1,6 @@
-//! The settings of `apps`, `explain` and `logs`.
+//! The settings of `apps`, `explain`, `export`, `mcp` and `logs`.
+
+use std::path::PathBuf;
 
 use archive::Location;
 use clap::builder::BoolishValueParser;
@@ -14,7 +16,7 @@ pub struct Apps {
     #[arg(value_name = "WORD")]
     pub words: Vec<String>,
     /// Also read this directory of Spark event logs. Repeat it for each
-    #[arg(long, value_name = "URL", value_parser = values::location)]
+    #[arg(long, value_name = "URL", value_parser = values::event_logs)]
     pub history: Vec<Location>,
     /// Show this many of the newest
     #[arg(long, value_name = "COUNT", default_value = "50")]
@@ -26,21 +28,55 @@ pub struct Apps {
 
 #[derive(Args, Clone)]
 pub struct Explain {
-    /// The application's id, or the path of its event log
+    /// The application's id, or the path of its event log or of its export
     #[arg(value_name = "APP")]
     pub application: String,
     /// Compare it with this run, and not with the usual one
     #[arg(long, value_name = "APP")]
     pub against: Option<String>,
+    #[command(flatten)]
+    pub source: RunSource,
+    /// Exit with 3 if the run was slower than usual, or has failed
+    #[arg(long, value_name = "VERDICT", value_delimiter = ',', ignore_case = true)]
+    pub fail_on: Vec<BadVerdict>,
+    /// How the answer is printed
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub format: AnswerFormat,
+}
+
+/// Where runs are read, if not in the archive.
+#[derive(Args, Clone)]
+pub struct RunSource {
     /// Read this directory of Spark event logs, and no archive unless --archive is given. Repeat it for each
-    #[arg(long, value_name = "URL", value_parser = values::location)]
+    #[arg(long, value_name = "URL", value_parser = values::event_logs)]
     pub history: Vec<Location>,
     /// Ask this server, with the token in HOWDAH_TOKEN [default: the one on this data directory, or else the archive]
     #[arg(long, value_name = "URL", value_parser = values::server)]
     pub server: Option<Url>,
-    /// How the answer is printed
-    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    pub format: AnswerFormat,
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq)]
+pub enum BadVerdict {
+    Slower,
+    Failed,
+}
+
+#[derive(Args, Clone)]
+pub struct Export {
+    /// The application's id, or the path of its event log
+    #[arg(value_name = "APP")]
+    pub application: String,
+    /// The zip to write
+    #[arg(value_parser = values::path)]
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub source: RunSource,
+}
+
+#[derive(Args, Clone)]
+pub struct Mcp {
+    #[command(flatten)]
+    pub source: RunSource,
 }
 
 #[derive(ValueEnum, Clone, Copy, PartialEq)]

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use super::access::Token;
 use super::agent::{Agent, Collectors, Push};
-use super::applications::{Apps, Explain, Logs};
+use super::applications::{Apps, Explain, Export, Logs, Mcp};
 use super::blame::setting_at_fault;
 use super::checks::{Accept, Status, Verify};
 use super::common::Common;
@@ -38,6 +39,10 @@ pub enum Command {
     Open(Open),
     /// Say why a run was slow, or why it failed
     Explain(Explain),
+    /// Write one run into a masked zip, which `open` and `explain` read on any machine
+    Export(Export),
+    /// Offer read-only tools to a language model, by the Model Context Protocol on standard input and output
+    Mcp(Mcp),
     /// Run `serve` and `agent` in one process. With no options, record this host
     Up {
         #[command(flatten)]
@@ -50,6 +55,9 @@ pub enum Command {
         #[command(flatten)]
         server: Server,
     },
+    /// Create, list or revoke the named tokens of the server on this data directory
+    #[command(subcommand)]
+    Token(Token),
     /// Sample this host and ship its logs
     Agent {
         #[command(flatten)]

@@ -81,9 +81,9 @@ fn options(command: &clap::Command) -> impl Iterator<Item = (&str, &Arg)> {
     all.filter(|arg| !is_consent(arg)).filter_map(|arg| Some((arg.get_long()?, arg)))
 }
 
-/// Whether the option consents to a loss of data. Such consent must be given on the command line each time.
+/// Whether the option consents to a loss of data, or grants a right. Such consent must be given on the command line each time.
 fn is_consent(arg: &Arg) -> bool {
-    matches!(arg.get_long(), Some("all" | "trust-clock" | "drop-app" | "drop-host"))
+    matches!(arg.get_long(), Some("all" | "trust-clock" | "drop-app" | "drop-host" | "role" | "all-applications"))
 }
 
 /// Lets the option's variable set it. An empty variable counts as unset, because service files often leave them so.

@@ -20,7 +20,7 @@ pub struct Sql {
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub all_clusters: bool,
     /// Query this directory of Spark event logs, and no archive unless --archive is given. Repeat it for each
-    #[arg(long, value_name = "URL", value_parser = values::location)]
+    #[arg(long, value_name = "URL", value_parser = values::event_logs)]
     pub history: Vec<Location>,
     #[command(flatten)]
     pub reading: Reading,

@@ -8,6 +8,7 @@
 
 #![expect(clippy::doc_markdown, reason = "the comments on flags are the text of --help")]
 
+mod access;
 mod agent;
 mod applications;
 mod blame;
@@ -21,8 +22,9 @@ mod s3;
 mod server;
 mod values;
 
+pub use self::access::{Role, Token, Users};
 pub use self::agent::{Agent, Collectors, Push};
-pub use self::applications::{AnswerFormat, Apps, Explain, Logs};
+pub use self::applications::{AnswerFormat, Apps, BadVerdict, Explain, Export, Logs, Mcp, RunSource};
 pub use self::blame::Blame;
 pub use self::checks::{Accept, Status, Verify};
 pub use self::cli::{Cli, Command};
@@ -31,4 +33,4 @@ pub use self::import::ImportAms;
 pub use self::layers::TOKEN_VARIABLE;
 pub use self::metrics::{Compact, Format, Reading, Sql, Uuid};
 pub use self::server::{Demo, Open, Server};
-pub use self::values::{LEAST_MEMORY, address, location};
+pub use self::values::{LEAST_MEMORY, address, base_path, event_logs};

@@ -11,6 +11,7 @@ use clap::builder::BoolishValueParser;
 use ipnet::IpNet;
 use url::Url;
 
+use super::access::Users;
 use super::metrics::{RetentionChanges, SqlLimits};
 use super::values;
 
@@ -42,9 +43,9 @@ pub struct Server {
     #[command(flatten)]
     pub retention: RetentionChanges,
     /// Also read this Spark event log, folder of them or zip, as applications of this cluster. Repeat it for each
-    #[arg(long, value_name = "URL", value_parser = values::location)]
+    #[arg(long, value_name = "URL", value_parser = values::event_logs)]
     pub history: Vec<Location>,
-    /// Let holders of the token download event logs and shipped logs, with any secrets in them
+    /// Let administrators download event logs and shipped logs, with any secrets in them
     #[arg(long, value_parser = BoolishValueParser::new())]
     pub raw_logs: bool,
     /// Show container and daemon logs on the page, with the secrets that howdah recognises masked
@@ -67,6 +68,9 @@ pub struct Server {
     #[arg(long, value_name = "URL", value_parser = values::web_address)]
     pub alertmanager: Vec<Url>,
 
+    /// Post to this webhook, such as Slack's, when a run has failed or was slower than usual
+    #[arg(long, value_name = "URL", value_parser = values::web_address)]
+    pub notify: Option<Url>,
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, value_name = "FILE", value_parser = values::path)]
     pub tls_cert: Option<PathBuf>,
@@ -76,6 +80,8 @@ pub struct Server {
     /// Ask the AMS API's clients for Kerberos tickets for the HTTP principal in this keytab
     #[arg(long, value_name = "FILE", value_parser = values::path)]
     pub spnego_keytab: Option<PathBuf>,
+    #[command(flatten)]
+    pub users: Users,
     /// Whether the server shows only `history`. No flag sets this, only `open`.
     #[arg(skip)]
     pub has_no_archive: bool,
@@ -83,8 +89,8 @@ pub struct Server {
 
 #[derive(Args, Clone)]
 pub struct Open {
-    /// An event log, a folder of them or a zip: a path, s3://BUCKET/KEY or hdfs://NAMENODE/PATH
-    #[arg(value_parser = values::location)]
+    /// An event log, a folder of them, a zip or an export: a path, or a URL of s3://, hdfs://, gs:// or abfss://
+    #[arg(value_parser = values::event_logs)]
     pub path: Location,
     /// The address to listen on. Port 0 takes any that is free, and any address but loopback needs --allow
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = values::address)]

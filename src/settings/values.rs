@@ -110,6 +110,17 @@ pub fn scrape_target(text: &str) -> Result<(String, Url), InvalidValue> {
     Ok((job, url))
 }
 
+/// Returns the path with a slash at its start and none at its end. The root is the empty string.
+pub fn base_path(text: &str) -> Result<String, InvalidValue> {
+    let is_plain = |segment: &str| {
+        !segment.starts_with('.')
+            && segment.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.~".contains(letter))
+    };
+    let segments = text.trim().split('/').filter(|segment| !segment.is_empty());
+    let path = segments.map(|segment| is_plain(segment).then(|| format!("/{segment}"))).collect::<Option<_>>();
+    path.ok_or_else(|| "write a path such as /howdah, of letters, digits and the signs - _ . ~".into())
+}
+
 /// Parses any address of the web, with its path and its query.
 pub fn web_address(text: &str) -> Result<Url, InvalidValue> {
     let text = text.trim();
@@ -184,14 +195,19 @@ pub fn memory(text: &str) -> Result<u64, InvalidValue> {
     Ok(bytes)
 }
 
-/// Parses a path or a URL. A `viewfs://` URL is resolved to its target through Hadoop's mount table.
-pub fn location(text: &str) -> Result<Location, InvalidValue> {
+/// Parses the place of event logs, which may be in any store that howdah reads. A `viewfs://` URL is resolved to its target through Hadoop's mount table.
+pub fn event_logs(text: &str) -> Result<Location, InvalidValue> {
     let mut text = text.trim().to_owned();
     if text.to_lowercase().starts_with("viewfs:") {
         let resolved = hadoop::Config::from_environment().and_then(|config| config.resolve_viewfs(&text));
         text = resolved.map_err(|error| error.to_string())?;
     }
     text.parse().map_err(|error: archive::LocationError| error.to_string().into())
+}
+
+/// Parses a path or a URL that howdah can write to, or ship from.
+pub fn location(text: &str) -> Result<Location, InvalidValue> {
+    event_logs(text)?.fully_supported().map_err(|error| error.to_string().into())
 }
 
 /// A bare host name gets `http` and `default_port`. A URL with a scheme and no port keeps the scheme's own port.

@@ -67,7 +67,7 @@ fn the_form_and_a_link_both_return_to_the_address_that_was_asked_for() -> Result
 
     let post = |url: &str, token: &str| http::send("POST", url, &[FORM], format!("token={token}").as_bytes());
     let refused = post(&url, "hunter2")?;
-    assert!(refused.status == 401 && refused.text.contains("not this server's token"), "{refused:?}");
+    assert!(refused.status == 401 && refused.text.contains("nor a named one"), "{refused:?}");
     assert!(!refused.headers.contains_key("set-cookie") && !refused.text.contains("hunter2"));
 
     for reply in [
@@ -104,7 +104,8 @@ fn a_viewer_shows_only_its_health_without_the_token() -> Result<()> {
 
     let viewer = howdah.serve("serve --read-only")?;
     let [paths, _] = web::paths();
-    for path in paths {
+    // The routes that begin and end a session are open to all, and show nothing.
+    for path in paths.into_iter().filter(|path| !path.starts_with("/-/oidc/") && path != "/-/sign-out") {
         let url = format!("{}{}", viewer.url, path.replace(['{', '*', '}'], ""));
         if ["/-/ready", "/-/healthy"].contains(&&*path) {
             assert_eq!(http::get(&url, &[])?.status, 200, "{path}");

@@ -9,11 +9,15 @@ use crate::suite::{files_in, machine};
 const ALLOWED: &str = "192.0.2.1";
 const FOREIGN: &str = "198.51.100.1";
 
+type Check<'a> = Box<dyn Fn() -> Result<()> + Sync + 'a>;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Rule {
     Address,
     AddressAndPeerToken,
+    AddressOrWriter,
     Token,
+    SigningIn,
 }
 
 /// As docs/api.md has it. A route that is added must be added here, by its whole path.
@@ -35,19 +39,23 @@ fn rule_of(path: &str) -> Option<Rule> {
         "/metrics/{instance}/metadata",
         "/{*unknown}",
     ];
-    const OF_PEOPLE: [&str; 7] = [
+    const OF_PEOPLE: [&str; 9] = [
         "/",
         "/{*page}",
         "/assets/howdah.css",
         "/assets/howdah.js",
         "/api/sql",
         "/api/runs/{id}/explain",
+        "/api/runs/{id}/export",
+        "/api/tools/{name}",
         "/api/v1/{*path}",
     ];
     match path {
         "/-/ready" | "/-/healthy" | "/-/flush" | "/metrics" => Some(Rule::Address),
         "/-/peer" => Some(Rule::AddressAndPeerToken),
-        _ if OF_PEOPLE.contains(&path) => Some(Rule::Token),
+        "/prometheus/api/v1/write" => Some(Rule::AddressOrWriter),
+        "/-/oidc/begin" | "/-/oidc/callback" | "/-/sign-out" => Some(Rule::SigningIn),
+        _ if OF_PEOPLE.contains(&path) || path.starts_with("/prometheus/") => Some(Rule::Token),
         _ => OF_AMS.contains(&path.strip_prefix("/ws/v1/timeline")?.trim_end_matches('/')).then_some(Rule::Address),
     }
 }
@@ -78,16 +86,23 @@ fn every_route_admits_only_whom_its_rule_names() -> Result<()> {
         serde_json::from_slice::<Value>(&heartbeat)?["collector"]["token"].as_str().context("no token")?.to_owned();
     let [public, control] = web::paths();
 
+    let mut checks = Vec::new();
+    let peer_token = &*peer_token;
     for (path, method) in public.iter().flat_map(|path| ["GET", "POST"].map(|method| (path, method))) {
         let rule = rule_of(path).with_context(|| format!("{path} has no rule"))?;
-        let own_token = if rule == Rule::AddressAndPeerToken { &peer_token } else { Howdah::TOKEN };
+        if rule == Rule::SigningIn {
+            continue;
+        }
+        let own_token = if rule == Rule::AddressAndPeerToken { peer_token } else { Howdah::TOKEN };
         for address in ["127.0.0.1", ALLOWED, FOREIGN] {
-            for token in [None, Some("wrong"), Some(""), Some(Howdah::TOKEN), Some(&peer_token)] {
+            // A wrong token is answered slowly, so these are tried side by side.
+            let check = move |token: Option<&str>| {
                 let bearer = token.map(|token| format!("Bearer {token}"));
                 let headers: Vec<_> = bearer.iter().map(|bearer| ("Authorization", &**bearer)).collect();
                 let reply = send(method, &format!("http://{address}:6188{path}"), &headers)?;
                 let expected = match rule {
                     Rule::Address | Rule::AddressAndPeerToken if address == FOREIGN => Some(403),
+                    Rule::AddressOrWriter if address == FOREIGN && token != Some(own_token) => Some(403),
                     Rule::Token | Rule::AddressAndPeerToken if token != Some(own_token) => Some(401),
                     _ => None,
                 };
@@ -99,7 +114,10 @@ fn every_route_admits_only_whom_its_rule_names() -> Result<()> {
                         "{path}"
                     );
                 }
-            }
+                Ok(())
+            };
+            let tokens = [None, Some("wrong"), Some(""), Some(Howdah::TOKEN), Some(peer_token)];
+            checks.extend(tokens.map(|token| Box::new(move || check(token)) as Check));
         }
         let bearer = format!("Bearer {own_token}");
         for (header, is_refused) in [
@@ -113,6 +131,12 @@ fn every_route_admits_only_whom_its_rule_names() -> Result<()> {
             let reply = send(method, &format!("http://127.0.0.1:6188{path}"), &[("Authorization", &bearer), header])?;
             assert_eq!(reply.status == 403, is_refused, "{method} {path} with {header:?}");
         }
+    }
+    for checks in checks.chunks(100) {
+        std::thread::scope(|threads| {
+            let running: Vec<_> = checks.iter().map(|check| threads.spawn(check)).collect();
+            running.into_iter().try_for_each(|check| check.join().ok().context("a check has failed")?)
+        })?;
     }
     let of_a_sink =
         send("POST", &format!("http://{ALLOWED}:6188/ws/v1/timeline/metrics"), &[("Host", "unknown.example.com")])?;

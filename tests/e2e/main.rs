@@ -15,6 +15,7 @@ mod history;
 mod kerberos;
 mod limits;
 mod main_job;
+mod no_hadoop;
 mod open_tables;
 mod places;
 mod prometheus;
@@ -26,6 +27,7 @@ mod shared_archive;
 mod spark_job;
 #[path = "../suite/mod.rs"]
 mod suite;
+mod team;
 
 use anyhow::Result;
 use archive::Access;

@@ -67,6 +67,10 @@ impl Howdah {
         ]);
         howdah.set_all([
             ("AWS_EC2_METADATA_DISABLED", "true"),
+            // The clients of Google and Azure have no such switch, so their metadata services are a closed port here.
+            ("GCE_METADATA_HOST", "127.0.0.1:1"),
+            ("GCE_METADATA_IP", "127.0.0.1:1"),
+            ("AZURE_MSI_ENDPOINT", "http://127.0.0.1:1"),
             ("HOWDAH_DATA", "data"),
             ("HOWDAH_HOSTNAME", Self::HOST),
             ("HOWDAH_LISTEN", "127.0.0.1:0"),

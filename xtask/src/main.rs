@@ -150,7 +150,7 @@ fn package(others: &[String]) -> Result<()> {
         let native = writer.get_or_insert_with(|| binaries.join("howdah"));
         let contents = Contents { binaries, native, architecture, version: env!("CARGO_PKG_VERSION") };
         let staged = Staged::new(&contents)?;
-        for file in [staged.deb(&out)?, staged.rpm(&out)?, staged.tarball(&out)?] {
+        for file in [staged.deb(&out)?, staged.rpm(&out)?, staged.tarball(&out)?, staged.wheel(&tools, &out)?] {
             println!("{}", file.display());
         }
     }
@@ -172,7 +172,9 @@ fn lint() -> Result<()> {
     {
         follow(Command::new(tools.python(program)).args(arguments.split(' ')).current_dir("xtask/python"))?;
     }
-    follow(tools.conda("bin/biome").args(["ci", "--error-on-warnings"]).current_dir("crates/web/assets"))?;
+    for dir in ["crates/web/assets", "xtask/node"] {
+        follow(tools.conda("bin/biome").args(["ci", "--error-on-warnings"]).current_dir(dir))?;
+    }
     let tsc = tools.conda("lib/node_modules/typescript/bin/tsc");
     follow(tools.conda("bin/node").arg(tsc.get_program()).args(["--project", "crates/web/assets/jsconfig.json"]))?;
     let scripts = ["after-install.sh", "before-removal.sh", "emr-bootstrap.sh", "howdah-ambari", "howdahctl"];

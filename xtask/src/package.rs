@@ -1,4 +1,4 @@
-//! The deb, the rpm and the tarball, and the build for an old glibc that goes into them.
+//! The deb, the rpm, the tarball and the wheel, and the build for an old glibc that goes into them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -215,6 +215,27 @@ impl<'a> Staged<'a> {
         tar.arg(&file).arg(format!("--transform=s,^usr,{stem},;s,^etc,{stem}/etc,"));
         run(tar.args(["usr", "etc"]).current_dir(self.root()))?;
         Ok(file)
+    }
+
+    /// Writes a Python wheel into `out`, and returns its path. It holds only `howdah`, which pip puts on the path.
+    pub fn wheel(&self, tools: &Tools, out: &Path) -> Result<PathBuf> {
+        let Contents { version, architecture: Architecture { name, .. }, binaries, .. } = self.contents;
+        let platform = format!("manylinux_{}_{}_{name}", GLIBC.0, GLIBC.1);
+        let root = self.dir.path().join("wheel");
+        let (about, scripts) =
+            (root.join(format!("howdah-{version}.dist-info")), root.join(format!("howdah-{version}.data/scripts")));
+        run(Command::new("install").args(["-D", "--target-directory"]).arg(scripts).arg(binaries.join("howdah")))?;
+        fs::create_dir_all(about.join("licenses"))?;
+        fs::copy(checkout("LICENSE"), about.join("licenses/LICENSE"))?;
+        let metadata = format!(
+            "Metadata-Version: 2.4\nName: howdah\nVersion: {version}\nSummary: {SUMMARY}\nLicense-Expression: Apache-2.0\n\
+             License-File: LICENSE\n\n{DESCRIPTION}\n"
+        );
+        fs::write(about.join("METADATA"), metadata)?;
+        let wheel = format!("Wheel-Version: 1.0\nGenerator: xtask\nRoot-Is-Purelib: false\nTag: py3-none-{platform}\n");
+        fs::write(about.join("WHEEL"), wheel)?;
+        run(Command::new(tools.wheel()?).arg("pack").arg(root).arg("--dest-dir").arg(out))?;
+        Ok(out.join(format!("howdah-{version}-py3-none-{platform}.whl")))
     }
 
     fn root(&self) -> PathBuf {

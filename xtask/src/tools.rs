@@ -103,12 +103,35 @@ impl Tools {
 
     /// The Python of an environment that has Spark 3.5, which only a benchmark needs.
     pub(crate) fn python_with_spark_3(&self) -> Result<PathBuf> {
-        const PACKAGE: &str = "pyspark==3.5.10";
-        self.once("spark-3", PACKAGE, |dir| {
+        Ok(self.install_from_pypi("spark-3", "pyspark==3.5.10")?.join("python"))
+    }
+
+    /// The program that packs a wheel.
+    pub(crate) fn wheel(&self) -> Result<PathBuf> {
+        Ok(self.install_from_pypi("wheel", "wheel==0.45.1")?.join("wheel"))
+    }
+
+    /// Makes an environment that has only `package`, and returns the directory of its programs.
+    fn install_from_pypi(&self, name: &str, package: &str) -> Result<PathBuf> {
+        self.once(name, package, |dir| {
             run(Command::new("python3").args(["-m", "venv"]).arg(dir))?;
-            run(Command::new(dir.join("bin/pip")).args(["install", "--quiet", PACKAGE]))
+            run(Command::new(dir.join("bin/pip")).args(["install", "--quiet", package]))
         })?;
-        Ok(self.dir.join("spark-3/bin/python"))
+        Ok(self.dir.join(name).join("bin"))
+    }
+
+    /// Node.js, in a directory in which this package of npm is installed.
+    pub fn node_with(&self, package: &str, version: &str) -> Result<Command> {
+        self.once(package, version, |dir| {
+            fs::create_dir_all(dir)?;
+            let npm = self.dir.join("conda/bin/npm");
+            let install =
+                ["install", "--no-audit", "--no-fund", "--ignore-scripts", &format!("{package}@{version}"), "--prefix"];
+            run(self.conda("bin/node").arg(npm).args(install).arg(dir))
+        })?;
+        let mut node = self.conda("bin/node");
+        node.current_dir(self.dir.join(package));
+        Ok(node)
     }
 
     /// `cargo-deny`, which only the lint needs.

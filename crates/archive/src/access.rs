@@ -7,6 +7,7 @@ use std::time::Duration;
 use clock::Clock;
 
 use crate::clients::{Clients, HdfsTarget};
+use crate::cloud::CloudStorage;
 use crate::error::{Error, ErrorKind};
 use crate::hdfs::{HdfsClient, HdfsStorage};
 use crate::local::LocalStorage;
@@ -66,6 +67,11 @@ impl Access {
         Ok(match location {
             Location::Local(root) => Arc::new(LocalStorage::new(root, self.clock.clone())),
             Location::S3 { bucket, prefix } => Arc::new(self.s3_storage(bucket, prefix)),
+            Location::Cloud { store, prefix } => Arc::new(CloudStorage {
+                location: location.clone(),
+                prefix: prefix.clone(),
+                client: self.clients.cloud(store)?,
+            }),
             Location::Hdfs { authority, path } => {
                 Arc::new(HdfsStorage::new(location, path, self.hdfs_client(location, authority)?, self.clock.clone()))
             }

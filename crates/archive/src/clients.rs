@@ -1,8 +1,10 @@
 //! Keeps one client for each bucket and each NameNode, however many storages lie there.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use object_store::ObjectStore;
 use parking_lot::Mutex;
 
 use crate::error::Error;
@@ -16,6 +18,7 @@ use crate::s3;
 pub struct Clients {
     s3: Shared<Vec<Arc<s3::Client>>>,
     hdfs: Shared<Vec<(HdfsTarget, Arc<HdfsClient>)>>,
+    cloud: Shared<HashMap<String, Arc<dyn ObjectStore>>>,
 }
 
 type Shared<T> = Arc<Mutex<T>>;
@@ -37,6 +40,14 @@ impl Clients {
         let client = Arc::new(s3::Client::new(target));
         clients.push(client.clone());
         client
+    }
+
+    pub(crate) fn cloud(&self, store: &str) -> Result<Arc<dyn ObjectStore>, Error> {
+        let mut clients = self.cloud.lock();
+        if !clients.contains_key(store) {
+            clients.insert(store.to_owned(), crate::cloud::client(store)?);
+        }
+        Ok(clients[store].clone())
     }
 
     pub(crate) fn hdfs(

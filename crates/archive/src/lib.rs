@@ -12,6 +12,7 @@ mod access;
 mod backoff;
 mod clients;
 pub mod closing;
+mod cloud;
 pub mod disk;
 mod error;
 pub mod external;

@@ -1,4 +1,4 @@
-//! Parses and prints the location of a directory on disk, in S3 or in HDFS.
+//! Parses and prints the location of a directory on disk, in an object store or in HDFS.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -25,6 +25,13 @@ pub enum Location {
         /// Has no slash at either end, and may be empty.
         path: String,
     },
+    /// A prefix in Google Cloud Storage or on Azure, which can only be read.
+    Cloud {
+        /// `gs://BUCKET` or `abfss://CONTAINER@ACCOUNT.dfs.core.windows.net`.
+        store: String,
+        /// Has no slash at either end, and may be empty.
+        prefix: String,
+    },
 }
 
 /// Why a text names no location. No message repeats the text, because that may hold a secret.
@@ -38,12 +45,18 @@ pub enum LocationError {
     Empty,
     #[error("the URL names no valid bucket; write s3://BUCKET/PREFIX, and any endpoint in AWS_ENDPOINT_URL")]
     InvalidBucket,
+    #[error(
+        "the URL names no valid store; write gs://BUCKET/PREFIX or abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH"
+    )]
+    InvalidStore,
     #[error("the NameNode's port is not a number up to 65535; write hdfs://HOST:PORT/PATH")]
     InvalidPort,
     #[error("a URL may not hold \"..\"; write the path in full")]
     ParentDir,
-    #[error("{0}:// is not supported; use a path, file://, s3:// or hdfs://")]
+    #[error("{0}:// is not supported; use a path, file://, s3://, hdfs://, gs:// or abfss://")]
     UnsupportedScheme(String),
+    #[error("{0}:// is not supported here, since howdah only reads event logs from it; use a path, s3:// or hdfs://")]
+    OnlyForEventLogs(String),
     #[error("this looks like a mistyped URL; start it with {0}://, or with ./ for a path")]
     MistypedScheme(&'static str),
     /// A relative path could not be made absolute.
@@ -61,6 +74,7 @@ impl Location {
             Self::Local(path) => Self::Local(path.join(relative)),
             Self::S3 { bucket, prefix } => Self::S3 { bucket: bucket.clone(), prefix: below(prefix) },
             Self::Hdfs { authority, path } => Self::Hdfs { authority: authority.clone(), path: below(path) },
+            Self::Cloud { store, prefix } => Self::Cloud { store: store.clone(), prefix: below(prefix) },
         }
     }
 
@@ -72,16 +86,27 @@ impl Location {
             Self::Local(path) => Self::Local(path.parent()?.to_owned()),
             Self::S3 { bucket, prefix } => Self::S3 { bucket: bucket.clone(), prefix: above(prefix)? },
             Self::Hdfs { authority, path } => Self::Hdfs { authority: authority.clone(), path: above(path)? },
+            Self::Cloud { store, prefix } => Self::Cloud { store: store.clone(), prefix: above(prefix)? },
         })
     }
 
     /// The last part of the path, or `None` for a root.
-    pub(crate) fn name(&self) -> Option<&str> {
+    pub fn name(&self) -> Option<&str> {
         match self {
             Self::Local(path) => path.file_name()?.to_str(),
-            Self::S3 { prefix: path, .. } | Self::Hdfs { path, .. } => {
+            Self::S3 { prefix: path, .. } | Self::Cloud { prefix: path, .. } | Self::Hdfs { path, .. } => {
                 path.rsplit('/').next().filter(|name| !name.is_empty())
             }
+        }
+    }
+
+    /// Refuses a store from which howdah only reads event logs, for a caller that would write or ship.
+    pub fn fully_supported(self) -> Result<Self, LocationError> {
+        match &self {
+            Self::Cloud { store, .. } => {
+                Err(LocationError::OnlyForEventLogs(store.split(':').next().unwrap_or_default().into()))
+            }
+            _ => Ok(self),
         }
     }
 
@@ -108,6 +133,7 @@ impl FromStr for Location {
             None => ("", rest),
         };
         match scheme.to_ascii_lowercase().as_str() {
+            "abfs" | "abfss" if !authority.contains(':') => cloud("abfss", authority, path),
             _ if authority.contains('@') => Err(LocationError::HasUser),
             "file" if authority.is_empty() || authority == "localhost" => {
                 local(&format!("/{}", percent_encoding::percent_decode_str(path).decode_utf8_lossy()))
@@ -115,6 +141,7 @@ impl FromStr for Location {
             "file" => Err(LocationError::RelativeFileUrl),
             "s3" | "s3a" | "s3n" => s3(authority, path),
             "hdfs" => hdfs(authority, path),
+            "gs" => cloud("gs", authority, path),
             other => Err(LocationError::UnsupportedScheme(other.to_owned())),
         }
     }
@@ -127,6 +154,8 @@ impl fmt::Display for Location {
             Self::S3 { bucket, prefix } if prefix.is_empty() => write!(f, "s3://{bucket}"),
             Self::S3 { bucket, prefix } => write!(f, "s3://{bucket}/{prefix}"),
             Self::Hdfs { authority, path } => write!(f, "hdfs://{authority}/{path}"),
+            Self::Cloud { store, prefix } if prefix.is_empty() => f.write_str(store),
+            Self::Cloud { store, prefix } => write!(f, "{store}/{prefix}"),
         }
     }
 }
@@ -155,6 +184,13 @@ fn s3(bucket: &str, path: &str) -> Result<Location, LocationError> {
         return Err(LocationError::InvalidBucket);
     }
     Ok(Location::S3 { bucket: bucket.to_owned(), prefix: normalize(path)? })
+}
+
+fn cloud(scheme: &str, authority: &str, path: &str) -> Result<Location, LocationError> {
+    if authority.is_empty() || !authority.chars().all(|c| c.is_ascii_alphanumeric() || "-._@".contains(c)) {
+        return Err(LocationError::InvalidStore);
+    }
+    Ok(Location::Cloud { store: format!("{scheme}://{authority}"), prefix: normalize(path)? })
 }
 
 fn hdfs(authority: &str, path: &str) -> Result<Location, LocationError> {
@@ -217,7 +253,9 @@ mod tests {
     fn the_error_for_a_wrong_url_says_how_to_correct_it() {
         for (typed, expected) in [
             ("", "is empty"),
-            ("gs://b/p", "gs:// is not supported"),
+            ("ftp://b/p", "ftp:// is not supported"),
+            ("gs://", "gs://BUCKET"),
+            ("abfss://user:key@account/p", "may not hold a user"),
             ("s3:/b/p", "no valid bucket"),
             ("s3://", "no valid bucket"),
             ("s3://localhost:9000/b", "AWS_ENDPOINT_URL"),

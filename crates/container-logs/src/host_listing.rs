@@ -82,7 +82,7 @@ pub fn mentions_application(key: &str, application: &str) -> bool {
 }
 
 /// If `key` is in a container's directory, returns the container, and the file's name there without the time.
-pub(crate) fn container_and_name(key: &str) -> Option<(ContainerId, &str)> {
+pub fn container_and_name(key: &str) -> Option<(ContainerId, &str)> {
     let (container, path) = key.match_indices("/container_").find_map(|(slash, _)| {
         let (dir, path) = key[slash + 1..].split_once('/')?;
         Some((dir.parse().ok()?, path))

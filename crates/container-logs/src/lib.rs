@@ -32,7 +32,7 @@ mod tests;
 
 pub use aggregated::{AggregatedLogs, FoundFiles};
 pub use error::{Error, Fault};
-pub use host_listing::mentions_application;
+pub use host_listing::{container_and_name, mentions_application};
 pub use ids::{ApplicationId, ContainerId, IdError};
 pub use log::ContainerLog;
 pub use node_file::{Listing, NodeFile};

@@ -26,6 +26,7 @@ mod history;
 mod host_names;
 mod index;
 mod log;
+mod masked_log;
 mod model;
 mod plans;
 mod profile;
@@ -53,7 +54,7 @@ pub use host_names::{HostMatch, match_host};
 pub use index::LoadedApplication;
 pub use model::{
     Application, AttemptSummary, Batch, CachedRdd, Executor, ExecutorStageSummary, Job, JobStatus, Plan, SortedTasks,
-    SqlExecution, Stage, StageStatus, Task, TaskBatch, TaskCounts, TaskStatus,
+    SqlExecution, Stage, StageStatus, Task, TaskBatch, TaskCounts, TaskStatus, User,
 };
 pub use plans::{PlanGraph, PlanNode, adaptive_changes};
 pub use profile::{HOST_METRICS, HostSeries};

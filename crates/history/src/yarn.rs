@@ -136,6 +136,11 @@ pub async fn write(storage: &dyn Storage, records: Vec<YarnRecord>) -> Result<()
     outcome
 }
 
+/// The key and the bytes of an object that holds `summary` as its only report.
+pub fn object_of(summary: &YarnSummary) -> std::io::Result<(String, Vec<u8>)> {
+    Ok((object_key(&summary.id).unwrap_or_default(), archive::state_file::encode(&[summary])?))
+}
+
 /// Reads the records of one object.
 pub(crate) async fn read(storage: &dyn Storage, key: &str) -> Result<Vec<YarnRecord>, Error> {
     parse_object(state_object::read(storage, key).await?, storage, key)

@@ -1,7 +1,7 @@
 //! Gathers what `diagnosis` needs in order to explain a run: its profile, its baseline, and the logs of its containers.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::RecordBatch;
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, join};
 use history::{ApplicationInfo, Listing};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use crate::baselines::Baselines;
@@ -34,6 +35,18 @@ pub trait ContainerLogEnds: Send + Sync {
 pub struct Explainer {
     profiles: Profiles,
     container_logs: Box<dyn ContainerLogEnds>,
+    /// The run of an export, whose baseline is in no list.
+    exported: OnceLock<Evidence>,
+}
+
+/// All that the explanation of one run is computed from.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Evidence {
+    pub run: Arc<RunProfile>,
+    /// The newest first.
+    pub baseline: Vec<Arc<RunProfile>>,
+    /// Says in sentences what could not be read.
+    pub notes: Vec<String>,
 }
 
 /// Collects the sentences that say what could not be read.
@@ -51,7 +64,16 @@ struct Target {
 
 impl Explainer {
     pub fn new(runs: Arc<Runs>, container_logs: Box<dyn ContainerLogEnds>, cache_bytes: usize) -> Arc<Self> {
-        Arc::new(Self { profiles: Profiles::new(runs, cache_bytes), container_logs })
+        Arc::new(Self { profiles: Profiles::new(runs, cache_bytes), container_logs, exported: OnceLock::new() })
+    }
+
+    /// From now on, the run of `evidence` is explained by that alone.
+    pub fn adopt(&self, evidence: Evidence) {
+        self.exported.set(evidence).ok();
+    }
+
+    fn exported(&self, info: &ApplicationInfo) -> Option<&Evidence> {
+        self.exported.get().filter(|evidence| evidence.run.application == info.id)
     }
 
     /// Compares a run with its baseline.
@@ -61,12 +83,26 @@ impl Explainer {
         all: &Arc<Listing>,
         now_ms: i64,
     ) -> Result<Explanation, Error> {
+        Ok(self.gather(info, all, now_ms).await?.explain())
+    }
+
+    /// Reads the profiles of a run and of its baseline.
+    pub async fn gather(
+        &self,
+        info: &Arc<ApplicationInfo>,
+        all: &Arc<Listing>,
+        now_ms: i64,
+    ) -> Result<Evidence, Error> {
+        if let Some(evidence) = self.exported(info) {
+            return Ok(evidence.clone());
+        }
         let (notes, workload, start_ms) = (Notes::default(), info.workload(), info.start_ms());
         let baselines = block_in_place(|| Baselines::find(all, [(&*workload, start_ms)].into_iter(), now_ms));
         let rows: Vec<usize> = baselines.of(&workload, start_ms).collect();
         let notify = notes.notifier();
         let (run, earlier) = join!(self.run(info, all, now_ms, &notify), self.baseline(all, &rows, now_ms, &notify));
-        Ok(notes.add_to(diagnosis::explain(&*run?, &in_order(&earlier, rows.into_iter()))))
+        let baseline = rows.iter().filter_map(|row| earlier.profiles.get(row).cloned()).collect();
+        Ok(Evidence { run: run?, baseline, notes: notes.take() })
     }
 
     /// Compares a run with one other.
@@ -79,7 +115,8 @@ impl Explainer {
         let notes = Notes::default();
         let notify = notes.notifier();
         let (run, other) = join!(self.run(info, all, now_ms, &notify), self.profiles.of(other, all, now_ms, &notify));
-        Ok(notes.add_to(diagnosis::explain_against(&*run?, &*other?)))
+        let (run, other) = (run?, other?);
+        Ok(with_notes(diagnosis::explain_against(&run, &other), &[&other], &notes.take()))
     }
 
     /// Explains the `count` newest of `rows`, which are the positions of one workload's runs, with the newest first.
@@ -104,6 +141,7 @@ impl Explainer {
             }
         }
         let count = runs.len();
+        runs.extend(self.exported.get().into_iter().flat_map(|evidence| evidence.baseline.clone()));
         let runs: Vec<&RunProfile> = runs.iter().map(Arc::as_ref).chain(in_order(&found, rows.into_iter())).collect();
         (block_in_place(|| diagnosis::trend(&runs, count)), notes.take())
     }
@@ -160,6 +198,10 @@ impl Explainer {
         let earlier = self.baseline(all, &earlier, now_ms, notify).await;
         let mut explained = Vec::new();
         for (target, baseline) in step {
+            if let Some(evidence) = self.exported(&target.info) {
+                explained.push((target.info, evidence.explain()));
+                continue;
+            }
             let Some(run) = own.profiles.remove(&target.row) else { continue };
             let run = self.with_container_logs(run, notify).await;
             explained.push((
@@ -234,11 +276,26 @@ impl Notes {
     fn take(&self) -> Vec<String> {
         std::mem::take(&mut *self.0.lock()).into_iter().collect()
     }
+}
 
-    /// The explanation has the warnings about the run's own log already.
-    fn add_to(&self, mut explanation: Explanation) -> Explanation {
-        let own = format!("{}: ", explanation.application);
-        explanation.notes.extend(self.take().into_iter().filter(|note| !note.starts_with(&own)));
-        explanation
+impl Evidence {
+    pub fn explain(&self) -> Explanation {
+        let baseline: Vec<&RunProfile> = self.baseline.iter().map(Arc::as_ref).collect();
+        with_notes(diagnosis::explain(&self.run, &baseline), &baseline, &self.notes)
     }
+}
+
+/// Adds `notes`, and the warnings about the logs of the `others`. The explanation has those of its own run already.
+/// Warnings are taken from the profiles, because a profile that comes from the cache causes no note.
+fn with_notes(mut explanation: Explanation, others: &[&RunProfile], notes: &[String]) -> Explanation {
+    let is_warning = |note: &str| {
+        let id = note.split_once(": ").map_or("", |(id, _)| id);
+        id == explanation.application || others.iter().any(|other| other.application == id)
+    };
+    let mut added: Vec<String> = notes.iter().filter(|note| !is_warning(note)).cloned().collect();
+    for other in others.iter().filter(|other| !other.warnings.is_empty()) {
+        added.push(format!("{}: {}", other.application, other.warnings.join(" ")));
+    }
+    explanation.notes.extend(added);
+    explanation
 }

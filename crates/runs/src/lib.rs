@@ -25,7 +25,7 @@ mod tests;
 mod writer;
 
 pub use error::Error;
-pub use explainer::{ContainerLogEnds, Explainer};
+pub use explainer::{ContainerLogEnds, Evidence, Explainer};
 pub use rows::{HostMetrics, Notify, Table};
 pub use runs::Runs;
 pub use scan::Scan;

@@ -46,7 +46,8 @@ impl CommandConfig {
             promql_time_limit: DEFAULT_TIME_LIMIT,
             prometheus_rules: RuleManager::default(),
             serves_raw_logs: false,
-            shows_logs: false,
+            shows_logs: true,
+            notifier: None,
             own_host: series::Name::default(),
         };
         Ok(Service::new(config, cluster, None, None))
@@ -61,7 +62,9 @@ impl CommandConfig {
             Vec::new()
         };
         match &found[..] {
-            [only] if !self.all_clusters || cluster.is_none() => Ok(Some(only.clone())),
+            [only] if !self.all_clusters || cluster.as_ref().is_none_or(|named| named == only) => {
+                Ok(Some(only.clone()))
+            }
             _ if !self.history_dirs.is_empty() => {
                 Ok(Some(cluster.as_deref().unwrap_or(history::LOCAL_CLUSTER).to_owned()))
             }

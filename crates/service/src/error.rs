@@ -11,7 +11,7 @@ pub enum Error {
     /// An AMS query would return too many points. The Ambari server recognises this, and asks for a coarser precision.
     #[error("{}", ams::Failure::TooManyPoints(.0.clone()))]
     TooManyPoints(String),
-    /// The server's settings do not allow the request.
+    /// The server's settings or the caller's role do not allow the request.
     #[error("{0}")]
     Forbidden(String),
     /// The cluster, application or log does not exist.
@@ -43,6 +43,8 @@ pub enum ConfigError {
     BadAmsSetting { file: PathBuf, cause: String },
     #[error(transparent)]
     Rules(#[from] rules::InvalidRules),
+    #[error("{0}")]
+    NamedTokens(String),
     #[error("cannot make an HTTP client: {0}")]
     Client(hadoop::HttpError),
     #[error(transparent)]

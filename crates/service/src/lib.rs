@@ -10,7 +10,9 @@
 //! - [`applications`] searches and explains Spark, Tez and YARN applications.
 //! - [`logs`] finds and reads container logs.
 //! - [`queries`] runs SQL, and [`prometheus`] runs PromQL and rules.
-//! - [`auth`] checks tokens, browser sessions and Kerberos tickets.
+//! - [`export`] packs one run into a file, and [`tools`] gives answers that fit a language model's context.
+//! - [`Notifier`] posts to a webhook when a run has failed or was slow.
+//! - [`auth`] finds out who a caller is, and [`Service::on_behalf_of`] holds every answer to that caller's rights.
 
 mod ams_site;
 pub mod applications;
@@ -20,9 +22,11 @@ pub mod collector;
 mod command;
 mod compaction;
 mod error;
+pub mod export;
 pub mod logs;
 mod memory;
 pub mod metrics;
+mod notifier;
 mod open;
 mod outgoing;
 pub mod prometheus;
@@ -33,12 +37,14 @@ mod summaries;
 mod tables;
 #[cfg(test)]
 mod tests;
+pub mod tools;
 
 pub use ams_site::AmsSite;
 pub use command::CommandConfig;
 pub use compaction::{Compacted, Compaction};
 pub use error::{ConfigError, Error, StopError};
 pub use memory::{available_memory, command_memory_limits};
+pub use notifier::Notifier;
 pub use open::FirstLook;
 pub use runs::Report as SummaryReport;
 pub use service::{BackgroundTasks, Recording, Service, ServiceConfig};

@@ -13,7 +13,7 @@ use archive::{Access, Location};
 use clock::Clock;
 use control::ServerReport;
 use control::peer::{HttpLink, Member};
-use history::{History, HistorySettings};
+use history::{History, HistorySettings, User};
 use runs::{Explainer, Runs, Summaries};
 use series::{Name, RetentionOverride};
 use store::{DataDir, MemoryLimits, Store};
@@ -21,10 +21,12 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
+use crate::auth::{Caller, Role};
 use crate::clusters;
 use crate::collector::{AgentMonitor, Collector};
 use crate::error::{Error, StopError};
 use crate::logs::LogEnds;
+use crate::notifier::Notifier;
 use crate::prometheus::RuleManager;
 use crate::stores::Stores;
 use crate::summaries::{self, Recorder, StoredHostMetrics};
@@ -54,6 +56,7 @@ pub struct ServiceConfig {
     pub sql_limits: sql::Limits,
     pub promql_time_limit: Duration,
     pub prometheus_rules: RuleManager,
+    pub notifier: Option<Arc<Notifier>>,
     /// Whether logs may be downloaded as they are, secrets included.
     pub serves_raw_logs: bool,
     /// Whether the page may show the masked text of logs.
@@ -73,7 +76,13 @@ pub struct Recording {
 }
 
 /// One server's view of an archive. It is a recorder, which writes one cluster, or a viewer, which only reads.
+///
+/// Clones share all state. [`Self::on_behalf_of`] makes one that has the rights of a caller.
+#[derive(Clone)]
 pub struct Service {
+    /// Without a caller, the service acts for the server's operator.
+    caller: Option<Caller>,
+    notifier: Option<Arc<Notifier>>,
     /// The metrics of the server's own cluster. A viewer has none if that cluster has only logs, or if it reads several.
     collector: Option<Arc<Collector>>,
     limits: MemoryLimits,
@@ -85,13 +94,15 @@ pub struct Service {
     pub(crate) runs: Arc<Runs>,
     pub(crate) explainer: Arc<Explainer>,
     pub(crate) stores: Arc<Stores>,
-    pub(crate) sql: sql::Engine,
+    pub(crate) sql: Arc<sql::Engine>,
     pub(crate) sql_limits: sql::Limits,
     pub(crate) promql_time_limit: Duration,
     /// Prometheus's alerting and recording rules.
-    pub rules: RuleManager,
+    pub rules: Arc<RuleManager>,
     pub(crate) sort_permits: Arc<Semaphore>,
     pub(crate) explain_permits: Arc<Semaphore>,
+    /// An export takes disk and a core for as long as its logs are, so one is made at a time.
+    pub(crate) export_permits: Arc<Semaphore>,
 }
 
 /// The work that a service does by itself: flushing, compacting, listing and summarising runs, and watching agents.
@@ -168,7 +179,9 @@ impl Service {
         // A limit that the user has set above SQL's share would otherwise be void.
         let sql_bytes = limits.sql_bytes().max(config.sql_limits.memory);
         Self {
-            sql: sql::Engine::new(sources, sql_bytes, clock.clone()),
+            caller: None,
+            notifier: config.notifier,
+            sql: Arc::new(sql::Engine::new(sources, sql_bytes, clock.clone())),
             collector: store.map(|store| Arc::new(Collector::new(store, config.rules, agents, clock))),
             limits: config.limits,
             own_host: config.own_host,
@@ -180,10 +193,31 @@ impl Service {
             stores,
             sql_limits: config.sql_limits,
             promql_time_limit: config.promql_time_limit,
-            rules: config.prometheus_rules,
+            rules: Arc::new(config.prometheus_rules),
             sort_permits: Arc::new(Semaphore::new(PARALLEL_SORTS)),
+            export_permits: Arc::new(Semaphore::new(1)),
             explain_permits: Arc::new(Semaphore::new(PARALLEL_BASELINES)),
         }
+    }
+
+    /// Returns a service that shows only what `caller` may see.
+    #[must_use]
+    pub fn on_behalf_of(&self, caller: Caller) -> Self {
+        Self { shows_logs: self.shows_logs || caller.is_operator, caller: Some(caller), ..self.clone() }
+    }
+
+    pub fn caller(&self) -> Option<&Caller> {
+        self.caller.as_ref()
+    }
+
+    /// The user whose ACLs apply. Without one, all applications are visible.
+    pub(crate) fn user(&self) -> Option<&Arc<User>> {
+        self.caller.as_ref()?.user.as_ref()
+    }
+
+    /// Whether the caller may see what is of no single application, such as raw logs.
+    pub fn is_for_administrator(&self) -> bool {
+        self.caller.as_ref().is_none_or(|caller| caller.role == Role::Admin)
     }
 
     /// Starts the background work.
@@ -191,6 +225,9 @@ impl Service {
         let mut tasks = JoinSet::new();
         tasks.spawn(RuleManager::run(self.clone()));
         tasks.spawn(self.history.clone().run());
+        if let Some(notifier) = self.notifier.clone() {
+            tasks.spawn(notifier.run(self.clone()));
+        }
         if let Some(agents) = self.collector.as_ref().and_then(|collector| collector.agents.clone()) {
             tasks.spawn(agents.run());
         }
@@ -210,7 +247,9 @@ impl Service {
 
     /// The report that `howdah status` shows.
     pub fn report(&self) -> Result<ServerReport, Error> {
-        Ok(ServerReport { alerting_failures: self.rules.failures(), ..self.collector()?.report() })
+        let mut alerting_failures = self.rules.failures();
+        alerting_failures.extend(self.notifier.as_ref().and_then(|notifier| notifier.failure()));
+        Ok(ServerReport { alerting_failures, ..self.collector()?.report() })
     }
 
     /// The collector of the server's own cluster.
@@ -237,7 +276,7 @@ impl Service {
     }
 
     pub fn serves_raw_logs(&self) -> bool {
-        self.serves_raw_logs
+        self.serves_raw_logs && self.is_for_administrator()
     }
 
     pub fn shows_logs(&self) -> bool {

@@ -37,6 +37,7 @@ async fn recorder(dir: &TempDir) -> (Service, Clock) {
         sql_limits: sql_limits(None, None, &limits),
         limits,
         promql_time_limit: crate::prometheus::DEFAULT_TIME_LIMIT,
+        notifier: None,
         prometheus_rules: crate::prometheus::RuleManager::default(),
         serves_raw_logs: false,
         shows_logs: false,

@@ -64,7 +64,9 @@ impl Route {
                 let hdfs = access.hdfs_reader(root, authority)?;
                 source_of_tree(HdfsSource::new(hdfs, root, path, layout), layout, clock)
             }
-            Location::S3 { .. } => Arc::new(S3Source { storage: access.storage(root)?, layout, clock: clock.clone() }),
+            Location::S3 { .. } | Location::Cloud { .. } => {
+                Arc::new(S3Source { storage: access.storage(root)?, layout, clock: clock.clone() })
+            }
         })
     }
 

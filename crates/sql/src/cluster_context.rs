@@ -1,11 +1,12 @@
 //! The metrics of one cluster, as one query sees them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
 use ams::{Rules, Served};
-use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
+use history::{History, User};
 use series::{Host, Name, SeriesIndex};
 use store::{QueryStats, Store};
 use tokio::runtime::Handle;
@@ -21,6 +22,9 @@ const METRICS_PER_BATCH: usize = 4096;
 /// `index` and `hosts` are copies, so they do not change while the query reads them.
 pub(crate) struct ClusterContext {
     pub cluster: String,
+    pub history: Arc<History>,
+    /// Whose view of the applications the query has, if not everybody's.
+    pub user: Option<Arc<User>>,
     /// This is `None` if the cluster has recorded no metrics.
     pub store: Option<Arc<Store>>,
     /// It has only the metrics. The silent ones may be very many, and stay packed.
@@ -53,6 +57,15 @@ impl ClusterContext {
             let batch: Vec<_> = metrics.by_ref().take(METRICS_PER_BATCH).collect();
             (!batch.is_empty()).then(|| self.meter.check_room(0).map(|()| batch))
         })
+    }
+
+    /// The ids of the applications that the user may see, or `None` if there is no user.
+    pub async fn visible_applications(&self) -> Result<Option<HashSet<String>>> {
+        let Some(user) = &self.user else { return Ok(None) };
+        let (history, cluster) = (self.history.clone(), self.cluster.clone());
+        let listing = self.server_runtime.spawn(async move { history.list_cluster(&cluster).await }).await;
+        let listing = listing.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?.visible_to(Some(user));
+        Ok(Some((0..listing.len()).map(|index| listing.key(index).1.to_owned()).collect()))
     }
 
     /// Returns the store, to read points or containers from. Call this on the server's runtime.

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use ams::Rules;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
-use history::Listing;
+use history::{Listing, User};
 use runs::{Explainer, Runs};
 use series::{Host, Name, SeriesIndex};
 use store::{QueryStats, Store};
@@ -41,6 +41,7 @@ pub struct Sources {
 /// query's only cluster are then fixed, so that all tables agree on them.
 pub(crate) struct QueryContext {
     pub scope: Scope,
+    user: Option<Arc<User>>,
     pub sources: Arc<Sources>,
     pub now_ms: i64,
     pub threads: usize,
@@ -63,6 +64,7 @@ impl QueryContext {
     /// Call this on the server's runtime.
     pub fn new(
         scope: Scope,
+        user: Option<Arc<User>>,
         sources: Arc<Sources>,
         stores: Arc<dyn Stores>,
         meter: Arc<MemoryMeter>,
@@ -70,6 +72,7 @@ impl QueryContext {
     ) -> Self {
         Self {
             scope,
+            user,
             sources,
             now_ms,
             threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_THREADS),
@@ -106,7 +109,7 @@ impl QueryContext {
                 None => history.list().await,
             })
         };
-        let listing = self.on_server(list).await?;
+        let listing = self.on_server(list).await?.visible_to(self.user.as_ref());
         listings.insert(clusters, listing.clone());
         Ok(listing)
     }
@@ -172,6 +175,8 @@ impl QueryContext {
         let is_own = self.sources.runs.history().settings().cluster.as_deref() == Some(cluster);
         let opened = ClusterContext {
             cluster: cluster.to_owned(),
+            history: self.sources.runs.history().clone(),
+            user: self.user.clone(),
             store,
             // The copy shares the texts and the packed blocks of the store's index, which are most of its memory.
             _charge: self.meter.charge(index.metrics.memory_size() / 3 + hosts.len() * BYTES_PER_HOST),

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use clock::Clock;
+use history::User;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -54,14 +55,16 @@ impl Engine {
     }
 
     /// Runs one `SELECT`, `EXPLAIN`, `!tables` or `!describe`. Dropping the future stops the query.
+    /// With a `user`, the tables have only the applications that the user may see.
     pub async fn run(
         &self,
         scope: &Scope,
+        user: Option<&Arc<User>>,
         stores: Arc<dyn Stores>,
         query: &str,
         limits: Limits,
     ) -> Result<Answer, Error> {
-        let attempt = |permits| self.attempt(scope, stores.clone(), query, limits.memory, permits);
+        let attempt = |permits| self.attempt(scope, user, stores.clone(), query, limits.memory, permits);
         let attempts = async {
             match attempt(1).await {
                 // Each query may use all of the memory, and few do. So one that meets too little starts over alone.
@@ -76,6 +79,7 @@ impl Engine {
     async fn attempt(
         &self,
         scope: &Scope,
+        user: Option<&Arc<User>>,
         stores: Arc<dyn Stores>,
         query: &str,
         memory_limit: usize,
@@ -83,8 +87,14 @@ impl Engine {
     ) -> Result<Answer, Error> {
         let permits = self.permits.clone().acquire_many_owned(permits).await.map_err(crashed)?;
         let meter = MemoryMeter::new(memory_limit, self.memory.clone());
-        let context =
-            QueryContext::new(scope.clone(), self.sources.clone(), stores, meter.clone(), self.clock.now_ms());
+        let context = QueryContext::new(
+            scope.clone(),
+            user.cloned(),
+            self.sources.clone(),
+            stores,
+            meter.clone(),
+            self.clock.now_ms(),
+        );
         let context = Arc::new(context);
         let runtime = new_runtime(&context).map_err(crashed)?;
         let task = runtime.spawn(answer(context.clone(), query.to_owned()));

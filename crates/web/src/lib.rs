@@ -3,7 +3,7 @@
 //! Start with `routes.rs`, which lists every route with the rule that guards it. Then:
 //!
 //! - `server/` listens, speaks TLS and limits connections.
-//! - `auth/` enforces the rules: allowed networks, the token, browser sessions and Kerberos.
+//! - `auth/` enforces the rules: allowed networks, tokens and their roles, signed-in users, and Kerberos.
 //! - `api/` has one file for each protocol, such as AMS's and Spark's.
 //! - `pages/` lays out the pages.
 //!
@@ -18,8 +18,7 @@ mod routes;
 mod server;
 mod state;
 
-pub use api::SQL_PATH;
-pub use auth::Credentials;
-pub use pages::{application_path, with_links};
+pub use auth::{AccessLog, Credentials, OIDC_CALLBACK_PATH, TrustedProxy};
+pub use pages::{application_path, run_path, with_links};
 pub use routes::{paths, serve, serve_control};
-pub use server::{ListenError, Listener, Tls};
+pub use server::{ListenError, Listener, Tls, set_base_path};

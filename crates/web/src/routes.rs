@@ -14,18 +14,21 @@ use crate::state::{AppState, Routes};
 use crate::{api, pages};
 
 /// The routes of the server's main port.
-fn public_routes() -> [(Rule, Routes); 5] {
+fn public_routes() -> [(Rule, Routes); 7] {
     [
         (Rule::Probe, api::operations::probes()),
         // `verify` flushes from nodes that have no token. A flush only writes sooner what the same callers may post.
         (Rule::Address, [api::operations::flush_route(), api::self_metrics::routes(), api::ams::discovery()].concat()),
-        (Rule::AddressAndTicket, [api::ams::routes(), api::remote_write::routes()].concat()),
+        (Rule::AddressAndTicket, api::ams::routes()),
+        (Rule::AddressOrWriter, api::remote_write::routes()),
+        (Rule::SigningIn, auth::session_routes()),
         (Rule::AddressAndPeerToken, api::operations::peer_routes()),
         (
-            Rule::Token,
+            Rule::Reader,
             [
                 api::sql::routes(),
-                api::explain::routes(),
+                api::runs::routes(),
+                api::tools::routes(),
                 api::spark::routes(),
                 api::prometheus::routes(),
                 pages::routes(),
@@ -37,7 +40,7 @@ fn public_routes() -> [(Rule, Routes); 5] {
 
 /// The routes of the control port, which all need its token.
 fn control_routes() -> Routes {
-    [api::operations::control_routes(), api::sql::routes(), api::explain::routes()].concat()
+    [api::operations::control_routes(), api::sql::routes(), api::runs::routes(), api::tools::routes()].concat()
 }
 
 /// The patterns of all paths, first of the main port and then of the control port. Tests check that each is guarded.

@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::routing::MethodRouter;
 use service::Service;
+use service::auth::Caller;
 
 use crate::bodies::BodyReader;
 
@@ -11,6 +15,7 @@ use crate::bodies::BodyReader;
 pub(crate) type Routes = Vec<(String, MethodRouter<Arc<AppState>>)>;
 
 pub(crate) struct AppState {
+    /// This sees all applications. A handler that shows any must take [`CallersService`] instead.
     pub service: Arc<Service>,
     pub bodies: BodyReader,
 }
@@ -18,5 +23,17 @@ pub(crate) struct AppState {
 impl AppState {
     pub fn new(service: Arc<Service>) -> Arc<Self> {
         Arc::new(Self { bodies: BodyReader::new(service.limits().buffer_bytes()), service })
+    }
+}
+
+/// The service, with the rights of whoever has sent the request.
+pub(crate) struct CallersService(pub Arc<Service>);
+
+impl FromRequestParts<Arc<AppState>> for CallersService {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, state: &Arc<AppState>) -> Result<Self, StatusCode> {
+        let caller = parts.extensions.remove::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?;
+        Ok(Self(Arc::new(state.service.on_behalf_of(caller))))
     }
 }

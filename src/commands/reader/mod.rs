@@ -2,6 +2,7 @@
 
 mod extent;
 mod remote;
+mod runs;
 
 use anyhow::Context;
 use archive::Location;
@@ -9,11 +10,13 @@ use control::ServerState;
 use control::data_dir::{has_unflushed_points, is_running};
 pub use extent::Extent;
 pub use remote::Remote;
+pub use runs::{NamedRuns, path_of};
 use service::CommandConfig;
 use service::auth::Token;
-use url::{Host, Url};
+use url::Url;
 
 use super::clusters::check_history_path;
+use super::server::is_loopback;
 use super::token::{TOKEN_FILE, token_from_environment};
 use crate::settings::{Common, TOKEN_VARIABLE};
 use crate::terminal::remark;
@@ -70,12 +73,7 @@ impl Reader {
 
 /// The token in the environment, or else that of this data directory. The latter is never sent to another machine.
 fn token_for(common: &Common, url: &Url) -> anyhow::Result<String> {
-    let is_local = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    };
-    let file = common.data_dir().ok().map(|dir| dir.join(TOKEN_FILE)).filter(|file| is_local && file.exists());
+    let file = common.data_dir().ok().map(|dir| dir.join(TOKEN_FILE)).filter(|file| is_loopback(url) && file.exists());
     let token = match token_from_environment()? {
         None => file.map(|file| Token::from_file(&file)).transpose()?,
         chosen => chosen,

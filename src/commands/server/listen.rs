@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use control::peer::Member;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use service::auth::Token;
-use url::Url;
+use url::{Host, Url};
 use web::{ListenError, Listener, Tls};
 
 use crate::settings::{self, Blame, Common};
@@ -35,7 +35,9 @@ pub fn bind(
     let ams_host = ams_address.split(':').next().filter(|host| host.contains(char::is_alphabetic));
     names.extend(ams_host.map(str::to_owned));
     names.extend(settings.server_name.iter().cloned());
-    listener.set_server_names(names);
+    let public_url = settings.users.public_url.as_ref();
+    names.extend(public_url.and_then(Url::host_str).map(str::to_owned));
+    listener.set_server_names(names, public_url.map(|url| url.origin().ascii_serialization()));
     listener.limit_connections(memory_bytes, raise_open_files_limit());
     Ok(listener)
 }
@@ -60,6 +62,14 @@ pub fn member(common: &Common, listener: &Listener, peer_token: &Token) -> Membe
     let name = if needs_name || common.has_hostname() { common.hostname() } else { address.ip().to_string() };
     let authority = if needs_name { format!("{name}:{}", address.port()) } else { address.to_string() };
     Member { name, url: format!("{}://{authority}", scheme(listener)), token: peer_token.reveal_encoded() }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
 }
 
 fn scheme(listener: &Listener) -> &'static str {

@@ -3,5 +3,8 @@
 mod listen;
 mod running;
 mod start;
+mod users;
 
+pub use listen::is_loopback;
 pub use running::Server;
+pub use start::Opened;

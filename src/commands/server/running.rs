@@ -110,7 +110,7 @@ fn announce_archive(service: &Service) {
 fn announce_url(Opened { url, token_file, credentials, .. }: &Opened, always_show_token: bool) {
     match token_file {
         Some(_) if always_show_token || std::io::stdout().is_terminal() => {
-            say_unmasked(&format!("Open {url}?token={}", credentials.token.reveal_encoded()));
+            say_unmasked(&format!("Open {url}?token={}", credentials.accounts.token().reveal_encoded()));
         }
         Some(file) => say(&format!("Open {url} and sign in with the token in {}", file.display())),
         None => say(&format!("Open {url} and sign in with the value of {TOKEN_VARIABLE}")),

@@ -4,7 +4,7 @@
 //! flag that caused it.
 
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::ensure;
@@ -12,17 +12,21 @@ use archive::Access;
 use clock::Clock;
 use control::ServerState;
 use series::RetentionOverride;
-use service::auth::{Negotiator, Token};
+use service::auth::{Accounts, Negotiator, Token};
 use service::prometheus::RuleManager;
 use service::queries::sql_limits;
-use service::{AmsSite, DataDir, MemoryLimits, MetricTables, Recording, Service, ServiceConfig, WritableTables};
+use service::{
+    AmsSite, DataDir, MemoryLimits, MetricTables, Notifier, Recording, Service, ServiceConfig, WritableTables,
+};
 use url::Url;
-use web::{Credentials, Listener};
+use web::{AccessLog, Credentials, Listener};
 
-use super::listen;
+use super::{listen, users};
 use crate::commands::clusters::check_history_path;
 use crate::commands::token::{TOKEN_FILE, token_from_environment};
 use crate::settings::{self, Blame, Common, TOKEN_VARIABLE};
+
+const ACCESS_LOG_FILE: &str = "access.log";
 
 /// A server that has bound its ports and opened its archive, and is ready to start.
 pub struct Opened {
@@ -65,6 +69,8 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
         "recording rules would change the archive; drop them or --read-only"
     );
     let listener = listen::bind(common, settings, &ams, limits.memory())?;
+    let public_url = users::public_url(common, &settings.users, &listener)?;
+    let (proxy, provider) = (users::proxy(&settings.users)?, users::provider(&settings.users, &public_url)?);
     let chosen_token = token_from_environment()?.map(|token| token.require_strength(TOKEN_VARIABLE)).transpose()?;
     let access = common.access().blame("archive")?;
     let writable = if settings.read_only { None } else { Some(probe_and_lock(common, access.clone()).await?) };
@@ -76,7 +82,20 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
             (Token::from_file(&file).blame("data")?, Some(file))
         }
     };
-    let credentials = Credentials { token, peer_token: Token::random(), negotiator };
+    let credentials = Credentials {
+        accounts: Accounts::new(token, &data_dir, users::acl_policy(&settings.users)),
+        proxy,
+        provider,
+        access_log: access_log(common, settings, &data_dir).blame("access-log")?,
+        is_behind_tls: public_url.scheme() == "https",
+        peer_token: Token::random(),
+        negotiator,
+    };
+    web::set_base_path(public_url.path().trim_end_matches('/'));
+    let origin = public_url.origin().ascii_serialization();
+    let link = move |explanation: &_| format!("{origin}{}", web::run_path(explanation));
+    let notifier =
+        settings.notify.clone().map(|url| Notifier::new(url, &data_dir, link)).transpose().blame("notify")?;
     let url = listen::local_url(&listener)?;
     let config = ServiceConfig {
         archive: common.archive_or_default()?,
@@ -89,6 +108,7 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
         limits,
         promql_time_limit: settings.promql_time_limit,
         prometheus_rules,
+        notifier,
         serves_raw_logs: settings.raw_logs,
         shows_logs: settings.show_logs,
         own_host: common.hostname().into(),
@@ -111,7 +131,17 @@ pub(super) async fn open(common: &Common, settings: &settings::Server) -> anyhow
         }
     };
     let service = Arc::new(service);
+    let url = url.join(&format!("{}/", public_url.path().trim_end_matches('/')))?;
     Ok(Opened { service, listener, control, credentials, url, token_file, ignored_ams_settings: ams.ignored })
+}
+
+/// A viewer needs no disk of its own, as in a container. Its access log then goes to standard error.
+fn access_log(common: &Common, settings: &settings::Server, data_dir: &Path) -> anyhow::Result<AccessLog> {
+    let named = settings.users.access_log.as_ref();
+    match crate::logging::open_file(named.unwrap_or(&data_dir.join(ACCESS_LOG_FILE)), common.log_file_size) {
+        Err(_) if named.is_none() && settings.read_only => Ok(AccessLog::new(std::io::stderr())),
+        opened => opened.map(AccessLog::new),
+    }
 }
 
 fn memory_limits(settings: &settings::Server) -> MemoryLimits {

@@ -52,8 +52,7 @@ impl Session {
         let answer = match self {
             Self::Remote { server, request } => {
                 let request = SqlRequest { query: query.to_owned(), cluster: request.cluster.clone(), ..*request };
-                let answer: Answer =
-                    server.send(server.request(Method::POST, server.url.join(web::SQL_PATH)?).json(&request)).await?;
+                let answer: Answer = server.send(server.request(Method::POST, &["api", "sql"]).json(&request)).await?;
                 ensure!(
                     answer.all_clusters == request.all_clusters,
                     "{} is too old for --all-clusters; upgrade it",

@@ -196,7 +196,7 @@ fn a_lost_or_damaged_index_is_made_again() -> Result<()> {
     let mut site = Site::start("")?;
     site.add("app-1", log("app-1", 1, 50).end())?;
     let stage = site.api("/app-1/stages/0/0")?;
-    let cache = site.howdah.path("data/history/3");
+    let cache = site.howdah.path("data/history/4");
     let damages: [fn(&mut Vec<u8>); 3] = [|_| {}, |bytes| bytes[100] ^= 1, Vec::clear];
     for damage in damages {
         wait_for("the index", || {

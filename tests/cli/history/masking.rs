@@ -79,7 +79,7 @@ fn a_server_deletes_older_catalogs_and_indexes_and_rebuilds_them() -> Result<()>
     let howdah = machine_with_old_catalogs()?;
     let _server = howdah.serve("serve")?;
     let stored = || anyhow::Ok(files_in(&howdah.path("archive/c/apps"))?.into_keys().collect::<Vec<_>>());
-    wait_for("new catalogs", || Ok(stored()? == ["3/sparklogs.json.zst", "3/yarn.json.zst", "99/sparklogs.json.zst"]))?;
+    wait_for("new catalogs", || Ok(stored()? == ["4/sparklogs.json.zst", "4/yarn.json.zst", "99/sparklogs.json.zst"]))?;
     assert!(!howdah.path("data/history/1").exists());
     Ok(())
 }

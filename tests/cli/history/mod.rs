@@ -4,11 +4,14 @@ mod api;
 mod bad_input;
 mod clusters;
 mod explain;
+mod export;
 mod findings;
 mod masking;
+mod notify;
 mod open;
 mod pages;
 mod run;
+mod team;
 mod views;
 
 use anyhow::{Result, ensure};

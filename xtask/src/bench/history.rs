@@ -89,7 +89,7 @@ pub(super) fn million_tasks(_: &Tools, binary: &Path) -> Result<Vec<Figure>> {
     let lists_s = start.elapsed().as_secs_f64();
     let memory = Figure::peak_memory(&first.daemon)?;
     let is_saved = || {
-        Ok(fs::read_dir(howdah.path("data/history/3"))?
+        Ok(fs::read_dir(howdah.path("data/history/4"))?
             .flatten()
             .any(|file| file.file_name().len() == "0123456789abcdef.index".len()))
     };

@@ -1,5 +1,6 @@
 //! Benchmarks of the release binary. Each prints its figures beside their targets.
 
+mod access;
 mod agent;
 mod aging;
 mod clusters;
@@ -44,7 +45,7 @@ enum Benchmark {
     Alone(fn(&Tools, &Path) -> Result<Vec<Figure>>),
 }
 
-const ALL: [(&str, Benchmark); 36] = [
+const ALL: [(&str, Benchmark); 37] = [
     ("ingest", Benchmark::WithPeers(ingest::steady)),
     ("small-posts", Benchmark::WithPeers(ingest::small_posts)),
     ("million-series", Benchmark::WithPeers(ingest::million_series)),
@@ -60,6 +61,7 @@ const ALL: [(&str, Benchmark); 36] = [
     ("large-file", Benchmark::WithPeers(copying::large_file)),
     ("rescan", Benchmark::WithPeers(copying::rescan)),
     ("first-open", Benchmark::WithPeers(history::first_open)),
+    ("callers", Benchmark::Alone(access::check_of_callers)),
     ("aging", Benchmark::Alone(aging::thirty_days)),
     ("requests", Benchmark::Alone(aging::requests)),
     ("lag", Benchmark::Alone(shipping::lag)),

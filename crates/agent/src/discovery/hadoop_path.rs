@@ -17,7 +17,7 @@ pub fn resolve(path: &str, hadoop: &Config) -> Result<Location, PathError> {
     } else {
         return Err(PathError::Relative);
     };
-    let location: Location = hadoop.resolve_viewfs(&url)?.parse()?;
+    let location = hadoop.resolve_viewfs(&url)?.parse::<Location>()?.fully_supported()?;
     if let Location::Hdfs { authority, .. } = &location
         && hadoop.authority_or_default(authority)?.is_none()
     {

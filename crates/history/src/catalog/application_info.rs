@@ -11,7 +11,7 @@ use super::status::ApplicationStatus;
 use crate::error::Error;
 use crate::index::LoadedApplication;
 use crate::log::Log;
-use crate::model::AttemptSummary;
+use crate::model::{AttemptSummary, User};
 use crate::tez::{Dag, Timeline};
 use crate::yarn::YarnSummary;
 
@@ -125,6 +125,21 @@ impl ApplicationInfo {
         let from_yarn = self.yarn.as_ref().map(|yarn| &*yarn.user);
         let from_timeline = self.timeline.as_ref().map(|timeline| &*timeline.user);
         from_spark.or(from_yarn).or(from_timeline).unwrap_or_default()
+    }
+
+    /// Whether `user` may see the application, which takes the consent of all its attempts.
+    pub fn is_visible_to(&self, user: &User) -> bool {
+        let is_submitter = self.yarn.as_ref().is_some_and(|yarn| yarn.user == user.name);
+        if self.attempts.is_empty() {
+            return user.name == self.user() || !user.is_strict && !self.has_acls();
+        }
+        is_submitter || self.attempts.iter().all(|Attempt { summary, .. }| summary.acl.admits(user, &summary.user))
+    }
+
+    /// A Spark application whose log has not arrived may well have ACLs, so it counts as having them.
+    pub(super) fn has_acls(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.summary.acl.is_enabled)
+            || self.attempts.is_empty() && self.kind().eq_ignore_ascii_case("SPARK")
     }
 
     /// The scheduler's queue, or an empty string if it is not known.

@@ -8,6 +8,7 @@ use super::application_info::ApplicationInfo;
 use super::cluster_list::{ClusterList, Problem};
 use super::rows::Row;
 use crate::error::Error;
+use crate::model::User;
 use crate::summaries::ClosedCluster;
 
 /// The applications of some clusters as they were known at one moment, the newest first.
@@ -20,6 +21,8 @@ pub struct Listing {
     pub(super) clusters: Vec<Arc<ClusterList>>,
     /// For each application, the index of its cluster and that of its row there.
     order: Vec<(u32, u32)>,
+    /// If this is set, `order` has only what the user may see, and so does every answer.
+    user: Option<Arc<User>>,
     /// The files and directories that could not be read.
     pub problems: Vec<Problem>,
     /// How many logs have been found and not yet read. It is `None` until the directories have been listed once.
@@ -83,6 +86,34 @@ impl Listing {
         Self { pending: Some(0), failure: Some(error), ..Self::default() }
     }
 
+    /// Returns the list as `user` may see it. Without a user, that is all of it.
+    pub fn visible_to(self: Arc<Self>, user: Option<&Arc<User>>) -> Arc<Self> {
+        let Some(user) = user else { return self };
+        // The name of a file is an application's id, and nobody can tell whose an unreadable one is.
+        let anonymous = |problem: &Problem| Problem {
+            url: "a file".into(),
+            cause: "only an administrator is told which, and why".into(),
+            ..problem.clone()
+        };
+        let mut visible = Self {
+            clusters: self.clusters.clone(),
+            order: self.order.clone(),
+            user: Some(user.clone()),
+            problems: self.problems.iter().map(anonymous).collect(),
+            failure: self.failure.clone(),
+            summaries_error: self.summaries_error.clone(),
+            ..*self
+        };
+        let is_visible =
+            |place: &(u32, u32)| may_see(Some(user), &self.clusters[place.0 as usize], row_at(&self.clusters, *place));
+        visible.order.retain(is_visible);
+        Arc::new(visible)
+    }
+
+    fn rows_of<'a>(&'a self, cluster: &'a ClusterList) -> impl Iterator<Item = &'a Row> {
+        cluster.rows.as_slice().iter().filter(|row| may_see(self.user.as_deref(), cluster, row))
+    }
+
     /// How many applications there are.
     pub fn len(&self) -> usize {
         self.order.len()
@@ -110,7 +141,9 @@ impl Listing {
 
     /// The applications of one cluster, the newest first.
     pub fn of_cluster(&self, name: &str) -> impl Iterator<Item = Arc<ApplicationInfo>> + use<'_> {
-        self.cluster(name).into_iter().flat_map(|cluster| cluster.rows.applications())
+        self.cluster(name)
+            .into_iter()
+            .flat_map(|cluster| self.rows_of(cluster).map(|row| cluster.rows.application(row)))
     }
 
     /// The names of the clusters, in order. Those without applications are among them.
@@ -120,16 +153,15 @@ impl Listing {
 
     pub fn cluster_summaries(&self) -> impl ExactSizeIterator<Item = ClusterSummary<'_>> {
         self.clusters.iter().map(|cluster| {
-            let rows = cluster.rows.as_slice();
-            let newest_start_ms = rows.first().map(|row| row.start_ms);
-            ClusterSummary { name: &cluster.name, application_count: rows.len(), newest_start_ms }
+            let newest_start_ms = self.rows_of(cluster).next().map(|row| row.start_ms);
+            ClusterSummary { name: &cluster.name, application_count: self.rows_of(cluster).count(), newest_start_ms }
         })
     }
 
     /// The types of application that occur, as [`ApplicationInfo::kind`] spells them.
     pub fn kinds(&self) -> BTreeSet<&str> {
         let mut kinds = BTreeSet::new();
-        kinds.extend(self.clusters.iter().flat_map(|cluster| cluster.rows.as_slice()).map(|row| row.head().kind));
+        kinds.extend(self.order.iter().map(|place| row_at(&self.clusters, *place).head().kind));
         kinds
     }
 
@@ -179,7 +211,10 @@ impl Listing {
 
     /// Finds an application of one cluster by its id.
     pub fn find_in(&self, cluster: &str, id: &str) -> Option<Arc<ApplicationInfo>> {
-        self.cluster(cluster)?.rows.find(id)
+        self.cluster(cluster)?
+            .rows
+            .find(id)
+            .filter(|info| self.user.as_ref().is_none_or(|user| info.is_visible_to(user)))
     }
 
     /// Finds an application by its id. Several clusters may have that id. Then the one in `own_cluster` is meant, and
@@ -188,7 +223,7 @@ impl Listing {
         if let Some(own) = own_cluster.and_then(|cluster| self.find_in(cluster, id)) {
             return Ok(own);
         }
-        let matches: Vec<_> = self.clusters.iter().filter_map(|cluster| cluster.rows.find(id)).collect();
+        let matches: Vec<_> = self.clusters.iter().filter_map(|cluster| self.find_in(&cluster.name, id)).collect();
         match &matches[..] {
             // If a directory could not be listed, the application may well exist.
             [] => Err(self.failure.clone().map_or_else(|| self.not_found(id), Error::Storage)),
@@ -218,4 +253,9 @@ impl Listing {
 
 fn row_at(clusters: &[Arc<ClusterList>], (cluster, row): (u32, u32)) -> &Row {
     &clusters[cluster as usize].rows.as_slice()[row as usize]
+}
+
+/// Only a row that has ACLs needs to be unpacked.
+fn may_see(user: Option<&User>, cluster: &ClusterList, row: &Row) -> bool {
+    user.is_none_or(|user| !user.is_strict && !row.head().has_acls || cluster.rows.application(row).is_visible_to(user))
 }

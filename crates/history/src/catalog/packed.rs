@@ -23,6 +23,7 @@ pub(super) struct Head<'a> {
     pub id: &'a str,
     pub kind: &'a str,
     pub has_yarn: bool,
+    pub has_acls: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,7 +44,13 @@ struct PackedAttempt {
 
 impl<'a> Head<'a> {
     pub fn of(info: &'a ApplicationInfo) -> Self {
-        Self { format: FORMAT, id: &info.id, kind: info.kind(), has_yarn: info.yarn.is_some() }
+        Self {
+            format: FORMAT,
+            id: &info.id,
+            kind: info.kind(),
+            has_yarn: info.yarn.is_some(),
+            has_acls: info.has_acls(),
+        }
     }
 
     pub fn read(packed: &'a [u8]) -> Option<Self> {

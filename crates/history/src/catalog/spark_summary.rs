@@ -9,7 +9,7 @@ use memchr::memmem;
 use crate::error::Error;
 use crate::events::{ParsedLines, leading_name};
 use crate::log::{Account, LinePosition, LineReader, Log, LogFile, ReadBudget, check_zip};
-use crate::model::AttemptSummary;
+use crate::model::{ACL_MARKS, AttemptSummary, ViewAcl};
 
 /// How much of a log's end is read at first. A log that is no longer than this is read whole.
 const TAIL_LEN: u64 = 256 * 1024;
@@ -27,6 +27,7 @@ struct SummaryReader<'a> {
 
 /// What a stretch of a log has shown.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 struct Scan {
     summary: AttemptSummary,
     line_count: usize,
@@ -35,6 +36,8 @@ struct Scan {
     reads_past_end: bool,
     /// Whether the last event that may have a time was skipped for its length.
     may_lack_last_time: bool,
+    /// Whether a line with the settings has been seen.
+    has_environment: bool,
     /// Whether the file was damaged or cut short.
     is_broken: bool,
     /// The warning about what did not fit in memory, if anything did not.
@@ -64,6 +67,9 @@ pub(crate) fn read_summary(
         return Err(Error::Unreadable(head.why_there_is_no_start(log)));
     }
     let mut summary = head.summary;
+    if head.lack_of_memory.is_some() && !head.has_environment {
+        summary.acl = ViewAcl::unknown();
+    }
     if !is_read_whole {
         let tail = reader.read_tail(first, head.position)?;
         summary.end_ms = tail.end_ms.or(summary.end_ms);
@@ -166,7 +172,7 @@ impl SummaryReader<'_> {
         };
         let scan = read(is_line_of_application)?;
         if scan.summary.end_ms.is_none() && scan.may_lack_last_time {
-            return read(may_line_have_time);
+            return read(|line| may_line_have_time(line) || is_line_of_application(line));
         }
         Ok(scan)
     }
@@ -220,10 +226,13 @@ impl Scan {
         let has = |text: &str| memmem::find(lines, text.as_bytes()).is_some();
         let has_end = !self.reads_past_end && (self.summary.end_ms.is_some() || has("SparkListenerApplicationEnd"));
         // An environment is large, and tasks are many. So they are parsed only if they may have something to tell.
-        let (names_workload, has_task_error) = (has(WORKLOAD_SETTING), has("\"ExceptionFailure\""));
+        let has_environment = has("SparkListenerEnvironmentUpdate");
+        self.has_environment |= has_environment;
+        let has_wanted_setting = has_environment && (has(WORKLOAD_SETTING) || ACL_MARKS.into_iter().any(has));
+        let has_task_error = has("\"ExceptionFailure\"");
         let is_telling = |name: &str| match name {
             "JobEnd" | "SQLExecutionEnd" => true,
-            "EnvironmentUpdate" => names_workload,
+            "EnvironmentUpdate" => has_wanted_setting,
             "TaskEnd" if has_task_error => true,
             _ => is_of_application(name) || !has_end && is_wanted(name),
         };
@@ -251,8 +260,9 @@ fn is_of_application(name: &str) -> bool {
     matches!(name, "LogStart" | "DBCEventLoggingListenerMetadata") || name.starts_with("Application")
 }
 
+/// The environment counts, however long it is, because it has the ACLs.
 fn is_line_of_application(line: &[u8]) -> bool {
-    leading_name(line).is_some_and(is_of_application)
+    leading_name(line).is_some_and(|name| is_of_application(name) || name == "EnvironmentUpdate")
 }
 
 fn may_line_have_time(line: &[u8]) -> bool {

@@ -9,7 +9,7 @@ use archive::{Access, Location, layout};
 
 /// The version is a part of the path of every catalog and index, so that no howdah reads those of another version.
 /// Raise it whenever their encoding changes, or what the rules in `secrets` mask.
-pub const FORMAT: u32 = 3;
+pub const FORMAT: u32 = 4;
 
 /// Deletes the catalogs that older versions of howdah left in the folder of a cluster. Returns how many there were.
 pub async fn delete_old_catalogs(access: &Access, cluster: &Location) -> Result<usize, archive::Error> {
@@ -47,7 +47,7 @@ mod tests {
     use super::*;
 
     /// The version, and a checksum of the rules by which its files are masked.
-    const RULES_OF_FORMAT: (u32, u64) = (3, 0xf45f_4445_d0d7_b674);
+    const RULES_OF_FORMAT: (u32, u64) = (4, 0x6915_293d_1029_eadc);
 
     /// Comments and layout do not count. Tests are in a directory of their own, so they do not count either.
     fn checksum_of_rules() -> u64 {

@@ -25,6 +25,7 @@ mod task_counts;
 
 #[cfg(test)]
 mod tests;
+mod view_acl;
 mod workload;
 
 pub use application::Application;
@@ -40,3 +41,5 @@ pub use streaming::Batch;
 pub use summary::AttemptSummary;
 pub use task::{Task, TaskStatus};
 pub use task_counts::TaskCounts;
+pub use view_acl::User;
+pub(crate) use view_acl::{ACL_MARKS, ViewAcl};

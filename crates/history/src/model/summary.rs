@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::last_work::LastWork;
+use super::view_acl::ViewAcl;
 use super::workload::WorkloadHints;
 use crate::events::Event;
 use crate::secrets::Redacted;
@@ -29,6 +30,7 @@ pub struct AttemptSummary {
     pub is_idle_at_termination: bool,
     pub(crate) last_work: LastWork,
     pub(crate) workload: WorkloadHints,
+    pub(crate) acl: ViewAcl,
 }
 
 impl AttemptSummary {
@@ -44,6 +46,7 @@ impl AttemptSummary {
         self.workload.apply(event);
         match event {
             Event::LogStart { spark_version, .. } => self.spark_version.clone_from(spark_version),
+            Event::EnvironmentUpdate(environment) => self.acl = ViewAcl::of(environment),
             Event::ApplicationStart(start) => {
                 self.id.clone_from(&start.id);
                 self.attempt.clone_from(&start.attempt);

@@ -30,6 +30,7 @@ mod values;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use json::mask_event;
 pub use json::mask_json;
 pub use masking::mask;
 pub(crate) use redacted::Properties;

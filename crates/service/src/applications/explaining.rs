@@ -42,7 +42,7 @@ impl Service {
     pub async fn explain(&self, id: &str, request: &ExplainRequest) -> Result<Explanation, Error> {
         let now_ms = self.clock().now_ms();
         // This list is needed anyway, and it spares the search for the run any listing of its own.
-        let all = self.history.list().await;
+        let all = self.applications(None).await;
         let info = self.find_run(&all, request.cluster.as_deref(), id).await?;
         let Some(other) = &request.against else {
             return Ok(with_gaps(self.explainer.explain(&info, &all, now_ms).await?, &all));
@@ -56,7 +56,7 @@ impl Service {
     pub async fn explain_promptly(&self, info: Arc<ApplicationInfo>) -> Result<(Explanation, bool), Error> {
         let now_ms = self.clock().now_ms();
         let patience = if matches!(self.archive(), Location::Local(_)) { PATIENCE } else { PATIENCE_WITH_LISTS };
-        if let Ok(all) = timeout(patience, self.history.list()).await {
+        if let Ok(all) = timeout(patience, self.applications(None)).await {
             let (explainer, run) = (self.explainer.clone(), info.clone());
             let whole = async move {
                 explainer.explain(&run, &all, now_ms).await.map(|explanation| with_gaps(explanation, &all))
@@ -84,7 +84,7 @@ impl Service {
 
     /// Explains `count` runs of a workload, after the `skipped` newest.
     pub async fn workload(&self, name: &str, skipped: usize, count: usize) -> Result<Workload, Error> {
-        let all = self.history.list().await;
+        let all = self.applications(None).await;
         let rows: Vec<usize> =
             block_in_place(|| (0..all.len()).filter(|row| all.get(*row).workload() == name).collect());
         if rows.is_empty() {
@@ -100,7 +100,12 @@ impl Service {
     }
 
     /// A run that has ended is as `all` has it. Any other is looked up afresh.
-    async fn find_run(&self, all: &Listing, cluster: Option<&str>, id: &str) -> Result<Arc<ApplicationInfo>, Error> {
+    pub(crate) async fn find_run(
+        &self,
+        all: &Listing,
+        cluster: Option<&str>,
+        id: &str,
+    ) -> Result<Arc<ApplicationInfo>, Error> {
         let listed = match cluster {
             Some(cluster) => all.find_in(cluster, id),
             None => all.find(self.own_cluster(), id).ok(),
@@ -118,7 +123,7 @@ fn with_gaps(mut explanation: Explanation, all: &Listing) -> Explanation {
 }
 
 /// Says why the list may lack runs.
-fn gaps(all: &Listing) -> Option<String> {
+pub(crate) fn gaps(all: &Listing) -> Option<String> {
     let of_file = || all.problems.first().map(|problem| format!("{} cannot be read: {}", problem.url, problem.cause));
     let cause = all.failure.as_ref().map(ToString::to_string).or_else(of_file)?;
     Some(format!("Other runs of its workload may be missing, since {cause}"))

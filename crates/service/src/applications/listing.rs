@@ -24,16 +24,17 @@ pub struct ApplicationFilter<'a> {
 impl Service {
     /// Lists the applications of one cluster, or of all. The first listing of a large archive can take long.
     pub async fn applications(&self, cluster: Option<&str>) -> Arc<Listing> {
-        match cluster {
+        let listing = match cluster {
             Some(cluster) => self.history.list_cluster(cluster).await,
             None => self.history.list().await,
-        }
+        };
+        listing.visible_to(self.user())
     }
 
     /// Like [`applications`](Self::applications), but after `timeout` it returns what has been read so far.
     pub async fn applications_within(&self, cluster: Option<&str>, timeout: Duration) -> Arc<Listing> {
         let listing = tokio::time::timeout(timeout, self.applications(cluster)).await;
-        listing.unwrap_or_else(|_| self.history.list_so_far(cluster))
+        listing.unwrap_or_else(|_| self.history.list_so_far(cluster).visible_to(self.user()))
     }
 
     /// Lists the applications that a filter for `cluster` must look at. Only if the archive has no cluster of exactly
@@ -55,7 +56,13 @@ impl Service {
         id: &str,
         attempt: Option<&str>,
     ) -> Result<Arc<ApplicationInfo>, Error> {
-        Ok(self.history.find(cluster, id, attempt).await?)
+        let found = self.history.find(cluster, id, attempt).await;
+        match (found, self.user()) {
+            (Ok(info), Some(user)) if info.is_visible_to(user) => Ok(info),
+            (found, None) | (found @ Err(history::Error::Storage(_)), _) => Ok(found?),
+            // The user's own list decides, so that a hidden application cannot be told from one that does not exist.
+            (_, Some(_)) => Ok(self.applications(cluster).await.find(self.own_cluster(), id)?),
+        }
     }
 
     /// Replays the event log of one attempt, or whatever is new in it.

@@ -12,6 +12,7 @@ mod streaming;
 mod tasks;
 mod view;
 
+pub(crate) use explaining::gaps;
 pub use explaining::{ExplainRequest, Workload};
 pub use failures::Failure;
 pub use listing::ApplicationFilter;

@@ -1,11 +1,19 @@
-//! The three proofs of identity that a server accepts: its token, a browser's session, and a Kerberos ticket.
+//! Finds out who a caller is: by a token, a browser's session, a provider of `OpenID Connect`, or a Kerberos ticket.
 //!
-//! This module only checks a proof. The `web` crate decides which route needs which one.
+//! Start with [`Accounts`]. This module only checks a proof. The `web` crate decides which route needs which one.
 
+mod accounts;
 mod kerberos;
+mod named_tokens;
+mod oidc;
 mod sessions;
+mod throttle;
 mod token;
 
+pub use accounts::{Accounts, AclPolicy, Caller, Identity, Role};
 pub use kerberos::Negotiator;
+pub use named_tokens::{NamedToken, TokenFile};
+pub use oidc::{OidcProvider, OidcSettings, PendingSignIn};
 pub use sessions::{SESSION_LIFETIME, Sessions};
+pub use throttle::Throttle;
 pub use token::Token;

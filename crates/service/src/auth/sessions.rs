@@ -1,57 +1,72 @@
 //! The sessions of browsers that have signed in.
 //!
-//! A browser sends its cookies to every port of a host, so a cookie must be worth less than the token. A session's id
-//! is therefore random, it expires, and it is forgotten when the server stops, which is when the token can change.
+//! A browser sends its cookies to every port of a host, so a cookie must be worth less than a token. A session's id
+//! is therefore random, it expires, and it is forgotten when the server stops, which is when its token can change.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use clock::Clock;
 use parking_lot::Mutex;
-use subtle::ConstantTimeEq;
+
+use super::accounts::Identity;
+use super::named_tokens::hash;
 
 /// A session lasts for a working day, however much it is used.
 pub const SESSION_LIFETIME: Duration = Duration::from_hours(12);
-/// Beyond this number the oldest session ends, so that a script that keeps signing in cannot fill the memory.
-const MAX_SESSIONS: usize = 1000;
+/// Beyond this number a session ends, so that a script that keeps signing in cannot fill the memory.
+const MAX_SESSIONS: usize = 10_000;
 
 pub struct Sessions {
-    /// The oldest session comes first.
-    live: Mutex<VecDeque<Session>>,
+    /// The key is the hash of the id, so that the time of a lookup tells nothing about any id.
+    live: Mutex<HashMap<String, Session>>,
     /// Expiry uses the time of day, because the monotonic clock stands still while a laptop sleeps.
     clock: Clock,
+    max_count: usize,
 }
 
 struct Session {
-    id: String,
+    identity: Identity,
     expiry: DateTime<Utc>,
 }
 
 impl Sessions {
     pub fn new(clock: Clock) -> Self {
-        Self { live: Mutex::default(), clock }
+        Self { live: Mutex::default(), clock, max_count: MAX_SESSIONS }
     }
 
     /// Begins a session, and returns its id.
-    pub fn begin(&self) -> String {
+    pub fn begin(&self, identity: Identity) -> String {
         let now = self.clock.now();
         let mut live = self.live.lock();
-        live.retain(|session| session.expiry > now);
-        if live.len() == MAX_SESSIONS {
-            live.pop_front();
+        live.retain(|_, session| session.expiry > now);
+        if live.len() >= self.max_count {
+            end_oldest_of_greediest(&mut live);
         }
         let id = format!("{:032x}", rand::random::<u128>());
-        live.push_back(Session { id: id.clone(), expiry: now + SESSION_LIFETIME });
+        live.insert(hash(id.as_bytes()), Session { identity, expiry: now + SESSION_LIFETIME });
         id
     }
 
-    pub fn is_live(&self, id: &str) -> bool {
-        let now = self.clock.now();
-        self.live
-            .lock()
-            .iter()
-            .any(|session| bool::from(session.id.as_bytes().ct_eq(id.as_bytes())) && session.expiry > now)
+    /// Whose session this is, if it is live.
+    pub fn identity(&self, id: &str) -> Option<Identity> {
+        let (key, now) = (hash(id.as_bytes()), self.clock.now());
+        self.live.lock().get(&key).filter(|session| session.expiry > now).map(|session| session.identity.clone())
+    }
+
+    pub fn end(&self, id: &str) {
+        self.live.lock().remove(&hash(id.as_bytes()));
+    }
+}
+
+/// Whoever has the most sessions loses one, so that nobody can push out those of others.
+fn end_oldest_of_greediest(live: &mut HashMap<String, Session>) {
+    let mut counts = HashMap::<&Identity, usize>::new();
+    live.values().for_each(|session| *counts.entry(&session.identity).or_default() += 1);
+    let first = live.iter().max_by_key(|(_, session)| (counts[&session.identity], std::cmp::Reverse(session.expiry)));
+    if let Some(key) = first.map(|(key, _)| key.clone()) {
+        live.remove(&key);
     }
 }
 
@@ -63,20 +78,20 @@ mod tests {
     fn a_session_expires_however_much_it_is_used() {
         let clock = Clock::manual(DateTime::UNIX_EPOCH);
         let sessions = Sessions::new(clock.clone());
-        let id = sessions.begin();
-        assert!(!sessions.is_live("") && !sessions.is_live(&id[1..]));
+        let id = sessions.begin(Identity::Administrator);
+        assert_eq!((sessions.identity(""), sessions.identity(&id[1..])), (None, None));
         clock.advance(Duration::from_secs(SESSION_LIFETIME.as_secs() - 1));
-        assert!(sessions.is_live(&id));
+        assert_eq!(sessions.identity(&id), Some(Identity::Administrator));
         clock.advance(Duration::from_secs(1));
-        assert!(!sessions.is_live(&id));
+        assert_eq!(sessions.identity(&id), None);
     }
 
     #[test]
-    fn the_oldest_session_makes_room_for_a_new_one() {
-        let sessions = Sessions::new(Clock::manual(DateTime::UNIX_EPOCH));
-        let ids: Vec<String> = (0..=MAX_SESSIONS).map(|_| sessions.begin()).collect();
-        assert_eq!(sessions.live.lock().len(), MAX_SESSIONS);
-        assert!(!sessions.is_live(&ids[0]));
-        assert!(sessions.is_live(&ids[1]) && sessions.is_live(&ids[MAX_SESSIONS]));
+    fn a_flood_of_sessions_ends_only_its_own() {
+        let sessions = Sessions { max_count: 10, ..Sessions::new(Clock::system()) };
+        let first = sessions.begin(Identity::Administrator);
+        let flood: Vec<_> = (0..30).map(|_| sessions.begin(Identity::Token(String::new()))).collect();
+        assert!(sessions.identity(&first).is_some());
+        assert_eq!(flood.iter().filter_map(|id| sessions.identity(id)).count(), 9);
     }
 }

@@ -8,6 +8,7 @@ use history::{ApplicationInfo, HostMatch, match_host};
 use series::Name;
 use tokio::sync::Semaphore;
 
+use super::raw::LogPlace;
 use crate::error::Error;
 use crate::service::Service;
 
@@ -58,7 +59,9 @@ impl Service {
             LogListing { cluster_folder, files: Vec::new(), problems: Vec::new(), unlisted_hosts: Vec::new() };
         self.add_aggregated_logs(&mut listing, application, filter).await;
         let shipped = self.shipped_logs(&listing.cluster_folder, application, hosts, filter).await?;
-        listing.files.extend(shipped.into_iter().map(LogFile::Shipped));
+        let is_allowed =
+            |file: &Object| self.user().is_none() || LogPlace::Shipped { key: file.key.clone() }.is_of(&application.id);
+        listing.files.extend(shipped.into_iter().filter(is_allowed).map(LogFile::Shipped));
         listing.files.retain(|file| filter.name.is_none_or(|part| file.name().contains(part)));
         Ok(listing)
     }

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use futures::StreamExt;
+use history::ApplicationInfo;
 use tokio::task::block_in_place;
 
 use super::masking::Masker;
-use super::raw::LogPlace;
+use super::raw::{LogPlace, no_such_log};
 use crate::error::Error;
 use crate::service::Service;
 
@@ -55,17 +56,21 @@ struct Reader<'a> {
 }
 
 impl Service {
-    /// It reads the log from its start, and only as far as the page needs.
+    /// It reads the log from its start, and only as far as the page needs. A daemon writes about all applications,
+    /// so a caller who is held to ACLs gets only the logs of the application's own containers.
     pub async fn log_page(
         &self,
-        cluster: &str,
+        application: &ApplicationInfo,
         place: &LogPlace<'_>,
         request: &LogRequest<'_>,
     ) -> Result<LogPage, Error> {
         if !self.shows_logs() {
             return Err(Error::Forbidden(SHOWN_LOGS_ARE_OFF.into()));
         }
-        let mut chunks = self.open_log(cluster, place).await?;
+        if self.user().is_some() && !place.is_of(&application.id) {
+            return Err(no_such_log());
+        }
+        let mut chunks = self.open_log(&application.cluster, place).await?;
         let _permit = self.sort_permit().await;
         let search = request.search.map(str::to_lowercase);
         let mut reader = Reader {

@@ -4,7 +4,7 @@
 use std::fs::File;
 
 use bytes::Bytes;
-use container_logs::{AggregatedLogs, ContainerId, ShippedLogs};
+use container_logs::{AggregatedLogs, ContainerId, ShippedLogs, container_and_name};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use history::Attempt;
@@ -61,7 +61,21 @@ impl Service {
     }
 
     fn require_raw_logs(&self) -> Result<(), Error> {
+        if !self.is_for_administrator() {
+            return Err(Error::Forbidden("Raw logs keep their secrets, so only an administrator gets them.".into()));
+        }
         if self.serves_raw_logs() { Ok(()) } else { Err(Error::Forbidden(RAW_LOGS_ARE_OFF.into())) }
+    }
+}
+
+impl LogPlace<'_> {
+    /// Whether this is the log of one of the application's containers. The place may come straight from a request.
+    pub(super) fn is_of(&self, application: &str) -> bool {
+        let container = match self {
+            Self::Shipped { key } => container_and_name(key).map(|(container, _)| container),
+            Self::Aggregated { container, .. } => container.parse::<ContainerId>().ok(),
+        };
+        container.is_some_and(|container| container.application().to_string() == application)
     }
 }
 
@@ -71,6 +85,6 @@ async fn read_first_chunk(mut chunks: LogStream) -> Result<LogStream, Error> {
     Ok(stream::iter(first.map(Ok)).chain(chunks).boxed())
 }
 
-fn no_such_log() -> Error {
+pub(super) fn no_such_log() -> Error {
     Error::NotFound("There is no such log.".into())
 }

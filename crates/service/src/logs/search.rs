@@ -6,7 +6,12 @@ use archive::{Access, Location};
 use container_logs::{AggregatedLogs, ApplicationId, ContainerId, ContainerLog, Listing, ShippedLogs};
 use futures::{StreamExt, stream};
 
+use history::ApplicationInfo;
+
+use super::listing::LISTING_PERMITS;
+use super::paging::SHOWN_LOGS_ARE_OFF;
 use crate::error::Error;
+use crate::service::Service;
 
 /// An error about an unknown name lists this many of the names that exist.
 const MAX_SUGGESTED_NAMES: usize = 20;
@@ -32,6 +37,21 @@ pub struct ContainerLogs {
     pub logs: Vec<ArchivedLog>,
     /// Why logs may be missing.
     pub problems: Vec<String>,
+}
+
+impl Service {
+    /// Finds the logs of an application's containers, for a caller who will read their masked text.
+    pub(crate) async fn container_logs(&self, info: &ApplicationInfo) -> Result<ContainerLogs, Error> {
+        if !self.shows_logs() {
+            return Err(Error::Forbidden(SHOWN_LOGS_ARE_OFF.into()));
+        }
+        // An application that did not run on YARN has an id of another form.
+        let Some(id) = info.id.parse().ok().filter(|_| self.reads_archive()) else {
+            return Ok(ContainerLogs::default());
+        };
+        let _permit = LISTING_PERMITS.acquire().await;
+        Ok(ContainerLogs::search(self.access(), &[self.archive().join(&info.cluster)], id, None).await)
+    }
 }
 
 impl ContainerLogs {

@@ -58,7 +58,7 @@ impl LocalSql {
     /// Runs one statement. Dropping the future stops it.
     pub async fn run(&self, query: &str) -> Result<Answer, Error> {
         let service = &self.stores.service;
-        Ok(service.sql.run(&self.scope, self.stores.clone(), query, service.sql_limits).await?)
+        Ok(service.sql.run(&self.scope, None, self.stores.clone(), query, service.sql_limits).await?)
     }
 }
 

@@ -27,7 +27,10 @@ impl Service {
     /// Runs one statement. Dropping the future stops it.
     pub async fn sql(&self, request: &SqlRequest) -> Result<Answer, Error> {
         let scope = self.sql_scope(request).await?;
-        Ok(self.sql.run(&scope, self.stores.clone(), &request.query, request.lower(self.sql_limits)).await?)
+        Ok(self
+            .sql
+            .run(&scope, self.user(), self.stores.clone(), &request.query, request.lower(self.sql_limits))
+            .await?)
     }
 
     /// Returns the clusters that `request` is about. It is an error if the archive lacks the one that it names.

@@ -76,11 +76,15 @@ impl PartitionStream for ContainerScan {
 
         // Batches are made on the query's own threads, whose memory is counted.
         let batches = stream.tx();
-        let cluster = self.context.cluster.clone();
+        let context = self.context.clone();
         stream.spawn(async move {
-            while let Some(reports) = hours.recv().await {
+            let visible = context.visible_applications().await?;
+            while let Some(mut reports) = hours.recv().await {
+                if let Some(visible) = &visible {
+                    MemoryMeter::uncounted(|| reports.retain(|report| visible.contains(&*report.application)));
+                }
                 for reports in reports.chunks(BATCH_ROWS) {
-                    if batches.send(batch(reports, &cluster)).await.is_err() {
+                    if batches.send(batch(reports, &context.cluster)).await.is_err() {
                         return Ok(());
                     }
                 }

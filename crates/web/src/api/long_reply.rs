@@ -1,13 +1,17 @@
 //! Sends a body that is made chunk by chunk, at the pace of the client.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use futures::stream::{once, unfold};
 use service::Error;
 use tokio::sync::mpsc;
+use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout};
 
 /// Every chunk but the last has at least this many bytes.
@@ -25,6 +29,27 @@ pub(super) struct ChunkSender {
 
 /// The other end.
 pub(super) struct ChunkReceiver(mpsc::Receiver<Result<Bytes, Error>>);
+
+/// Sends a temporary file, which a browser saves as `name` and `.zip`.
+pub(super) async fn zip_download(zip: File, name: &str) -> Result<Response, Error> {
+    let unreadable = |cause| Error::Internal(format!("cannot read a temporary file: {cause}"));
+    let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
+    let headers = [
+        (CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (CONTENT_LENGTH, zip.metadata().map_err(unreadable)?.len().to_string()),
+        (CONTENT_DISPOSITION, format!("attachment; filename={name}.zip")),
+    ];
+    let (mut sender, receiver) = channel();
+    tokio::spawn(async move {
+        let next_chunk = || {
+            let mut chunk = Vec::with_capacity(CHUNK_LEN);
+            (&zip).take(CHUNK_LEN as u64).read_to_end(&mut chunk).map_err(unreadable)?;
+            Ok(chunk)
+        };
+        while sender.send(block_in_place(next_chunk)).await {}
+    });
+    Ok((headers, receiver.into_body().await?).into_response())
+}
 
 pub(super) fn channel() -> (ChunkSender, ChunkReceiver) {
     let (sender, receiver) = mpsc::channel(1);

@@ -1,12 +1,11 @@
 //! The REST API of Spark's History Server. `history::spark_api` writes the JSON, and this file finds the application
 //! that a path names and streams the reply.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::extract::{Path, Query};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -19,7 +18,7 @@ use tokio::task::block_in_place;
 
 use super::long_reply::{self, CHUNK_LEN};
 use crate::error::status_of;
-use crate::state::{AppState, Routes};
+use crate::state::{CallersService, Routes};
 
 /// How many replies that keep the order of a long page are sent at once. No other reply waits for them.
 const PARALLEL_LONG_PAGES: usize = 2;
@@ -31,13 +30,13 @@ pub(crate) fn routes() -> Routes {
 }
 
 async fn respond(
-    State(state): State<Arc<AppState>>,
+    CallersService(service): CallersService,
     Path(path): Path<String>,
     Query(pairs): Query<Vec<(String, String)>>,
     long_pages: Arc<Semaphore>,
 ) -> Response {
     let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
-    let reply = answer(&state.service, &segments, spark_api::Query(pairs), long_pages).await;
+    let reply = answer(&service, &segments, spark_api::Query(pairs), long_pages).await;
     // Spark reports errors as plain text, with no line end.
     reply.unwrap_or_else(|error| (status_of(&error), error.to_string()).into_response())
 }
@@ -110,25 +109,8 @@ async fn download_logs(
     attempts: &[Attempt],
     attempt_id: Option<&str>,
 ) -> Result<Response, Error> {
-    let unreadable = |cause| Error::Internal(format!("cannot read a temporary file: {cause}"));
-    let zip = service.raw_event_logs(attempts).await?;
     let name = attempt_id.map_or(info.id.clone(), |attempt_id| format!("{}-{attempt_id}", info.id));
-    let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
-    let headers = [
-        (CONTENT_TYPE, "application/octet-stream".to_owned()),
-        (CONTENT_LENGTH, zip.metadata().map_err(unreadable)?.len().to_string()),
-        (CONTENT_DISPOSITION, format!("attachment; filename=eventLogs-{name}.zip")),
-    ];
-    let (mut sender, receiver) = long_reply::channel();
-    tokio::spawn(async move {
-        let next_chunk = || {
-            let mut chunk = Vec::with_capacity(CHUNK_LEN);
-            (&zip).take(CHUNK_LEN as u64).read_to_end(&mut chunk).map_err(unreadable)?;
-            Ok(chunk)
-        };
-        while sender.send(block_in_place(next_chunk)).await {}
-    });
-    Ok((headers, receiver.into_body().await?).into_response())
+    long_reply::zip_download(service.raw_event_logs(attempts).await?, &format!("eventLogs-{name}")).await
 }
 
 /// Sends the reply that `prepare` makes of `subject`. It takes a thread, and a permit to sort, only while it makes a

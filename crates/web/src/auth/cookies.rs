@@ -6,6 +6,8 @@ use axum::http::HeaderMap;
 use axum::http::header::COOKIE;
 use cookie::{Cookie, SameSite};
 
+use crate::server::base_path;
+
 /// Returns the values of the request's cookies that are called `name`, without any quotes around them.
 pub(super) fn values(headers: &HeaderMap, name: &str) -> Vec<String> {
     // Other servers of the host set cookies too, and those need not be ASCII.
@@ -18,5 +20,5 @@ pub(super) fn values(headers: &HeaderMap, name: &str) -> Vec<String> {
 pub(super) fn header(name: &str, value: &str, lifetime: Duration, has_tls: bool) -> String {
     let max_age = lifetime.try_into().unwrap_or(cookie::time::Duration::MAX);
     let cookie = Cookie::build((name, value)).http_only(true).same_site(SameSite::Lax).secure(has_tls);
-    cookie.path("/").max_age(max_age).to_string()
+    cookie.path(if base_path().is_empty() { "/" } else { base_path() }).max_age(max_age).to_string()
 }

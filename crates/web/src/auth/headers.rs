@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use service::auth::Token;
 
 const TOKEN_REQUIRED: &str = "This needs howdah's token, in the header Authorization: Bearer TOKEN. \
-    The token is the server's HOWDAH_TOKEN, or else in the file `token` of its data directory.\n";
+    `howdah token create` makes one. The server's own is its HOWDAH_TOKEN, or else in the file `token` of its data directory.\n";
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; form-action 'self'; \
     base-uri 'none'; frame-ancestors 'none'";
@@ -20,15 +20,17 @@ pub(super) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> impl Iter
     offers.filter(|(offered, _)| offered.eq_ignore_ascii_case(scheme)).map(|(_, credentials)| credentials.trim())
 }
 
-/// Whether the request carries `token`, either as a bearer token or as the password of Basic authentication. Some
-/// clients, such as an old Grafana, can send only the latter.
-pub(super) fn has_token(headers: &HeaderMap, token: &Token) -> bool {
-    let has_it_as_password = |encoded: &str| {
-        let decoded = BASE64_STANDARD.decode(encoded).unwrap_or_default();
-        decoded.splitn(2, |byte| *byte == b':').nth(1).is_some_and(|password| token.matches(password))
+/// Returns each bearer token of the request, and each password of Basic authentication. Some clients, such as an old
+/// Grafana, can send only the latter.
+pub(super) fn offered_tokens(headers: &HeaderMap) -> impl Iterator<Item = Vec<u8>> {
+    let password = |encoded: &str| {
+        BASE64_STANDARD.decode(encoded).ok()?.splitn(2, |byte| *byte == b':').nth(1).map(<[u8]>::to_vec)
     };
-    credentials(headers, "bearer").any(|offered| token.matches(offered.as_bytes()))
-        || credentials(headers, "basic").any(has_it_as_password)
+    credentials(headers, "bearer").map(Vec::from).chain(credentials(headers, "basic").filter_map(password))
+}
+
+pub(super) fn has_token(headers: &HeaderMap, token: &Token) -> bool {
+    offered_tokens(headers).any(|offered| token.matches(&offered))
 }
 
 /// The 401 reply for a program.

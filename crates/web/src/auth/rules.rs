@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use service::Service;
-use service::auth::{Negotiator, Sessions, Token};
+use service::auth::{Accounts, Negotiator, OidcProvider, Role, Sessions, Throttle, Token};
 
+use super::access_log::AccessLog;
 use super::guard::{Guard, Proof};
+use super::proxy::TrustedProxy;
 use super::user::UserAuth;
 use crate::server::{AllowedNetworks, Listener};
 
@@ -14,20 +16,29 @@ pub(crate) enum Rule {
     /// A health probe reveals nothing about the cluster, so the caller's address alone always decides.
     Probe,
     /// Hadoop's sinks cannot send a token, so on a recorder the caller's address decides. A viewer has no sinks, and
-    /// demands the token as well.
+    /// demands a token as well. A caller who is known is held to its role on either.
     Address,
     /// Like [`Self::Address`], and a recorder also demands a Kerberos ticket if it has a keytab.
     AddressAndTicket,
+    /// Like [`Self::AddressAndTicket`], or else a token that may write, from any address.
+    AddressOrWriter,
     /// The caller's address, and the token from this collector's heartbeat.
     AddressAndPeerToken,
-    /// The token, or a session that was begun with it, from any address.
-    Token,
+    /// A token that may read, a session, or a user whom a trusted proxy names, from any address.
+    Reader,
+    /// Anybody, for the routes that begin and end a session.
+    SigningIn,
 }
 
 /// The secrets against which a server checks its callers.
 pub struct Credentials {
     /// Admits users.
-    pub token: Token,
+    pub accounts: Accounts,
+    pub proxy: Option<TrustedProxy>,
+    pub provider: Option<OidcProvider>,
+    pub access_log: AccessLog,
+    /// Whether a proxy adds TLS.
+    pub is_behind_tls: bool,
     /// Admits the archive's other collectors.
     pub peer_token: Token,
     /// Set if the AMS API demands Kerberos.
@@ -46,10 +57,14 @@ pub(crate) struct Guards {
 impl Guards {
     pub fn new(listener: &Listener, service: &Service, credentials: Credentials) -> Self {
         let users = UserAuth {
-            token: credentials.token,
+            accounts: credentials.accounts,
+            proxy: credentials.proxy,
+            provider: credentials.provider,
+            log: credentials.access_log,
+            throttle: Throttle::default(),
             sessions: Sessions::new(service.clock().clone()),
             port: listener.address().port(),
-            has_tls: listener.has_tls(),
+            has_tls: listener.has_tls() || credentials.is_behind_tls,
         };
         Self {
             networks: listener.allowed.clone(),
@@ -61,12 +76,18 @@ impl Guards {
     }
 
     pub fn for_rule(&self, rule: Rule) -> Arc<Guard> {
-        let user = || Proof::TokenOrSession(self.users.clone());
+        let users = self.users.clone();
+        let negotiator = self.negotiator.clone();
         let proof = match rule {
-            Rule::Token => return Arc::new(Guard { networks: None, proof: user() }),
-            Rule::Address | Rule::AddressAndTicket if self.is_viewer => user(),
-            Rule::Probe | Rule::Address => Proof::Nothing,
-            Rule::AddressAndTicket => self.negotiator.clone().map_or(Proof::Nothing, Proof::Ticket),
+            Rule::Reader => return Arc::new(Guard { networks: None, proof: Proof::Account(users, Some(Role::Read)) }),
+            Rule::SigningIn => return Arc::new(Guard { networks: None, proof: Proof::SigningIn(users) }),
+            Rule::Probe => Proof::Nothing,
+            Rule::Address | Rule::AddressAndTicket | Rule::AddressOrWriter if self.is_viewer => {
+                Proof::Account(users, None)
+            }
+            Rule::Address => Proof::OptionalAccount { users, negotiator: None, is_enough: false },
+            Rule::AddressAndTicket => Proof::OptionalAccount { users, negotiator, is_enough: false },
+            Rule::AddressOrWriter => Proof::OptionalAccount { users, negotiator, is_enough: true },
             Rule::AddressAndPeerToken => Proof::Token(self.peer_token.clone()),
         };
         Arc::new(Guard { networks: Some(self.networks.clone()), proof })

@@ -14,6 +14,8 @@ use axum::response::{Html, IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 use tokio::time::timeout;
 
+use crate::server::base_path;
+
 const FIELD: &str = "token=";
 /// The form is read before its sender is known, so it gets little memory and little time.
 const MAX_FORM_LEN: usize = 4096;
@@ -22,7 +24,8 @@ const FORM_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Template)]
 #[template(path = "sign_in.html")]
 struct SignInPage<'a> {
-    is_wrong: bool,
+    alert: Option<&'a str>,
+    provider_link: Option<String>,
     nonce: &'a str,
 }
 
@@ -53,7 +56,7 @@ impl SignInLink {
         // A browser takes `//host` and `/\host` for another site.
         let path = uri.path().trim_start_matches(['/', '\\']);
         let target = if kept.is_empty() { format!("/{path}") } else { format!("/{path}?{}", kept.join("&")) };
-        Self { tokens, target }
+        Self { tokens, target: format!("{}{target}", base_path()) }
     }
 }
 
@@ -81,7 +84,7 @@ fn may_be_sign_in_form(request: &Request) -> bool {
 }
 
 /// Returns the 401 page. Its form has no `action`, so it posts to the address that the browser shows.
-pub(super) fn page(is_wrong: bool) -> Response {
+pub(super) fn page(alert: Option<&str>, provider_link: Option<String>) -> Response {
     // The site's style sheet needs the token, so this page brings its own.
     let nonce = format!("{:032x}", rand::random::<u128>());
     let policy = format!(
@@ -95,7 +98,7 @@ pub(super) fn page(is_wrong: bool) -> Response {
         // Under `no-referrer` a browser posts with `Origin: null`, which is refused as another site's.
         (REFERRER_POLICY, "same-origin"),
     ];
-    match (SignInPage { is_wrong, nonce: &nonce }).render() {
+    match (SignInPage { alert, provider_link, nonce: &nonce }).render() {
         Ok(html) => (StatusCode::UNAUTHORIZED, headers, Html(html)).into_response(),
         Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string()).into_response(),
     }

@@ -19,4 +19,4 @@ mod view;
 mod workload;
 
 pub(crate) use router::routes;
-pub use view::{application_path, with_links};
+pub use view::{application_path, run_path, with_links};

@@ -1,9 +1,6 @@
 //! Finds the page that an address names, adds the menu, and renders it.
 
-use std::sync::Arc;
-
 use askama::Template;
-use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, LOCATION};
 use axum::http::{StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Response};
@@ -18,7 +15,7 @@ use super::{
     workload,
 };
 use crate::error::status_of;
-use crate::state::{AppState, Routes};
+use crate::state::{CallersService, Routes};
 
 const STYLE: &str = include_str!("../../assets/howdah.css");
 const SCRIPT: &str = include_str!("../../assets/howdah.js");
@@ -33,11 +30,13 @@ pub(crate) fn routes() -> Routes {
     ]
 }
 
-async fn respond(State(state): State<Arc<AppState>>, uri: Uri) -> Response {
-    let service = &state.service;
+async fn respond(CallersService(service): CallersService, uri: Uri) -> Response {
+    let service = &service;
     let address = Address::parse(&uri);
     let page = match address.segments()[..] {
-        ["clusters", cluster, "logs", ref rest @ ..] if service.serves_raw_logs() => {
+        ["clusters", cluster, "logs", ref rest @ ..]
+            if service.serves_raw_logs() || !service.is_for_administrator() =>
+        {
             match raw_log::respond(service, cluster, rest).await {
                 Ok(text) => return text,
                 Err(error) => Err(error),
@@ -54,6 +53,7 @@ async fn respond(State(state): State<Arc<AppState>>, uri: Uri) -> Response {
         Err(error) => (status_of(&error), error_page(&error)),
     };
     page.menu = menu(service, &address);
+    page.account = service.caller().filter(|caller| caller.has_session).map(|caller| caller.label.clone());
     match page.render() {
         Ok(html) => (status, Html(html)).into_response(),
         Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string()).into_response(),

@@ -26,6 +26,7 @@ use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
+use super::base_path;
 use super::listener::{CONNECTION_BUFFER_LEN, Listener};
 use super::origin::ServerNames;
 use super::sockets::Accepted;
@@ -100,6 +101,9 @@ impl Server {
         let answer = |mut request: Request<Incoming>| match self.names.check(&request, peer.ip(), self.tls.is_some()) {
             Ok(()) => {
                 request.extensions_mut().insert(ConnectInfo(peer));
+                if let Some(uri) = base_path::strip(request.uri(), base_path::base_path()) {
+                    *request.uri_mut() = uri;
+                }
                 Either::Left(self.routes.call(request))
             }
             Err(cause) => {

@@ -45,8 +45,9 @@ impl Listener {
     }
 
     /// Sets the host names under which the server may be asked, in addition to IP addresses and `localhost`.
-    pub fn set_server_names(&mut self, names: Vec<String>) {
-        self.names = ServerNames(names);
+    /// Pages at `public_origin` count as the server's own.
+    pub fn set_server_names(&mut self, names: Vec<String>, public_origin: Option<String>) {
+        self.names = ServerNames { names, public_origin };
     }
 
     /// Accepts as many connections as fit in `memory_bytes` and in three quarters of the process's `open_files`.

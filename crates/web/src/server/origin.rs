@@ -14,7 +14,11 @@ const FETCH_MODE: HeaderName = HeaderName::from_static("sec-fetch-mode");
 
 /// The host names under which a server may be asked, in addition to IP addresses and `localhost`.
 #[derive(Default)]
-pub(super) struct ServerNames(pub Vec<String>);
+pub(super) struct ServerNames {
+    pub names: Vec<String>,
+    /// The origin at which a proxy shows the server.
+    pub public_origin: Option<String>,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum OriginError {
@@ -52,7 +56,8 @@ impl ServerNames {
         let authority = origin.split_once("://").map_or("", |(_, authority)| authority);
         // A proxy on the default port keeps the page's origin, but may rewrite the `Host` header.
         let is_own_proxy = self.is_listed(&host_name(authority)) && !authority.contains(':');
-        host.is_some_and(|host| host.eq_ignore_ascii_case(authority)) || is_own_proxy
+        let is_public = self.public_origin.as_ref().is_some_and(|public| public.eq_ignore_ascii_case(origin));
+        host.is_some_and(|host| host.eq_ignore_ascii_case(authority)) || is_own_proxy || is_public
     }
 
     fn is_own_name(&self, name: &str) -> bool {
@@ -62,7 +67,7 @@ impl ServerNames {
     /// A fully qualified name in the list also stands for its first label.
     fn is_listed(&self, name: &str) -> bool {
         let is_same = |listed: &str| listed.trim_end_matches('.').eq_ignore_ascii_case(name);
-        self.0.iter().any(|listed| is_same(listed) || listed.split('.').next().is_some_and(is_same))
+        self.names.iter().any(|listed| is_same(listed) || listed.split('.').next().is_some_and(is_same))
     }
 }
 
@@ -78,7 +83,7 @@ mod tests {
 
     #[test]
     fn only_own_names_and_own_pages_pass_but_no_sink_is_turned_away() {
-        let names = ServerNames(vec!["Node1.example.com".into()]);
+        let names = ServerNames { names: vec!["Node1.example.com".into()], public_origin: None };
         for (method, host, origin, peer, passes) in [
             ("GET", "127.0.0.1:6188", "", "127.0.0.1", true),
             ("GET", "[::1]:6188", "", "::1", true),

@@ -34,7 +34,7 @@ pub(super) async fn show(context: &Context<'_>, path: &[&str], page: Page) -> Re
         (_, skipped) => LogStart::After(skipped.and_then(|lines| lines.parse().ok()).unwrap_or(0)),
     };
     let request = LogRequest { search: address.get("q"), start };
-    let text = context.service.log_page(context.cluster(), &log_place(&path), &request).await?;
+    let text = context.service.log_page(&context.app.info, &log_place(&path), &request).await?;
 
     let plain = address.without("find").without("skip");
     let mut blocks = vec![Block::form_within(

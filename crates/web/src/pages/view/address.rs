@@ -120,13 +120,18 @@ impl Address {
     /// The encoded path, without the query.
     pub fn path(&self) -> String {
         let encoded = self.segments.iter().map(|segment| utf8_percent_encode(segment, ESCAPED).to_string());
-        format!("/{}", encoded.collect::<Vec<_>>().join("/"))
+        format!("{}/{}", crate::server::base_path(), encoded.collect::<Vec<_>>().join("/"))
     }
 }
 
 /// The encoded path of an application's page.
 pub fn application_path(info: &ApplicationInfo) -> String {
     Address::application(info).path()
+}
+
+/// The encoded path of the page of a run that has been explained.
+pub fn run_path(explanation: &Explanation) -> String {
+    Address::run(explanation).path()
 }
 
 /// Gives each cause and finding the address of the page that shows it.

@@ -14,7 +14,7 @@ mod timeline;
 pub(super) mod window;
 
 pub(super) use address::{Address, with_margin};
-pub use address::{application_path, with_links};
+pub use address::{application_path, run_path, with_links};
 pub(super) use cell::Cell;
 pub(super) use form::Field;
 pub(super) use graph::{Graph, Node};

@@ -16,6 +16,8 @@ use super::timeline::Timeline;
 pub struct Page {
     pub title: String,
     pub menu: Vec<Link>,
+    /// Who has signed in, if that is someone who may want to sign out.
+    pub account: Option<String>,
     /// The breadcrumbs above the title.
     pub parents: Vec<Link>,
     /// A badge beside the title.
