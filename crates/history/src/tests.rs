@@ -221,7 +221,9 @@ fn a_damaged_length_that_points_past_the_end_of_a_closed_log_costs_only_its_own_
         assert!(application.warnings().any(|warning| warning.contains("is damaged near byte")), "{codec}");
         assert!(application.summary.end_ms.is_some() && !application.is_truncated, "{codec}");
         let listed = with_log(tempfile::tempdir().unwrap().path(), &[("app-1", &file.bytes)], read_summary);
-        assert_eq!(listed.unwrap(), application.summary, "{codec}");
+        // This log shows no settings, and for all that the list can tell they were in the lost block.
+        let acl = crate::model::ViewAcl::unknown();
+        assert_eq!(listed.unwrap(), crate::AttemptSummary { acl, ..application.summary.clone() }, "{codec}");
     }
 }
 

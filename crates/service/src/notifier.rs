@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use archive::{Location, state_file};
-use diagnosis::{Explanation, Verdict};
+use diagnosis::{Explanation, Outcome, Verdict};
 use hadoop::HttpError;
 use history::ApplicationInfo;
 use parking_lot::Mutex;
@@ -33,6 +33,10 @@ const MAX_AGE_MS: i64 = 24 * 3_600_000;
 const MAX_AGE_AT_FIRST_MS: i64 = 5 * 60_000;
 /// On a recorder a run waits this long for the last samples of its hosts, and for YARN's report of its end.
 const SETTLING_MS: i64 = 10_000;
+/// A Spark run of which only YARN's report has come waits this long for its event log, which has the cause.
+const LOG_DELAY_MS: i64 = 90_000;
+/// A log that has no end may belong to a run that is busy with a long task. After this long, it has probably died.
+const SILENCE_MS: i64 = 3_600_000;
 /// More waiting messages than this go as one, which names this many.
 const MAX_SEPARATE: usize = 5;
 const MAX_POSTS_PER_HOUR: usize = 30;
@@ -56,7 +60,7 @@ pub struct Notifier {
 
 #[derive(Default, Serialize, Deserialize)]
 struct State {
-    /// The end of each run that has been looked at, by its cluster and id.
+    /// The end of each run that has been looked at, by its cluster, its id, and whether it has succeeded.
     seen: BTreeMap<String, i64>,
     waiting: VecDeque<Value>,
     /// When the posts of the last hour were made.
@@ -111,13 +115,27 @@ impl Notifier {
     async fn look(&self, service: &Service, state: &mut State, is_first: &mut bool) -> Duration {
         let (began, now_ms) = (Instant::now(), service.clock().now_ms());
         let listing = service.applications(service.own_cluster().filter(|_| service.is_recording())).await;
-        let settled_ms = if service.is_recording() { now_ms - SETTLING_MS } else { i64::MAX };
-        let key = |info: &ApplicationInfo| format!("{}/{}", info.cluster, info.id);
-        // A run that is only silent may be busy with a long task.
+        let wait_ms = |info: &ApplicationInfo| match info.kind() {
+            _ if info.is_only_silent(now_ms) => SILENCE_MS,
+            "SPARK" if info.attempts.is_empty() => LOG_DELAY_MS,
+            _ if service.is_recording() => SETTLING_MS,
+            _ => 0,
+        };
+        // YARN's word of a failure may come after a clean log, and the run is then looked at again.
+        let key = |info: &ApplicationInfo| {
+            format!(
+                "{}/{}/{}",
+                info.cluster,
+                info.id,
+                if info.outcome(now_ms) == Outcome::Succeeded { "good" } else { "bad" }
+            )
+        };
         let is_new = |info: &Arc<ApplicationInfo>| {
+            // The age is negative if the driver's clock is ahead, and waiting for that would help nobody.
+            let age_ms = now_ms.saturating_sub(info.until_ms(now_ms));
             info.has_ended(now_ms)
-                && !info.is_only_silent(now_ms)
-                && (now_ms - MAX_AGE_MS..settled_ms).contains(&info.until_ms(now_ms))
+                && age_ms < MAX_AGE_MS
+                && !(0..wait_ms(info)).contains(&age_ms)
                 && !state.seen.contains_key(&key(info))
         };
         let new: Vec<_> = block_in_place(|| listing.iter().filter(is_new).collect());
@@ -150,6 +168,7 @@ impl Notifier {
         let title = match verdict {
             Verdict::Failed => "has failed",
             Verdict::Slower => "was slower than usual",
+            _ if explanation.outcome == Outcome::Incomplete => "has died or gone silent",
             _ => return None,
         };
         let link = (self.link)(explanation);

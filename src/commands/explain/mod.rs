@@ -5,7 +5,7 @@ mod text;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use diagnosis::{Explanation, Verdict};
+use diagnosis::{Explanation, Outcome, Verdict};
 use reqwest::Method;
 use service::applications::ExplainRequest;
 use service::export::Export;
@@ -21,11 +21,12 @@ pub async fn run(cli: &Cli, settings: &Explain) -> anyhow::Result<ExitCode> {
         AnswerFormat::Json => say_json(&explanation)?,
         AnswerFormat::Text => text::of(&explanation).lines().for_each(say),
     }
-    let is_bad = match explanation.verdict {
-        Verdict::Slower => settings.fail_on.contains(&BadVerdict::Slower),
-        Verdict::Failed => settings.fail_on.contains(&BadVerdict::Failed),
-        _ => false,
-    };
+    // A driver that is killed logs no failure, and must not pass for a success.
+    let has_failed = explanation.verdict == Verdict::Failed || explanation.outcome == Outcome::Incomplete;
+    let is_bad = settings.fail_on.iter().any(|verdict| match verdict {
+        BadVerdict::Slower => explanation.verdict == Verdict::Slower,
+        BadVerdict::Failed => has_failed,
+    });
     Ok(if is_bad { exit::BAD_VERDICT.into() } else { ExitCode::SUCCESS })
 }
 

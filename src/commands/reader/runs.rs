@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{anyhow, bail, ensure};
 use archive::Location;
 use service::CommandConfig;
+use service::export::Export;
 
 use super::{Extent, Reader};
 use crate::settings::{self, Cli, Common, RunSource};
@@ -20,6 +21,14 @@ pub struct NamedRuns {
 impl NamedRuns {
     pub async fn find(cli: &Cli, source: &RunSource, words: &[&String]) -> anyhow::Result<Self> {
         let mut extent = Extent::of(cli, &source.history, source.server.is_some(), false)?;
+        for place in source.history.iter().filter(|place| matches!(place, Location::Local(_))) {
+            // Read as a mere zip of logs, it would lose its baseline.
+            let export = Export::at(&cli.common.access()?, place).await?;
+            ensure!(
+                export.is_none(),
+                "{place} is an export; give it to `howdah explain` or `howdah open` as their argument"
+            );
+        }
         let mut ids = Vec::new();
         for word in words {
             let Some(path) = path_of(cli, source, word)? else {

@@ -76,7 +76,11 @@ fn a_server_that_shows_no_logs_exports_none_and_no_other_file_is_overwritten() -
     let site = site()?;
     let exported = site.howdah.attempt(&format!("export {SLOW} run.zip --server {}", site.server.url))?;
     assert!(exported.code == Some(0) && exported.stderr.contains("--show-logs"), "{exported:?}");
+    for name in [".stderr", "%2Estderr"] {
+        site.howdah.write(&format!("data/archive/local/logs/worker1/{SLOW}/{CONTAINER}/{name}"), "more\n")?;
+    }
     site.howdah.run(&format!("export {SLOW} run.zip"))?;
+    site.howdah.refuses("mcp --history run.zip", &["is an export"])?;
     site.howdah.write("notes.txt", "mine")?;
     site.howdah.refuses(&format!("export {SLOW} notes.txt"), &["notes.txt", "no export"])?;
     site.howdah.refuses("export application_1_1 other.zip", &["unknown app"])?;
@@ -92,6 +96,10 @@ fn fail_on_sets_the_exit_status() -> Result<()> {
     let mut run = Run::start("failed-1", "other", crate::now_ms() - HOUR_MS, 1, &json!({}));
     run.job(&[json!({ "ms": 5, "error": "java.lang.ArithmeticException: / by zero" })]);
     site.add("failed-1", run.log.end())?;
+    site.add(
+        "killed-1.inprogress",
+        Run::start("killed-1", "other", crate::now_ms() - HOUR_MS, 1, &json!({})).log.text,
+    )?;
     for (id, flags, code) in [
         (SLOW, "", 0),
         (SLOW, "--fail-on failed", 0),
@@ -99,6 +107,7 @@ fn fail_on_sets_the_exit_status() -> Result<()> {
         ("application_1700000000000_0008", "--fail-on slower,failed", 0),
         ("failed-1", "--fail-on slower", 0),
         ("failed-1", "--fail-on failed", 3),
+        ("killed-1", "--fail-on failed", 3),
         ("unknown-1", "--fail-on failed", 1),
     ] {
         let outcome = site.howdah.attempt(&format!("explain {id} {flags}"))?;

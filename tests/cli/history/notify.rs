@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use xtask::wait_for;
 
 use super::run::{Run, task};
-use super::{HOUR_MS, Site};
+use super::{HOUR_MS, Site, yarn_record};
 
 #[derive(Default)]
 struct Webhook {
@@ -84,9 +84,29 @@ fn each_bad_run_is_posted_once_despite_an_outage_and_a_restart_and_a_backlog_is_
     webhook.lock().is_down = false;
     wait_for("the digest", || Ok(count() >= 3))?;
 
+    let dead = Run::start("dead", "other", crate::now_ms() - 2 * HOUR_MS, 1, &json!({}));
+    site.add("dead.inprogress", dead.log.text)?;
+    wait_for("the run that has died", || Ok(count() == 4))?;
+    let late = "application_1700000000000_0001";
+    add_run(&site, late, "clean", 1, task(5))?;
+    wait_for("the clean log", || Ok(std::fs::read_to_string(site.howdah.path("data/notify.json"))?.contains(late)))?;
+    let report =
+        json!({ "id": late, "state": "FINISHED", "finalStatus": "FAILED", "startedTime": crate::now_ms() - HOUR_MS });
+    site.howdah.write("data/archive/local/yarn/application_1700000000000_0.json", yarn_record(&report))?;
+    wait_for("YARN's verdict", || Ok(count() == 5))?;
+
     let taken = webhook.lock().taken.clone();
     let facts: Vec<_> = taken.iter().map(|post| json!([post["application"], post["verdict"], post["count"]])).collect();
-    assert_eq!(json!(facts), json!([["slow", "slower", null], ["broken", "failed", null], [null, null, 12]]));
+    assert_eq!(
+        json!(facts),
+        json!([
+            ["slow", "slower", null],
+            ["broken", "failed", null],
+            [null, null, 12],
+            ["dead", "no_baseline", null],
+            [late, "failed", null]
+        ])
+    );
     let text = taken[1]["text"].as_str().unwrap_or_default();
     assert!(text.starts_with("&lt;!channel&gt; ") && text.contains("ArithmeticException"), "{text}");
     assert!(text.ends_with("\nhttps://example.com/h/clusters/local/applications/broken"), "{text}");

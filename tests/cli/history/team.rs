@@ -186,6 +186,20 @@ fn sparks_acls_hold_in_every_place() -> Result<()> {
 }
 
 #[test]
+fn a_run_whose_settings_are_damaged_is_its_owners_alone() -> Result<()> {
+    let site = Site::start(FLAGS)?;
+    let log =
+        Run::start(HIDDEN, "nightly", crate::now_ms(), 1, &json!({ "a": "b", "spark.acls.enable": "true" })).log.end();
+    site.add(HIDDEN, log.replace(r#""spark.acls.enable":"true"}"#, ""))?;
+    let path = format!("/api/v1/applications/{HIDDEN}");
+    assert_eq!(
+        [ask(&site, &user("bob", ""), &path, None)?.status, ask(&site, &user("hadoop", ""), &path, None)?.status],
+        [404, 200]
+    );
+    Ok(())
+}
+
+#[test]
 fn a_token_is_stored_hashed_and_its_revocation_ends_its_sessions() -> Result<()> {
     let site = Site::start("")?;
     let reader = token(&site, "ann --role read")?;
@@ -208,6 +222,7 @@ fn a_token_is_stored_hashed_and_its_revocation_ends_its_sessions() -> Result<()>
     }
     assert_eq!(ask(&site, &reader, "/", None)?.status, 200);
 
+    assert_eq!(ask(&site, &reader, &format!("/applications?q={secret}"), None)?.status, 200);
     site.howdah.run("token revoke ANN")?;
     wait_for("the revocation", || Ok(ask(&site, &reader, "/", None)?.status == 401))?;
     assert_eq!(ask(&site, &session, "/", None)?.status, 401);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use archive::Storage;
 use diagnosis::names::WORKLOAD_SETTING;
 use memchr::memmem;
+use serde::de::IgnoredAny;
 
 use crate::error::Error;
 use crate::events::{ParsedLines, leading_name};
@@ -67,7 +68,7 @@ pub(crate) fn read_summary(
         return Err(Error::Unreadable(head.why_there_is_no_start(log)));
     }
     let mut summary = head.summary;
-    if head.lack_of_memory.is_some() && !head.has_environment {
+    if head.is_broken && !head.has_environment {
         summary.acl = ViewAcl::unknown();
     }
     if !is_read_whole {
@@ -226,9 +227,17 @@ impl Scan {
         let has = |text: &str| memmem::find(lines, text.as_bytes()).is_some();
         let has_end = !self.reads_past_end && (self.summary.end_ms.is_some() || has("SparkListenerApplicationEnd"));
         // An environment is large, and tasks are many. So they are parsed only if they may have something to tell.
-        let has_environment = has("SparkListenerEnvironmentUpdate");
-        self.has_environment |= has_environment;
-        let has_wanted_setting = has_environment && (has(WORKLOAD_SETTING) || ACL_MARKS.into_iter().any(has));
+        let environment = line_with(lines, "SparkListenerEnvironmentUpdate");
+        let may_have_acls = environment.is_some_and(|line| {
+            ACL_MARKS.into_iter().any(|mark| memmem::find(line, mark.as_bytes()).is_some())
+                || serde_json::from_slice::<IgnoredAny>(line).is_err()
+        });
+        // This stays only if the line cannot be parsed.
+        if may_have_acls && !self.has_environment {
+            self.summary.acl = ViewAcl::unknown();
+        }
+        self.has_environment |= environment.is_some();
+        let has_wanted_setting = may_have_acls || has(WORKLOAD_SETTING);
         let has_task_error = has("\"ExceptionFailure\"");
         let is_telling = |name: &str| match name {
             "JobEnd" | "SQLExecutionEnd" => true,
@@ -254,6 +263,13 @@ impl Scan {
         };
         cause.to_owned()
     }
+}
+
+/// The first of `lines` that contains `text`.
+fn line_with<'a>(lines: &'a [u8], text: &str) -> Option<&'a [u8]> {
+    let at = memmem::find(lines, text.as_bytes())?;
+    let start = memchr::memrchr(b'\n', &lines[..at]).map_or(0, |end| end + 1);
+    lines[start..].split(|byte| *byte == b'\n').next()
 }
 
 fn is_of_application(name: &str) -> bool {

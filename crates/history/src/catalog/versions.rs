@@ -47,7 +47,7 @@ mod tests {
     use super::*;
 
     /// The version, and a checksum of the rules by which its files are masked.
-    const RULES_OF_FORMAT: (u32, u64) = (4, 0x6915_293d_1029_eadc);
+    const RULES_OF_FORMAT: (u32, u64) = (4, 0xc1e0_9085_d081_feef);
 
     /// Comments and layout do not count. Tests are in a directory of their own, so they do not count either.
     fn checksum_of_rules() -> u64 {

@@ -72,6 +72,8 @@ const SHAPES: &[(&str, Shape)] = &[
     ("sk-proj-", Shape::Prefixed(20)),
     ("sk-ant-", Shape::Prefixed(20)),
     ("hf_", Shape::ShortPrefixed),
+    // howdah's own named tokens
+    ("howdah_", Shape::ShortPrefixed),
     // Databricks, Vault, SendGrid, npm, PyPI and Docker Hub
     ("dapi", Shape::ShortPrefixed),
     ("hvs.", Shape::Prefixed(24)),

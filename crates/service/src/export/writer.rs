@@ -111,7 +111,10 @@ impl Zip {
 impl LogSink for Zip {
     fn begin(&mut self, ArchivedLog { log, .. }: &ArchivedLog) -> io::Result<()> {
         // A container chooses the names of its logs, so they must not be taken for paths.
-        let plain = |name: &str| name.trim_start_matches('.').replace(['/', '\\'], "_");
+        let plain = |name: &str| {
+            let name = name.replace('%', "%25").replace('/', "%2F").replace('\\', "%5C");
+            name.strip_prefix('.').map_or_else(|| name.clone(), |rest| format!("%2E{rest}"))
+        };
         let name = format!("{}/{}", log.container, plain(&log.name));
         // The files of a log that was rotated follow each other, and become one.
         if self.last_log.replace(name.clone()).is_some_and(|last| last == name) {

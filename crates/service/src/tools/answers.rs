@@ -3,6 +3,7 @@
 use std::io;
 
 use chrono::{DateTime, SecondsFormat};
+use history::ApplicationStatus;
 use promql::Steps;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -60,6 +61,10 @@ impl Service {
     }
 
     async fn list_runs(&self, ListRuns { search, status, cluster, limit }: ListRuns) -> Result<Value, Error> {
+        let statuses = ApplicationStatus::ALL.map(ApplicationStatus::name);
+        if status.as_ref().is_some_and(|status| !statuses.iter().any(|known| known.eq_ignore_ascii_case(status))) {
+            return Err(Error::BadRequest(format!("the statuses are {}", statuses.join(", "))));
+        }
         let (listing, now_ms) = (self.applications(None).await, self.clock().now_ms());
         if let Some(failure) = listing.failure.clone().filter(|_| listing.is_empty()) {
             return Err(failure.into());

@@ -8,8 +8,12 @@ const MAX_ANSWER_LEN: usize = 24_000;
 const MAX_TEXT_LEN: usize = 2000;
 const NOTICE: &str = "Long lists and texts are cut. Ask a narrower question to see the rest.";
 
-/// Returns the masked JSON of `answer`, which must be an object.
+/// Returns the masked JSON of `answer`, which must be an object. If it has a `total`, that counts its main list.
 pub(super) fn fit(mut answer: Value) -> String {
+    let listed = ["runs", "rows", "lines"].iter().find_map(|list| answer[list].as_array()).map(Vec::len);
+    if listed.zip(answer["total"].as_u64()).is_some_and(|(listed, total)| total > listed as u64) {
+        answer["truncated"] = NOTICE.into();
+    }
     let (mut max_items, mut max_text_len) = (1000, MAX_TEXT_LEN);
     loop {
         if cut(&mut answer, max_items, max_text_len) {
@@ -56,6 +60,7 @@ mod tests {
     #[test]
     fn a_small_answer_is_only_masked() {
         assert_eq!(fit(json!({ "rows": [[1, "a"]] })), r#"{"rows":[[1,"a"]]}"#);
+        assert!(fit(json!({ "rows": [[1]], "total": 2 })).contains(NOTICE));
         assert!(!fit(json!({ "rows": [["password=hunter2"]] })).contains("hunter2"));
     }
 

@@ -111,7 +111,7 @@ fn a_secret_is_found_under_more_layers_of_escapes() {
 fn a_token_is_known_by_its_shape() {
     let random = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0hJaB3dE5gH";
     let prefixes =
-        "ghp_ ghs_ github_pat_ glpat- xoxb-12- AIza ya29. sk_live_ sk- sk-ant- hf_ dapi hvs. npm_ IQoJb3JpZ2lu";
+        "ghp_ ghs_ github_pat_ glpat- xoxb-12- AIza ya29. sk_live_ sk- sk-ant- hf_ dapi hvs. npm_ howdah_ IQoJb3JpZ2lu";
     let mut tokens: Vec<String> = prefixes.split(' ').map(|prefix| format!("{prefix}{random}")).collect();
     let key_id = format!("AKIA{}", "Q2W3E4R5T6Y7U2I3");
     tokens.extend([format!("{key_id} {random}"), key_id, format!("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{random}")]);
