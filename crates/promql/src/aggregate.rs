@@ -13,9 +13,8 @@ use samples::{Labels, METRIC_NAME};
 
 use crate::error::{Error, Result};
 use crate::evaluator::{Evaluator, Fold, text_of};
-use crate::json::plain_number;
 use crate::limits::Charge;
-use crate::math::{Mean, Sum, Variance, ascending, descending, quantile};
+use crate::math::{Mean, Sum, Variance, ascending, descending, plain_number, quantile};
 use crate::steps::Steps;
 use crate::vector::{ABSENT, Series, Vector, is_present, series_size};
 

@@ -5,6 +5,7 @@
 use samples::{Labels, Sample};
 
 use crate::error::{Error, Result};
+use crate::math::plain_number;
 use crate::query::Answer;
 use crate::steps::Steps;
 
@@ -74,11 +75,6 @@ pub fn write_labels(out: &mut Vec<u8>, labels: &Labels) {
     serde_json::to_writer(&mut *out, &*labels.metric).ok();
     out.extend((json != b"{}").then_some(b','));
     out.extend_from_slice(&json[1..]);
-}
-
-/// A number with as few digits as identify it, and no exponent.
-pub fn plain_number(value: f64) -> String {
-    if value.is_infinite() { format!("{}Inf", if value > 0.0 { '+' } else { '-' }) } else { value.to_string() }
 }
 
 fn write_samples(out: &mut Vec<u8>, samples: impl Iterator<Item = Sample>) {

@@ -27,6 +27,7 @@ mod tests;
 pub use durations::parse_duration;
 pub use error::Error;
 pub use limits::Limits;
+pub use math::plain_number;
 pub use query::{Answer, Query, parse_selector};
 pub use source::{Part, Source, Visitor};
 pub use steps::{LOOK_BACK_MS, Steps};

@@ -138,6 +138,11 @@ pub(crate) fn descending(a: f64, b: f64) -> Ordering {
     ascending(-a, -b)
 }
 
+/// A number with as few digits as identify it, and no exponent.
+pub fn plain_number(value: f64) -> String {
+    if value.is_infinite() { format!("{}Inf", if value > 0.0 { '+' } else { '-' }) } else { value.to_string() }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;

@@ -62,7 +62,7 @@ impl Alert {
             "annotations": self.annotations,
             "state": self.state(),
             "activeAt": time(self.active_since_ms),
-            "value": promql::json::plain_number(self.value),
+            "value": promql::plain_number(self.value),
         })
     }
 }

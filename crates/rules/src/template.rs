@@ -57,7 +57,7 @@ fn of_text(values: &[Value], change: fn(&str) -> String) -> Result<Value, FuncEr
 fn of_number(values: &[Value], describe: fn(f64) -> String) -> Result<Value, FuncError> {
     let number: Option<f64> = values.first().and_then(|value| value.to_string().parse().ok());
     let number = number.ok_or(FuncError::UnableToConvertFromValue)?;
-    Ok(if number.is_finite() { describe(number) } else { promql::json::plain_number(number) }.into())
+    Ok(if number.is_finite() { describe(number) } else { promql::plain_number(number) }.into())
 }
 
 fn four_digits(number: f64) -> f64 {

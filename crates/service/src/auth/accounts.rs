@@ -1,23 +1,13 @@
 //! Who a caller is, and what that caller may do.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use history::User;
-use serde::{Deserialize, Serialize};
 
 use super::named_tokens::{self, LiveTokens};
+use super::role::Role;
 use super::token::Token;
-
-/// A token that writes lies on many machines, so it may not read as well.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Read,
-    Write,
-    Admin,
-}
 
 /// What a caller has proved. A session keeps this, and so its rights are looked up anew for each request.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -58,22 +48,6 @@ pub struct Accounts {
     token: Token,
     named: LiveTokens,
     policy: AclPolicy,
-}
-
-impl Role {
-    pub fn allows(self, needed: Self) -> bool {
-        self == needed || self == Self::Admin
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Admin => "admin",
-        })
-    }
 }
 
 impl Caller {

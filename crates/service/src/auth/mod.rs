@@ -6,14 +6,16 @@ mod accounts;
 mod kerberos;
 mod named_tokens;
 mod oidc;
+mod role;
 mod sessions;
 mod throttle;
 mod token;
 
-pub use accounts::{Accounts, AclPolicy, Caller, Identity, Role};
+pub use accounts::{Accounts, AclPolicy, Caller, Identity};
 pub use kerberos::Negotiator;
 pub use named_tokens::{NamedToken, TokenFile};
 pub use oidc::{OidcProvider, OidcSettings, PendingSignIn};
+pub use role::Role;
 pub use sessions::{SESSION_LIFETIME, Sessions};
 pub use throttle::Throttle;
 pub use token::Token;

@@ -12,7 +12,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::accounts::Role;
+use super::role::Role;
 use crate::error::ConfigError;
 
 /// It tells a named token from any other password, so that a revoked one is refused even where none is needed.

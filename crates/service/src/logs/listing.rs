@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use archive::{Location, Object};
-use container_logs::{AggregatedLogs, ContainerId, ContainerLog, Listing, NodeFile, ShippedLogs, mentions_application};
+use container_logs::{
+    AggregatedLogs, ContainerId, ContainerLog, Listing, NodeFile, ShippedLogs, container_and_name, mentions_application,
+};
 use history::{ApplicationInfo, HostMatch, match_host};
 use series::Name;
 use tokio::sync::Semaphore;
 
-use super::raw::LogPlace;
 use crate::error::Error;
 use crate::service::Service;
 
@@ -59,8 +60,7 @@ impl Service {
             LogListing { cluster_folder, files: Vec::new(), problems: Vec::new(), unlisted_hosts: Vec::new() };
         self.add_aggregated_logs(&mut listing, application, filter).await;
         let shipped = self.shipped_logs(&listing.cluster_folder, application, hosts, filter).await?;
-        let is_allowed =
-            |file: &Object| self.user().is_none() || LogPlace::Shipped { key: file.key.clone() }.is_of(&application.id);
+        let is_allowed = |file: &Object| self.user().is_none() || is_of(shipped_container(&file.key), &application.id);
         listing.files.extend(shipped.into_iter().filter(is_allowed).map(LogFile::Shipped));
         listing.files.retain(|file| filter.name.is_none_or(|part| file.name().contains(part)));
         Ok(listing)
@@ -151,6 +151,15 @@ impl LogFile {
             Self::Shipped(file) => file.len,
         }
     }
+}
+
+/// The container whose log an agent has shipped under `key`. A daemon's log has none.
+pub(super) fn shipped_container(key: &str) -> Option<ContainerId> {
+    container_and_name(key).map(|(container, _)| container)
+}
+
+pub(super) fn is_of(container: Option<ContainerId>, application: &str) -> bool {
+    container.is_some_and(|container| container.application().to_string() == application)
 }
 
 fn host_of(shipped: &Object) -> &str {

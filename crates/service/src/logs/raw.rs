@@ -4,12 +4,12 @@
 use std::fs::File;
 
 use bytes::Bytes;
-use container_logs::{AggregatedLogs, ContainerId, ShippedLogs, container_and_name};
+use container_logs::{AggregatedLogs, ContainerId, ShippedLogs};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use history::Attempt;
 
-use super::listing::LISTING_PERMITS;
+use super::listing::{LISTING_PERMITS, is_of, shipped_container};
 use crate::error::Error;
 use crate::service::Service;
 
@@ -72,10 +72,10 @@ impl LogPlace<'_> {
     /// Whether this is the log of one of the application's containers. The place may come straight from a request.
     pub(super) fn is_of(&self, application: &str) -> bool {
         let container = match self {
-            Self::Shipped { key } => container_and_name(key).map(|(container, _)| container),
+            Self::Shipped { key } => shipped_container(key),
             Self::Aggregated { container, .. } => container.parse::<ContainerId>().ok(),
         };
-        container.is_some_and(|container| container.application().to_string() == application)
+        is_of(container, application)
     }
 }
 

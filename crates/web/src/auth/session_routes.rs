@@ -16,7 +16,7 @@ use service::Error;
 use service::auth::{OidcProvider, PendingSignIn};
 
 use super::headers::token_required;
-use super::sign_in::SignInLink;
+use super::sign_in::{BEGIN_PATH, SignInLink};
 use super::user::UserAuth;
 use crate::error::status_of;
 use crate::server::base_path;
@@ -24,7 +24,6 @@ use crate::state::Routes;
 
 /// The provider must know this path.
 pub const OIDC_CALLBACK_PATH: &str = "/-/oidc/callback";
-const BEGIN_PATH: &str = "/-/oidc/begin";
 const PENDING_COOKIE: &str = "oidc";
 const PENDING_LIFETIME: Duration = Duration::from_mins(10);
 /// The target must fit into a cookie.
@@ -39,13 +38,6 @@ pub(crate) fn routes() -> Routes {
         (OIDC_CALLBACK_PATH.into(), get(finish)),
         ("/-/sign-out".into(), get(sign_out)),
     ]
-}
-
-/// The address that leads through the provider, and then to `target`.
-pub(super) fn provider_link(target: &str) -> String {
-    let target = target.strip_prefix(base_path()).unwrap_or(target);
-    let query = form_urlencoded::Serializer::new(String::new()).append_pair("next", target).finish();
-    format!("{}{BEGIN_PATH}?{query}", base_path())
 }
 
 async fn begin(Extension(users): Users, Query(parameters): Parameters) -> Response {

@@ -16,6 +16,7 @@ use tokio::time::timeout;
 
 use crate::server::base_path;
 
+pub(super) const BEGIN_PATH: &str = "/-/oidc/begin";
 const FIELD: &str = "token=";
 /// The form is read before its sender is known, so it gets little memory and little time.
 const MAX_FORM_LEN: usize = 4096;
@@ -81,6 +82,13 @@ fn may_be_sign_in_form(request: &Request) -> bool {
     let is_short =
         header(CONTENT_LENGTH).and_then(|len| len.parse().ok()).is_some_and(|len: usize| len <= MAX_FORM_LEN);
     request.method() == Method::POST && is_form && is_short && header(AUTHORIZATION).is_none()
+}
+
+/// The address that leads through the provider, and then to `target`.
+pub(super) fn provider_link(target: &str) -> String {
+    let target = target.strip_prefix(base_path()).unwrap_or(target);
+    let query = form_urlencoded::Serializer::new(String::new()).append_pair("next", target).finish();
+    format!("{}{BEGIN_PATH}?{query}", base_path())
 }
 
 /// Returns the 401 page. Its form has no `action`, so it posts to the address that the browser shows.

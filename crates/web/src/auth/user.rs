@@ -10,10 +10,10 @@ use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use service::auth::{Accounts, Caller, Identity, OidcProvider, Role, SESSION_LIFETIME, Sessions, Throttle};
 
 use super::access_log::AccessLog;
+use super::cookies;
 use super::headers::{offered_tokens, token_required};
 use super::proxy::TrustedProxy;
 use super::sign_in::{self, SignInLink};
-use super::{cookies, session_routes};
 
 /// A browser has at most a few cookies of one name, so a flood is not tried.
 const MAX_TRIED_COOKIES: usize = 8;
@@ -119,7 +119,7 @@ impl UserAuth {
     }
 
     fn sign_in_page(&self, alert: Option<&str>, target: &str) -> Response {
-        sign_in::page(alert, self.provider.as_ref().map(|_| session_routes::provider_link(target)))
+        sign_in::page(alert, self.provider.as_ref().map(|_| sign_in::provider_link(target)))
     }
 
     pub async fn slow_down(&self, peer: IpAddr) {
