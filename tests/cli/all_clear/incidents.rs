@@ -14,7 +14,8 @@ fn a_dead_agent_fails_verify_and_its_loss_outlives_a_change_of_patterns() -> Res
     howdah.write("new/dn.log", "")?;
     let agent = howdah.start("agent --logs old/*.log --interval 50ms")?;
     wait_for("the first line", || Ok(howdah.status()?["sources"][0]["bytes"] == 2))?;
-    howdah.write("old/nn.log", "1\n2\n")?;
+    // A rewrite could be seen while the file is empty, and be shipped at once as a rotation.
+    std::io::Write::write_all(&mut std::fs::File::options().append(true).open(howdah.path("old/nn.log"))?, b"2\n")?;
     wait_for("the second line", || Ok(howdah.status()?["sources"][0]["behind_count"] == 1))?;
     drop(agent);
     std::fs::remove_file(howdah.path("old/nn.log"))?;
