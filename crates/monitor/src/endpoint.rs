@@ -67,15 +67,19 @@ async fn fetch(http: &Http, url: &Url) -> Result<String, HttpError> {
     }
 }
 
+/// Whether `url` leads to this machine's loopback interface.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
+}
+
 impl Target {
     /// Every node scrapes its own `localhost`, so there the node's name tells the instances apart.
     fn new(job: &str, url: &Url, own_host: &str) -> Self {
-        let is_local = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            name => name == Some(Host::Domain("localhost")),
-        };
-        let host = url.host_str().filter(|_| !is_local).unwrap_or(own_host);
+        let host = url.host_str().filter(|_| !is_loopback(url)).unwrap_or(own_host);
         let instance = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
         Self { labels: [("instance", instance), ("job", job.to_owned())], last_seen: BTreeSet::new() }
     }

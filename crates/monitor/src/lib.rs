@@ -20,7 +20,7 @@ mod spool;
 mod ticker;
 
 pub use collector::{Collector, Hosts, HttpCollector, Inspector, Sendable, known_collectors};
-pub use endpoint::scrape_endpoint;
+pub use endpoint::{is_loopback, scrape_endpoint};
 pub use error::SendError;
 pub use outbox::Outbox;
 pub use sampler::{Sampler, sample_every};

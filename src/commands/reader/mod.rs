@@ -9,6 +9,7 @@ use archive::Location;
 use control::ServerState;
 use control::data_dir::{has_unflushed_points, is_running};
 pub use extent::Extent;
+use monitor::is_loopback;
 pub use remote::Remote;
 pub use runs::{NamedRuns, path_of};
 use service::CommandConfig;
@@ -16,7 +17,6 @@ use service::auth::Token;
 use url::Url;
 
 use super::clusters::check_history_path;
-use super::server::is_loopback;
 use super::token::{TOKEN_FILE, token_from_environment};
 use crate::settings::{Common, TOKEN_VARIABLE};
 use crate::terminal::remark;

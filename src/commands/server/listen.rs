@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use control::peer::Member;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use service::auth::Token;
-use url::{Host, Url};
+use url::Url;
 use web::{ListenError, Listener, Tls};
 
 use crate::settings::{self, Blame, Common};
@@ -62,14 +62,6 @@ pub fn member(common: &Common, listener: &Listener, peer_token: &Token) -> Membe
     let name = if needs_name || common.has_hostname() { common.hostname() } else { address.ip().to_string() };
     let authority = if needs_name { format!("{name}:{}", address.port()) } else { address.to_string() };
     Member { name, url: format!("{}://{authority}", scheme(listener)), token: peer_token.reveal_encoded() }
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    }
 }
 
 fn scheme(listener: &Listener) -> &'static str {

@@ -5,6 +5,5 @@ mod running;
 mod start;
 mod users;
 
-pub use listen::is_loopback;
 pub use running::Server;
 pub use start::Opened;

@@ -48,7 +48,7 @@ pub fn provider(users: &Users, public_url: &Url) -> anyhow::Result<Option<OidcPr
         _ => return Err(anyhow!("--oidc-issuer and --oidc-client-id need each other")).blame("oidc-issuer"),
     };
     // Whoever could alter the provider's keys on their way could sign in as anybody.
-    let is_safe = |url: Url| url.scheme() == "https" || url.scheme() == "http" && listen::is_loopback(&url);
+    let is_safe = |url: Url| url.scheme() == "https" || url.scheme() == "http" && monitor::is_loopback(&url);
     if !issuer.parse().is_ok_and(is_safe) {
         return Err(anyhow!("cannot use --oidc-issuer: write an https:// URL")).blame("oidc-issuer");
     }

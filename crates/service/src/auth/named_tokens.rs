@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::role::Role;
+use super::token::Token;
 use crate::error::ConfigError;
 
 /// It tells a named token from any other password, so that a revoked one is refused even where none is needed.
@@ -86,7 +87,7 @@ impl TokenFile {
             let rule = format!("a token's name has 1 to {MAX_NAME_LEN} letters, digits and the signs - _ . @");
             return Err(ConfigError::NamedTokens(rule));
         }
-        let token = format!("{PREFIX}{:032x}", rand::random::<u128>());
+        let token = format!("{PREFIX}{}", Token::random().reveal());
         self.change(|tokens| {
             if let Some(other) = tokens.iter().find(|other| other.name.to_lowercase() == name.to_lowercase()) {
                 return Err(format!("there is a token {} already; revoke it, or choose another name", other.name));

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::accounts::Identity;
 use super::named_tokens::hash;
+use super::token::Token;
 
 /// A session lasts for a working day, however much it is used.
 pub const SESSION_LIFETIME: Duration = Duration::from_hours(12);
@@ -44,7 +45,7 @@ impl Sessions {
         if live.len() >= self.max_count {
             end_oldest_of_greediest(&mut live);
         }
-        let id = format!("{:032x}", rand::random::<u128>());
+        let id = Token::random().reveal().to_owned();
         live.insert(hash(id.as_bytes()), Session { identity, expiry: now + SESSION_LIFETIME });
         id
     }
@@ -84,6 +85,20 @@ mod tests {
         assert_eq!(sessions.identity(&id), Some(Identity::Administrator));
         clock.advance(Duration::from_secs(1));
         assert_eq!(sessions.identity(&id), None);
+    }
+
+    #[test]
+    fn the_oldest_session_makes_room_for_a_new_one() {
+        let clock = Clock::manual(DateTime::UNIX_EPOCH);
+        let sessions = Sessions { max_count: 10, ..Sessions::new(clock.clone()) };
+        let begin = |_| {
+            clock.advance(Duration::from_secs(1));
+            sessions.begin(Identity::Administrator)
+        };
+        let ids: Vec<String> = (0..=10).map(begin).collect();
+        assert_eq!(sessions.live.lock().len(), 10);
+        assert!(sessions.identity(&ids[0]).is_none());
+        assert!(sessions.identity(&ids[1]).is_some() && sessions.identity(&ids[10]).is_some());
     }
 
     #[test]

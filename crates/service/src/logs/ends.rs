@@ -10,7 +10,6 @@ use diagnosis::failure::ContainerLog;
 use history::History;
 use runs::{ContainerLogEnds, Notify};
 
-use super::listing::LISTING_PERMITS;
 use super::reading::{LogSink, read_masked};
 use super::search::{ArchivedLog, ContainerLogs};
 
@@ -45,11 +44,8 @@ impl ContainerLogEnds for LogEnds {
 impl LogEnds {
     /// Reads the logs of the last master, which is the driver in cluster mode, and those of the lost executors.
     async fn read_into(&self, run: &RunProfile, sink: &mut Sink<'_>) {
-        let settings = self.history.settings();
-        // An application that did not run on YARN has an id of another form.
-        let Some(id) = run.application.parse().ok().filter(|_| settings.reads_archive) else { return };
-        let _permit = LISTING_PERMITS.acquire().await;
-        let mut found = ContainerLogs::search(&settings.access, &[settings.archive.join(&run.cluster)], id, None).await;
+        let found = ContainerLogs::of_run(&self.history, &run.cluster, &run.application).await;
+        let Some((mut found, _permit)) = found else { return };
         if let Some(problem) = found.problems.first() {
             (sink.notify)(format!("Some of its container logs cannot be read: {problem}"));
         }

@@ -6,7 +6,8 @@ use archive::{Access, Location};
 use container_logs::{AggregatedLogs, ApplicationId, ContainerId, ContainerLog, Listing, ShippedLogs};
 use futures::{StreamExt, stream};
 
-use history::ApplicationInfo;
+use history::{ApplicationInfo, History};
+use tokio::sync::SemaphorePermit;
 
 use super::listing::LISTING_PERMITS;
 use super::paging::SHOWN_LOGS_ARE_OFF;
@@ -45,16 +46,22 @@ impl Service {
         if !self.shows_logs() {
             return Err(Error::Forbidden(SHOWN_LOGS_ARE_OFF.into()));
         }
-        // An application that did not run on YARN has an id of another form.
-        let Some(id) = info.id.parse().ok().filter(|_| self.reads_archive()) else {
-            return Ok(ContainerLogs::default());
-        };
-        let _permit = LISTING_PERMITS.acquire().await;
-        Ok(ContainerLogs::search(self.access(), &[self.archive().join(&info.cluster)], id, None).await)
+        let found = ContainerLogs::of_run(&self.history, &info.cluster, &info.id).await;
+        Ok(found.map(|(logs, _permit)| logs).unwrap_or_default())
     }
 }
 
 impl ContainerLogs {
+    /// Searches the cluster of a run, if that can have container logs. Until the permit is dropped, the caller counts
+    /// as one of the few listings that may run at once.
+    pub(super) async fn of_run(history: &History, cluster: &str, id: &str) -> Option<(Self, SemaphorePermit<'static>)> {
+        let settings = history.settings();
+        // An application that did not run on YARN has an id of another form.
+        let id = id.parse().ok().filter(|_| settings.reads_archive)?;
+        let permit = LISTING_PERMITS.acquire().await.ok()?;
+        Some((Self::search(&settings.access, &[settings.archive.join(cluster)], id, None).await, permit))
+    }
+
     /// Searches the folders of `clusters` for the logs of an application, or of one of its containers.
     ///
     /// An application's id includes the millisecond at which its ResourceManager started, so only one cluster has it.
